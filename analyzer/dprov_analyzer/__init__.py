@@ -1,0 +1,1 @@
+"""Rebuild, store, compare and gate the runs of an agent."""

@@ -1,0 +1,1 @@
+"""The part of dprov-otel that runs in the agent's process."""

@@ -1,0 +1,54 @@
+"""The `dprov.step.*` attributes, which any producer may set and which outrank every convention."""
+
+from dprov_otel.dialects.model import Attributes, Content, Identity, Standing
+from dprov_otel.dialects.values import parsed, text
+from dprov_otel.vocabulary import (
+    STEP_ARGUMENTS,
+    STEP_ENGINE,
+    STEP_ENGINE_INHERITED,
+    STEP_NAME,
+    STEP_PRIORITY,
+    STEP_RESULT,
+    STEP_ROLE,
+    Priority,
+    default_priority,
+)
+
+MARKERS = frozenset({STEP_ROLE, STEP_NAME, STEP_ENGINE, STEP_PRIORITY})
+
+
+def override(inferred: Identity, span_name: str, attributes: Attributes) -> Identity:
+    """Lay the producer's own word over what a convention implies.
+
+    Attributes that only repeat the convention, as the processor's do, change nothing: a run is the
+    same with the processor as without it.
+    """
+    role = text(attributes.get(STEP_ROLE)).strip().lower()
+    name = text(attributes.get(STEP_NAME))
+    if inferred.standing is Standing.PLUMBING and not (role or name):
+        return inferred
+    role, name = role or inferred.role or "step", name or inferred.name or span_name
+    engine = "" if attributes.get(STEP_ENGINE_INHERITED) else text(attributes.get(STEP_ENGINE))
+    priority = Priority.parse(attributes.get(STEP_PRIORITY))
+    # The processor leaves unmarked the spans that only the tree can settle.
+    is_repeat = (role, name) == (inferred.role, inferred.name) and (
+        inferred.standing in (Standing.STEP, Standing.NODE) or STEP_ROLE not in attributes
+    )
+    return Identity(
+        role,
+        name,
+        engine or (name if role == "agent" else inferred.engine),
+        inferred.standing if is_repeat or inferred.standing is Standing.NODE else Standing.STEP,
+        None if is_repeat and priority is default_priority(role) else priority,
+        inferred.superstep,
+        explicit=not is_repeat,
+    )
+
+
+def override_content(content: Content, attributes: Attributes) -> Content:
+    """Put the producer's own arguments and result in place of a convention's."""
+    if STEP_ARGUMENTS in attributes:
+        content.arguments = parsed(attributes[STEP_ARGUMENTS])
+    if STEP_RESULT in attributes:
+        content.result = parsed(attributes[STEP_RESULT])
+    return content

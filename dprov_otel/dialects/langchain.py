@@ -1,0 +1,50 @@
+"""LangChain's run metadata and messages, which every instrumentation of it passes on."""
+
+from typing import Any
+
+from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Identity, Standing
+from dprov_otel.dialects.values import count, parsed, text
+
+_STOCK_NODES = frozenset({"agent", "model", "tools"})
+_BUILT_IN_NODES = frozenset(
+    {"__start__", "__end__", "pre_model_hook", "post_model_hook", "generate_structured_response"}
+)
+_MIDDLEWARE_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
+# LangGraph pauses a graph and hands over control by raising, which instrumentations record as errors.
+CONTROL_FLOW_EXCEPTIONS = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
+
+
+def agent_name(metadata: Attributes, prefix: str = "") -> str:
+    """The agent that a span belongs to, which its ancestors do not always show."""
+    return text(metadata.get(prefix + "lc_agent_name"))
+
+
+def identify_chain(name: str, metadata: Attributes, prefix: str = "") -> Identity:
+    """Tell agents and the user's graph nodes from the many other chain spans."""
+    engine = agent_name(metadata, prefix)
+    if engine and name == engine:
+        return Identity("agent", name, name)
+    # Everything inside a node inherits the node's metadata; only the node itself has its name.
+    if name != metadata.get(prefix + "langgraph_node"):
+        return PLUMBING
+    if name in _BUILT_IN_NODES or name.endswith(_MIDDLEWARE_HOOKS):
+        return PLUMBING
+    is_stock = name in _STOCK_NODES
+    if is_stock and metadata.get(prefix + "ls_integration") == "langchain_create_agent":
+        return PLUMBING
+    standing = Standing.STOCK_NODE if is_stock else Standing.NODE
+    return Identity("step", name, engine, standing, superstep=count(metadata.get(prefix + "langgraph_step")))
+
+
+def tool_content(arguments: Any, result: Any, call_id: Any = None) -> Content:
+    """A call's content, with the result taken out of the tool message that may wrap it."""
+    if isinstance(result, dict):
+        for message in (result, result.get("data"), result.get("kwargs")):
+            if isinstance(message, dict) and "tool_call_id" in message and "content" in message:
+                return Content(
+                    arguments,
+                    parsed(message["content"]),
+                    text(call_id or message["tool_call_id"]),
+                    failed=message.get("status") == "error",
+                )
+    return Content(arguments, result, text(call_id))

@@ -1,0 +1,35 @@
+"""LangSmith's OpenTelemetry export. Its own kind outranks the GenAI operation, which it often mislabels."""
+
+from collections.abc import Sequence
+
+from dprov_otel.dialects import genai, langchain
+from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity
+from dprov_otel.dialects.values import parsed, text
+
+_KIND = "langsmith.span.kind"
+_METADATA = "langsmith.metadata."
+_ROLES = {"llm": "llm", "tool": "tool", "retriever": "retrieval", "embedding": "embedding"}
+
+
+def identify(name: str, attributes: Attributes, scope: str) -> Identity:
+    kind = text(attributes[_KIND]).lower()
+    if kind == "chain":
+        return langchain.identify_chain(name, attributes, _METADATA)
+    role = _ROLES.get(kind)
+    if role is None:
+        return PLUMBING
+    key = {"tool": "gen_ai.tool.name", "llm": "gen_ai.request.model"}.get(role, "")
+    return Identity(role, text(attributes.get(key)) or name, langchain.agent_name(attributes, _METADATA))
+
+
+def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
+    if role in ("llm", "embedding", "agent"):
+        return genai.read(role, attributes, events)
+    result = parsed(attributes.get("gen_ai.completion"))
+    if isinstance(result, dict) and result.keys() == {"output"}:
+        result = result["output"]
+    arguments = parsed(attributes.get("gen_ai.prompt"))
+    return langchain.tool_content(arguments, result, attributes.get("gen_ai.tool.call.id"))
+
+
+DIALECT = Dialect((_KIND,), identify, read)

@@ -1,0 +1,53 @@
+"""MLflow Tracing, which JSON-encodes every attribute value."""
+
+from collections.abc import Sequence
+
+from dprov_otel.dialects import langchain
+from dprov_otel.dialects.model import Attributes, Content, Dialect, EventView, Identity, Standing
+from dprov_otel.dialects.replies import requests_in
+from dprov_otel.dialects.values import call_arguments, count, mapping, parsed, text
+
+_TYPE = "mlflow.spanType"
+_ROLES = {
+    "LLM": "llm",
+    "CHAT_MODEL": "llm",
+    "TOOL": "tool",
+    "AGENT": "agent",
+    "RETRIEVER": "retrieval",
+    "MEMORY": "retrieval",
+    "RERANKER": "rerank",
+    "EMBEDDING": "embedding",
+    "GUARDRAIL": "guardrail",
+    "EVALUATOR": "verify",
+    "TASK": "step",
+}
+
+
+def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
+    kind = text(parsed(attributes[_TYPE])).upper()
+    metadata = mapping(attributes.get("metadata"))
+    if kind == "CHAIN":
+        return langchain.identify_chain(name, metadata)
+    if kind == "WORKFLOW":
+        return Identity("agent", name, name, Standing.WORKFLOW)
+    role = _ROLES.get(kind)
+    if role is None:
+        return None
+    if role in ("llm", "embedding"):
+        name = text(parsed(attributes.get("mlflow.llm.model"))) or name
+    return Identity(role, name, name if role == "agent" else langchain.agent_name(metadata))
+
+
+def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
+    outputs = attributes.get("mlflow.spanOutputs")
+    if role in ("llm", "embedding", "agent"):
+        usage = mapping(attributes.get("mlflow.chat.tokenUsage"))
+        return Content(
+            input_tokens=count(usage.get("input_tokens")),
+            output_tokens=count(usage.get("output_tokens")),
+            requests=requests_in(outputs) if role == "llm" else (),
+        )
+    return langchain.tool_content(call_arguments(attributes.get("mlflow.spanInputs")), parsed(outputs))
+
+
+DIALECT = Dialect((_TYPE,), identify, read)

@@ -1,0 +1,88 @@
+"""What a dialect is given, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from dprov_otel.vocabulary import Priority
+
+Attributes = Mapping[str, Any]
+
+
+class EventView(Protocol):
+    """A span event, from the SDK or from the wire."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def attributes(self) -> Attributes | None: ...
+
+
+class Standing(Enum):
+    """Whether one span is enough to tell that it is a step, or the tree has to decide."""
+
+    STEP = "step"
+    # A graph node that the user named. Its input is the graph's state, not arguments.
+    NODE = "node"
+    # A graph node with a name that prebuilt agents use too.
+    STOCK_NODE = "stock node"
+    # Stands for the agent only when no agent runs inside it.
+    WORKFLOW = "workflow"
+    # A framework's built-in way to return the answer. It proves that tools are traced.
+    FINAL_ANSWER = "final answer"
+    PLUMBING = "plumbing"
+
+
+class Identity(Struct, frozen=True, gc=False):
+    """Which step a span reports. An empty engine means that the span does not say."""
+
+    role: str
+    name: str
+    engine: str = ""
+    standing: Standing = Standing.STEP
+    # None unless the producer chose one.
+    priority: Priority | None = None
+    # Sibling graph nodes with the same number were started together.
+    superstep: int | None = None
+    # The producer said so with `dprov.*` attributes; no convention did.
+    explicit: bool = False
+
+
+PLUMBING = Identity("", "", standing=Standing.PLUMBING)
+
+
+class Request(Struct, frozen=True, gc=False):
+    """A tool call that a model asked for."""
+
+    name: str
+    call_id: str = ""
+    arguments: Any = None
+
+
+class Content(Struct, gc=False):
+    """What went into a step and came out of it. None is unknown, never empty or zero."""
+
+    arguments: Any = None
+    result: Any = None
+    # A tool call's id, or a model response's.
+    call_id: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    requests: Sequence[Request] = ()
+    # The convention reports a failure outside the span's status.
+    failed: bool = False
+
+
+class Dialect(Struct, frozen=True):
+    """One attribute convention.
+
+    A span with any of the `markers` is offered to `identify(name, attributes, scope)`, which answers
+    None to leave it to the next dialect. `read(role, attributes, events)` is for the analyzer alone,
+    so the agent's process never pays for parsing payloads.
+    """
+
+    markers: tuple[str, ...]
+    identify: Callable[[str, Attributes, str], Identity | None]
+    read: Callable[[str, Attributes, Sequence[EventView]], Content]

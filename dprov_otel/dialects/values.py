@@ -1,0 +1,98 @@
+"""Attribute values as producers write them: JSON inside strings, envelopes, flattened lists."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from dprov_otel.dialects.model import Attributes, Request
+
+# JSON nested deeper than this stays text, so that no reader of a payload can overflow its stack.
+MAX_PAYLOAD_DEPTH = 64
+
+_decode_json = msgspec.json.Decoder().decode
+_CALL_WRAPPER_KEYS = frozenset({"args", "kwargs", "sanitize_inputs_outputs"})
+
+
+def parsed(value: Any) -> Any:
+    """The value that a JSON string holds. Other text, and structured values, come back as they are."""
+    if not isinstance(value, str):
+        return value
+    try:
+        decoded = _decode_json(value)
+    except (ValueError, RecursionError):
+        return value
+    may_be_deep = value.count("{") + value.count("[") > MAX_PAYLOAD_DEPTH
+    return value if may_be_deep and _is_too_deep(decoded) else decoded
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_PAYLOAD_DEPTH + 1):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """The JSON object in a value, or an empty one."""
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def first(attributes: Attributes, *keys: str) -> Any:
+    """The value of the first key that is set."""
+    for key in keys:
+        value = attributes.get(key)
+        if value is not None:
+            return value
+    return None
+
+
+def text(value: Any) -> str:
+    """A name or an id. Numbers are spelled out; lists and objects are no name."""
+    if isinstance(value, str):
+        return value
+    return str(value) if isinstance(value, int | float) else ""
+
+
+def count(value: Any) -> int | None:
+    """A count, which some producers write as text or as a float."""
+    if type(value) is not int:
+        value = parsed(value)
+    if type(value) in (int, float) and 0 <= value < 2**40:
+        return int(value)
+    return None
+
+
+def call_arguments(value: Any) -> Any:
+    """Arguments without the `args` and `kwargs` envelope that decorators put around them."""
+    value = parsed(value)
+    if not (isinstance(value, dict) and "kwargs" in value and value.keys() <= _CALL_WRAPPER_KEYS):
+        return value
+    positional, named = value.get("args", []), value["kwargs"]
+    if not (isinstance(positional, list) and isinstance(named, dict)):
+        return value
+    if len(positional) == 1 and not named:
+        return positional[0]
+    return {**{str(index): item for index, item in enumerate(positional)}, **named}
+
+
+def flattened_requests(attributes: Attributes, prefix: str, pattern: re.Pattern[str]) -> list[Request]:
+    """Tool calls spread over numbered keys. The pattern captures message, call and field."""
+    calls: defaultdict[tuple[int, int], dict[str, Any]] = defaultdict(dict)
+    for key, value in attributes.items():
+        if key.startswith(prefix) and (match := pattern.fullmatch(key, len(prefix))):
+            calls[int(match[1]), int(match[2])][match[3]] = value
+    return [
+        Request(text(call["name"]), text(call.get("id")), parsed(call.get("arguments")))
+        for _, call in sorted(calls.items())
+        if "name" in call
+    ]

@@ -1,0 +1,55 @@
+"""The `dprov.*` attributes, roles and priorities that producers and the analyzer agree on."""
+
+from enum import IntEnum
+from typing import Final
+
+STEP_ROLE: Final = "dprov.step.role"
+STEP_NAME: Final = "dprov.step.name"
+STEP_ENGINE: Final = "dprov.step.engine"
+STEP_PRIORITY: Final = "dprov.step.priority"
+STEP_ARGUMENTS: Final = "dprov.step.arguments"
+STEP_RESULT: Final = "dprov.step.result"
+# An integer that orders sibling steps where the clock is too coarse to.
+STEP_SEQUENCE: Final = "dprov.step.sequence"
+# True when the engine was copied from an ancestor that was still open. The analyzer sees the
+# finished tree, so it prefers its own answer to such a guess.
+STEP_ENGINE_INHERITED: Final = "dprov.step.engine_inherited"
+
+RUN_ID: Final = "dprov.run.id"
+CONTEXT_ID: Final = "dprov.context.id"
+LABEL: Final = "dprov.label"
+# Followed by a priority's name: how many spans of that tier the producer gave up on. The counts
+# on all the spans of a run add up.
+SHED_PREFIX: Final = "dprov.shed."
+
+
+class Priority(IntEnum):
+    """How much a step matters: to the gate, and to a producer that must shed load."""
+
+    TELEMETRY = 0
+    DIAGNOSTIC = 1
+    STRUCTURAL = 2
+    CRITICAL = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+    @staticmethod
+    def parse(value: object) -> "Priority | None":
+        """Read a name in any letter case, or a number from 0 to 3. Anything else is None."""
+        return _SPELLINGS.get(str(value).strip().lower())
+
+
+_SPELLINGS: Final = {spelling: tier for tier in Priority for spelling in (str(tier), str(tier.value))}
+
+_BELOW_CRITICAL: Final = {
+    "agent": Priority.STRUCTURAL,
+    "rerank": Priority.STRUCTURAL,
+    "llm": Priority.DIAGNOSTIC,
+    "embedding": Priority.DIAGNOSTIC,
+}
+
+
+def default_priority(role: str) -> Priority:
+    """The priority of a step whose producer set none. Users' own roles are critical."""
+    return _BELOW_CRITICAL.get(role, Priority.CRITICAL)
