@@ -1,6 +1,6 @@
 """The `dprov.*` attributes, roles and priorities that producers and the analyzer agree on."""
 
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from typing import Final
 
 STEP_ROLE: Final = "dprov.step.role"
@@ -21,6 +21,22 @@ LABEL: Final = "dprov.label"
 # Followed by a priority's name: how many spans of that tier the producer gave up on. The counts
 # on all the spans of a run add up.
 SHED_PREFIX: Final = "dprov.shed."
+
+# On a span link, which sits on the edge's target and points at its source.
+EDGE_TYPE: Final = "dprov.edge.type"
+# On such a link when the target had already ended and another span carries it: the target's span id.
+EDGE_TARGET: Final = "dprov.edge.target"
+
+
+class EdgeType(StrEnum):
+    """How one step bears on another."""
+
+    DERIVED_FROM = "derivedFrom"
+    INFLUENCED_BY = "influencedBy"
+    GENERATED_FROM = "generatedFrom"
+    VERIFIED_BY = "verifiedBy"
+    CORRECTED_BY = "correctedBy"
+    INFORMED = "informed"
 
 
 class Priority(IntEnum):

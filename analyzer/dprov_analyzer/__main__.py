@@ -1,0 +1,3 @@
+from dprov_analyzer.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""Options that several commands take, and what they lead to."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dprov_analyzer.gate.refs import Resolver
+
+if TYPE_CHECKING:
+    from dprov_analyzer.store.protocol import RunReader
+
+DEFAULT_DB = Path(".dprov/runs.db")
+
+db_option = click.option(
+    "--db",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar="DPROV_DB",
+    default=DEFAULT_DB,
+    help=f"The store. Default: $DPROV_DB, else {DEFAULT_DB.as_posix()}.",
+)
+server_option = click.option(
+    "--server",
+    metavar="URL",
+    envvar="DPROV_SERVER",
+    help="Read from a running analyzer instead of --db. Its token is taken from $DPROV_TOKEN.",
+)
+config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The settings. Default: the nearest dprov.toml, or pyproject.toml with [tool.dprov].",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def open_reader(db: Path, server: str | None) -> "RunReader":
+    """The analyzer at `server`, else the store at `db`, which has to exist."""
+    if server and not _typed_db_outranks_ambient_server():
+        from dprov_analyzer.store.remote import RemoteStore
+
+        return RemoteStore(server)
+    from dprov_analyzer.store.sqlite import SQLiteTraceStore
+
+    return SQLiteTraceStore(db, create=False)
+
+
+def _typed_db_outranks_ambient_server() -> bool:
+    context = click.get_current_context()
+    db, server = (
+        context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+        for name in ("db", "server")
+    )
+    if db and server:
+        raise click.UsageError("Give --db or --server, not both.")
+    return db
+
+
+@contextmanager
+def resolver(db: Path, server: str | None = None) -> Iterator[Resolver]:
+    """Reads REFs. The store is opened only if one of them needs it."""
+    with closing(Resolver(lambda: open_reader(db, server), warn=warn)) as refs:
+        yield refs
+
+
+def warn(message: str) -> None:
+    from dprov_analyzer.report.text import printable
+
+    click.echo(f"dprov: warning: {printable(message)}", err=True)
+
+
+def echo_json(value: Any) -> None:
+    from dprov_analyzer.report.data import json_bytes
+
+    click.echo(json_bytes(value))

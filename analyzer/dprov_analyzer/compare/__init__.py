@@ -1,0 +1,1 @@
+"""Two runs, or many, to findings. No I/O."""

@@ -1,0 +1,89 @@
+"""What a comparison or a rule has to say."""
+
+from enum import IntEnum, StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from dprov_analyzer.runs.model import Run, Step
+
+
+class Severity(IntEnum):
+    NONE = 0
+    LOW = 1
+    MEDIUM = 2
+    HIGH = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+class Change(Struct, frozen=True):
+    """One value that differs. None on either side means that it is absent there."""
+
+    # Such as `order.items[0].id`; empty for the value as a whole.
+    path: str
+    old: Any
+    new: Any
+    severity: Severity = Severity.LOW
+    in_result: bool = False
+
+
+class Finding(Struct, frozen=True):
+    """One difference or broken rule."""
+
+    kind: str
+    severity: Severity
+    step: str
+    # A whole sentence without its full stop. It names the step.
+    message: str
+    context: str = ""
+    engine: str = ""
+    strength: float = 1.0
+    # The candidate run, and where the step stands on either side.
+    run_id: str = ""
+    golden_seq: int | None = None
+    candidate_seq: int | None = None
+    changes: tuple[Change, ...] = ()
+    # The name of the rule that was broken, if one was.
+    rule: str = ""
+    # The goldens vary as much, so it does not fail the gate whatever its severity.
+    within_noise: bool = False
+    # Such as "in 54 of 60 golden runs, 0 of 20 now".
+    evidence: str = ""
+
+
+class Mark(StrEnum):
+    """One character for a row, so that an alignment reads as a short edit string."""
+
+    SAME = "="
+    CHANGED = "~"
+    FAILED = "!"
+    SUBSTITUTED = "*"
+    REMOVED = "-"
+    ADDED = "+"
+    # A moved step has two rows, where it was and where it is now. Both rows hold both steps.
+    MOVED_FROM = "<"
+    MOVED_TO = ">"
+
+
+class Row(Struct, frozen=True, gc=False):
+    mark: Mark
+    golden: Step | None
+    candidate: Step | None
+    changes: tuple[Change, ...] = ()
+
+
+class Comparison(Struct, frozen=True):
+    """Two runs, aligned. Findings come worst first."""
+
+    golden: Run
+    candidate: Run
+    rows: tuple[Row, ...]
+    findings: tuple[Finding, ...]
+    # Why the comparison proves nothing, if it does not.
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def edits(self) -> str:
+        return "".join(row.mark for row in self.rows)

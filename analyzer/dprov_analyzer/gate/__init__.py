@@ -1,0 +1,1 @@
+"""REFs to runs, runs to a verdict."""

@@ -1,0 +1,84 @@
+"""The gate's answer, which every report is made from."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from dprov_analyzer.compare.findings import Comparison, Finding, Severity
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    REGRESSION = "regression"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASS: 0, Verdict.REGRESSION: 1, Verdict.INCONCLUSIVE: 3}[self]
+
+
+class Metric(Struct, frozen=True):
+    """A mean per run on both sides: `tokens`, `duration` in seconds or `error_rate`. None is unknown."""
+
+    name: str
+    golden: float | None
+    candidate: float | None
+    over_budget: bool = False
+
+
+class ContextResult(Struct, frozen=True):
+    """The verdict on one context. A new context has no golden runs, a missing one no candidates."""
+
+    context: str
+    verdict: Verdict
+    golden_runs: int = 0
+    candidate_runs: int = 0
+    # Those that fail the gate come first.
+    findings: tuple[Finding, ...] = ()
+    # The pair of runs that shows the findings best.
+    comparison: Comparison | None = None
+    # Why there is no telling.
+    doubts: tuple[str, ...] = ()
+
+
+class GateResult(Struct, frozen=True):
+    verdict: Verdict
+    # Worst first.
+    contexts: tuple[ContextResult, ...] = ()
+    # Findings and doubts that belong to no one context.
+    suite_findings: tuple[Finding, ...] = ()
+    suite_doubts: tuple[str, ...] = ()
+    fail_on: Severity = Severity.MEDIUM
+    metrics: tuple[Metric, ...] = ()
+    # Whole sentences: what else the reader should know, and then what to do next.
+    notes: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+
+    def fails(self, finding: Finding) -> bool:
+        """The user's own rules fail whatever their severity."""
+        if finding.rule:
+            return True
+        return not finding.within_noise and finding.severity >= max(self.fail_on, Severity.LOW)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """All of them, worst first."""
+        found = [*self.suite_findings, *(each for context in self.contexts for each in context.findings)]
+        return sorted(found, key=lambda finding: (not self.fails(finding), -finding.severity))
+
+    @property
+    def doubts(self) -> list[str]:
+        return [*self.suite_doubts, *(doubt for context in self.contexts for doubt in context.doubts)]
+
+    @property
+    def severity(self) -> Severity:
+        worst = self._worst()
+        return worst.severity if worst else Severity.NONE
+
+    @property
+    def strength(self) -> float:
+        worst = self._worst()
+        return worst.strength if worst else 1.0
+
+    def _worst(self) -> Finding | None:
+        return next((finding for finding in self.findings if not finding.within_noise), None)

@@ -1,0 +1,1 @@
+"""Runs and verdicts as people and programs read them."""

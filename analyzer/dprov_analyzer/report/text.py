@@ -1,0 +1,35 @@
+"""Users' text on a terminal or in a CI log, where it must stay text."""
+
+import re
+from typing import Any
+
+import msgspec
+
+# Controls, line separators and the marks that turn the direction of text around.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# CI runners obey `::name::` at the start of a line, and `##[name]` or `##vso[` anywhere in one.
+_RUNNER_COMMAND = re.compile(r"(?<=^:):|(?<=\s:):|(?<=#)#(?=(?:vso|teamcity)?\[)")
+
+
+def printable(text: str) -> str:
+    """One line with no escape sequence and nothing that a CI runner takes for a command."""
+    text = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return _RUNNER_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def brief(value: Any, width: int = 60) -> str:
+    """A payload as short, printable JSON."""
+    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=repr), indent=0).decode()
+    return printable(shorten(text, width))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,0 +1,1 @@
+"""Spans to runs: tree, steps, turns, totals and fingerprints. No I/O."""

@@ -1,0 +1,114 @@
+"""A run and its steps."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from dprov_analyzer.otlp.span import Span
+from dprov_otel.vocabulary import Priority
+
+Status = Literal["ok", "error"]
+# A span of its own, a graph node, or a call that the model asked for and no span reports.
+Origin = Literal["span", "node", "request"]
+
+
+class Step(Struct, frozen=True, gc=False):
+    """Something that the agent did. Arguments and result are None when they were not captured."""
+
+    # The step's index in its run. A step comes just ahead of the steps inside it.
+    seq: int
+    # Steps with no order among them have the same number.
+    turn: int
+    # The step's index when every turn is read backwards. See `precedes`.
+    mirror: int
+    name: str
+    role: str = "tool"
+    engine: str = ""
+    priority: Priority = Priority.CRITICAL
+    status: Status = "ok"
+    arguments: Any = None
+    result: Any = None
+    error: str = ""
+    # The `seq` of the step that this one ran inside, and how many such steps there are.
+    parent: int | None = None
+    depth: int = 0
+    span_id: str = ""
+    start_ns: int = 0
+    end_ns: int = 0
+    call_id: str = ""
+    origin: Origin = "span"
+    # Further spans that report the same call.
+    other_span_ids: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "error"
+
+    def precedes(self, other: "Step") -> bool:
+        """Whether this step came first. Of two steps in one turn, or inside them, neither did."""
+        return self.seq < other.seq and self.mirror < other.mirror
+
+
+class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
+    """What a list of runs shows. Token totals are None when any part of them is unknown."""
+
+    id: str
+    trace_id: str = ""
+    context: str = ""
+    label: str = ""
+    revision: str = ""
+    complete: bool = True
+    # The root span ended in error.
+    failed: bool = False
+    span_count: int = 0
+    step_count: int = 0
+    start_ns: int = 0
+    end_ns: int = 0
+    fingerprint: str = ""
+    tool_fingerprint: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def duration_seconds(self) -> float:
+        return max(0, self.end_ns - self.start_ns) / 1e9
+
+
+class Run(RunSummary, frozen=True, kw_only=True, gc=False):
+    """One execution of an agent. It depends on the set of its spans, never on how they arrived."""
+
+    steps: tuple[Step, ...] = ()
+    # Each span ahead of its children, and siblings by start time; `span_depths` gives the nesting.
+    spans: tuple[Span, ...] = ()
+    span_depths: tuple[int, ...] = ()
+    # The root's name, and its error if it failed.
+    name: str = ""
+    error: str = ""
+    # Why the run is incomplete, and oddities that do not make it so.
+    gaps: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # Spans whose parent should be here and is not.
+    orphans: tuple[str, ...] = ()
+    # How many spans the producer gave up on, by the name of their priority.
+    shed: dict[str, int] = {}
+    # Input and output tokens that are known, even when the totals are not.
+    tokens_at_least: int = 0
+    # The fingerprint that an imported v1 store held for the run.
+    recorded_fingerprint: str = ""
+
+    @property
+    def run_id(self) -> str:
+        return self.id
+
+    @property
+    def context_id(self) -> str:
+        return self.context
+
+    def summary(self) -> RunSummary:
+        return RunSummary(**{field: getattr(self, field) for field in RunSummary.__struct_fields__})

@@ -1,0 +1,1 @@
+"""Where spans and the runs derived from them are kept."""
