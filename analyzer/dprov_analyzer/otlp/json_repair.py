@@ -1,0 +1,110 @@
+"""Fit parsed JSON to the OTLP schema where it departs from it, giving up one span at a time.
+
+This reads snake_case and older keys, enum names, nulls, unknown fields, lone surrogates and
+integers past 64 bits.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Final, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from dprov_analyzer.errors import InputError
+from dprov_analyzer.otlp import json_schema as schema
+from dprov_analyzer.otlp import values
+from dprov_analyzer.otlp.batch import Batch, quoted
+from dprov_analyzer.otlp.limits import MAX_ATTRIBUTE_DEPTH
+
+# A map in an attribute takes three records, and the attribute itself lies seven deep at most.
+_MAX_RECORD_DEPTH: Final = 3 * MAX_ATTRIBUTE_DEPTH + 7
+_ENUMS: Final = {"kind": values.KINDS, "code": values.STATUSES}
+
+R = TypeVar("R", bound=schema.Record)
+# Takes a JSON value, the batch that counts rejected spans, and the depth.
+Reader = Callable[[Any, Batch, int], Any]
+
+
+def fit(document: object, batch: Batch) -> schema.Request:
+    """The request without its unreadable spans, which are counted in `batch`."""
+    try:
+        return _record(schema.Request, document, batch, 0)
+    except ValueError as error:
+        raise InputError(f"not OTLP JSON: {error}") from None
+
+
+def _record(kind: type[R], found: object, batch: Batch, depth: int) -> R:
+    if not isinstance(found, dict):
+        raise ValueError(f"expected an object for {kind.__name__}, got {quoted(found)}")
+    if depth > _MAX_RECORD_DEPTH:
+        raise ValueError(values.TOO_DEEP)
+    readers, fields = _readers(kind), {}
+    for key, value in found.items():
+        if value is not None and key in readers:
+            name, read = readers[key]
+            fields[name] = read(value, batch, depth + 1)
+    wide = fields.get("int_value", 0)
+    if not -values.INT64_END <= wide < values.INT64_END:
+        # JavaScript sends every whole number as an integer, however large.
+        fields = {"string_value": str(wide)}
+    return kind(**fields)
+
+
+@cache
+def _readers(kind: type[schema.Record]) -> dict[str, tuple[str, Reader]]:
+    described = inspect.type_info(kind)
+    assert isinstance(described, inspect.StructType)
+    return {
+        key: (field.name, _reader(field.name, field.type))
+        for field in described.fields
+        for key in (field.name, field.encode_name, *schema.OLDER_KEYS.get(field.name, ()))
+    }
+
+
+def _reader(name: str, kind: Any) -> Reader:
+    if isinstance(kind, inspect.UnionType):
+        kind = next(member for member in kind.types if not isinstance(member, inspect.NoneType))
+    if isinstance(kind, inspect.StructType):
+        return lambda value, batch, depth: _record(kind.cls, value, batch, depth)
+    if isinstance(kind, inspect.VarTupleType):
+        item: Any = kind.item_type
+        return lambda value, batch, depth: _records(name, item.cls, value, batch, depth)
+    if isinstance(kind, inspect.IntType):
+        return lambda value, *_: _integer(name, value, kind)
+    if isinstance(kind, inspect.StrType):
+        return lambda value, *_: values.text(_scalar(name, value, str))
+    return lambda value, *_: _scalar(name, value, float if isinstance(kind, inspect.FloatType) else bool)
+
+
+def _records(name: str, kind: type[R], found: object, batch: Batch, depth: int) -> tuple[R, ...]:
+    if not isinstance(found, list):
+        raise ValueError(f"expected a list for {name}, got {quoted(found)}")
+    records = []
+    for item in found:
+        try:
+            records.append(_record(kind, {} if item is None else item, batch, depth))
+        except ValueError as error:
+            if kind is not schema.Span:
+                raise
+            batch.reject(item.get("name") if isinstance(item, dict) else "", error)
+    return tuple(records)
+
+
+def _integer(name: str, value: object, kind: Any) -> int:
+    if name in _ENUMS and isinstance(value, str) and not value.isdecimal():
+        return values.enum(value, _ENUMS[name])
+    whole = isinstance(value, float) and value.is_integer()
+    number: int = int(value) if whole and isinstance(value, float) else _scalar(name, value, int)
+    if name != "int_value" and not kind.ge <= number <= kind.le:
+        raise ValueError(f"{name} {quoted(value)} is out of range")
+    return number
+
+
+def _scalar(name: str, value: object, kind: type) -> Any:
+    if type(value) is kind:
+        return value
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        raise ValueError(f"expected {kind.__name__} for {name}, got {quoted(value)}") from None
