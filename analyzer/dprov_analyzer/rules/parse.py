@@ -1,0 +1,78 @@
+"""Entries of `[[rules]]`, or of a v1 rules file, to rules."""
+
+from typing import Any, Final
+
+from msgspec import to_builtins
+
+from dprov_analyzer.compare.findings import Severity
+from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.rules.failures import IgnoredError, RetryStorm
+from dprov_analyzer.rules.presence import ForbiddenStep, RequiredOrder, ToolDrop, UnusedToolResult
+from dprov_analyzer.rules.registry import UnregisteredTool
+from dprov_analyzer.rules.repetition import Looping, Oscillation
+from dprov_analyzer.rules.rule import Rule
+from dprov_analyzer.rules.tables import choice, describe, listed, table, typed
+from dprov_analyzer.rules.whole_run import Budget, NewPath
+
+RULE_TYPES: Final[dict[str, type[Rule]]] = {
+    str(kind.__struct_config__.tag): kind
+    for kind in (
+        ToolDrop,
+        ForbiddenStep,
+        RequiredOrder,
+        Looping,
+        Oscillation,
+        RetryStorm,
+        IgnoredError,
+        UnregisteredTool,
+        UnusedToolResult,
+        Budget,
+        NewPath,
+    )
+}
+SEVERITIES: Final = {str(level): level for level in (Severity.LOW, Severity.MEDIUM, Severity.HIGH)}
+# v1 rules files use the words of a log.
+_V1_SEVERITIES: Final = {
+    "info": Severity.LOW,
+    "warning": Severity.MEDIUM,
+    "error": Severity.HIGH,
+    "critical": Severity.HIGH,
+}
+
+
+def parse_rules(entries: Any, where: str = "rules") -> tuple[Rule, ...]:
+    """Rules from a list of tables such as `{"type": "tool_drop", "required_step": "verify"}`."""
+    if not isinstance(entries, list | tuple):
+        raise SettingsError(
+            f"{where}: expected a list of rules, got {describe(entries)}. In TOML each begins with [[rules]]."
+        )
+    rules = (_parse_rule(entry, f"{where}, entry {number}") for number, entry in enumerate(entries, 1))
+    return tuple(dict.fromkeys(rules))
+
+
+def _parse_rule(entry: Any, where: str) -> Rule:
+    fields = table(entry, where)
+    if "type" not in fields:
+        table(fields, where, {"type", "id"}.union(*(kind.__struct_fields__ for kind in RULE_TYPES.values())))
+        raise SettingsError(f"{where}: missing key `type`. Choose from: {', '.join(RULE_TYPES)}.")
+    kind = choice(fields.pop("type"), RULE_TYPES, f"{where}: type")
+    where = f"{where} ({kind.__struct_config__.tag})"
+    # v1 takes `id` for `name`.
+    if "id" in fields:
+        fields.setdefault("name", fields.pop("id"))
+    table(fields, where, kind.__struct_fields__)
+    if fields.get("severity") is not None:
+        fields["severity"] = choice(fields["severity"], SEVERITIES | _V1_SEVERITIES, f"{where}: severity")
+    for key in fields.keys() & {"contexts", "tools"}:
+        fields[key] = listed(fields[key])
+    if fields.get("contexts") == []:
+        raise SettingsError(f"{where}: contexts is empty. Leave it out to apply the rule to every context.")
+    return typed(fields, kind, where)
+
+
+def rule_data(rule: Rule) -> dict[str, Any]:
+    """The table that `parse_rules` reads back as this rule."""
+    data: dict[str, Any] = to_builtins(rule)
+    if rule.severity is not None:
+        data["severity"] = str(rule.severity)
+    return data

@@ -1,0 +1,87 @@
+"""The rule against tools that the agent was never given."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from dprov_analyzer.compare.findings import Severity
+from dprov_analyzer.rules.rule import Answers, Breach, Evidence, Name, Rule, Unknown
+from dprov_analyzer.runs.model import Run, Step
+from dprov_otel.dialects.values import mapping, parsed, text
+
+# Where each convention lists the tools that a model was offered.
+_LISTS = ("gen_ai.tool.definitions", "gen_ai.agent.tools", "ai.prompt.tools", "mlflow.chat.tools")
+_FLATTENED = {"llm.tools.": ".tool.json_schema", "llm.request.functions.": ".name"}
+_ADK_REQUEST = "gcp.vertex.agent.llm_request"
+
+
+class UnregisteredTool(Rule, frozen=True, tag="unregistered_tool"):
+    """The registry is `tools`, else a field of the step's payload, else what the model was offered."""
+
+    step: Name | None = None
+    registry_field: Name | None = None
+    tools: tuple[Name, ...] | None = None
+
+    default_severity: ClassVar[Severity] = Severity.HIGH
+
+    def __post_init__(self) -> None:
+        if self.registry_field and self.tools is not None:
+            raise ValueError("give tools or registry_field, not both")
+
+    def check(self, evidence: Evidence) -> Answers:
+        steps = (
+            evidence.steps(self.step) if self.step else [s for s in evidence.run.steps if s.role == "tool"]
+        )
+        if self.registry_field:
+            yield from _check_payloads(list(steps), self.registry_field, evidence.run)
+        elif self.tools is not None:
+            for calls in evidence.by_name(steps).values():
+                if not any(evidence.matches(calls[0].name, tool) for tool in self.tools):
+                    yield Breach(f"{calls[0].name} is not a registered tool", calls[0])
+        elif offered := set(map(evidence.policy.name_of, _offered_tools(evidence.run))):
+            # What a tool calls on its own account was never the model's to choose.
+            tools = {step.seq for step in evidence.run.steps if step.role == "tool"}
+            for name, calls in evidence.by_name(step for step in steps if step.parent not in tools).items():
+                if name not in offered:
+                    message = f"{calls[0].name} is not among the tools that the model was offered"
+                    yield evidence.unless_incomplete(Breach(message, calls[0]))
+        elif steps:
+            yield Unknown("no span lists the tools that the model was offered; name them with `tools`")
+
+
+def _check_payloads(steps: list[Step], field: str, run: Run) -> Answers:
+    attributes = {span.span_id: span.attributes for span in run.spans}
+    reported = set()
+    for step in steps:
+        payload = mapping(step.arguments)
+        registry = payload.get(field, attributes.get(step.span_id, {}).get(field))
+        tool = text(payload.get("tool_name") or payload.get("name")) or step.name
+        if registry is None:
+            yield Unknown(f"{step.name} has no {field} field", step)
+        elif tool not in reported and tool not in set(_names(registry)):
+            reported.add(tool)
+            yield Breach(f"{tool} is not among the {field} of {step.name}", step)
+
+
+def _offered_tools(run: Run) -> Iterator[str]:
+    for span in run.spans:
+        for key, value in span.attributes.items():
+            if key in _LISTS or any(key.startswith(a) and key.endswith(z) for a, z in _FLATTENED.items()):
+                yield from _names(value)
+            elif key == _ADK_REQUEST:
+                yield from _names(mapping(mapping(value).get("config")).get("tools"))
+
+
+def _names(definitions: Any) -> Iterator[str]:
+    """The names in a tool's definition or a list of them, any part of which may be JSON in a string."""
+    pending = [definitions]
+    while pending:
+        value = parsed(pending.pop())
+        if isinstance(value, list):
+            pending.extend(value)
+        elif isinstance(value, dict):
+            if name := text(value.get("name")):
+                yield name
+            else:
+                pending.extend((value.get("function"), value.get("function_declarations")))
+        elif isinstance(value, str):
+            yield value

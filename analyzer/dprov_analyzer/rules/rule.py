@@ -1,0 +1,126 @@
+"""What every rule has, what it is shown, and what it answers."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, ClassVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from dprov_analyzer.compare.findings import Severity
+from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.runs.model import Run, Step
+from dprov_otel.vocabulary import Priority
+
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=1)]
+
+INCOMPLETE = "the run is incomplete"
+ONLY_REQUESTS = "no span reports the tool calls, only the model's requests for them"
+
+
+class Breach(Struct, frozen=True):
+    """The rule is broken. `at` is where, unless it is by a step that is absent."""
+
+    message: str
+    at: Step | None = None
+    absent: str = ""
+
+
+class Unknown(Struct, frozen=True):
+    """The spans lack what it takes to tell."""
+
+    reason: str
+    at: Step | None = None
+
+
+Answers = Iterator[Breach | Unknown]
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """A name that holds `[` or `*` also matches itself."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def arguments_key(step: Step) -> bytes | None:
+    """Equal for equal arguments, and None for unknown ones."""
+    if step.arguments is None:
+        return None
+    return msgspec.json.encode(step.arguments, order="sorted", enc_hook=repr)
+
+
+class Evidence:
+    """A run as the user's settings see it."""
+
+    def __init__(self, run: Run, policy: Policy, seen_paths: Collection[str] | None, complete: bool) -> None:
+        self.run = run
+        self.policy = policy
+        self.seen_paths = seen_paths
+        self.complete = complete
+        self.critical = [step for step in run.steps if policy.priority_of(step) is Priority.CRITICAL]
+        self._critical_by_name = self.by_name(self.critical)
+
+    def by_name(self, steps: Iterable[Step]) -> dict[str, list[Step]]:
+        """The calls of each step, under whichever of its aliases they were made."""
+        calls, name_of = defaultdict(list), self.policy.name_of
+        for step in steps:
+            calls[name_of(step.name)].append(step)
+        return calls
+
+    def matches(self, name: str, pattern: str) -> bool:
+        name_of = self.policy.name_of
+        return is_named(name, pattern) or is_named(name_of(name), name_of(pattern))
+
+    def steps(self, pattern: str | None) -> Sequence[Step]:
+        """The steps of this name or glob whatever their priority; with none, the critical steps."""
+        if pattern is None:
+            return self.critical
+        names = {name for name in {step.name for step in self.run.steps} if self.matches(name, pattern)}
+        return [step for step in self.run.steps if step.name in names]
+
+    def calls(self, pattern: str | None) -> dict[str, list[Step]]:
+        return self._critical_by_name if pattern is None else self.by_name(self.steps(pattern))
+
+    def unless_incomplete(self, breach: Breach) -> Breach | Unknown:
+        """For a breach that rests on something being absent, which a lost span would explain too."""
+        return breach if self.complete else Unknown(INCOMPLETE, breach.at)
+
+
+class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One entry of `[[rules]]`. Its tag is the entry's `type`."""
+
+    name: Name | None = None
+    severity: Severity | None = None
+    # Names or globs. With none, the rule applies to every run.
+    contexts: tuple[Name, ...] = ()
+    # The user's own words, which follow ours in a finding.
+    message: str = ""
+
+    default_severity: ClassVar[Severity] = Severity.MEDIUM
+    # Whether a run that passes would still pass if its lost spans turned up.
+    pass_is_final: ClassVar[bool] = False
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def subject(self) -> str | None:
+        """What tells this rule from others of its type."""
+        step: str | None = getattr(self, "step", None)
+        return step
+
+    @property
+    def title(self) -> str:
+        return self.name or (f"{self.type}:{self.subject}" if self.subject else self.type)
+
+    def applies_to(self, context: str) -> bool:
+        return not self.contexts or any(is_named(context, pattern) for pattern in self.contexts)
+
+    def check(self, evidence: Evidence) -> Answers:
+        raise NotImplementedError
+
+
+def times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"

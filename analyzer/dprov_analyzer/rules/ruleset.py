@@ -1,0 +1,151 @@
+"""The rules in force, applied to runs."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Final
+
+import msgspec
+
+from dprov_analyzer.compare.findings import Finding, Severity
+from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.rules.failures import IgnoredError
+from dprov_analyzer.rules.parse import parse_rules, rule_data
+from dprov_analyzer.rules.repetition import Looping, Oscillation
+from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Evidence, Rule, Unknown
+from dprov_analyzer.rules.whole_run import NewPath
+from dprov_analyzer.runs.model import Run
+
+# The kind of the notes in `Outcome.unchecked`.
+UNCHECKED: Final = "unchecked"
+DEFAULT_RULES: Final[dict[str, Rule]] = {
+    rule.type: rule for rule in (Looping(), Oscillation(), IgnoredError())
+}
+# Raise it when the same rules come to give other findings, so that stores evaluate their runs again.
+_VERSION: Final = 1
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What the rules found, and the rules that could not be checked, each with why in its message."""
+
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[Finding, ...] = ()
+
+
+class _Saved(msgspec.Struct):
+    version: int
+    rules: list[dict[str, object]]
+    defaults: tuple[str, ...]
+    # A list, because the order of globs matters.
+    steps: list[tuple[str, StepPolicy]]
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    """The user's own rules, the default rules that stay on, and the policy by which both read steps."""
+
+    rules: tuple[Rule, ...] = ()
+    policy: Policy = field(default_factory=Policy)
+    defaults: tuple[str, ...] = tuple(DEFAULT_RULES)
+
+    def __post_init__(self) -> None:
+        for name in self.defaults:
+            if name not in DEFAULT_RULES:
+                raise SettingsError(f"{name!r} is no default rule. They are: {', '.join(DEFAULT_RULES)}.")
+
+    @property
+    def needs_history(self) -> bool:
+        """Whether any rule reads `seen_paths`."""
+        return any(isinstance(rule, NewPath) for rule in self.rules)
+
+    def own(self) -> "RuleSet":
+        """The user's rules alone, which are those that fail the gate."""
+        return RuleSet(self.rules, self.policy, defaults=())
+
+    def evaluate(self, run: Run, seen_paths: Collection[str] | None = None) -> list[Finding]:
+        """The anomalies of a run. `check` also tells which rules could not be checked."""
+        return list(self.check(run, seen_paths).findings)
+
+    def check(
+        self, run: Run, seen_paths: Collection[str] | None = None, *, allow_incomplete: bool = False
+    ) -> Outcome:
+        """`seen_paths` holds the fingerprints of the earlier complete runs of the run's context."""
+        own = [rule for rule in self.rules if rule.applies_to(run.context)]
+        if not (own or self.defaults):
+            return Outcome()
+        evidence = Evidence(run, self.policy, seen_paths, run.complete or allow_incomplete)
+        answers = [(rule, answer) for rule in own for answer in _answers(rule, evidence)]
+        for name in self.defaults:
+            default = DEFAULT_RULES[name]
+            for answer in default.check(evidence):
+                if not _is_taken_over(answer, (rule for rule in own if rule.type == name), evidence):
+                    answers.append((default, answer))
+        if not answers:
+            return Outcome()
+        findings = [_finding(rule, each, run) for rule, each in answers if isinstance(each, Breach)]
+        notes = {
+            (rule.title, each.reason): _note(rule, each, run)
+            for rule, each in answers
+            if isinstance(each, Unknown)
+        }
+        return Outcome(tuple(sorted(findings, key=lambda each: -each.severity)), tuple(notes.values()))
+
+    def to_json(self) -> str:
+        """Equal text for rule sets that give equal findings by the same rules."""
+        rules = [rule_data(rule) for rule in self.rules]
+        saved = _Saved(_VERSION, rules, self.defaults, list(self.policy.steps.items()))
+        return msgspec.json.encode(saved).decode()
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "RuleSet":
+        try:
+            saved = msgspec.json.decode(text, type=_Saved)
+        except msgspec.DecodeError as error:
+            raise SettingsError(f"The saved rules cannot be read: {error}") from None
+        return RuleSet(parse_rules(saved.rules, "saved rules"), Policy(dict(saved.steps)), saved.defaults)
+
+
+def _answers(rule: Rule, evidence: Evidence) -> Iterator[Breach | Unknown]:
+    answers = list(rule.check(evidence))
+    if not (answers or evidence.complete or rule.pass_is_final):
+        yield Unknown(INCOMPLETE)
+    yield from answers
+
+
+def _is_taken_over(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:
+    """A user who allows ten searches does not want to hear from the default rule at four."""
+    for rule in own:
+        step, engine = getattr(rule, "step", None), getattr(rule, "engine", None)
+        if answer.at is None:
+            if step is None:
+                return True
+        elif engine in (None, answer.at.engine) and (step is None or evidence.matches(answer.at.name, step)):
+            return True
+    return False
+
+
+def _finding(rule: Rule, breach: Breach, run: Run) -> Finding:
+    remark = rule.message.strip().rstrip(".")
+    return Finding(
+        kind=rule.type,
+        severity=rule.default_severity if rule.severity is None else rule.severity,
+        step=breach.at.name if breach.at else breach.absent,
+        message=f"{breach.message}. {remark}" if remark else breach.message,
+        context=run.context,
+        engine=breach.at.engine if breach.at else "",
+        run_id=run.id,
+        candidate_seq=breach.at.seq if breach.at else None,
+        rule=rule.title,
+    )
+
+
+def _note(rule: Rule, unknown: Unknown, run: Run) -> Finding:
+    return Finding(
+        kind=UNCHECKED,
+        severity=Severity.NONE,
+        step=unknown.at.name if unknown.at else "",
+        message=f"the rule {rule.title} could not be checked: {unknown.reason}",
+        context=run.context,
+        run_id=run.id,
+        rule=rule.title,
+    )

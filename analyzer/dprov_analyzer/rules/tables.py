@@ -1,0 +1,60 @@
+"""Tables of settings, as TOML or JSON gives them, to typed values or an error that says what to fix."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from dprov_analyzer.errors import SettingsError
+
+T = TypeVar("T")
+
+_AT = re.compile(r"(.*) - at `\$\.?(.*)`", re.DOTALL)
+
+
+def table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
+    """A copy of a table that has no keys but these."""
+    if not isinstance(value, Mapping):
+        raise SettingsError(f"{where}: expected a table, got {describe(value)}")
+    for key in value:
+        if keys is not None and key not in keys:
+            raise SettingsError(f"{where}: unknown key {key!r}. {suggestion(key, keys)}")
+    return dict(value)
+
+
+def choice(value: Any, options: Mapping[str, T], where: str) -> T:
+    """One of a few words, in any letter case."""
+    word = value.strip().lower().replace("-", "_") if isinstance(value, str) else None
+    if word is None or word not in options:
+        raise SettingsError(f"{where}: {describe(value)} is not valid. {suggestion(word or '', options)}")
+    return options[word]
+
+
+def listed(value: Any) -> Any:
+    """One name stands for a list of one."""
+    return [value] if isinstance(value, str) else value
+
+
+def typed(value: Any, kind: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("Object missing required field", "missing key").replace(" | null", "")
+        if located := _AT.fullmatch(problem):
+            problem, where = located[1], f"{where}: {located[2]}"
+        raise SettingsError(f"{where}: {problem[0].lower()}{problem[1:]}") from None
+
+
+def suggestion(word: object, options: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    if near := get_close_matches(str(word)[:100].lower(), options, n=1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Choose from: {', '.join(options)}."
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, Mapping | list):
+        return "a list" if isinstance(value, list) else "a table"
+    return repr(value)[:100]

@@ -1,0 +1,58 @@
+"""Rules about a run as a whole: its cost, its path, and any query."""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from dprov_analyzer.compare.findings import Severity
+from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Count, Evidence, Rule, Unknown
+from dprov_otel.vocabulary import Priority
+
+_STEPS_SHOWN = 12
+
+
+class Budget(Rule, frozen=True, tag="budget"):
+    max_tokens: Count | None = None
+    max_steps: Count | None = None
+    max_seconds: Annotated[float, Meta(gt=0, le=1e12)] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.subject:
+            raise ValueError("give max_tokens, max_steps or max_seconds")
+
+    @property
+    def subject(self) -> str:
+        limits = {"tokens": self.max_tokens, "steps": self.max_steps, "seconds": self.max_seconds}
+        return ",".join(unit for unit, limit in limits.items() if limit is not None)
+
+    def check(self, evidence: Evidence) -> Answers:
+        run = evidence.run
+        if self.max_tokens is not None:
+            tokens, about = (run.tokens_at_least, "at least ") if run.tokens is None else (run.tokens, "")
+            if tokens > self.max_tokens:
+                yield Breach(f"the run used {about}{tokens:,} tokens, against {self.max_tokens:,} allowed")
+            elif run.tokens is None:
+                yield Unknown("token usage was not captured in full")
+        if self.max_steps is not None and len(run.steps) > self.max_steps:
+            yield Breach(f"the run took {len(run.steps):,} steps, against {self.max_steps:,} allowed")
+        if self.max_seconds is not None:
+            if not (run.start_ns and run.end_ns):
+                yield Unknown("the spans have no times")
+            elif run.duration_seconds > self.max_seconds:
+                yield Breach(
+                    f"the run took {run.duration_seconds:g} s, against {self.max_seconds:g} s allowed"
+                )
+
+
+class NewPath(Rule, frozen=True, tag="new_path"):
+    default_severity: ClassVar[Severity] = Severity.LOW
+
+    def check(self, evidence: Evidence) -> Answers:
+        if not evidence.complete:
+            yield Unknown(INCOMPLETE)
+        elif not evidence.seen_paths:
+            yield Unknown("no earlier run of this context is known")
+        elif evidence.run.fingerprint not in evidence.seen_paths:
+            names = [step.name for step in evidence.run.steps if step.priority >= Priority.STRUCTURAL]
+            path = " > ".join(names[:_STEPS_SHOWN]) + (" > ..." if len(names) > _STEPS_SHOWN else "")
+            yield Breach(f"no earlier run of this context took the path {path}")
