@@ -1,0 +1,142 @@
+"""The privacy policy: what is redacted or hashed before it leaves the process."""
+
+import hashlib
+import hmac
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeVar, cast
+
+_Item = TypeVar("_Item")
+
+REDACTED = "[REDACTED]"
+_DIGEST_HEX_CHARS = 16
+
+# Compared with the end of a key, so `db_password` and `X-Api-Key` match and `max_tokens` does not.
+_SECRET_KEY_ENDINGS = (
+    "password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "privatekey",
+    "authorization", "cookie", "credential", "credentials", "accesstoken", "apitoken", "authtoken",
+    "bearertoken", "idtoken", "refreshtoken", "sessiontoken",
+)  # fmt: skip
+
+# Each shape comes with literals, one of which it must contain: looking for those is many times
+# quicker than the pattern, and nearly all text has none. Group 1 is context, and is kept.
+_START = r"((?<![\w-])|(?<=\\[nrt]))"
+_SECRET_SHAPES = tuple(
+    (literals, re.compile(pattern, re.ASCII))
+    for literals, pattern in (
+        (("sk-",), _START + r"sk-[\w-]{20,}"),
+        (("k_live_", "k_test_"), _START + r"[rs]k_(?:live|test)_\w{16,}"),
+        (("AKIA", "ASIA"), _START + r"A[KS]IA[0-9A-Z]{16}\b"),
+        (("AIza",), _START + r"AIza[\w-]{35}"),
+        (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), _START + r"gh[pousr]_[A-Za-z0-9]{30,}"),
+        (("github_pat_", "glpat-"), _START + r"(?:github_pat_|glpat-)[\w-]{20,}"),
+        (("hf_",), _START + r"hf_[A-Za-z0-9]{30,}"),
+        (("xox",), _START + r"xox[abeprs]-[\w-]{10,}"),
+        (("eyJ",), _START + r"eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*"),
+        (("earer ",), r"(\b[Bb]earer )[\w.~+/-]{16,}=*"),
+        (("://",), r"(://[^\s:/@\"]{0,128}:)[^\s/@\"]{1,256}(?=@)"),
+        (
+            ("PRIVATE KEY",),
+            r"(?s)()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
+        ),
+        (
+            ("ssword=", "SSWORD=", "ecret=", "ECRET=", "ey=", "EY=", "oken=", "OKEN="),
+            r"(?i)((?:password|secret|api_?key|(?:access|auth|api)_?token)=[\"']?)[^\s&;,\"'\\)]+",
+        ),
+    )
+)
+_ANY_LITERAL = re.compile("|".join(re.escape(text) for literals, _ in _SECRET_SHAPES for text in literals))
+# Up to this length, one search for all the literals is quicker than one search for each.
+_SHORT_TEXT_CHARS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Privacy:
+    """What to keep out of spans.
+
+    Attributes:
+        keys: Names of arguments and fields to redact, at any depth. Letter case and punctuation are ignored.
+        patterns: Regular expressions whose matches in any text are redacted.
+        secrets: Also redact the common names and shapes of passwords, keys and tokens.
+        hash_only: Replace every value by a digest, so that a change shows and the value does not.
+        hash_key: Makes the digests keyed, so that they cannot be found by guessing values.
+    """
+
+    keys: Collection[str] = ()
+    patterns: Collection[str | re.Pattern[str]] = ()
+    secrets: bool = True
+    hash_only: bool = False
+    hash_key: str = field(default="", repr=False)
+
+
+class Redactor:
+    """A policy, compiled."""
+
+    def __init__(self, policy: Privacy) -> None:
+        self.hash_only = policy.hash_only
+        self._secrets = policy.secrets
+        self._keys = frozenset(map(_normalised, listed(policy.keys)))
+        self._patterns = [
+            re.compile(each) if isinstance(each, str) else each for each in listed(policy.patterns)
+        ]
+        self._hash_key = policy.hash_key.encode()
+        self.hides = lru_cache(maxsize=4096)(self._hides)
+
+    def _hides(self, key: str) -> bool:
+        key = _normalised(key)
+        return key in self._keys or (self._secrets and (key == "token" or key.endswith(_SECRET_KEY_ENDINGS)))
+
+    def redact(self, text: str) -> str:
+        """The text without the secrets and patterns in it."""
+        if self._secrets and (len(text) > _SHORT_TEXT_CHARS or _ANY_LITERAL.search(text)):
+            for literals, shape in _SECRET_SHAPES:
+                if any(literal in text for literal in literals):
+                    text = shape.sub(r"\1" + REDACTED, text)
+        for pattern in self._patterns:
+            text = pattern.sub(REDACTED, text)
+        return text
+
+    def digest(self, value: object) -> str:
+        """Stands for a text, a number or a boolean. Equal values have equal digests."""
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        data = f"{'text' if isinstance(value, str) else 'value'}:{value}".encode(errors="replace")
+        digest = (
+            hmac.digest(self._hash_key, data, "sha256") if self._hash_key else hashlib.sha256(data).digest()
+        )
+        return "sha256:" + digest.hex()[:_DIGEST_HEX_CHARS]
+
+
+def listed(items: Collection[_Item]) -> Collection[_Item]:
+    """Take a lone name or pattern for a list of one, not for its letters."""
+    return cast("list[_Item]", [items]) if isinstance(items, str | re.Pattern) else items
+
+
+def _normalised(key: str) -> str:
+    return "".join(filter(str.isalnum, key.lower()))
+
+
+_redactor: Redactor | None = None
+
+
+def set_privacy(policy: Privacy | None) -> None:
+    """Set the policy of this process. None returns to the default, which the environment can change."""
+    global _redactor
+    _redactor = None if policy is None else Redactor(policy)
+
+
+def redactor() -> Redactor:
+    """The policy in force."""
+    global _redactor
+    if _redactor is None:
+        _redactor = Redactor(
+            Privacy(
+                keys=os.environ.get("DPROV_REDACT_KEYS", "").replace(",", " ").split(),
+                hash_only=os.environ.get("DPROV_HASH_ONLY", "").strip().lower() not in ("", "0", "false"),
+                hash_key=os.environ.get("DPROV_HASH_KEY", ""),
+            )
+        )
+    return _redactor

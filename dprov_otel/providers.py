@@ -1,0 +1,120 @@
+"""Where spans go: to the application's provider if it has one, else to a private one.
+
+The global provider can be set only once, so it is always left for the application to set.
+"""
+
+import threading
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+from weakref import WeakSet
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from dprov_otel import pipeline, recording
+from dprov_otel.scrubbing import OWN_SCOPE
+from dprov_otel.shield import warn_once
+
+_lock = threading.RLock()
+_collected: WeakSet[TracerProvider] = WeakSet()
+_private: TracerProvider | None = None
+
+
+def private_provider() -> TracerProvider:
+    """Records every span, and exports if the environment names an OTLP endpoint."""
+    global _private
+    with _lock:
+        if _private is None:
+            _private = pipeline.new_provider(sampler=ALWAYS_ON)
+            _collected.add(_private)
+            if pipeline.has_endpoint():
+                try:
+                    pipeline.add_exporters(_private)
+                except Exception:
+                    warn_once("dprov cannot export spans with these OTEL_* settings")
+        return _private
+
+
+def active_provider() -> trace.TracerProvider:
+    """The application's provider, as soon as it has set one."""
+    provider = trace.get_tracer_provider()
+    return private_provider() if type(provider) is trace.ProxyTracerProvider else provider
+
+
+def collect_from(provider: trace.TracerProvider) -> bool:
+    """Make sure that a provider's spans reach the stores of their runs. False if they cannot."""
+    # Some vendors wrap the SDK's provider in one of their own that has the same method.
+    add_processor = getattr(provider, "add_span_processor", None)
+    if add_processor is None:
+        return False
+    with _lock:
+        if provider not in _collected:
+            _collected.add(provider)  # type: ignore[arg-type]
+            add_processor(recording.Collector())
+    return True
+
+
+class FollowingTracer(trace.Tracer):
+    """Chooses the provider span by span, so that one which the application sets later is used."""
+
+    def __init__(self, *scope: Any, **scope_options: Any) -> None:
+        self._scope, self._scope_options = scope, scope_options
+        self._resolved: tuple[object, trace.Tracer] = (None, trace.NoOpTracer())
+
+    def resolve(self) -> trace.Tracer:
+        """The tracer to use now."""
+        run = recording.current()
+        provider = run.provider if run and run.provider else active_provider()
+        known, tracer = self._resolved
+        if provider is not known:
+            collect_from(provider)
+            tracer = provider.get_tracer(*self._scope, **self._scope_options)
+            self._resolved = provider, tracer
+        return tracer
+
+    def start_span(self, *args: Any, **kwargs: Any) -> trace.Span:
+        return self.resolve().start_span(*args, **kwargs)
+
+    def start_as_current_span(self, *args: Any, **kwargs: Any) -> AbstractContextManager[trace.Span]:  # type: ignore[override]
+        return self.resolve().start_as_current_span(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        # OpenInference reads the SDK tracer's own fields, such as its id generator.
+        if name.startswith("__") or name == "_resolved":
+            raise AttributeError(name)
+        return getattr(self.resolve(), name)
+
+
+class FollowingProvider(trace.TracerProvider):
+    """What the integrations hand to an instrumentation."""
+
+    def get_tracer(self, instrumenting_module_name: str, *args: Any, **kwargs: Any) -> trace.Tracer:
+        recording.redacted_scopes.add(instrumenting_module_name)
+        return FollowingTracer(instrumenting_module_name, *args, **kwargs)
+
+
+own_tracer = FollowingTracer(OWN_SCOPE)
+
+
+@cache
+def serve_waiting_tracers() -> None:
+    """Let tracers that wait for a global provider record inside a run, without setting one.
+
+    `trace.get_tracer()` returns a proxy that drops its spans until the application sets a provider.
+    Outside a run, and from the moment the application sets one, the proxy acts as it always did.
+    """
+    original = trace.ProxyTracer.__dict__["_tracer"].fget
+
+    def _tracer(proxy: trace.ProxyTracer) -> trace.Tracer:
+        tracer: trace.Tracer = original(proxy)
+        if type(tracer) is not trace.NoOpTracer or proxy._real_tracer or recording.current() is None:
+            return tracer
+        if "_dprov_tracer" not in proxy.__dict__:
+            scope = proxy._instrumenting_module_name, proxy._instrumenting_library_version
+            proxy.__dict__["_dprov_tracer"] = FollowingTracer(*scope)
+        following: FollowingTracer = proxy.__dict__["_dprov_tracer"]
+        return following.resolve()
+
+    trace.ProxyTracer._tracer = property(_tracer)  # type: ignore[method-assign,assignment]

@@ -1,0 +1,130 @@
+"""Which run a span belongs to, and its way from there into the run's stores."""
+
+import threading
+from collections.abc import Callable, Iterable
+
+from opentelemetry import context
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span
+from opentelemetry.trace import Span as AnySpan
+from opentelemetry.trace import TracerProvider, get_current_span
+
+from dprov_otel.ending import EndingProcessor
+from dprov_otel.scrubbing import scrub_span
+from dprov_otel.shield import logger
+from dprov_otel.sink import SpanSink
+
+RECORDING_KEY = context.create_key("dprov.recording")
+_BATCH_SPANS = 4_096
+
+# False until something records, so that the processor alone pays nothing for this module.
+in_use = False
+# The stores that take every span, inside a `traced_run` or not.
+standing_sinks: list[SpanSink] = []
+
+
+class Recording:
+    """The spans of one run, held until it ends so that the stores get them in one write."""
+
+    def __init__(self, sinks: Iterable[SpanSink], provider: TracerProvider | None = None) -> None:
+        global in_use
+        in_use = True
+        self.sinks = list({id(sink): sink for sink in (*sinks, *standing_sinks)}.values())
+        self.provider = provider
+        self.inherited: dict[str, str] = {}
+        self.root: AnySpan | None = None
+        self.is_open = True
+        self.latest_steps: dict[str, AnySpan] = {}
+        # How to end the steps of generators that are still suspended when the run ends.
+        self.suspended: dict[int, Callable[[], None]] = {}
+        self._spans: list[ReadableSpan] = []
+        self._write_at = _BATCH_SPANS
+        self._lock = threading.RLock()
+
+    def add(self, span: Span) -> None:
+        """Take a finished span. One that outlives the run is written at once."""
+        if span is self.root:
+            self.is_open = False
+        if self.sinks:
+            scrub_span(span)
+            with self._lock:
+                self._spans.append(span)
+                if not self.is_open or len(self._spans) >= self._write_at:
+                    self._write()
+
+    def _write(self) -> None:
+        spans, self._spans = self._spans, []
+        # A store's own database calls may be instrumented; they are no part of the run.
+        token = context.attach(Context({_WRITING_KEY: True}))
+        try:
+            written = [_written(sink, spans) for sink in self.sinks]
+        finally:
+            context.detach(token)
+        if not all(written):
+            # They go again with the next write; a store counts a resent span once.
+            self._spans = spans + self._spans
+        self._write_at = max(_BATCH_SPANS, 2 * len(self._spans))
+
+
+_WRITING_KEY = context.create_key("dprov.writing")
+
+
+def _written(sink: SpanSink, spans: list[ReadableSpan]) -> bool:
+    try:
+        sink.write_spans(spans)
+    except Exception:
+        logger.exception("dprov could not write %d spans to %s", len(spans), type(sink).__name__)
+        return False
+    return True
+
+
+def add_standing_sink(sink: SpanSink) -> None:
+    """Send every span from now on to this store too."""
+    global in_use
+    in_use = True
+    standing_sinks.append(sink)
+
+
+def current(where: Context | None = None) -> Recording | None:
+    """The recording that code in this context belongs to."""
+    found: Recording | None = (context.get_current() if where is None else where).get(RECORDING_KEY)  # type: ignore[assignment]
+    return found
+
+
+def claim(span: Span, parent_context: Context | None) -> None:
+    """Note on a starting span which recording it belongs to."""
+    if "_dprov_recording" in span.__dict__:
+        return
+    recording = current(parent_context)
+    if recording is None:
+        # Instrumentations that keep their own parents may start a span from a bare context.
+        recording = getattr(get_current_span(parent_context), "_dprov_recording", None)
+    if recording is None and standing_sinks and not context.get_value(_WRITING_KEY):
+        recording = Recording(())
+    if recording is not None and recording.root is None:
+        recording.root = span
+    span.__dict__["_dprov_recording"] = recording
+
+
+def collect(span: Span) -> None:
+    """Hand an ending span to its recording, once, however many processors see it."""
+    recording = span.__dict__.get("_dprov_recording")
+    if recording is not None and "_dprov_collected" not in span.__dict__:
+        span.__dict__["_dprov_collected"] = True
+        recording.add(span)
+
+
+class Collector(EndingProcessor):
+    """Joins an application's provider to collect runs. It marks no spans."""
+
+    def _starting(self, span: Span, parent_context: Context | None) -> None:
+        claim(span, parent_context)
+
+    def _ending(self, span: Span) -> None:
+        if (scope := span.instrumentation_scope) and scope.name in redacted_scopes:
+            scrub_span(span)
+        collect(span)
+
+
+# The instrumentations that this package switched on: what they capture is ours to redact.
+redacted_scopes: set[str] = set()

@@ -1,0 +1,109 @@
+"""`traced_run`: one execution of an agent, from start to end."""
+
+import uuid
+from types import TracebackType
+from typing import Self
+
+from opentelemetry import context, trace
+
+from dprov_otel import providers, recording
+from dprov_otel.capture import encodable
+from dprov_otel.recording import RECORDING_KEY, Recording
+from dprov_otel.shield import warn_once
+from dprov_otel.sink import SpanSink
+from dprov_otel.steps import end_span
+from dprov_otel.threads import follow_threads
+from dprov_otel.vocabulary import CONTEXT_ID, LABEL, RUN_ID
+
+
+class TracedRun:
+    """A run in progress. Use it once, in `with` or `async with`.
+
+    Attributes:
+        run_id: What `store.get_run` and the command line know the run by.
+    """
+
+    def __init__(
+        self, store: SpanSink | None, attributes: dict[str, str], provider: trace.TracerProvider | None
+    ) -> None:
+        self.run_id = attributes[RUN_ID]
+        self._sinks = [] if store is None else [store]
+        self._attributes, self._provider = attributes, provider
+        self._was_entered = False
+
+    def __enter__(self) -> Self:
+        if self._was_entered:
+            raise RuntimeError("A run can be entered once. Call traced_run() again for the next one.")
+        self._was_entered = True
+        follow_threads()
+        providers.serve_waiting_tracers()
+        providers.collect_from(providers.active_provider())
+        if (outer := recording.current()) and outer.is_open:
+            self._sinks += outer.sinks
+            self._attributes = outer.inherited | self._attributes
+            self._provider = self._provider or outer.provider
+        self._start(self._provider)
+        if self._recording.sinks and self._recording.root is None:
+            # The application's provider samples this run out, or cannot be listened to.
+            self._root.end()
+            self._start(providers.private_provider())
+            if self._recording.root is None:
+                warn_once("dprov records nothing, because OTEL_SDK_DISABLED is set")
+        self._token = context.attach(trace.set_span_in_context(self._root, self._context))
+        return self
+
+    def _start(self, provider: trace.TracerProvider | None) -> None:
+        self._recording = Recording(self._sinks, provider)
+        self._recording.inherited = self._attributes
+        self._context = context.set_value(RECORDING_KEY, self._recording)
+        token = context.attach(self._context)
+        try:
+            self._root = providers.own_tracer.start_span("dprov.run", attributes=self._attributes)
+        finally:
+            context.detach(token)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        # A fixture may leave in another task than it entered in, where there is nothing to restore.
+        if recording.current() is self._recording:
+            context.detach(self._token)
+        for end_step in reversed(list(self._recording.suspended.values())):
+            end_step()
+        end_span(self._root, error)
+        self._recording.is_open = False
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def traced_run(
+    store: SpanSink | None = None,
+    context_id: str | None = None,
+    *,
+    label: str | None = None,
+    run_id: str | None = None,
+    tracer_provider: trace.TracerProvider | None = None,
+) -> TracedRun:
+    """Make everything traced inside a `with` block one run.
+
+    Args:
+        store: Has the whole run when the block ends. The application's pipeline gets the spans either way.
+        context_id: What the run is about, such as a test case. The gate pairs runs by it.
+        label: Which build made the run.
+        run_id: The run's id, if it should not be a random one.
+        tracer_provider: The application's provider, if it is not the global one.
+    """
+    if store is not None and not isinstance(store, SpanSink):
+        raise TypeError(
+            f"traced_run() takes a store first, not {type(store).__name__}. "
+            "To name the run, write traced_run(context_id=...)."
+        )
+    given = {RUN_ID: run_id or uuid.uuid4().hex, CONTEXT_ID: context_id, LABEL: label}
+    attributes = {key: encodable(str(value)) for key, value in given.items() if value is not None}
+    return TracedRun(store, attributes, tracer_provider)

@@ -1,0 +1,173 @@
+"""The privacy policy, applied to a span that another instrumentation filled."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import Status
+
+from dprov_otel.capture import encodable
+from dprov_otel.dialects import classify
+from dprov_otel.dialects.langchain import CONTROL_FLOW_EXCEPTIONS
+from dprov_otel.dialects.values import parsed
+from dprov_otel.ending import editable_attributes, replace_status
+from dprov_otel.privacy import REDACTED, Redactor, redactor
+from dprov_otel.shield import warn_once
+from dprov_otel.vocabulary import STEP_ARGUMENTS, STEP_RESULT
+
+OWN_SCOPE = "dprov_otel"
+
+# Hash-only mode keeps what says which step a span is, and hashes all other text. A list of what to
+# hide instead would leak whatever the next instrumentation invents.
+_STRUCTURE = re.compile(
+    r"""
+    dprov\.(?!step\.(?:arguments|result)).* | test\.(?:case|suite)\.name | (?:error|exception)\.type
+    | (?:vcs|cicd)\..* | mcp\.method\.name | agent_name
+    | gen_ai\.(?:operation\.name | system | provider\.name | (?:request|response)\.model | usage\..*
+        | response\.(?:id|finish_reasons) | tool\.(?:name|type|status|call\.id) | data_source\.id
+        | (?:agent|workflow|guardrail)\.name | transfer\..*)
+    | openinference\.span\.kind | tool\.(?:name|id) | agent\.name | graph\.node\..*
+    | (?:llm|embedding)\.(?:model_name|provider|system|request\.type) | .*\.mime_type
+    | .*\.tool_calls\.\d+\.(?:tool_call\.)?(?:function\.)?(?:id|name)
+    | traceloop\.(?:span\.kind|entity\.name|workflow\.name) | langsmith\.span\.kind | logfire\.span_type
+    | langfuse\.observation\.(?:type|level|model\.name|usage_details)
+    | mlflow\.(?:spanType|llm\.model|chat\.tokenUsage)
+    | ai\.(?:operationId|toolCall\.(?:name|id)|model\.id|telemetry\.functionId)
+    | (?:.*\.)?(?:lc_agent_name|lc_tool_call_id|langgraph_node|langgraph_step|ls_integration)
+    """,
+    re.VERBOSE,
+)
+_MESSAGE_LISTS = ("gen_ai.output.messages", "gen_ai.input.messages")
+_MESSAGE_STRUCTURE = frozenset({"role", "type", "id", "name", "finish_reason"})
+# A quoted key, in JSON, in JSON inside JSON, or in the `repr` of a dict, and the text it holds.
+_QUOTED_FIELD = re.compile(r"""(["'])([\w .-]{1,64})\1(: ?)(["'])(?:\\.|(?!\4)[^\\])*+\4""")
+_encode = msgspec.json.Encoder().encode
+
+
+def scrub_span(span: ReadableSpan) -> None:
+    """Redact a span's attributes, events and status in place, once."""
+    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
+    # This package's own spans were redacted as they were captured.
+    if scope == OWN_SCOPE or "_dprov_scrubbed" in span.__dict__:
+        return
+    span.__dict__["_dprov_scrubbed"] = True
+    policy = redactor()
+    attributes = editable_attributes(span)
+    content = _hashed_content(span, attributes, scope, policy) if policy.hash_only else {}
+    _scrub_attributes(attributes, policy)
+    attributes.update(content)
+    for event in span.events:
+        _scrub_attributes(editable_attributes(event), policy)
+    if description := span.status.description:
+        replace_status(span, Status(span.status.status_code, scrubbed_message(description, policy)))
+
+
+def scrubbed_message(message: str, policy: Redactor) -> str:
+    """An error's text under the policy."""
+    if not policy.hash_only:
+        return encodable(_redacted_text(message, policy))
+    # The analyzer must still be able to tell a paused graph from a failed one.
+    return next((name for name in CONTROL_FLOW_EXCEPTIONS if message.startswith(name)), REDACTED)
+
+
+def _hashed_content(
+    span: ReadableSpan, attributes: dict[str, Any], scope: str, policy: Redactor
+) -> dict[str, Any]:
+    """Arguments and result, taken out of their envelopes while those can still be read."""
+    found = classify(span.name, attributes, scope, span.events)
+    if found is None:
+        return {}
+    content = found[1]
+    hashed: dict[str, Any] = {
+        key: _encode(_scrubbed(value, policy)).decode()
+        for key, value in ((STEP_ARGUMENTS, content.arguments), (STEP_RESULT, content.result))
+        if value is not None
+    }
+    if content.failed:
+        hashed["error.type"] = attributes.get("error.type", "_OTHER")
+    return hashed
+
+
+def _scrub_attributes(attributes: dict[str, Any], policy: Redactor) -> None:
+    for key, value in list(attributes.items()):
+        try:
+            attributes[key] = _scrubbed_attribute(key, value, policy)
+        except Exception:
+            warn_once("dprov could not read the attribute %r, so it redacted all of it", key)
+            attributes[key] = REDACTED
+
+
+def _scrubbed_attribute(key: str, value: Any, policy: Redactor) -> Any:
+    if _is_structure(key):
+        return value
+    if policy.hides(key) or policy.hides(key.rpartition(".")[2]):
+        return REDACTED
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, tuple):
+        return tuple(_scrubbed_attribute(key, item, policy) for item in value)
+    structured = parsed(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
+    if policy.hash_only and key in _MESSAGE_LISTS:
+        scrubbed = _hashed_messages(structured, policy)
+    else:
+        scrubbed = _scrubbed(structured, policy)
+    if structured is value:
+        return scrubbed
+    return value if scrubbed == structured else _encode(scrubbed).decode()
+
+
+@lru_cache(maxsize=4096)
+def _is_structure(key: str) -> bool:
+    return _STRUCTURE.fullmatch(key) is not None
+
+
+def _scrubbed(value: Any, policy: Redactor) -> Any:
+    if isinstance(value, Mapping):
+        return {policy.redact(key): _scrubbed_field(key, item, policy) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_scrubbed(item, policy) for item in value]
+    if isinstance(value, str):
+        value = _redacted_text(value, policy)
+    return policy.digest(value) if policy.hash_only and value is not None else value
+
+
+def _scrubbed_field(key: str, value: Any, policy: Redactor) -> Any:
+    if policy.hides(key):
+        return REDACTED
+    return (
+        value
+        if key.startswith(("lc_", "langgraph_", "ls_")) and _is_structure(key)
+        else _scrubbed(value, policy)
+    )
+
+
+def _hashed_messages(value: Any, policy: Redactor) -> Any:
+    """Messages keep their outline, which shows the calls that a model requested together."""
+    if isinstance(value, list | tuple):
+        return [_hashed_messages(item, policy) for item in value]
+    if not isinstance(value, Mapping):
+        return _scrubbed(value, policy)
+    hashed = {
+        key: _scrubbed_field(key, parsed(item), policy) for key, item in value.items() if key != "parts"
+    }
+    hashed |= {key: value[key] for key in _MESSAGE_STRUCTURE if isinstance(value.get(key), str)}
+    if "parts" in value:
+        hashed["parts"] = _hashed_messages(value["parts"], policy)
+    return hashed
+
+
+def _redacted_text(text: str, policy: Redactor) -> str:
+    """Text can hold fields too: a model writes a call's arguments as JSON inside its JSON reply."""
+    if text[:1] in ("{", "[") and (inner := parsed(text)) is not text and not policy.hash_only:
+        scrubbed = _scrubbed(inner, policy)
+        return text if scrubbed == inner else _encode(scrubbed).decode()
+    if "':" in text or '":' in text:
+        text = _QUOTED_FIELD.sub(lambda field: _redacted_field(field, policy), text)
+    return policy.redact(text)
+
+
+def _redacted_field(field: re.Match[str], policy: Redactor) -> str:
+    return field.expand(rf"\1\2\1\3\4{REDACTED}\4") if policy.hides(field[2]) else field[0]
