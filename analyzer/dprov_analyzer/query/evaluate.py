@@ -1,0 +1,126 @@
+"""A query against one run in memory. This is the meaning that the SQL has to match."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Final
+
+from dprov_analyzer.query.nodes import (
+    PREFIX_FIELDS,
+    And,
+    Compare,
+    Count,
+    FollowedBy,
+    Has,
+    InOrder,
+    Name,
+    Node,
+    Not,
+    Or,
+    PrecededBy,
+    StepPattern,
+)
+from dprov_analyzer.query.values import argument_holds, compare, name_matches, nanoseconds
+from dprov_analyzer.runs.model import Run, Step
+
+_ATTRIBUTES: Final = {
+    "steps": "step_count",
+    "spans": "span_count",
+    "duration": "duration_seconds",
+    "started": "start_ns",
+    "ended": "end_ns",
+}
+
+
+def matches(node: Node, run: Run) -> bool:
+    match node:
+        case Has(step):
+            return bool(matching_steps(step, run))
+        case And(nodes):
+            return all(matches(child, run) for child in nodes)
+        case Not(child):
+            return not matches(child, run)
+        case Or(nodes):
+            return not nodes or any(matches(child, run) for child in nodes)
+        case Compare():
+            return _field_holds(node, run)
+        case Count(step, op, count):
+            return compare(len(matching_steps(step, run)), op, count)
+        case InOrder(steps):
+            return _in_order(steps, run)
+        case FollowedBy(step, later):
+            same = {each.seq for each in matching_steps(step, run)}
+            return any(each.seq in same for each in matching_steps(later, run)) or _in_order(
+                (step, later), run
+            )
+        case PrecededBy(step, earlier):
+            return _precedes_all(matching_steps(earlier, run), matching_steps(step, run))
+
+
+def matching_steps(pattern: StepPattern, run: Run) -> Sequence[Step]:
+    """In the run's order."""
+    steps: Sequence[Step] = run.steps if pattern.inside is None else _inside(pattern.inside, run)
+    name, engine = pattern.name, pattern.engine
+    if isinstance(name, str):
+        steps = [step for step in steps if step.name == name]
+    elif name is not None:
+        steps = [step for step in steps if name_matches(name, step.name)]
+    if pattern.role is not None:
+        steps = [step for step in steps if step.role == pattern.role]
+    if engine is not None:
+        steps = [step for step in steps if name_matches(engine, step.engine)]
+    if pattern.failed:
+        steps = [step for step in steps if step.failed]
+    for test in pattern.arguments:
+        steps = [step for step in steps if argument_holds(test, step.arguments)]
+    return steps
+
+
+def _inside(outer: Name, run: Run) -> list[Step]:
+    """Some producers give an agent no span of its own, so the steps that it took count as well."""
+    enclosing: set[int | None] = set()
+    found = []
+    for step in run.steps:
+        nested = step.parent in enclosing
+        if nested or name_matches(outer, step.name):
+            enclosing.add(step.seq)
+        if nested or (step.engine != step.name and name_matches(outer, step.engine)):
+            found.append(step)
+    return found
+
+
+def _in_order(patterns: Sequence[StepPattern], run: Run) -> bool:
+    if not patterns:
+        return True
+    ends = matching_steps(patterns[0], run)
+    for pattern in patterns[1:]:
+        ends = _preceded(matching_steps(pattern, run), ends)
+    return bool(ends)
+
+
+def _preceded(steps: Sequence[Step], earlier: Sequence[Step]) -> list[Step]:
+    """The steps that one of `earlier` precedes, in one pass over both."""
+    found = []
+    passed, least_mirror = 0, math.inf
+    for step in steps:
+        while passed < len(earlier) and earlier[passed].seq < step.seq:
+            least_mirror = min(least_mirror, earlier[passed].mirror)
+            passed += 1
+        if least_mirror < step.mirror:
+            found.append(step)
+    return found
+
+
+def _precedes_all(earlier: Sequence[Step], steps: Sequence[Step]) -> bool:
+    if not steps:
+        return False
+    least_mirror = min(step.mirror for step in steps)
+    return any(step.seq < steps[0].seq and step.mirror < least_mirror for step in earlier)
+
+
+def _field_holds(term: Compare, run: Run) -> bool:
+    found = getattr(run, _ATTRIBUTES.get(term.field, term.field))
+    wanted = nanoseconds(term.value) if isinstance(term.value, datetime) else term.value
+    if term.field in PREFIX_FIELDS and term.op != "like":
+        found = found[: len(str(wanted))]
+    return found is not None and compare(found, term.op, wanted)

@@ -1,0 +1,93 @@
+"""How names and values compare. Both backends call these, so they cannot disagree."""
+
+import fnmatch
+import operator
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any, Final
+
+from dprov_analyzer.query.nodes import ArgumentTest, Glob, Name, Scalar
+
+_OPERATORS: Final[dict[str, Callable[[Any, Any], bool]]] = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_NUMBER = re.compile(r"[-+]?[0-9]{1,30}(?P<fraction>(\.[0-9]+)?([eE][-+]?[0-9]+)?)")
+_INDEX = re.compile(r"\[([0-9]+|\*)\]")
+
+
+def compare(left: Any, op: str, right: Any) -> bool:
+    return glob_matches(right, left) if op == "like" else _OPERATORS[op](left, right)
+
+
+def name_matches(wanted: Name, name: str) -> bool:
+    return glob_matches(wanted.pattern, name) if isinstance(wanted, Glob) else wanted == name
+
+
+def glob_matches(pattern: str, text: str) -> bool:
+    return _compiled(pattern).match(text) is not None
+
+
+@lru_cache(maxsize=512)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    # Brackets are common in step names, so they stay text.
+    return re.compile(fnmatch.translate(pattern.replace("[", "[[]")))
+
+
+def nanoseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def number_in(text: str) -> int | float | None:
+    match = _NUMBER.fullmatch(text)
+    if match is None:
+        return None
+    return float(text) if match["fraction"] else int(text)
+
+
+def argument_holds(test: ArgumentTest, arguments: Any) -> bool:
+    """An argument that is absent, or was not captured, meets no test."""
+    if arguments is None:
+        return False
+    return any(_holds(found, test.op, test.value) for found in _values_at(arguments, test.path))
+
+
+def _values_at(arguments: Any, path: str) -> list[Any]:
+    if isinstance(arguments, dict) and path in arguments:
+        return [arguments[path]]
+    found = [arguments]
+    for key in filter(None, _INDEX.sub(r".\1", path).split(".")):
+        found = [child for value in found for child in _children(value, key)]
+    return found
+
+
+def _children(value: Any, key: str) -> Iterator[Any]:
+    if isinstance(value, dict):
+        if key == "*":
+            yield from value.values()
+        elif key in value:
+            yield value[key]
+    elif isinstance(value, list | tuple):
+        if key == "*":
+            yield from value
+        elif isinstance(index := number_in(key), int) and 0 <= index < len(value):
+            yield value[index]
+
+
+def _holds(found: Any, op: str, wanted: Scalar) -> bool:
+    if wanted is None or isinstance(wanted, bool):
+        return (found is wanted) == (op == "=")
+    if isinstance(wanted, str):
+        alike = isinstance(found, str)
+    else:
+        # Models write 120 and "120" for the same amount.
+        found = number_in(found) if isinstance(found, str) else found
+        alike = isinstance(found, int | float) and not isinstance(found, bool)
+    return compare(found, op, wanted) if alike else op == "!="

@@ -1,0 +1,190 @@
+"""The JSON form: the v1 nodes as they were frozen, and `stepCount`, `field` and step objects beyond them."""
+
+from datetime import datetime
+from typing import Any, Final
+
+import msgspec
+from msgspec import Struct
+
+from dprov_analyzer.errors import QueryError
+from dprov_analyzer.query import checks, nodes
+from dprov_analyzer.query.nodes import (
+    And,
+    Compare,
+    Count,
+    FollowedBy,
+    Glob,
+    Has,
+    InOrder,
+    Name,
+    Node,
+    Not,
+    Operator,
+    Or,
+    PrecededBy,
+    Scalar,
+    StepPattern,
+)
+from dprov_analyzer.query.times import moment_in
+
+
+class _Glob(Struct, forbid_unknown_fields=True):
+    glob: str
+
+
+class _Argument(Struct, forbid_unknown_fields=True):
+    path: str
+    op: Operator
+    value: Scalar
+
+
+class _Step(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    name: str | _Glob | None = None
+    role: str | None = None
+    engine: str | _Glob | None = None
+    inside: str | _Glob | None = None
+    failed: bool = False
+    arguments: list[_Argument] = []
+
+
+_STEP: Final = str | _Step
+_KEYS: Final[dict[str, dict[str, Any]]] = {
+    "and": {"nodes": list},
+    "or": {"nodes": list},
+    "not": {"node": dict},
+    "contextIDEquals": {"id": str},
+    "engineNameEquals": {"name": str},
+    "containsStep": {"step": _STEP},
+    "missingStep": {"step": _STEP},
+    "sequence": {"steps": list[str | _Step]},
+    "after": {"step": _STEP, "followedBy": _STEP},
+    "before": {"step": _STEP, "precededBy": _STEP},
+    "stepCount": {"step": _STEP, "op": Operator, "count": int},
+    "field": {"field": str, "op": Operator, "value": Scalar},
+}
+
+
+def from_wire(data: object) -> Node:
+    return checks.checked(_read(data, 1))
+
+
+def from_json(text: str) -> Node:
+    checks.check_text(text)
+    try:
+        return from_wire(msgspec.json.decode(text))
+    except msgspec.DecodeError as error:
+        raise QueryError(f"the query is not JSON: {error}") from None
+    except RecursionError:
+        raise checks.too_deep() from None
+
+
+def _read(data: object, depth: int) -> Node:
+    if depth > checks.MAX_DEPTH:
+        raise checks.too_deep()
+    match _parts(data):
+        case ("and" | "or") as kind, children:
+            join = nodes.all_of if kind == "and" else nodes.any_of
+            return join(_read(child, depth + 1) for child in children)
+        case "not", child:
+            return Not(_read(child, depth + 1))
+        case "contextIDEquals", context:
+            return Compare("context", "=", context)
+        case "engineNameEquals", engine:
+            return Has(StepPattern(engine=engine))
+        case "containsStep", step:
+            return Has(_pattern(step))
+        case "missingStep", step:
+            return Not(Has(_pattern(step)))
+        case "sequence", steps:
+            return nodes.in_order(map(_pattern, steps))
+        case "after", step, later:
+            return FollowedBy(_pattern(step), _pattern(later))
+        case "before", step, earlier:
+            return PrecededBy(_pattern(step), _pattern(earlier))
+        case "stepCount", step, op, count:
+            return Count(_pattern(step), op, count)
+        case parts:
+            _, field, op, value = parts
+            return Compare(field, op, moment_in(value) if field in nodes.TIME_FIELDS else value)
+
+
+def _parts(data: object) -> list[Any]:
+    """A node's type, then its values in the order of `_KEYS`."""
+    kind = data.get("type") if isinstance(data, dict) else None
+    if not isinstance(data, dict) or not isinstance(kind, str):
+        raise QueryError('a query node is an object with a "type"')
+    if kind not in _KEYS:
+        raise QueryError(f"there is no query node {kind[:80]!r}; the types are {', '.join(_KEYS)}")
+    keys = _KEYS[kind]
+    # Encoders of typed languages write every key of every node, the unused ones as null.
+    for key, value in data.items():
+        if key != "type" and key not in keys and value is not None:
+            raise QueryError(
+                f"the query node {kind} has no key {str(key)[:80]!r}; it takes {', '.join(keys)}"
+            )
+    parts = [kind]
+    for key, expected in keys.items():
+        if key not in data:
+            raise QueryError(f"the query node {kind} lacks its {key!r}")
+        if isinstance(data[key], list) and len(data[key]) > checks.MAX_TERMS:
+            raise checks.too_large()
+        try:
+            parts.append(msgspec.convert(data[key], expected))
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise QueryError(f"{key!r} of the query node {kind}: {error}") from None
+    return parts
+
+
+def _pattern(step: str | _Step) -> StepPattern:
+    if isinstance(step, str):
+        return StepPattern(step)
+    name, engine, inside = (
+        Glob(name.glob) if isinstance(name, _Glob) else name for name in (step.name, step.engine, step.inside)
+    )
+    arguments = tuple(nodes.ArgumentTest(test.path, test.op, test.value) for test in step.arguments)
+    return StepPattern(name, step.role, engine, inside, step.failed, arguments)
+
+
+def to_wire(node: Node) -> dict[str, Any]:
+    """In v1's own nodes wherever they can say it."""
+    kind, *values = _written(node)
+    return {"type": kind, **dict(zip(_KEYS[kind], values, strict=True))}
+
+
+def _written(node: Node) -> tuple[Any, ...]:
+    match node:
+        case And(children) | Or(children):
+            return "and" if isinstance(node, And) else "or", [to_wire(child) for child in children]
+        case Not(Has(step)) if step.name is not None:
+            return "missingStep", _step(step)
+        case Not(child):
+            return "not", to_wire(child)
+        case Has(step) if isinstance(step.engine, str) and step == StepPattern(engine=step.engine):
+            return "engineNameEquals", step.engine
+        case Has(step):
+            return "containsStep", _step(step)
+        case Count(step, op, count):
+            return "stepCount", _step(step), op, count
+        case InOrder(steps):
+            return "sequence", [_step(step) for step in steps]
+        case FollowedBy(step, later):
+            return "after", _step(step), _step(later)
+        case PrecededBy(step, earlier):
+            return "before", _step(step), _step(earlier)
+        case Compare("context", "=", context):
+            return "contextIDEquals", context
+        case _:
+            value = node.value.isoformat() if isinstance(node.value, datetime) else node.value
+            return "field", node.field, node.op, value
+
+
+def _step(pattern: StepPattern) -> Any:
+    if isinstance(pattern.name, str) and pattern == StepPattern(pattern.name):
+        return pattern.name
+    name, engine, inside = map(_name, (pattern.name, pattern.engine, pattern.inside))
+    arguments = [_Argument(test.path, test.op, test.value) for test in pattern.arguments]
+    return msgspec.to_builtins(_Step(name, pattern.role, engine, inside, pattern.failed, arguments))
+
+
+def _name(name: Name | None) -> str | _Glob | None:
+    return _Glob(name.pattern) if isinstance(name, Glob) else name
