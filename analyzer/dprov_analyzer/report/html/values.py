@@ -1,0 +1,131 @@
+"""Payloads cut to fit a page: at a glance, field by field, and with what changed picked out."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from rapidfuzz.distance import Indel, Prefix
+
+from dprov_analyzer.compare.findings import Change
+
+_GLANCE_CHARS = 140
+_GLANCE_FIELDS = 6
+_MAX_FIELDS = 200
+# Every field shows this much, however little room the fields before it left.
+_LEAST_FIELD_CHARS = 120
+# JSON up to this long stays on one line.
+_ONE_LINE_CHARS = 72
+# How much of two values is compared word by word, from where they part.
+_CONTRAST_CHARS = 1200
+# Equal text that is kept on either side of a change.
+_CONTEXT_CHARS = 48
+
+_WORDS = re.compile(r"\d+\.\d+|\w+|\s+|.", re.DOTALL)
+
+
+class Field(Struct, frozen=True):
+    """A part of a payload. The name is empty for the payload as a whole."""
+
+    name: str
+    text: str
+    # How many characters were left out.
+    cut: int = 0
+
+
+class Piece(Struct, frozen=True):
+    text: str
+    differs: bool = False
+
+
+def clip(text: str, width: int = 200) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def as_json(value: Any, indent: int = 0) -> str:
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=repr), indent=indent).decode()
+
+
+def readable(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    if isinstance(value, str):
+        return value or '""'
+    line = as_json(value)
+    return line if len(line) <= _ONE_LINE_CHARS else as_json(value, indent=2)
+
+
+def glance(arguments: Any, changes: Iterable[Change] = ()) -> list[Field]:
+    """The start of the arguments, for one line. Those in `changes` have a line of their own."""
+    changed = {change.path for change in changes if not change.in_result}
+    if arguments is None or "" in changed:
+        return []
+    named = arguments.items() if isinstance(arguments, dict) else [("", arguments)]
+    found: list[Field] = []
+    room = _GLANCE_CHARS
+    for name, value in named:
+        if name in changed:
+            continue
+        if room <= 0 or len(found) == _GLANCE_FIELDS:
+            return [*found, Field("", "…")]
+        text = as_json(value[:_GLANCE_CHARS] if isinstance(value, str | list) else value)
+        found.append(Field(clip(str(name), 40), clip(text, max(room, 20))))
+        room -= len(found[-1].name) + len(found[-1].text)
+    return found
+
+
+def fields(value: Any, room: int) -> list[Field]:
+    """An object by its keys, or any other value whole, in about `room` characters."""
+    if not (isinstance(value, dict) and value):
+        return [_field("", value, room)]
+    most = min(_MAX_FIELDS, max(1, room // 40))
+    found = []
+    for name, inner in islice(value.items(), most):
+        found.append(_field(clip(str(name)), inner, max(room // 2, _LEAST_FIELD_CHARS)))
+        room -= len(found[-1].text)
+    if len(value) > most:
+        found.append(Field("…", f"{len(value) - most:,} more not shown"))
+    return found
+
+
+def _field(name: str, value: Any, room: int) -> Field:
+    text = readable(value)
+    return Field(name, text[:room], max(0, len(text) - room))
+
+
+def contrast(change: Change) -> tuple[list[Piece], list[Piece]]:
+    """The old and the new value, with the words that differ picked out. An absent value has no pieces."""
+    old, new = ("" if value is None else as_json(value) for value in (change.old, change.new))
+    start = max(0, Prefix.similarity(old, new) - _CONTEXT_CHARS)
+    end = start + _CONTRAST_CHARS
+    old_words, new_words = _WORDS.findall(old[start:end]), _WORDS.findall(new[start:end])
+    old_pieces, new_pieces = [], []
+    for edit in Indel.opcodes(old_words, new_words):
+        differs = edit.tag != "equal"
+        old_pieces.append(Piece("".join(old_words[edit.src_start : edit.src_end]), differs))
+        new_pieces.append(Piece("".join(new_words[edit.dest_start : edit.dest_end]), differs))
+    return _tidy(old_pieces, start > 0, len(old) > end), _tidy(new_pieces, start > 0, len(new) > end)
+
+
+def _tidy(pieces: list[Piece], cut_before: bool, cut_after: bool) -> list[Piece]:
+    """Join changed words that only a space parts, and shorten long equal text."""
+    joined: list[Piece] = [Piece("…")] if cut_before else []
+    pieces = [piece for piece in pieces if piece.text]
+    for index, piece in enumerate(pieces):
+        between_changes = (
+            0 < index < len(pieces) - 1 and pieces[index - 1].differs and pieces[index + 1].differs
+        )
+        differs = piece.differs or (between_changes and piece.text.isspace())
+        if joined and joined[-1].differs == differs:
+            joined[-1] = Piece(joined[-1].text + piece.text, differs)
+        else:
+            joined.append(Piece(piece.text, differs))
+    shortened = [piece if piece.differs else Piece(_without_middle(piece.text)) for piece in joined]
+    return [*shortened, Piece("…")] if cut_after else shortened
+
+
+def _without_middle(text: str) -> str:
+    if len(text) <= 3 * _CONTEXT_CHARS:
+        return text
+    return f"{text[:_CONTEXT_CHARS]} … {text[-_CONTEXT_CHARS:]}"
