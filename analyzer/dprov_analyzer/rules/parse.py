@@ -1,5 +1,6 @@
 """Entries of `[[rules]]`, or of a v1 rules file, to rules."""
 
+import json
 from typing import Any, Final
 
 from msgspec import to_builtins
@@ -12,7 +13,7 @@ from dprov_analyzer.rules.registry import UnregisteredTool
 from dprov_analyzer.rules.repetition import Looping, Oscillation
 from dprov_analyzer.rules.rule import Rule
 from dprov_analyzer.rules.tables import choice, describe, listed, table, typed
-from dprov_analyzer.rules.whole_run import Budget, NewPath
+from dprov_analyzer.rules.whole_run import Budget, NewPath, Query
 
 RULE_TYPES: Final[dict[str, type[Rule]]] = {
     str(kind.__struct_config__.tag): kind
@@ -28,6 +29,7 @@ RULE_TYPES: Final[dict[str, type[Rule]]] = {
         UnusedToolResult,
         Budget,
         NewPath,
+        Query,
     )
 }
 SEVERITIES: Final = {str(level): level for level in (Severity.LOW, Severity.MEDIUM, Severity.HIGH)}
@@ -65,6 +67,8 @@ def _parse_rule(entry: Any, where: str) -> Rule:
         fields["severity"] = choice(fields["severity"], SEVERITIES | _V1_SEVERITIES, f"{where}: severity")
     for key in fields.keys() & {"contexts", "tools"}:
         fields[key] = listed(fields[key])
+    if isinstance(fields.get("query"), dict):
+        fields["query"] = json.dumps(fields["query"], default=str)
     if fields.get("contexts") == []:
         raise SettingsError(f"{where}: contexts is empty. Leave it out to apply the rule to every context.")
     return typed(fields, kind, where)

@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Count, Evidence, Rule, Unknown
+from dprov_analyzer.errors import QueryError
+from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Count, Evidence, Name, Rule, Unknown
 from dprov_otel.vocabulary import Priority
 
 _STEPS_SHOWN = 12
@@ -56,3 +57,33 @@ class NewPath(Rule, frozen=True, tag="new_path"):
             names = [step.name for step in evidence.run.steps if step.priority >= Priority.STRUCTURAL]
             path = " > ".join(names[:_STEPS_SHOWN]) + (" > ..." if len(names) > _STEPS_SHOWN else "")
             yield Breach(f"no earlier run of this context took the path {path}")
+
+
+class Query(Rule, frozen=True, tag="query"):
+    # Text, or the wire form as JSON. The query package is loaded only by those who have such a rule.
+    query: Name
+
+    pass_is_final: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        from dprov_analyzer.rules.queries import parsed_query
+
+        if not self.query.strip():
+            raise ValueError("query is blank, which every run would match")
+        try:
+            parsed_query(self.query)
+        except QueryError as error:
+            raise ValueError(str(error)) from None
+
+    @property
+    def subject(self) -> str:
+        from dprov_analyzer.query import to_text
+        from dprov_analyzer.rules.queries import parsed_query
+
+        return to_text(parsed_query(self.query))
+
+    def check(self, evidence: Evidence) -> Answers:
+        from dprov_analyzer.rules.queries import check_query
+
+        if answer := check_query(self.query, evidence):
+            yield answer

@@ -1,0 +1,84 @@
+"""Any query as a rule: a run that matches it is an anomaly."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from dprov_analyzer.query import as_query, matches, matching_steps, to_text
+from dprov_analyzer.query.nodes import (
+    TEXT_FIELDS,
+    And,
+    Compare,
+    Count,
+    Has,
+    InOrder,
+    Node,
+    Not,
+    Or,
+    PrecededBy,
+    patterns_of,
+)
+from dprov_analyzer.rules.rule import INCOMPLETE, ONLY_REQUESTS, Breach, Evidence, Unknown
+from dprov_analyzer.runs.model import Run, Step
+
+parsed_query = lru_cache(maxsize=1024)(as_query)
+
+
+def check_query(query: str, evidence: Evidence) -> Breach | Unknown | None:
+    node = parsed_query(query)
+    truth = _truth(node, evidence)
+    if isinstance(truth, Unknown):
+        return truth
+    return Breach(f"the run matches: {to_text(node)}", _culprit(node, evidence.run)) if truth else None
+
+
+def _truth(node: Node, evidence: Evidence) -> bool | Unknown:
+    """Three-valued, so that a part of the query which is sure can settle it."""
+    if isinstance(node, Not):
+        inner = _truth(node.node, evidence)
+        return inner if isinstance(inner, Unknown) else not inner
+    if isinstance(node, And | Or) and node.nodes:
+        parts, decisive = [_truth(part, evidence) for part in node.nodes], isinstance(node, Or)
+        if decisive in parts:
+            return decisive
+        return next((part for part in parts if isinstance(part, Unknown)), not decisive)
+    run = evidence.run
+    if isinstance(node, Compare) and node.field == "tokens" and run.tokens is None:
+        run = replace(run, input_tokens=run.tokens_at_least, output_tokens=0)
+    answer, doubt = matches(node, run), _doubt(node, evidence)
+    return Unknown(doubt) if doubt and not _would_stand(node, answer) else answer
+
+
+def _doubt(term: Node, evidence: Evidence) -> str:
+    run = evidence.run
+    if isinstance(term, Compare):
+        if term.field in (*TEXT_FIELDS, "complete"):
+            return ""
+        if term.field.endswith("tokens") and getattr(run, term.field) is None:
+            return "token usage was not captured in full"
+    for pattern in patterns_of(term):
+        if pattern.arguments or pattern.failed:
+            for step in matching_steps(replace(pattern, arguments=(), failed=False), run):
+                if pattern.arguments and step.arguments is None:
+                    return f"the arguments of {step.name} were not captured"
+                if pattern.failed and step.origin == "request":
+                    return ONLY_REQUESTS
+    return "" if evidence.complete else INCOMPLETE
+
+
+def _would_stand(term: Node, answer: bool) -> bool:
+    """Whether more evidence, which can only add steps and raise totals, would leave the answer as it is."""
+    if isinstance(term, Compare) and term.field == "failed":
+        return answer == ((term.op == "=") == term.value)
+    if isinstance(term, Count | Compare):
+        return term.op in ((">", ">=") if answer else ("<", "<="))
+    return answer and not isinstance(term, PrecededBy)
+
+
+def _culprit(node: Node, run: Run) -> Step | None:
+    """The first step that the query asks for and the run has."""
+    for term in node.nodes if isinstance(node, And | Or) else (node,):
+        if isinstance(term, Has | Count | InOrder) and matches(term, run):
+            for step in matching_steps(patterns_of(term)[0], run):
+                return step
+    return None
