@@ -6,6 +6,7 @@ from typing import Any
 
 from dprov_otel.dialects.model import (
     PLUMBING,
+    UNNAMED_AGENT,
     Attributes,
     Content,
     Dialect,
@@ -68,7 +69,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     step = text(first(attributes, *_NAME_KEYS.get(role, ())))
     if role == "agent":
         # An unnamed agent's span may be named after its model, and a new model is not a new agent.
-        step = step or ("agent" if suffix == attributes.get("gen_ai.request.model") else suffix)
+        step = step or (UNNAMED_AGENT if suffix == attributes.get("gen_ai.request.model") else suffix)
         return Identity(role, step, step)
     if role == "tool" and "gen_ai.transfer.mode" in attributes:
         role = "handoff"

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from dprov_otel.dialects import genai
-from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity, Standing
+from dprov_otel.dialects.model import (
+    PLUMBING,
+    UNNAMED_AGENT,
+    Attributes,
+    Content,
+    Dialect,
+    EventView,
+    Identity,
+    Standing,
+)
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.values import count, first, mapping, parsed, text
 
@@ -15,7 +24,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     if name == "running output function" or "running output function" in text(attributes.get("logfire.msg")):
         return Identity("tool", name, standing=Standing.FINAL_ANSWER)
     if name == "agent run":
-        agent = text(first(attributes, "gen_ai.agent.name", "agent_name")) or "agent"
+        agent = text(first(attributes, "gen_ai.agent.name", "agent_name")) or UNNAMED_AGENT
         return Identity("agent", agent, agent)
     general = genai.identify(name, attributes, scope)
     if general is None and (model := text(mapping(attributes.get("request_data")).get("model"))):

@@ -10,6 +10,8 @@ from dprov_otel.vocabulary import Priority
 
 Attributes = Mapping[str, Any]
 
+UNNAMED_AGENT = "agent"
+
 
 class EventView(Protocol):
     """A span event, from the SDK or from the wire."""

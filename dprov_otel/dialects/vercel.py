@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from dprov_otel.dialects import genai
-from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity
+from dprov_otel.dialects.model import (
+    PLUMBING,
+    UNNAMED_AGENT,
+    Attributes,
+    Content,
+    Dialect,
+    EventView,
+    Identity,
+)
 from dprov_otel.dialects.replies import listed_requests
 from dprov_otel.dialects.values import count, first, parsed, text
 
@@ -20,7 +28,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity:
     if role := _INNER_ROLES.get(operation.rpartition(".")[2]):
         return Identity(role, text(attributes.get("ai.model.id")) or name, engine)
     if operation in _AGENT_OPERATIONS:
-        return Identity("agent", engine or operation, engine or operation)
+        return Identity("agent", engine or UNNAMED_AGENT, engine or UNNAMED_AGENT)
     return PLUMBING
 
 

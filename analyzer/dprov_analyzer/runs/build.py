@@ -1,0 +1,94 @@
+"""Spans in, runs out."""
+
+from collections.abc import Iterable, Sequence
+
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs import completeness
+from dprov_analyzer.runs.failure import error_of
+from dprov_analyzer.runs.fingerprint import path_fingerprint, tool_fingerprint
+from dprov_analyzer.runs.model import Run, Step
+from dprov_analyzer.runs.parts import (
+    CONTEXT_KEYS,
+    LABEL_KEYS,
+    RECORDED_FINGERPRINT,
+    REVISION_KEYS,
+    Part,
+    split_trace,
+)
+from dprov_analyzer.runs.steps import derive_steps
+from dprov_analyzer.runs.tree import distinct_spans, grow_forest
+from dprov_analyzer.runs.usage import total_usage
+from dprov_otel.dialects import classify
+from dprov_otel.dialects.model import UNNAMED_AGENT
+
+__all__ = ["DERIVATION_VERSION", "build_runs", "distinct_spans", "runs_of_trace"]
+
+# Raise it with any change that makes other runs of the same spans: stores then derive theirs again.
+DERIVATION_VERSION = 1
+
+
+def build_runs(spans: Iterable[Span]) -> list[Run]:
+    """The runs in any spans, in any order and with any repeats. Oldest first."""
+    traces: dict[str, list[Span]] = {}
+    for span in spans:
+        traces.setdefault(span.trace_id, []).append(span)
+    runs = [run for trace in traces.values() for run in runs_of_trace(trace)]
+    return sorted(runs, key=lambda run: (run.start_ns, run.id, run.trace_id))
+
+
+def runs_of_trace(spans: Iterable[Span]) -> list[Run]:
+    nodes = grow_forest(spans)
+    if not nodes:
+        return []
+    for node in nodes:
+        span = node.span
+        if found := classify(span.name, span.attributes, span.scope.name, span.events):
+            node.identity, node.content = found
+    parts = split_trace(nodes)
+    # With one run, a top's parent is absent by definition.
+    span_ids = {node.span.span_id for node in nodes} if len(parts) > 1 else set()
+    return [_run_of(part, steps, span_ids) for part in parts if (steps := derive_steps(part.nodes))]
+
+
+def _run_of(part: Part, steps: tuple[Step, ...], trace_span_ids: set[str]) -> Run:
+    spans = tuple([node.span for node in part.nodes])
+    found = completeness.check(part, trace_span_ids)
+    errors = [error for root in found.roots if (error := error_of(root.span)) is not None]
+    usage = total_usage(part.nodes, steps)
+    input_tokens, output_tokens = usage.totals()
+    return Run(
+        id=part.id,
+        trace_id=spans[0].trace_id,
+        context=part.tag(*CONTEXT_KEYS) or _agent_name(steps) or part.tag("service.name"),
+        label=part.tag(*LABEL_KEYS),
+        revision=part.tag(*REVISION_KEYS),
+        complete=not found.gaps,
+        failed=bool(errors),
+        span_count=len(spans),
+        step_count=len(steps),
+        start_ns=min([span.start_ns for span in spans]),
+        end_ns=max([span.end_ns for span in spans]),
+        fingerprint=path_fingerprint(steps),
+        tool_fingerprint=tool_fingerprint(steps),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        steps=steps,
+        spans=spans,
+        span_depths=tuple([node.depth for node in part.nodes]),
+        name=found.roots[0].span.name if found.roots else "",
+        error=errors[0] if errors else "",
+        gaps=tuple(found.gaps),
+        warnings=tuple(found.warnings),
+        orphans=tuple(node.span.span_id for node in found.orphans),
+        shed=part.shed,
+        tokens_at_least=usage.input + usage.output,
+        recorded_fingerprint=part.tags.get(RECORDED_FINGERPRINT, ""),
+    )
+
+
+def _agent_name(steps: Sequence[Step]) -> str:
+    """The first agent that no other step started."""
+    for step in steps:
+        if step.role == "agent" and step.parent is None:
+            return "" if step.name == UNNAMED_AGENT else step.name
+    return ""

@@ -1,0 +1,125 @@
+"""One call that several spans report, nested or side by side."""
+
+from collections import deque
+from itertools import islice
+
+from msgspec.structs import replace
+
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs.call import MODEL_ROLES, Call, same_arguments
+
+# How many open calls of one name another instrumentation's span is tried against.
+_MAX_TWINS_TRIED = 64
+
+Reporter = tuple[str, str, int]
+
+
+def _reporter(span: Span) -> Reporter:
+    return span.scope.name, span.name, span.kind
+
+
+def is_nested_report(outer: Call, inner: Call) -> bool:
+    """Whether `inner`, with no step between them, is the same call as `outer`."""
+    one, other = outer.identity, inner.identity
+    if one.explicit and other.explicit:
+        return False
+    if one.role in MODEL_ROLES:
+        # A wrapper may make several requests. It is one step with the first.
+        return one.role == other.role and all(inner.start < span.end_ns for span in outer.other_spans or ())
+    if one.name != other.name:
+        return False
+    if one.explicit or other.explicit:
+        return (one.role == "agent") == (other.role == "agent") or outer.origin == "node"
+    if one.role != other.role:
+        return False
+    if one.role == "agent":
+        return _reporter(outer.span) != _reporter(inner.span)
+    if _reporter(outer.span) != _reporter(inner.span):
+        # Layers number calls in their own ways, and fill in defaults.
+        return True
+    return not _conflict(outer, inner)
+
+
+def _conflict(one: Call, other: Call) -> bool:
+    first, second = one.content, other.content
+    if first.call_id and second.call_id and first.call_id != second.call_id:
+        return True
+    if first.input_tokens and second.input_tokens and first.input_tokens != second.input_tokens:
+        return True
+    if first.arguments is None or second.arguments is None:
+        return False
+    return not same_arguments(first.arguments, second.arguments)
+
+
+def absorb(call: Call, twin: Call) -> None:
+    """Add to a call what another span says of it."""
+    content, more = call.content, twin.content
+    if twin.identity.explicit:
+        call.identity = replace(twin.identity, superstep=call.identity.superstep)
+        call.origin = twin.origin
+    if not call.identity.engine:
+        call.identity = replace(call.identity, engine=twin.identity.engine)
+    if more.arguments is not None and (content.arguments is None or twin.identity.explicit):
+        content.arguments = more.arguments
+    if content.result is None:
+        content.result = more.result
+    content.call_id = content.call_id or more.call_id
+    content.requests = content.requests or more.requests
+    if more.input_tokens is not None:
+        content.input_tokens, content.output_tokens = more.input_tokens, more.output_tokens
+    _take_error(call, twin)
+    call.other_spans = call.other_spans or []
+    call.other_spans += (twin.span, *(twin.other_spans or ()))
+    if twin.members:
+        call.members = (call.members or []) + twin.members
+
+
+def _take_error(call: Call, twin: Call) -> None:
+    """A wrapper often hands a failure to the model as a result. The last attempt inside it counts."""
+    if call.borrowed_error_end is not None and twin.start >= call.borrowed_error_end:
+        call.error = call.borrowed_error_end = None
+    if call.error is None and twin.error is not None:
+        call.error, call.borrowed_error_end = twin.error, twin.end
+
+
+def without_twins(siblings: list[Call]) -> list[Call]:
+    """Fold together siblings, sorted by start, that report one call while it runs."""
+    kept: list[Call] = []
+    by_id: dict[tuple[str, str], Call] = {}
+    running: dict[tuple[str, str], dict[Reporter, deque[Call]]] = {}
+    for call in siblings:
+        identity, call_id = call.identity, call.content.call_id
+        is_model = identity.role in MODEL_ROLES
+        reporters = running.setdefault((identity.role, "" if is_model else identity.name), {})
+        twin = by_id.get((identity.name, call_id)) if call_id and not is_model else None
+        if twin is None or call.start >= twin.end or _conflict(twin, call):
+            twin = _twin_among(reporters, call) if identity.role and not identity.explicit else None
+        if twin is None:
+            kept.append(call)
+            by_id[identity.name, call_id] = call
+            if not identity.explicit:
+                reporter = (call.span.scope.name, "", 0) if is_model else _reporter(call.span)
+                reporters.setdefault(reporter, deque()).append(call)
+        else:
+            absorb(twin, call)
+            twin.end = max(twin.end, call.end)
+    return kept
+
+
+def _twin_among(reporters: dict[Reporter, deque[Call]], call: Call) -> Call | None:
+    own, is_model = _reporter(call.span), call.identity.role in MODEL_ROLES
+    for reporter, calls in islice(reporters.items(), _MAX_TWINS_TRIED):
+        if reporter == own or (is_model and reporter[0] == own[0]):
+            continue
+        while calls and calls[0].end <= call.start:
+            calls.popleft()
+        for other in islice(calls, _MAX_TWINS_TRIED):
+            is_taken = any(_reporter(span) == own for span in other.other_spans or ())
+            if not is_taken and _mostly_overlap(other, call) and not _conflict(other, call):
+                return other
+    return None
+
+
+def _mostly_overlap(earlier: Call, later: Call) -> bool:
+    shared = min(earlier.end, later.end) - later.start
+    return 2 * shared >= min(earlier.end - earlier.start, later.end - later.start)

@@ -1,0 +1,92 @@
+"""Which model reply asked for which call."""
+
+from bisect import bisect_right
+from itertools import islice
+
+from dprov_analyzer.runs.call import Call, same_arguments
+from dprov_otel.dialects import Content, Identity, Request
+
+# How agents that return their answer through a tool call name it.
+_FINAL_ANSWERS = ("final_answer", "final_result", "set_model_response")
+_MAX_REQUESTS_TRIED = 64
+
+
+def match_by_id(calls: list[Call]) -> None:
+    """Across the whole run. Scripted models reuse ids, so the latest request ahead of the call is taken."""
+    asked: dict[str, list[tuple[Call, Request]]] = {}
+    for model in sorted((call for call in calls if call.content.requests), key=lambda call: call.place):
+        for request in model.content.requests:
+            if request.call_id:
+                asked.setdefault(request.call_id, []).append((model, request))
+    if not asked:
+        return
+    for call in calls:
+        if call.identity.role != "llm" and (options := asked.get(call.content.call_id)):
+            index = bisect_right(options, call.place, key=lambda o: o[0].place) if len(options) > 1 else 0
+            model, request = options[max(0, index - 1)]
+            if len(options) > 1 and request.name != call.identity.name:
+                continue
+            _answer(call, model, request)
+            if call.place <= model.place:
+                call.place = (*model.place, 1)
+
+
+def match_by_name(siblings: list[Call]) -> None:
+    """Among siblings in order, for calls that no id has matched."""
+    if all(call.asked_by or call.identity.role == "llm" for call in siblings):
+        return
+    answered = {(id(call.asked_by), call.content.call_id) for call in siblings if call.asked_by}
+    model: Call | None = None
+    waiting: dict[str, list[Request]] = {}
+    for call in siblings:
+        if call.content.requests:
+            model, waiting = call, {}
+            for request in call.content.requests:
+                if (id(call), request.call_id) not in answered:
+                    waiting.setdefault(request.name, []).append(request)
+        elif model and call.asked_by is None and (requests := waiting.get(call.identity.name)):
+            _answer(call, model, requests.pop(_best_request(requests, call)))
+
+
+def _best_request(requests: list[Request], call: Call) -> int:
+    tried = enumerate(islice(requests, _MAX_REQUESTS_TRIED))
+    return next((i for i, request in tried if same_arguments(request.arguments, call.content.arguments)), 0)
+
+
+def _answer(call: Call, model: Call, request: Request) -> None:
+    call.asked_by = model
+    own = call.content.arguments
+    if call.identity.role == "tool" and (
+        own is None or (not isinstance(own, dict) and same_arguments(request.arguments, own))
+    ):
+        call.content.arguments = request.arguments
+
+
+def needs_stand_ins(calls: list[Call]) -> bool:
+    """Whether only the model client is traced: it asked for calls, and no span reports any."""
+    if any(call.identity.role == "tool" for call in calls):
+        return False
+    asked = {request.name for call in calls for request in call.content.requests}
+    return bool(asked) and asked.isdisjoint(call.identity.name for call in calls)
+
+
+def stand_ins(model: Call) -> list[Call]:
+    """The calls that a model asked for, as steps that follow it at once."""
+    return [
+        Call(
+            Identity(
+                "handoff" if request.name.startswith("transfer_to_") else "tool",
+                request.name,
+                model.identity.engine,
+            ),
+            Content(request.arguments, call_id=request.call_id),
+            model.span,
+            model.end,
+            model.end,
+            (*model.place, 1),
+            origin="request",
+            asked_by=model,
+        )
+        for request in model.content.requests
+        if request.name not in _FINAL_ANSWERS
+    ]

@@ -1,0 +1,47 @@
+"""Settle the spans that only their place in the tree makes a step or plumbing."""
+
+from dprov_analyzer.runs.tree import Node
+from dprov_otel.dialects import Standing
+
+_UNSETTLED = (Standing.WORKFLOW, Standing.STOCK_NODE, Standing.FINAL_ANSWER)
+
+
+def non_steps(nodes: list[Node]) -> set[str]:
+    """The ids of spans that a dialect recognised, and that are no step all the same."""
+    if not any(node.identity and node.identity.standing in _UNSETTLED for node in nodes):
+        return set()
+    dropped: set[str] = set()
+    holds_step: set[str] = set()
+    holds_agent: set[str] = set()
+    graphs = _graphs(nodes)
+    for node in reversed(nodes):
+        identity, span = node.identity, node.span
+        if identity is None:
+            pass
+        elif identity.standing is Standing.STOCK_NODE:
+            if not _is_users_node(identity.name, graphs[span.parent_id], span.span_id in holds_step):
+                dropped.add(span.span_id)
+        elif identity.standing is Standing.FINAL_ANSWER or (
+            identity.standing is Standing.WORKFLOW and span.span_id in holds_agent
+        ):
+            dropped.add(span.span_id)
+        if identity or span.span_id in holds_step:
+            holds_step.add(span.parent_id)
+        if span.span_id in holds_agent or (identity and identity.role == "agent"):
+            holds_agent.add(span.parent_id)
+    return dropped
+
+
+def _graphs(nodes: list[Node]) -> dict[str, set[str]]:
+    """For each parent, the stock names among its graph nodes, and "" if it has any others."""
+    graphs: dict[str, set[str]] = {}
+    for node in nodes:
+        if node.identity and node.identity.standing in (Standing.NODE, Standing.STOCK_NODE):
+            name = node.identity.name if node.identity.standing is Standing.STOCK_NODE else ""
+            graphs.setdefault(node.span.parent_id, set()).add(name)
+    return graphs
+
+
+def _is_users_node(name: str, graph: set[str], holds_step: bool) -> bool:
+    """A model node beside a `tools` node is the usual agent loop, which the calls inside describe."""
+    return "" in graph and (not holds_step or (name != "tools" and "tools" not in graph))

@@ -1,0 +1,92 @@
+"""The spans of one trace as a forest. Nothing here recurses, so depth costs no stack."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+import msgspec
+from msgspec import Struct
+
+from dprov_analyzer.otlp.span import Span
+from dprov_otel.dialects import Content, Identity
+
+_CLOCK_ORDER = attrgetter("start_ns", "end_ns", "span_id")
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+class Node(Struct, gc=False):
+    """A span in its tree. `identity` and `content` stay None for plumbing."""
+
+    span: Span
+    children: list["Node"] = []
+    depth: int = 0
+    # Its link to its parent was cut, because following parents led back to it.
+    in_cycle: bool = False
+    identity: Identity | None = None
+    content: Content | None = None
+
+
+def distinct_spans(spans: Iterable[Span]) -> list[Span]:
+    """One copy of each span. Of copies that differ, the latest and then the fullest is kept."""
+    kept: dict[tuple[str, str], Span] = {}
+    for span in spans:
+        key = span.trace_id, span.span_id
+        other = kept.setdefault(key, span)
+        if other is not span and _rank(span) > _rank(other):
+            kept[key] = span
+    return list(kept.values())
+
+
+def _rank(span: Span) -> tuple[int, int, bytes]:
+    encoded = _encode(span)
+    return span.end_ns, len(encoded), encoded
+
+
+def grow_forest(spans: Iterable[Span]) -> list[Node]:
+    """Every span, each just ahead of its descendants, and siblings in the order that they started."""
+    nodes = {span.span_id: Node(span) for span in sorted(distinct_spans(spans), key=_CLOCK_ORDER)}
+    tops = []
+    for node in nodes.values():
+        parent = nodes.get(node.span.parent_id)
+        if parent is None or parent is node:
+            tops.append(node)
+        else:
+            parent.children.append(node)
+    ordered = walk(tops)
+    if len(ordered) < len(nodes):
+        reached = {node.span.span_id for node in ordered}
+        for span_id, node in nodes.items():
+            if span_id not in reached:
+                freed = walk([_cut_cycle_above(node, nodes)])
+                reached.update(each.span.span_id for each in freed)
+                ordered += freed
+    return ordered
+
+
+def walk(tops: list[Node]) -> list[Node]:
+    """These trees in pre-order, with depths counted from their tops."""
+    ordered, stack = [], tops[::-1]
+    for top in tops:
+        top.depth = 0
+    while stack:
+        node = stack.pop()
+        ordered.append(node)
+        if node.children:
+            depth = node.depth + 1
+            for child in reversed(node.children):
+                child.depth = depth
+                stack.append(child)
+    return ordered
+
+
+def _cut_cycle_above(node: Node, nodes: dict[str, Node]) -> Node:
+    """Make a top of the earliest span on the cycle that this node hangs from."""
+    path: dict[str, int] = {}
+    span_id = node.span.span_id
+    while span_id not in path:
+        path[span_id] = len(path)
+        span_id = nodes[span_id].span.parent_id
+    top = min((nodes[each] for each in list(path)[path[span_id] :]), key=lambda n: _CLOCK_ORDER(n.span))
+    parent = nodes[top.span.parent_id]
+    parent.children = [child for child in parent.children if child is not top]
+    top.in_cycle = True
+    return top

@@ -1,0 +1,117 @@
+"""Put sibling calls in order. The model's requests decide where they are known, and clocks where not."""
+
+from collections.abc import Hashable
+from operator import attrgetter
+
+from msgspec import Struct
+
+from dprov_analyzer.runs.call import Call, overlaps
+from dprov_analyzer.runs.duplicates import without_twins
+from dprov_analyzer.runs.requests import match_by_name, stand_ins
+from dprov_otel.vocabulary import STEP_SEQUENCE
+
+_PLACE = attrgetter("place", "span.span_id")
+
+
+class _Turn(Struct, gc=False):
+    calls: list[Call]
+    start: int
+    end: int
+    # It holds a call that this model reply asked for.
+    asked_by: Call | None
+
+
+def into_turns(siblings: list[Call], with_stand_ins: bool) -> list[list[Call]]:
+    siblings.sort(key=_PLACE)
+    if _any_overlap(siblings):
+        siblings = without_twins(siblings)
+    if with_stand_ins:
+        siblings = [each for call in siblings for each in (call, *stand_ins(call))]
+    else:
+        match_by_name(siblings)
+    is_numbered = _sort_by_sequence(siblings)
+    return [turn.calls for turn in _group(siblings, is_numbered)]
+
+
+def _any_overlap(siblings: list[Call]) -> bool:
+    end = 0
+    for call in siblings:
+        if call.start < end:
+            return True
+        end = call.end
+    return False
+
+
+def _sort_by_sequence(siblings: list[Call]) -> bool:
+    """One producer's own numbering outranks its clock."""
+    resource = siblings[0].span.resource
+    for call in siblings:
+        if type(call.span.attributes.get(STEP_SEQUENCE)) is not int or call.span.resource != resource:
+            return False
+    siblings.sort(key=lambda call: call.span.attributes[STEP_SEQUENCE])
+    return True
+
+
+def _group(siblings: list[Call], is_numbered: bool) -> list[_Turn]:
+    """Model calls share turns only with each other: a streamed reply stays open while its tools run."""
+    turns: list[_Turn] = []
+    by_cause: dict[Hashable, _Turn] = {}
+    last_models: _Turn | None = None
+    last_actions: _Turn | None = None
+    previous: Call | None = None
+    for call in siblings:
+        is_model = call.identity.role == "llm"
+        cause = _cause(call)
+        turn = by_cause.get(cause) if cause else None
+        last = last_models if is_model else last_actions
+        if turn is None and last is not None:
+            follows_model = last_models is not None and last is turns[-1]
+            if _ran_together(last, call, is_numbered) or (follows_model and _is_repeat(previous, call)):
+                turn = last
+        if turn is None:
+            turn = _Turn([call], call.start, call.end, call.asked_by)
+            turns.append(turn)
+        else:
+            turn.calls.append(call)
+            turn.end = max(turn.end, call.end)
+        if cause:
+            by_cause[cause] = turn
+        if is_model:
+            last_models = turn
+        else:
+            last_actions = turn
+        previous = call
+    return turns
+
+
+def _cause(call: Call) -> Hashable:
+    """What started this call together with others: a model's reply, or a graph's superstep."""
+    if call.asked_by is not None:
+        return id(call.asked_by)
+    if call.identity.superstep is not None:
+        return call.span.parent_id, call.identity.superstep
+    if not call.identity.role and call.members:
+        return next((id(member.asked_by) for member in call.members if member.asked_by), None)
+    return None
+
+
+def _ran_together(turn: _Turn, call: Call, is_numbered: bool) -> bool:
+    if overlaps(turn.end, call.start) and call.end > turn.start:
+        # A call that a later reply asked for came later, whatever the clocks of two machines say.
+        return not (turn.asked_by and call.asked_by and turn.asked_by.end <= call.asked_by.start)
+    if is_numbered or (turn.asked_by and call.asked_by):
+        return False
+    latest = turn.calls[-1]
+    is_superstep = call.identity.superstep is not None and latest.identity.superstep is not None
+    return call.start == latest.start and not is_superstep
+
+
+def _is_repeat(previous: Call | None, call: Call) -> bool:
+    """With no word of what a model asked for, calls of one tool in a row are taken as asked together."""
+    return (
+        previous is not None
+        and previous.identity.name == call.identity.name
+        and call.identity.role == "tool"
+        and previous.asked_by is None
+        and call.asked_by is None
+    )
