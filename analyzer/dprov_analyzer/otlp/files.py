@@ -95,14 +95,12 @@ def _is_trace_file(path: Path) -> bool:
 
 def _read(path: Path, on_progress: Callable[[int], None]) -> Iterator[Batch]:
     with path.open("rb") as file:
-        source = _Source(_counted(file, on_progress))
-        if source.head.startswith(_SQLITE):
+        if file.peek().startswith(_SQLITE):
             from dprov_analyzer.otlp.dpk_store import read_store
 
-            yield from read_store(path)
-            on_progress(path.stat().st_size)
+            yield from read_store(path, on_progress)
         else:
-            yield from _read_source(source, _MAX_COMPRESSION_LAYERS)
+            yield from _read_source(_Source(_counted(file, on_progress)), _MAX_COMPRESSION_LAYERS)
 
 
 def _counted(file: BinaryIO, on_progress: Callable[[int], None]) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ integers past 64 bits.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, Final, TypeVar
 
 import msgspec
@@ -66,10 +66,11 @@ def _reader(name: str, kind: Any) -> Reader:
     if isinstance(kind, inspect.UnionType):
         kind = next(member for member in kind.types if not isinstance(member, inspect.NoneType))
     if isinstance(kind, inspect.StructType):
-        return lambda value, batch, depth: _record(kind.cls, value, batch, depth)
+        record: Any = kind.cls
+        return partial(_record, record)
     if isinstance(kind, inspect.VarTupleType):
         item: Any = kind.item_type
-        return lambda value, batch, depth: _records(name, item.cls, value, batch, depth)
+        return partial(_records, name, item.cls)
     if isinstance(kind, inspect.IntType):
         return lambda value, *_: _integer(name, value, kind)
     if isinstance(kind, inspect.StrType):

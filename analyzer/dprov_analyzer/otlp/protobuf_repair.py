@@ -80,7 +80,6 @@ def _repaired(text: bytes) -> str:
     return text.decode(errors="replace")
 
 
-@cache
 def _loose(kind: type[Message]) -> Any:
     return message_factory.GetMessageClass(_loose_pool().FindMessageTypeByName(kind.DESCRIPTOR.full_name))
 

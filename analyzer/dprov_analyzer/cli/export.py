@@ -1,0 +1,87 @@
+"""dprov export"""
+
+import gzip
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from dprov_analyzer.cli.options import db_option, resolver, server_option
+from dprov_analyzer.errors import RefError
+from dprov_analyzer.otlp.encode import Form, encode_file
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.report.text import counted, printable
+from dprov_analyzer.runs.build import runs_of_trace
+from dprov_analyzer.runs.model import Run
+from dprov_analyzer.runs.parts import REVISION_KEYS
+from dprov_otel.vocabulary import CONTEXT_ID, LABEL, RUN_ID
+
+_FORM_OF_SUFFIX: dict[str, Form] = {".json": "json", ".pb": "protobuf", ".binpb": "protobuf"}
+
+
+@click.command("export")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="The file. Default: standard output."
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["jsonl", "json", "protobuf"]),
+    help="Default: json for a .json file, protobuf for a .pb file, else jsonl.",
+)
+@db_option
+@server_option
+def command(refs: tuple[str, ...], out: Path | None, form: Form | None, db: Path, server: str | None) -> None:
+    """Write runs out as OTLP, with every span whole.
+
+    \b
+    dprov export label:main --out golden.jsonl
+    """
+    if out and out.exists() and db.exists() and out.samefile(db):
+        raise click.UsageError("--out names the store itself.")
+    runs: dict[tuple[str, str], Run] = {}
+    with resolver(db, server) as resolve:
+        for ref in refs:
+            found = resolve.runs(ref)
+            if not found or not all(run.spans for run in found):
+                raise RefError(f"{ref} holds no runs with spans, so there is nothing to export")
+            runs |= {(run.trace_id, run.id): run for run in found}
+    spans = [span for run in runs.values() for span in _standalone(run)]
+    pieces = encode_file(spans, form or _form_of(out))
+    if out is None or str(out) == "-":
+        for piece in pieces:
+            click.echo(piece, nl=False)
+        return
+    _write(out, pieces)
+    click.echo(
+        f"Wrote {counted(len(spans), 'span')} of {counted(len(runs), 'run')} to {printable(str(out))}."
+    )
+
+
+def _write(out: Path, pieces: Iterable[bytes]) -> None:
+    # Encoded first, so that an interrupt on the way leaves an older file as it was.
+    content = b"".join(pieces)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(gzip.compress(content, mtime=0) if out.suffix.lower() == ".gz" else content)
+
+
+def _standalone(run: Run) -> Sequence[Span]:
+    """A run that is part of a trace may owe its names to spans above it. Its top spans then take them."""
+    if run.id == run.trace_id or [_names(each) for each in runs_of_trace(run.spans)] == [_names(run)]:
+        return run.spans
+    return [
+        span if depth else replace(span, attributes=span.attributes | _names(run))
+        for span, depth in zip(run.spans, run.span_depths, strict=True)
+    ]
+
+
+def _names(run: Run) -> dict[str, str]:
+    names = {RUN_ID: run.id, CONTEXT_ID: run.context, LABEL: run.label, REVISION_KEYS[0]: run.revision}
+    return {key: name for key, name in names.items() if name}
+
+
+def _form_of(out: Path | None) -> Form:
+    name = out.name.lower().removesuffix(".gz") if out else ""
+    return _FORM_OF_SUFFIX.get(Path(name).suffix, "jsonl")

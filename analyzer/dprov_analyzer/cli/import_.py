@@ -1,0 +1,157 @@
+"""dprov import"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dprov_analyzer.cli import EXIT_BAD_INPUT
+from dprov_analyzer.cli.options import db_option, echo_json, json_option, warn
+from dprov_analyzer.errors import InputError
+from dprov_analyzer.otlp import values
+from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.files import read_batches, trace_files
+from dprov_analyzer.otlp.naming import with_names
+from dprov_analyzer.report.text import counted, printable
+from dprov_otel.vocabulary import CONTEXT_ID, LABEL
+
+if TYPE_CHECKING:
+    from dprov_analyzer.store.protocol import TraceStore
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+@dataclass
+class _Tally:
+    files: int = 0
+    spans: int = 0
+    rejected_spans: int = 0
+    failed_files: int = 0
+
+    def fail(self, error: InputError) -> None:
+        self.failed_files += 1
+        click.echo(f"dprov: {printable(str(error))}", file=sys.stderr)
+
+
+@click.command("import")
+@click.argument(
+    "paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
+)
+@click.option("--context", help="What these runs are about. It outranks what the spans say.")
+@click.option("--label", help="Which build made them. It outranks what the spans say.")
+@db_option
+@json_option
+def command(paths: tuple[Path, ...], context: str | None, label: str | None, db: Path, as_json: bool) -> None:
+    """Read trace files, or folders of them, into the store.
+
+    Reads OTLP (JSON, JSON Lines, protobuf), the Collector's files, Jaeger and Tempo downloads,
+    Python console dumps and DProvenanceKit stores. Spans that are imported twice count once.
+
+    \b
+    dprov import traces.jsonl --label main
+    """
+    from dprov_analyzer.store.sqlite import SQLiteTraceStore
+
+    names = {key: values.text(name) for key, name in ((CONTEXT_ID, context), (LABEL, label)) if name}
+    tally = _Tally()
+    files = _files(paths, tally)
+    with closing(SQLiteTraceStore(db)) as store:
+        before = store.count_runs()
+        with _progress(sum(map(_size, files))) as show:
+            done = 0
+            for path in files:
+                _import_file(path, names, store, tally, partial(show, done))
+                done += _size(path)
+        runs = store.count_runs()
+    new_runs = max(runs - before, 0)
+    if as_json:
+        echo_json({**asdict(tally), "new_runs": new_runs, "stored_runs": runs})
+    else:
+        click.echo(_summary(tally, new_runs, runs, db))
+    if names and tally.spans and before and not new_runs:
+        warn("no run is new, and a run has one context and one label: check them with `dprov runs`")
+    if tally.failed_files:
+        sys.exit(EXIT_BAD_INPUT)
+
+
+def _files(paths: tuple[Path, ...], tally: _Tally) -> list[Path]:
+    files: list[Path] = []
+    for path in paths:
+        try:
+            found = trace_files(path) if path.is_dir() else [path]
+            if not found:
+                raise InputError(f"{path}: this folder holds no trace files")
+            files += found
+        except InputError as error:
+            tally.fail(error)
+    return list(dict.fromkeys(files))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
+def _import_file(
+    path: Path, names: dict[str, str], store: "TraceStore", tally: _Tally, on_progress: Callable[[int], None]
+) -> None:
+    lost, before = Batch([]), tally.spans
+    try:
+        for batch in read_batches(path, on_progress):
+            store.add_spans(with_names(batch.spans, names) if names else batch.spans)
+            tally.spans += len(batch.spans)
+            lost.extend(Batch([], batch.rejected, batch.problems))
+    except InputError as error:
+        tally.fail(error)
+    else:
+        tally.files += 1
+        if tally.spans == before and not lost.rejected:
+            warn(f"{path}: it holds no spans")
+    tally.rejected_spans += lost.rejected
+    for problem in lost.problems:
+        warn(f"{path}: {problem}")
+
+
+def _summary(tally: _Tally, new_runs: int, runs: int, db: Path) -> str:
+    summary = (
+        f"Imported {counted(tally.spans, 'span')} from {counted(tally.files, 'file')}: "
+        f"{counted(new_runs, 'new run')}. {printable(str(db))} holds {counted(runs, 'run')}."
+    )
+    if tally.rejected_spans:
+        summary += f" Left out {counted(tally.rejected_spans, 'unreadable span')}."
+    if tally.failed_files:
+        summary += f" Could not read {counted(tally.failed_files, 'file')}."
+    return summary
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function that takes the bytes of the finished files, and of the present one."""
+    if not sys.stderr.isatty():
+        yield _plain_progress(total)
+        return
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress
+
+    columns = *Progress.get_default_columns(), DownloadColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Importing", total=total or None)
+        yield lambda earlier, present: bar.update(task, completed=earlier + present)
+
+
+def _plain_progress(total: int) -> Callable[[int, int], None]:
+    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def show(earlier: int, present: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            whole = f" of {total / 1e6:,.1f}" if total >= earlier + present else ""
+            click.echo(f"Importing: {(earlier + present) / 1e6:,.1f}{whole} MB", err=True)
+
+    return show
