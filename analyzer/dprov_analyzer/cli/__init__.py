@@ -17,6 +17,7 @@ _COMMANDS = (
     "baseline",
     "stability",
     "diff",
+    "comment",
     "serve",
     "ui",
     "import",

@@ -1,0 +1,61 @@
+"""Compare one candidate run with one golden run."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from dprov_analyzer.compare.alignment import Alignment, align
+from dprov_analyzer.compare.entries import entries_of, judges_model_calls, mark_optional
+from dprov_analyzer.compare.findings import Comparison
+from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.compare.verdicts import findings_of, root_failure
+from dprov_analyzer.runs.model import Run
+
+_NO_SETTINGS = Policy()
+
+
+def compare_runs(golden: Run, candidate: Run, policy: Policy = _NO_SETTINGS) -> Comparison:
+    """Align the steps of structural priority and above, and say what the differences mean.
+
+    Whether either run is complete is for the caller to weigh.
+    """
+    with_model_calls = judges_model_calls(golden, policy)
+    expected = entries_of(golden, policy, with_model_calls)
+    mark_optional(expected, golden)
+    alignment = align(expected, entries_of(candidate, policy, with_model_calls))
+    rows = tuple(alignment.rows)
+    if _has_tool_spans(golden) and any(step.origin == "request" for step in candidate.steps):
+        doubt = (
+            "the candidate has no tool spans, only the calls that its model asked for, "
+            "so there is no telling which ran; check that its tools are instrumented"
+        )
+        return Comparison(golden, candidate, rows, (), (doubt,))
+    found = list(findings_of(alignment))
+    if not policy.only_state_changing:
+        found += list(root_failure(golden, candidate, found))
+    found.sort(key=lambda finding: -finding.severity)
+    findings = tuple(replace(each, context=candidate.context, run_id=candidate.id) for each in found)
+    doubts = list(dict.fromkeys(_unseen_arguments(alignment)))
+    if not expected and not policy.only_state_changing:
+        doubts.append("golden has no step of structural priority or above, so there is nothing to compare")
+    return Comparison(golden, candidate, rows, findings, tuple(doubts))
+
+
+def _has_tool_spans(run: Run) -> bool:
+    return any(step.role == "tool" and step.origin != "request" for step in run.steps)
+
+
+def _unseen_arguments(alignment: Alignment) -> Iterator[str]:
+    """The user said that these arguments matter, so not seeing them is no pass."""
+    for old in alignment.golden:
+        if (
+            old.partner < 0
+            or old.is_failed
+            or not (old.policy.state_changing or old.policy.require_arguments)
+        ):
+            continue
+        new = alignment.candidate[old.partner].step
+        is_lost = new.arguments is None and old.step.arguments is not None
+        if is_lost or (old.policy.require_arguments and None in (new.arguments, old.step.arguments)):
+            side = "the candidate" if new.arguments is None else "golden"
+            yield f"the arguments of {new.name} were not captured in {side}; switch content capture on"

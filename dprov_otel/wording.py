@@ -1,0 +1,53 @@
+"""Which argument values are choices, which are wording, and which differ in every run anyway."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+_VOLATILE = re.compile(
+    r"(?P<uuid>(?<![0-9a-f])[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-|[0-9a-f]{4}4[0-9a-f]{3}[89ab][0-9a-f]{3})"
+    r"[0-9a-f]{12}(?![0-9a-f]))"
+    r"|(?P<time>\d{4}-\d\d-\d\d[t _]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:z|[+-]\d\d:?\d\d)?|\d{8}t\d{6}z?)"
+    r"|(?P<address>\b0x[0-9a-f]{8,16}\b)",
+    re.IGNORECASE | re.ASCII,
+)
+_SHORTEST_VOLATILE = 10
+# One ASCII word that does not end like a sentence: an id, a code, a path, an address, an enum's value.
+_IDENTIFIER = re.compile(r"[!-~]{0,511}[^\s.!?,;:]", re.ASCII)
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_PROSE_WORDS = frozenset(
+    {
+        *("query", "queries", "q", "question", "questions", "prompt", "search", "keyword", "keywords"),
+        *("text", "content", "body", "message", "comment", "note", "notes", "description", "title"),
+        *("summary", "claim", "answer", "reply", "response", "thought", "thoughts", "reasoning"),
+        *("rationale", "reason", "explanation", "instruction", "instructions", "subject", "topic"),
+    }
+)
+_TIME_WORDS = frozenset({"ts", "time", "timestamp", "at", "epoch", "now", "created", "updated", "since"})
+# Seconds since 1970, from 2001 to 2096, in seconds and in each finer unit.
+_EPOCH_RANGES = tuple((10**9 * unit, 4 * 10**9 * unit) for unit in (1, 10**3, 10**6, 10**9))
+
+
+@lru_cache(maxsize=1024)
+def _words(key: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _WORDS.findall(key))
+
+
+def masked(key: str, value: Any) -> Any:
+    """The value of this argument with UUIDs, timestamps and memory addresses replaced by their kind."""
+    if isinstance(value, str):
+        if len(value) < _SHORTEST_VOLATILE:
+            return value
+        return _VOLATILE.sub(lambda match: f"<{match.lastgroup}>", value)
+    if isinstance(value, int | float) and value >= 10**9 and not _TIME_WORDS.isdisjoint(_words(key)):
+        return "<time>" if any(low <= value < high for low, high in _EPOCH_RANGES) else value
+    return value
+
+
+def is_free_text(key: str, value: Any) -> bool:
+    """Text that a model words differently each time: several words, or any under a key such as `query`."""
+    if not isinstance(value, str):
+        return isinstance(value, bytes)
+    if not _PROSE_WORDS.isdisjoint(_words(key)[-1:]):
+        return True
+    return not (value.isascii() and _IDENTIFIER.fullmatch(masked(key, value)))
