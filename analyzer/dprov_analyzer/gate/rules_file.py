@@ -23,6 +23,8 @@ def load_rules_file(path: Path | str, policy: Policy | None = None) -> RuleSet:
         return found if found.policy.steps else RuleSet(found.rules, policy, found.defaults)
     try:
         document = json.loads(read_text(path), object_pairs_hook=_without_repeats)
+        # An escape can spell half a surrogate pair, which is no text and could not be stored.
+        json.dumps(document, ensure_ascii=False).encode()
     except ValueError as error:
         raise SettingsError(f"{path}: it is not valid JSON: {error}") from None
     except RecursionError:
