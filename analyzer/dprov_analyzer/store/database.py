@@ -1,0 +1,266 @@
+"""One SQLite file: its connections and transactions, and its errors in our words."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Final
+
+from dprov_analyzer.errors import StoreError, StoreUnavailableError
+from dprov_analyzer.store import chunks, schema
+
+# Exporters give up on a request after 10 seconds, and should hear from us first.
+LOCK_WAIT_SECONDS: Final = 5.0
+_LOCK_POLL_SECONDS: Final = 0.002
+_MAX_IDLE_CONNECTIONS: Final = 4
+_WAL_PAGES: Final = 4096
+_WAL_BYTES_KEPT: Final = 32 * 2**20
+_UNLOCKED_VFS: Final = "win32-none" if os.name == "nt" else "unix-none"
+# Closing a connection that was opened before a fork can release the parent's hold on the file.
+_INHERITED: Final[list[sqlite3.Connection]] = []
+
+
+class ReadOnlyError(StoreError):
+    """A write to a store that this process may only read."""
+
+
+class Database:
+    """Each transaction has a connection to itself, so a slow query never holds up a write."""
+
+    def __init__(self, path: Path, *, create: bool, name: Path | None = None) -> None:
+        # The name is for messages. The path is fixed now, as the process may change directory.
+        self.name, self.path = name or path, path.resolve()
+        self._idle: list[sqlite3.Connection] = []
+        self._write_lock = threading.Lock()
+        self._process = os.getpid()
+        self._closed = False
+        if create:
+            self._create_file()
+        if self.path.is_dir():
+            raise StoreError(f"{self.name} is a folder, not a store.")
+        if not self.path.exists():
+            raise self._absent()
+        self._inode = self.path.stat().st_ino
+
+    def close(self) -> None:
+        self._closed = True
+        self._notice_fork()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def schema_version(self) -> int:
+        with self.reading() as db:
+            return schema.version_of(db, self.name)
+
+    def require_store(self) -> None:
+        if self.schema_version() == 0:
+            raise self._absent()
+
+    def migrate(self) -> None:
+        version = self.schema_version()
+        if version == len(schema.MIGRATIONS):
+            return
+        if version == 0:
+            with self._connection() as db:
+                _when_unlocked(db, "PRAGMA auto_vacuum = INCREMENTAL")
+                _when_unlocked(db, "PRAGMA journal_mode = WAL")
+        with self._write_transaction() as db:
+            schema.migrate(db, self.name)
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One snapshot for all that is read inside."""
+        with self._connection() as db:
+            db.execute("BEGIN")
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """On disk when the block ends."""
+        with self._write_transaction() as db:
+            if db.execute("PRAGMA user_version").fetchone()[0] != len(schema.MIGRATIONS):
+                schema.version_of(db, self.name)
+            db.execute("UPDATE state SET version = version + 1")
+            yield db
+
+    def give_back_space(self) -> None:
+        """Shrink the file by its free pages, some at a time so that others can write in between."""
+        with self._connection() as db:
+            for _ in range(0, db.execute("PRAGMA freelist_count").fetchone()[0], _WAL_PAGES):
+                # Only a script is stepped to its end, and each step frees one page.
+                db.executescript(f"PRAGMA incremental_vacuum({_WAL_PAGES})")
+                time.sleep(2 * _LOCK_POLL_SECONDS)
+            with _impatient(db):
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def copy_to(self, path: Path) -> "Database":
+        with self.reading() as db, closing(sqlite3.connect(path)) as target:
+            db.execute("SELECT 1 FROM sqlite_master").fetchall()
+            db.backup(target)
+        return Database(path, create=False, name=self.name)
+
+    @contextmanager
+    def _write_transaction(self) -> Iterator[sqlite3.Connection]:
+        self._notice_fork()
+        lock = self._write_lock
+        if not lock.acquire(timeout=LOCK_WAIT_SECONDS):
+            raise self._locked()
+        try:
+            # SQLite would go on writing to a file that has no name any more.
+            if not self.path.exists() or self.path.stat().st_ino != self._inode:
+                raise StoreUnavailableError(f"{self.name} was deleted or replaced while it was open.")
+            with self._connection() as db:
+                _when_unlocked(db, "BEGIN IMMEDIATE")
+                yield db
+                db.execute("COMMIT")
+        finally:
+            lock.release()
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        if self._closed:
+            raise StoreError(f"The store {self.name} is closed.")
+        self._notice_fork()
+        try:
+            db, reusable = self._take()
+            try:
+                yield db
+            finally:
+                db.rollback()
+                if reusable and not self._closed and len(self._idle) < _MAX_IDLE_CONNECTIONS:
+                    self._idle.append(db)
+                else:
+                    db.close()
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        except chunks.DAMAGE as error:
+            raise self._damaged(error) from error
+
+    def _take(self) -> tuple[sqlite3.Connection, bool]:
+        with suppress(IndexError):
+            return self._idle.pop(), True
+        if self._is_writable() or Path(f"{self.path}-shm").exists():
+            try:
+                return _connect(self.path, "mode=rw"), True
+            except sqlite3.OperationalError as error:
+                if _code(error) not in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL):
+                    raise
+        # WAL readers share a side file that cannot be made here. Without it they cannot see later
+        # commits, so such a connection serves one transaction.
+        if Path(f"{self.path}-wal").exists():
+            return _connect(self.path, "mode=ro&vfs=" + _UNLOCKED_VFS, "locking_mode = EXCLUSIVE"), False
+        return _connect(self.path, "immutable=1"), False
+
+    def _is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
+    def _notice_fork(self) -> None:
+        if self._process != os.getpid():
+            _INHERITED.extend(self._idle)
+            self._idle, self._write_lock, self._process = [], threading.Lock(), os.getpid()
+
+    def _create_file(self) -> None:
+        """Spans hold prompts and customers' data. SQLite gives its side files the same mode."""
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.path.exists():
+                with suppress(FileExistsError):
+                    self.path.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise StoreError(f"Cannot create the store {self.name}: {error.strerror}.") from error
+
+    def _absent(self) -> StoreError:
+        return StoreError(
+            f"There is no store at {self.name}. `dprov run`, `serve` and `import` make one; "
+            "--db or DPROV_DB names another."
+        )
+
+    def _locked(self) -> StoreError:
+        return StoreUnavailableError(
+            f"{self.name} is locked: another writer has held it for {LOCK_WAIT_SECONDS:g} seconds. "
+            "Try again, or close the program that has a transaction open on it."
+        )
+
+    def _damaged(self, error: Exception) -> StoreError:
+        return StoreError(
+            f"{self.name} is damaged ({error}). Restore it from a copy, or move it aside to start a new one."
+        )
+
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        match _code(error):
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_PROTOCOL:
+                return self._locked()
+            case sqlite3.SQLITE_FULL:
+                return StoreUnavailableError(f"Cannot write to {self.name}: the disk is full.")
+            case sqlite3.SQLITE_IOERR:
+                return StoreUnavailableError(f"Cannot use {self.name}: the disk is full or failing.")
+            case sqlite3.SQLITE_READONLY if self._is_writable():
+                # The connection had to go without its side file.
+                return StoreUnavailableError(f"Cannot write to {self.name}: the disk is full.")
+            case sqlite3.SQLITE_READONLY:
+                return ReadOnlyError(f"Cannot write to {self.name}: the file or its folder is read-only.")
+            case sqlite3.SQLITE_NOTADB:
+                return StoreError(
+                    f"{self.name} is not a dprov store: it is no SQLite database, or is damaged."
+                )
+            case sqlite3.SQLITE_CORRUPT:
+                return self._damaged(error)
+            case sqlite3.SQLITE_CANTOPEN if not os.access(self.path, os.R_OK) and self.path.exists():
+                return StoreError(
+                    f"Cannot open {self.name}: permission denied. A store is private to its owner."
+                )
+        return StoreError(f"Cannot use the store {self.name}: {error}.")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _connect(path: Path, options: str, *pragmas: str) -> sqlite3.Connection:
+    db = sqlite3.connect(
+        f"{path.as_uri()}?{options}",
+        uri=True,
+        timeout=LOCK_WAIT_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+    try:
+        for pragma in (
+            *pragmas,
+            "synchronous = FULL",
+            "secure_delete = FAST",
+            f"wal_autocheckpoint = {_WAL_PAGES}",
+            f"journal_size_limit = {_WAL_BYTES_KEPT}",
+        ):
+            db.execute(f"PRAGMA {pragma}").fetchall()
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextmanager
+def _impatient(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("PRAGMA busy_timeout = 0")
+    try:
+        yield
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {int(LOCK_WAIT_SECONDS * 1000)}")
+
+
+def _when_unlocked(db: sqlite3.Connection, statement: str) -> None:
+    """SQLite's own wait backs off to 100 ms, and would miss the short gaps in a busy server's writes."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    with _impatient(db):
+        while True:
+            try:
+                db.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(_LOCK_POLL_SECONDS)

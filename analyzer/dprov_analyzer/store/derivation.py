@@ -1,0 +1,61 @@
+"""Runs and anomalies as both stores derive them.
+
+Every reader derives what is pending before it reads. A defect that one odd trace brings out must
+therefore stay with that trace, or it would close the whole store.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from dprov_analyzer.compare.findings import Finding, Severity
+from dprov_analyzer.errors import RefError
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs.build import runs_of_trace
+from dprov_analyzer.runs.model import Run
+from dprov_analyzer.store import arrivals
+
+if TYPE_CHECKING:
+    from dprov_analyzer.rules import RuleSet
+
+
+def derive_runs(spans: Sequence[Span], overflowed: bool) -> list[Run]:
+    try:
+        runs = runs_of_trace(spans)
+    except Exception as error:
+        trace_id, gap = spans[0].trace_id, f"its steps could not be derived: {error!r}"
+        start_ns = min(span.start_ns for span in spans)
+        broken = Run(id=trace_id, trace_id=trace_id, span_count=len(spans), start_ns=start_ns)
+        return [_with_gap(broken, gap)]
+    if overflowed:
+        gap = f"its trace has more than {arrivals.MAX_TRACE_SPANS:,} spans, and the rest were refused"
+        return [_with_gap(run, gap) for run in runs]
+    return runs
+
+
+def _with_gap(run: Run, gap: str) -> Run:
+    return replace(run, complete=False, gaps=(*run.gaps, gap))
+
+
+def find_anomalies(rules: "RuleSet", run: Run, seen_paths: Collection[str] | None) -> list[Finding]:
+    try:
+        return rules.evaluate(run, seen_paths)
+    except Exception as error:
+        message = f"the rules could not be checked: {error!r}"
+        return [Finding("unchecked", Severity.LOW, "", message, context=run.context, run_id=run.id)]
+
+
+def anomaly_identity(finding: Finding) -> tuple[str, str, str, str]:
+    """A loop that has grown by a turn is still the same anomaly."""
+    return finding.run_id, finding.rule, finding.kind, finding.step
+
+
+def readings(run_id: str) -> list[tuple[str, str | None]]:
+    """What an id may mean, as (id, trace id): a run of that very id first, else `ID@TRACE_ID`."""
+    plain, at, trace_id = run_id.rpartition("@")
+    return [(run_id, None), (plain, trace_id)] if at else [(run_id, None)]
+
+
+def no_such_run(run_id: str) -> RefError:
+    return RefError(f"the store has no run {run_id}")

@@ -1,0 +1,292 @@
+"""The store on disk: one SQLite file that any number of processes may use at once."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Final, Literal, Self
+
+from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.errors import StoreError, StoreUnavailableError
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.query import QueryLike, as_query
+from dprov_analyzer.runs.build import distinct_spans
+from dprov_analyzer.runs.model import Run, RunSummary
+from dprov_analyzer.store import indexing, ingest, pruning, reading, settling
+from dprov_analyzer.store.database import Database, ReadOnlyError
+from dprov_analyzer.store.derivation import no_such_run
+from dprov_analyzer.store.protocol import Pruned, StoreStats
+from dprov_analyzer.store.retention import cutoff_ns
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+
+    from dprov_analyzer.rules import RuleSet
+
+_SETTLE_PASS_SECONDS: Final = 2.0
+_CANNOT_WRITE: Final = (ReadOnlyError, StoreUnavailableError)
+_COUNTS: Final = {
+    field: f"SELECT {field}, count(*) FROM runs GROUP BY 1 ORDER BY 1" for field in ("context", "label")
+}
+
+
+class SQLiteTraceStore:
+    """See `TraceStore` for what each method promises.
+
+    `rules` are saved in the file. With none, the saved ones apply, or else the defaults.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, create: bool = True, rules: "RuleSet | None" = None
+    ) -> None:
+        if os.fspath(path) == ":memory:":
+            raise StoreError("A SQLite store is a file. For one in memory, use InMemoryTraceStore.")
+        self.path = Path(path).expanduser()
+        self._rules = rules
+        self._database = Database(self.path, create=create)
+        self._copy = _PrivateCopy(self._database, rules)
+        # Also at exit, which folds the write-ahead log into the file and leaves that one file behind.
+        self._close = weakref.finalize(self, _close_all, self._copy, self._database)
+        self._is_current = False
+        try:
+            self._open(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, create: bool) -> None:
+        if not create:
+            self._database.require_store()
+        try:
+            _bring_up_to_date(self._database)
+            self._is_current = True
+            if self._rules is not None:
+                with self._database.writing() as db:
+                    indexing.save_rules(db, self._rules)
+        except _CANNOT_WRITE:
+            # It can still be read, if need be from a copy.
+            if self._database.schema_version() == 0:
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._close()
+
+    @property
+    def rules(self) -> "RuleSet":
+        with self._database.reading() as db:
+            return indexing.saved_rules(db) if self._rules is None else self._rules
+
+    def add_spans(self, spans: Sequence[Span]) -> int:
+        return ingest.add_spans(self._current(), spans, self._rules)
+
+    def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
+        from dprov_analyzer.otlp.sdk import from_sdk
+
+        self.add_spans(from_sdk(spans))
+
+    def get_run(self, run_id: str) -> Run | None:
+        with self._settled() as db:
+            place = reading.place_of(db, run_id)
+            return next(iter(reading.runs_at(db, [place] if place else [])), None)
+
+    def get_spans(self, trace_id: str) -> list[Span]:
+        with self._settled() as db:
+            row = db.execute("SELECT key FROM traces WHERE id = ?", (reading.storable(trace_id),)).fetchone()
+            return distinct_spans(reading.spans_of(db, row[0])) if row else []
+
+    def duplicate_count(self, trace_id: str) -> int:
+        with self._settled() as db:
+            sql = "SELECT total(resent) FROM traces WHERE id = ?"
+            return int(db.execute(sql, (reading.storable(trace_id),)).fetchone()[0])
+
+    def find_runs(
+        self, *, id_prefix: str = "", context: str | None = None, label: str | None = None
+    ) -> list[RunSummary]:
+        wanted = {"r.context = ?": context, "r.label = ?": label}
+        if id_prefix:
+            wanted |= {"r.id >= ?": id_prefix, "r.id < ?": id_prefix + "\U0010ffff"}
+        given = {condition: value for condition, value in wanted.items() if value is not None}
+        with self._settled() as db:
+            return reading.summaries_where(db, " AND ".join(given) or "1", list(given.values()))
+
+    def query_runs(self, query: QueryLike | None = None, *, limit: int | None = None) -> list[Run]:
+        node = as_query(query)
+        with self._settled() as db:
+            return reading.runs_at(db, reading.matching_places(db, node, limit))
+
+    def list_runs(
+        self, query: QueryLike | None = None, *, limit: int | None = None, offset: int = 0
+    ) -> list[RunSummary]:
+        node = as_query(query)
+        with self._settled() as db:
+            return reading.matching_summaries(db, node, limit, offset)
+
+    def count_runs(self, query: QueryLike | None = None) -> int:
+        node = as_query(query)
+        with self._settled() as db:
+            return reading.matching_count(db, node)
+
+    def run_counts(self, field: Literal["context", "label"]) -> dict[str, int]:
+        with self._settled() as db:
+            return dict(db.execute(_COUNTS[field]))
+
+    def step_names(self) -> list[str]:
+        with self._settled() as db:
+            return reading.step_names(db)
+
+    def get_anomalies(self, run_ids: Iterable[str] | None = None) -> list[Finding]:
+        with self._settled() as db:
+            return reading.anomalies(db, run_ids)
+
+    def settle(self, quiet_seconds: float = 1.0) -> list[Finding]:
+        database, deadline = self._current(), time.monotonic() + _SETTLE_PASS_SECONDS
+        with database.reading() as db:
+            due = settling.pending(db, quiet_seconds)
+        for _ in settling.derive(database, due, self._rules):
+            if quiet_seconds and time.monotonic() > deadline:
+                break
+        return settling.take_news(database, quiet_seconds)
+
+    def reindex(self, progress: Callable[[int, int], None] | None = None) -> int:
+        """`progress` is told how many traces are done, and of how many."""
+        with self._current().writing() as db:
+            settling.mark_all_pending(db)
+            wanted = settling.pending(db)
+        for left in settling.derive(self._database, wanted, self._rules):
+            if progress is not None:
+                progress(max(0, len(wanted) - left), len(wanted))
+        return self.count_runs()
+
+    def stats(self) -> StoreStats:
+        with self._database.reading() as db:
+            runs, spans, anomalies = db.execute(
+                """SELECT (SELECT count(*) FROM runs), (SELECT total(span_count) FROM traces),
+                    (SELECT count(*) FROM anomalies)"""
+            ).fetchone()
+            return StoreStats(runs, int(spans), anomalies, settling.pending_count(db), pruning.used_bytes(db))
+
+    def version(self) -> int:
+        return _version_of(self._database)
+
+    def pin(self, run_id: str, pinned: bool = True) -> None:
+        _derive_pending(self._current(), self._rules)
+        with self._database.writing() as db:
+            place = reading.place_of(db, run_id)
+            if place is None:
+                raise no_such_run(run_id)
+            add = "INSERT OR IGNORE INTO pins (run_id, trace) VALUES (?, ?)"
+            db.execute(add if pinned else "DELETE FROM pins WHERE run_id = ? AND trace = ?", place[1:3])
+
+    def pinned_runs(self) -> list[RunSummary]:
+        with self._settled() as db:
+            return reading.summaries_where(db, "(r.trace, r.id) IN (SELECT trace, run_id FROM pins)")
+
+    def prune(
+        self, *, older_than: timedelta | None = None, max_bytes: int | None = None, dry_run: bool = False
+    ) -> Pruned:
+        cutoff = cutoff_ns(older_than, time.time_ns())
+        if dry_run:
+            with self._settled() as db:
+                runs, spans = pruning.estimate(db, cutoff, max_bytes)
+        else:
+            # This only makes the count of runs exact. On a full disk, deleting matters more.
+            with suppress(StoreUnavailableError):
+                _derive_pending(self._current(), self._rules)
+            runs, spans = pruning.prune(self._current(), cutoff, max_bytes)
+        with self._database.reading() as db:
+            return Pruned(runs, spans, db.execute("SELECT count(*) FROM pins").fetchone()[0])
+
+    def _current(self) -> Database:
+        if not self._is_current:
+            _bring_up_to_date(self._database)
+            self._is_current = True
+        return self._database
+
+    @contextmanager
+    def _settled(self) -> Iterator[sqlite3.Connection]:
+        """A snapshot whose runs show every span that was acknowledged before the call."""
+        with ExitStack() as stack:
+            is_settled = False
+            if not self._copy.is_fresh():
+                with suppress(*_CANNOT_WRITE):
+                    _derive_pending(self._current(), self._rules)
+                    is_settled = True
+            if is_settled:
+                self._copy.discard()
+            yield stack.enter_context(self._database.reading() if is_settled else self._copy.reading())
+
+
+class _PrivateCopy:
+    """Where a reader derives what is pending when the store is read-only, locked or out of room."""
+
+    def __init__(self, source: Database, rules: "RuleSet | None") -> None:
+        self._source, self._rules = source, rules
+        self._lock = threading.RLock()
+        self._resources = ExitStack()
+        self._copy: tuple[Database, int] | None = None
+
+    def is_fresh(self) -> bool:
+        copy = self._copy
+        return copy is not None and copy[1] == _version_of(self._source)
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            if self._copy is None or not self.is_fresh():
+                self.discard()
+                self._copy = self._make()
+            with self._copy[0].reading() as db:
+                yield db
+
+    def discard(self) -> None:
+        with self._lock:
+            self._copy = None
+            self._resources.close()
+
+    def _make(self) -> tuple[Database, int]:
+        from tempfile import TemporaryDirectory
+
+        version = _version_of(self._source)
+        folder = Path(self._resources.enter_context(TemporaryDirectory(prefix="dprov-")))
+        copy = self._resources.enter_context(closing(self._source.copy_to(folder / "runs.db")))
+        _bring_up_to_date(copy)
+        _derive_pending(copy, self._rules)
+        return copy, version
+
+
+def _close_all(copy: _PrivateCopy, database: Database) -> None:
+    copy.discard()
+    database.close()
+
+
+def _version_of(database: Database) -> int:
+    with database.reading() as db:
+        return int(db.execute("SELECT version FROM state").fetchone()[0])
+
+
+def _bring_up_to_date(database: Database) -> None:
+    database.migrate()
+    with database.reading() as db:
+        is_outdated = settling.is_outdated(db)
+    if is_outdated:
+        with database.writing() as db:
+            if settling.is_outdated(db):
+                settling.mark_all_pending(db)
+
+
+def _derive_pending(database: Database, rules: "RuleSet | None") -> None:
+    with database.reading() as db:
+        wanted = settling.pending(db)
+    for _ in settling.derive(database, wanted, rules):
+        pass
