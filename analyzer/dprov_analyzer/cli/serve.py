@@ -1,0 +1,149 @@
+"""dprov serve"""
+
+import logging
+import os
+import re
+import signal
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dprov_analyzer.cli.options import config_option, db_option, warn
+from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.report.text import counted, printable
+
+if TYPE_CHECKING:
+    from dprov_analyzer.server import Server
+    from dprov_otel.privacy import Privacy
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@click.command("serve")
+@click.option("--grpc", metavar="HOST:PORT", default="localhost:4317", show_default=True, help="Or `off`.")
+@click.option("--http", metavar="HOST:PORT", default="localhost:4318", show_default=True, help="Or `off`.")
+@db_option
+@config_option
+@click.option("--rules", type=_FILE, help="Apply the rules in this file, not those of the settings.")
+@click.option(
+    "--token-file", type=_FILE, help="A file with the token that clients need. Default: $DPROV_TOKEN."
+)
+@click.option("--tls-cert", type=_FILE, help="Serve TLS on both ports with this PEM certificate chain.")
+@click.option("--tls-key", type=_FILE, help="The certificate's PEM key.")
+@click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback even with no token.")
+@click.option(
+    "--allow-host", metavar="NAME", multiple=True, help="A further name to answer to, such as a proxy's."
+)
+@click.option("--retain", metavar="AGE", help="Prune runs older than this, such as 30d.")
+@click.option("--max-size", metavar="SIZE", help="Prune the oldest runs past this size, such as 10GB.")
+@click.option("--redact", is_flag=True, help="Redact passwords, keys and tokens before spans are stored.")
+@click.option("--redact-key", metavar="NAME", multiple=True, help="Also redact fields with this name.")
+@click.option("--redact-pattern", metavar="REGEX", multiple=True, help="Also redact text that matches.")
+@click.option("--publish", metavar="URL", help="Send anomalies to this OTLP/HTTP endpoint as events.")
+def command(db: Path, config: Path | None, rules: Path | None, **given: Any) -> None:
+    """Receive spans over OTLP, and serve the web UI and the JSON API.
+
+    Runs until Ctrl-C or SIGTERM, then finishes the requests in progress. Port 0 takes a free port.
+
+    \b
+    dprov serve --retain 30d
+    """
+    from dataclasses import replace
+
+    from dprov_analyzer.gate.rules_file import load_rules_file
+    from dprov_analyzer.gate.settings import load_settings
+    from dprov_analyzer.server import Server, ServerOptions
+    from dprov_analyzer.store.retention import parse_age, parse_size
+    from dprov_analyzer.store.sqlite import SQLiteTraceStore
+
+    settings = load_settings(config)
+    if rules:
+        settings = replace(settings, rules=load_rules_file(rules, settings.policy))
+    options = ServerOptions(
+        grpc=_unless_off(given["grpc"]),
+        http=_unless_off(given["http"]),
+        token=_token(given["token_file"]),
+        tls_cert=given["tls_cert"],
+        tls_key=given["tls_key"],
+        allow_unauthenticated=given["allow_unauthenticated"],
+        allowed_hosts=given["allow_host"],
+        privacy=_privacy(given["redact"], given["redact_key"], given["redact_pattern"]),
+        retain_age=None if given["retain"] is None else parse_age(given["retain"]),
+        retain_bytes=None if given["max_size"] is None else parse_size(given["max_size"]),
+        publish=given["publish"],
+    )
+    if options.token and options.is_exposed and not options.tls_cert:
+        warn("without --tls-cert the token and the spans cross the network in the clear")
+    with closing(SQLiteTraceStore(db, rules=settings.rules)) as store:
+        serve_until_stopped(Server(store, options, settings), str(db))
+
+
+def serve_until_stopped(server: "Server", source: str = "") -> None:
+    """Start it, say where it is, and drain it on SIGINT or SIGTERM. A second signal ends it at once."""
+    stopping = False
+
+    def begin_stop(*_: object) -> None:
+        nonlocal stopping
+        stopping = True
+        for each in _STOP_SIGNALS:
+            signal.signal(each, signal.SIG_DFL)
+
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("dprov").setLevel(logging.INFO)
+    before = {each: signal.signal(each, begin_stop) for each in _STOP_SIGNALS}
+    try:
+        with server:
+            _announce(server, source)
+            # A signal that another thread takes would not wake a wait that has no end.
+            while not stopping:
+                time.sleep(0.1)
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+    if server.options.receive:
+        click.echo(f"Stopped after accepting {counted(server.stats.spans_accepted, 'span')}.", err=True)
+
+
+def _announce(server: "Server", source: str) -> None:
+    options = server.options
+    lines = {
+        "OTLP/gRPC": options.receive and options.grpc and server.grpc_url,
+        "OTLP/HTTP": options.receive and options.http and server.http_url,
+        "Web UI": options.ui and options.http and f"{server.http_url}/",
+        "Store": printable(source),
+        "Access": options.token and "with the token",
+    }
+    for name, value in lines.items():
+        if value:
+            click.echo(f"{name:<10} {value}")
+    click.echo("Ready. Press Ctrl-C to stop.")
+
+
+def _unless_off(address: str) -> str | None:
+    return None if address.strip().lower() == "off" else address
+
+
+def _token(file: Path | None) -> str | None:
+    """Never an option's value, which other users of the machine could read."""
+    from dprov_analyzer.gate.settings import read_text
+
+    if file is None:
+        return os.environ.get("DPROV_TOKEN", "").strip() or None
+    if token := read_text(file).strip():
+        return token
+    raise SettingsError(f"{file}: it holds no token")
+
+
+def _privacy(secrets: bool, keys: tuple[str, ...], patterns: tuple[str, ...]) -> "Privacy | None":
+    from dprov_otel.privacy import Privacy
+
+    if not (secrets or keys or patterns):
+        return None
+    try:
+        return Privacy(keys=keys, patterns=[re.compile(pattern) for pattern in patterns])
+    except re.error as error:
+        raise SettingsError(f"--redact-pattern {error.pattern!r}: {error}") from None

@@ -1,0 +1,136 @@
+"""Verdicts and anomalies as `gen_ai.evaluation.result` events, tied to the traces they are about."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
+    ExportLogsServiceRequest,
+    ExportLogsServiceResponse,
+)
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, SEVERITY_NUMBER_WARN, LogRecord
+from opentelemetry.util.re import parse_env_headers
+
+from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.errors import ServerError
+from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
+from dprov_analyzer.report.text import counted, shorten
+from dprov_analyzer.runs.model import Run
+from dprov_analyzer.store.http_client import HttpClient
+
+_EVENT_NAME = "gen_ai.evaluation.result"
+_LOGS_PATH = "/v1/logs"
+_SCORES = {Verdict.PASS: 1.0, Verdict.REGRESSION: 0.0}
+# With the cap on text this keeps a request under the 4 MiB that many receivers allow.
+_EVENTS_PER_REQUEST = 100
+_MAX_TEXT_CHARACTERS = 2000
+
+
+class Publisher:
+    """Sends events to an OTLP/HTTP endpoint, with the headers that an SDK's log exporter would send."""
+
+    def __init__(self, endpoint: str) -> None:
+        headers = os.environ.get("OTEL_EXPORTER_OTLP_LOGS_HEADERS") or os.environ.get(
+            "OTEL_EXPORTER_OTLP_HEADERS", ""
+        )
+        base = endpoint.strip().rstrip("/").removesuffix(_LOGS_PATH)
+        self._client = HttpClient(base, parse_env_headers(headers, liberal=True))
+
+    def send(self, events: Sequence[LogRecord]) -> None:
+        for start in range(0, len(events), _EVENTS_PER_REQUEST):
+            request = _request(events[start : start + _EVENTS_PER_REQUEST])
+            reply = self._client.send(_LOGS_PATH, request.SerializeToString(), "application/x-protobuf")
+            if reply.status >= 400:
+                raise ServerError(
+                    f"{self._client.url}{_LOGS_PATH} refused the events with HTTP {reply.status}"
+                )
+            # Some back ends answer in JSON whatever they were sent.
+            with suppress(DecodeError):
+                partial = ExportLogsServiceResponse.FromString(reply.body).partial_success
+                if partial.rejected_log_records:
+                    refused = counted(partial.rejected_log_records, "event")
+                    raise ServerError(f"{self._client.url} refused {refused}: {partial.error_message}")
+
+
+def publish_verdict(result: GateResult, candidates: Sequence[Run], endpoint: str) -> None:
+    """One event for each candidate run. Raises ServerError if they are not all taken."""
+    Publisher(endpoint).send(verdict_events(result, candidates))
+
+
+def verdict_events(result: GateResult, candidates: Sequence[Run]) -> list[LogRecord]:
+    """Each run carries its context's verdict. With no run, one event says so, tied to no trace."""
+    contexts = {context.context: context for context in result.contexts}
+    whole = ContextResult("", result.verdict, findings=tuple(result.findings), doubts=tuple(result.doubts))
+    runs: Sequence[Run | None] = candidates or [None]
+    # Two sides with one context each pair up whatever their names.
+    return [_verdict_event(result, contexts.get(run.context, whole) if run else whole, run) for run in runs]
+
+
+def _verdict_event(result: GateResult, context: ContextResult, run: Run | None) -> LogRecord:
+    failing = [finding for finding in context.findings if result.fails(finding)]
+    attributes: dict[str, str | float] = {
+        "gen_ai.evaluation.name": "dprov.gate",
+        "gen_ai.evaluation.score.label": context.verdict.value,
+        "gen_ai.evaluation.explanation": "; ".join([*(each.message for each in failing), *context.doubts]),
+        "dprov.gate.verdict": result.verdict.value,
+        "dprov.severity": str(max(finding.severity for finding in failing)) if failing else "",
+    }
+    if context.verdict in _SCORES:
+        attributes["gen_ai.evaluation.score.value"] = _SCORES[context.verdict]
+    return _event(run, "", attributes, passed=context.verdict is Verdict.PASS)
+
+
+def anomaly_event(finding: Finding, run: Run) -> LogRecord:
+    """Tied to the span of the step that broke the rule, or else to the run's root."""
+    seq = finding.candidate_seq
+    span_id = run.steps[seq].span_id if seq is not None and seq < len(run.steps) else ""
+    attributes: dict[str, str | float] = {
+        "gen_ai.evaluation.name": f"dprov.anomaly.{finding.kind}",
+        "gen_ai.evaluation.score.label": "anomaly",
+        "gen_ai.evaluation.score.value": 0.0,
+        "gen_ai.evaluation.explanation": finding.message,
+        "dprov.severity": str(finding.severity),
+        "dprov.rule": finding.rule,
+        "dprov.step.name": finding.step,
+    }
+    return _event(run, span_id, attributes, passed=False)
+
+
+def _event(
+    run: Run | None, span_id: str, attributes: Mapping[str, str | float], *, passed: bool
+) -> LogRecord:
+    now = time.time_ns()
+    event = LogRecord(
+        event_name=_EVENT_NAME,
+        time_unix_nano=now,
+        observed_time_unix_nano=now,
+        severity_number=SEVERITY_NUMBER_INFO if passed else SEVERITY_NUMBER_WARN,
+        attributes=_key_values(attributes),
+    )
+    if run:
+        about = {"dprov.run.id": run.id, "dprov.context.id": run.context, "dprov.label": run.label}
+        event.attributes.extend(_key_values(about))
+        event.trace_id = bytes.fromhex(run.trace_id)
+        event.span_id = bytes.fromhex(span_id or (run.spans[0].span_id if run.spans else ""))
+    return event
+
+
+def _key_values(attributes: Mapping[str, str | float]) -> Iterable[KeyValue]:
+    for key, value in attributes.items():
+        if isinstance(value, float):
+            yield KeyValue(key=key, value=AnyValue(double_value=value))
+        elif value:
+            yield KeyValue(key=key, value=AnyValue(string_value=shorten(value, _MAX_TEXT_CHARACTERS)))
+
+
+def _request(events: Sequence[LogRecord]) -> ExportLogsServiceRequest:
+    request = ExportLogsServiceRequest()
+    resource_logs = request.resource_logs.add()
+    resource_logs.resource.attributes.extend(_key_values({"service.name": "dprov"}))
+    scope = {"name": "dprov-otel", "version": version("dprov-otel")}
+    resource_logs.scope_logs.add(scope=scope, log_records=events)
+    return request

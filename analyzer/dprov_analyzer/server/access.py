@@ -1,0 +1,129 @@
+"""Who may use the HTTP port, and what a browser may do with its replies."""
+
+import base64
+import ipaddress
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dprov_analyzer.errors import DprovError
+from dprov_analyzer.server import limits
+from dprov_analyzer.server.messages import refusal_reply
+from dprov_analyzer.server.options import ServerOptions
+from dprov_analyzer.server.refusals import BusyError, ForeignRequestError, Refusal, TokenError, refusal_for
+from dprov_analyzer.server.sockets import Address
+
+_REPLY_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+# An orchestrator's probes carry no token, and must be answered under load.
+_PROBES = ("/healthz", "/readyz")
+_EXPORTS = ("/v1/traces", "/v1/logs", "/v1/metrics", "/ingest")
+
+
+class Access:
+    """Wraps the whole application, so that no route and no error page goes without it."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        address: Address,
+        options: ServerOptions,
+        refuse_export: Callable[[Exception], Refusal],
+    ) -> None:
+        self._app = app
+        self._options = options
+        self._refuse_export = refuse_export
+        self._allowed_hosts = {_host_name(host) for host in options.allowed_hosts} - {""}
+        self._own_host = address.host
+        # A listener on a network goes by names that only its user knows.
+        self._checks_host = address.is_loopback() or bool(self._allowed_hosts)
+        self._reads = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _REPLY_HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request, path = Request(scope), scope["path"]
+        is_read = path not in _EXPORTS and path not in _PROBES
+        try:
+            self._check_host(request)
+            self._check_origin(request)
+            if path not in _PROBES:
+                self._check_token(request)
+            if is_read and self._reads >= limits.MAX_CONCURRENT_READS:
+                raise BusyError("the analyzer is busy: too many requests are in progress")
+        except DprovError as error:
+            refusal = self._refuse_export(error) if path in _EXPORTS else refusal_for(error)
+            await refusal_reply(request, refusal)(scope, receive, send_with_headers)
+            return
+        self._reads += is_read
+        try:
+            await self._app(scope, receive, send_with_headers)
+        finally:
+            self._reads -= is_read
+
+    def _check_host(self, request: Request) -> None:
+        """A page can point its own domain at loopback, but it cannot change the Host header."""
+        name = _host_name(request.headers.get("host", ""))
+        known = name == self._own_host or name in self._allowed_hosts or _is_loopback(name)
+        if self._checks_host and not known:
+            raise ForeignRequestError(
+                f"this analyzer does not answer to the host {name!r}; `dprov serve --allow-host` adds a name"
+            )
+
+    def _check_origin(self, request: Request) -> None:
+        headers = request.headers
+        if (origin := headers.get("origin")) is not None:
+            authority = origin.partition("://")[2].lower()
+            same = authority and authority == headers.get("host", "").lower()
+            # A reverse proxy may have replaced the Host header.
+            foreign = not same and _host_name(authority) not in self._allowed_hosts
+        else:
+            # Following a link to a run is fine: the page that had the link sees nothing.
+            followed_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+            foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link
+        if foreign:
+            raise ForeignRequestError("this analyzer takes no requests from pages of another origin")
+
+    def _check_token(self, request: Request) -> None:
+        authorization = request.headers.get("authorization", "")
+        options = self._options
+        if not (options.accepts_bearer(authorization) or options.accepts_token(_password(authorization))):
+            raise TokenError("this analyzer needs its token, as the header `Authorization: Bearer TOKEN`")
+
+
+def _host_name(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"
+
+
+def _password(authorization: str) -> str:
+    scheme, _, credentials = authorization.partition(" ")
+    try:
+        return base64.b64decode(credentials).decode().partition(":")[2] if scheme.lower() == "basic" else ""
+    except ValueError:
+        return ""

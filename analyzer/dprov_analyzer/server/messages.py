@@ -1,0 +1,92 @@
+"""Reading HTTP requests within limits, and writing replies."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from dprov_analyzer.errors import InputError, LimitError
+from dprov_analyzer.otlp.limits import in_words
+from dprov_analyzer.server import limits
+from dprov_analyzer.server.refusals import BusyError, Refusal
+from dprov_analyzer.server.replies import error_status
+
+JSON = "application/json"
+PROTOBUF = "application/x-protobuf"
+# Browsers ask their user for Basic credentials, which is how they reach the UI.
+_CHALLENGES = ('Basic realm="dprov: any user name, with the token as the password"', 'Bearer realm="dprov"')
+
+
+def media_type(request: Request) -> str:
+    named = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return PROTOBUF if named == "application/protobuf" else named
+
+
+async def body_pieces(request: Request, max_bytes: int) -> AsyncIterator[bytes]:
+    too_large = LimitError(f"the request is larger than the limit of {in_words(max_bytes)}")
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise too_large
+    stream, size = request.stream(), 0
+    while True:
+        try:
+            async with asyncio.timeout(limits.MAX_SILENCE_SECONDS):
+                piece = await anext(stream, None)
+        except TimeoutError as error:
+            raise BusyError("the rest of the request did not arrive in time") from error
+        except ClientDisconnect as error:
+            raise InputError("the sender hung up in the middle of its request") from error
+        if piece is None:
+            return
+        size += len(piece)
+        if size > max_bytes:
+            raise too_large
+        yield piece
+
+
+async def read_body(request: Request, max_bytes: int, hold: Callable[[int], None] | None = None) -> bytes:
+    pieces = []
+    async for piece in body_pieces(request, max_bytes):
+        if hold:
+            hold(len(piece))
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except ValueError as error:
+        raise InputError(f"the body is not JSON: {error}") from None
+    except RecursionError:
+        raise LimitError("the body is nested too deeply") from None
+
+
+async def read_object(request: Request) -> dict[str, Any]:
+    """The body of a POST that asks a question."""
+    value = parse_json(await read_body(request, limits.MAX_QUERY_BODY_BYTES))
+    if not isinstance(value, dict):
+        raise InputError("the body must be a JSON object")
+    return value
+
+
+def json_reply(value: Any, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type=JSON)
+
+
+def refusal_reply(request: Request, refusal: Refusal) -> Response:
+    """A `google.rpc.Status` in the request's own encoding, as OTLP asks. The API's errors are the same."""
+    status = error_status(refusal)
+    if media_type(request) == PROTOBUF:
+        reply = Response(status.SerializeToString(), refusal.http_status, media_type=PROTOBUF)
+    else:
+        reply = json_reply({"code": status.code, "message": status.message}, refusal.http_status)
+    if refusal.retryable:
+        reply.headers["retry-after"] = str(limits.RETRY_AFTER_SECONDS)
+    if refusal.code == "UNAUTHENTICATED":
+        for challenge in _CHALLENGES:
+            reply.headers.append("www-authenticate", challenge)
+    return reply

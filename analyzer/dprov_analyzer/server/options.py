@@ -1,0 +1,84 @@
+"""Where the server listens, and who may use it."""
+
+import hmac
+import ssl
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.server.sockets import Address
+from dprov_otel.privacy import Privacy
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    # HOST:PORT, or None for no such listener. Port 0 takes a free one.
+    grpc: str | None = "localhost:4317"
+    http: str | None = "localhost:4318"
+    token: str | None = field(default=None, repr=False)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    # Listen beyond loopback although there is no token.
+    allow_unauthenticated: bool = False
+    # Further names under which the HTTP port is reached, such as a reverse proxy's.
+    allowed_hosts: tuple[str, ...] = ()
+    ui: bool = True
+    # False makes a viewer, which takes no spans.
+    receive: bool = True
+    # Applied to spans before they are stored.
+    privacy: Privacy | None = None
+    retain_age: timedelta | None = None
+    retain_bytes: int | None = None
+    # The OTLP/HTTP endpoint that is told of anomalies.
+    publish: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.token is not None and not (self.token and all("!" <= each <= "~" for each in self.token)):
+            raise SettingsError("the token must be one word of printable ASCII")
+        if self.privacy and self.privacy.hash_only:
+            raise SettingsError("hash-only mode belongs in the agent's process; the server only redacts")
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise SettingsError("TLS needs both a certificate (--tls-cert) and its key (--tls-key)")
+        if not self.addresses:
+            raise SettingsError("there is nothing to serve with both the gRPC and the HTTP port off")
+        if self.is_exposed and not (self.token or self.allow_unauthenticated):
+            raise SettingsError(
+                "beyond loopback, anyone could read and write runs. "
+                "Set a token in $DPROV_TOKEN, or give --allow-unauthenticated"
+            )
+        if self.tls_cert and self.tls_key:
+            _check_certificate(self.tls_cert, self.tls_key)
+
+    @property
+    def addresses(self) -> dict[str, Address]:
+        """What to listen on, by protocol."""
+        given = {"gRPC": self.grpc if self.receive else None, "HTTP": self.http}
+        return {protocol: Address.parse(text) for protocol, text in given.items() if text is not None}
+
+    @property
+    def is_exposed(self) -> bool:
+        return not all(address.is_loopback() for address in self.addresses.values())
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.tls_cert else "http"
+
+    def accepts_token(self, offered: str) -> bool:
+        return self.token is None or hmac.compare_digest(offered.encode(), self.token.encode())
+
+    def accepts_bearer(self, authorization: str) -> bool:
+        """Whether this value of the Authorization header will do."""
+        scheme, _, offered = authorization.partition(" ")
+        return self.accepts_token(offered.strip() if scheme.lower() == "bearer" else "")
+
+
+def _check_certificate(cert: Path, key: Path) -> None:
+    """gRPC would report a bad pair as a port that cannot be bound."""
+    try:
+        # The empty password keeps OpenSSL from prompting for that of an encrypted key.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, lambda: "")
+    except OSError as error:
+        raise SettingsError(
+            f"{cert} and {key} are not a PEM certificate and its unencrypted key: {error.strerror}"
+        ) from error

@@ -1,0 +1,138 @@
+"""OTLP over gRPC."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
+
+import grpc
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+
+from dprov_analyzer.errors import InputError, ServerError
+from dprov_analyzer.otlp import protobuf
+from dprov_analyzer.otlp.limits import MAX_REQUEST_BYTES
+from dprov_analyzer.server import limits
+from dprov_analyzer.server.intake import Intake
+from dprov_analyzer.server.options import ServerOptions
+from dprov_analyzer.server.refusals import BusyError, Refusal, TokenError
+from dprov_analyzer.server.replies import error_status, export_response
+from dprov_analyzer.server.sockets import Address, listen
+
+_CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+    # By default a second server binds a taken port without a word, and gets half the traffic.
+    ("grpc.so_reuseport", 0),
+    # Probing widens the window until whole messages are buffered for calls that were not admitted.
+    ("grpc.http2.bdp_probe", 0),
+    # Drop a peer that vanished in the middle of a message.
+    ("grpc.keepalive_time_ms", int(limits.MAX_SILENCE_SECONDS * 1000)),
+    # A Collector with keepalive switched on would be cut off for "too many pings".
+    ("grpc.http2.max_ping_strikes", 0),
+)
+# A message's size is known only once it is here, so only a few may be on their way.
+_MESSAGES_READ_AT_ONCE = 3
+# Threads beyond the admitted exports, so that a refusal never waits for one.
+_THREADS_FOR_REFUSALS = 4
+
+
+class GrpcListener:
+    def __init__(self, address: Address, options: ServerOptions, intake: Intake) -> None:
+        self._options = options
+        self._intake = intake
+        self._reading = threading.Semaphore(_MESSAGES_READ_AT_ONCE)
+        self._threads = ThreadPoolExecutor(
+            limits.MAX_CONCURRENT_EXPORTS + _THREADS_FOR_REFUSALS, "dprov-grpc"
+        )
+        # Export is unary. On the wire a stream of one message is the same, and it lets the handler
+        # check the token and the backlog before the message is read.
+        handlers = [
+            grpc.method_handlers_generic_handler(
+                f"opentelemetry.proto.collector.{service}",
+                {"Export": grpc.stream_unary_rpc_method_handler(method)},
+            )
+            for service, method in (
+                ("trace.v1.TraceService", self._export_traces),
+                ("logs.v1.LogsService", self._acknowledge),
+                ("metrics.v1.MetricsService", self._acknowledge),
+            )
+        ]
+        self._server = grpc.server(self._threads, handlers, options=_CHANNEL_OPTIONS)
+        self.address = self._bind(address)
+        self._server.start()
+
+    def begin_stop(self) -> None:
+        self._stopped = self._server.stop(limits.DRAIN_SECONDS)
+
+    def wait_stopped(self) -> None:
+        self._stopped.wait()
+        self._threads.shutdown()
+
+    def _bind(self, address: Address) -> Address:
+        # gRPC does not say why a bind failed, and is content with one of a name's addresses.
+        # Plain sockets find out first.
+        targets = []
+        for probe in listen(address, "--grpc"):
+            with probe:
+                targets.append(Address(*probe.getsockname()[:2]))
+        cert, key = self._options.tls_cert, self._options.tls_key
+        for target in targets:
+            try:
+                if cert and key:
+                    credentials = grpc.ssl_server_credentials([(key.read_bytes(), cert.read_bytes())])
+                    self._server.add_secure_port(str(target), credentials)
+                else:
+                    self._server.add_insecure_port(str(target))
+            except RuntimeError as error:
+                raise ServerError(f"cannot listen for gRPC on {target}") from error
+        return Address(address.host, targets[0].port)
+
+    def _export_traces(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        try:
+            self._authorize(context)
+            with self._intake.admit() as hold:
+                body = self._read(messages)
+                hold(len(body))
+                receipt = self._intake.export(lambda: protobuf.decode_request(body)).result()
+        except Exception as error:
+            _abort(context, self._intake.refuse(error))
+        return export_response(receipt).SerializeToString()
+
+    def _acknowledge(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        try:
+            self._authorize(context)
+            self._read(messages)
+        except Exception as error:
+            _abort(context, self._intake.refuse(error))
+        self._intake.acknowledge_other_signal()
+        return b""
+
+    def _authorize(self, context: grpc.ServicerContext) -> None:
+        offered = next((value for key, value in context.invocation_metadata() if key == "authorization"), "")
+        if not self._options.accepts_bearer(str(offered)):
+            raise TokenError("this analyzer needs its token, as the header `authorization: Bearer TOKEN`")
+
+    def _read(self, messages: Iterator[bytes]) -> bytes:
+        if not self._reading.acquire(timeout=limits.MAX_BACKLOG_SECONDS):
+            raise BusyError("the analyzer is behind: other exports are still arriving")
+        try:
+            return next(messages)
+        except (StopIteration, grpc.RpcError) as error:
+            # gRPC has already answered for itself, with RESOURCE_EXHAUSTED if it was the size.
+            raise InputError("a gRPC message was cut off, or is past the size limit") from error
+        finally:
+            self._reading.release()
+
+
+def _abort(context: grpc.ServicerContext, refusal: Refusal) -> NoReturn:
+    if refusal.retryable:
+        retry = RetryInfo(retry_delay={"seconds": limits.RETRY_AFTER_SECONDS})
+        status = error_status(refusal)
+        status.details.add().Pack(retry)
+        # The first trailer is the standard one; Python's exporter reads only the second.
+        context.set_trailing_metadata(
+            (
+                ("grpc-status-details-bin", status.SerializeToString()),
+                ("google.rpc.retryinfo-bin", retry.SerializeToString()),
+            )
+        )
+    context.abort(grpc.StatusCode[refusal.code], refusal.message)

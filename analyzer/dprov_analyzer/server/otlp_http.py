@@ -1,0 +1,74 @@
+"""OTLP over HTTP."""
+
+import asyncio
+from collections.abc import Callable
+
+from google.protobuf.json_format import MessageToDict
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from dprov_analyzer.otlp import json, protobuf
+from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.compression import decompress
+from dprov_analyzer.otlp.limits import MAX_REQUEST_BYTES
+from dprov_analyzer.server.intake import Intake, Receipt
+from dprov_analyzer.server.messages import (
+    JSON,
+    PROTOBUF,
+    body_pieces,
+    json_reply,
+    media_type,
+    read_body,
+    refusal_reply,
+)
+from dprov_analyzer.server.refusals import MediaTypeError
+from dprov_analyzer.server.replies import export_response
+
+_DECODERS: dict[str, Callable[[bytes], Batch]] = {
+    PROTOBUF: protobuf.decode_request,
+    JSON: json.decode_request,
+}
+
+
+def routes(intake: Intake) -> list[Route]:
+    async def export_traces(request: Request) -> Response:
+        try:
+            receipt = await receive_spans(request, intake, _decoder(request))
+        except Exception as error:
+            return refusal_reply(request, intake.refuse(error))
+        return _reply(request, receipt)
+
+    async def acknowledge(request: Request) -> Response:
+        """One endpoint variable serves all signals, and senders would log a refusal of these for ever."""
+        _decoder(request)
+        async for _ in body_pieces(request, MAX_REQUEST_BYTES):
+            pass
+        intake.acknowledge_other_signal()
+        return _reply(request, Receipt())
+
+    return [
+        Route("/v1/traces", export_traces, methods=["POST"]),
+        Route("/v1/logs", acknowledge, methods=["POST"]),
+        Route("/v1/metrics", acknowledge, methods=["POST"]),
+    ]
+
+
+async def receive_spans(request: Request, intake: Intake, decode: Callable[[bytes], Batch]) -> Receipt:
+    encoding = request.headers.get("content-encoding", "")
+    with intake.admit() as hold:
+        body = await read_body(request, MAX_REQUEST_BYTES, hold)
+        return await asyncio.wrap_future(intake.export(lambda: decode(decompress(body, encoding))))
+
+
+def _decoder(request: Request) -> Callable[[bytes], Batch]:
+    if decoder := _DECODERS.get(media_type(request)):
+        return decoder
+    raise MediaTypeError(f"the Content-Type must be {PROTOBUF} or {JSON}")
+
+
+def _reply(request: Request, receipt: Receipt) -> Response:
+    response = export_response(receipt)
+    if media_type(request) == PROTOBUF:
+        return Response(response.SerializeToString(), media_type=PROTOBUF)
+    return json_reply(MessageToDict(response))
