@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dprov_otel.backpressure.batching import PriorityBatchSpanProcessor
+    from dprov_otel.backpressure.ledger import TierCounts
+    from dprov_otel.configuration import configure
     from dprov_otel.decorator import traced
     from dprov_otel.privacy import Privacy, set_privacy
     from dprov_otel.processor import DProvSpanProcessor
@@ -16,10 +19,13 @@ __all__ = [
     "DProvSpanProcessor",
     "EdgeType",
     "Priority",
+    "PriorityBatchSpanProcessor",
     "Privacy",
     "SpanSink",
     "StepRef",
+    "TierCounts",
     "TracedRun",
+    "configure",
     "current_step",
     "link",
     "record_event",
@@ -30,6 +36,9 @@ __all__ = [
 
 # Loaded on first use: the analyzer shares `dialects` and `vocabulary`, and must not pay for the SDK.
 _MODULES = {
+    "backpressure.batching": ("PriorityBatchSpanProcessor",),
+    "backpressure.ledger": ("TierCounts",),
+    "configuration": ("configure",),
     "decorator": ("traced",),
     "privacy": ("Privacy", "set_privacy"),
     "processor": ("DProvSpanProcessor",),

@@ -1,18 +1,23 @@
 """A provider and its exporters, from the standard `OTEL_*` variables."""
 
 import os
+from collections.abc import Iterable
 from importlib.metadata import entry_points
+from weakref import WeakKeyDictionary
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.sdk.trace.sampling import Sampler
 
+from dprov_otel.backpressure.batching import PriorityBatchSpanProcessor
+from dprov_otel.ids import PRIVATE_IDS
 from dprov_otel.processor import DProvSpanProcessor
 
 # The SDK's 128 are used up by some 60 messages, and token counts are among what is then dropped.
 _SPAN_ATTRIBUTES = 10_000
 _OTLP_EXPORTERS = {"grpc": "otlp_proto_grpc", "http/protobuf": "otlp_proto_http"}
+_redacts: WeakKeyDictionary[TracerProvider, bool] = WeakKeyDictionary()
 
 
 def _setting(*names: str) -> str:
@@ -24,20 +29,30 @@ def has_endpoint() -> bool:
     return bool(_setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"))
 
 
-def new_provider(resource: Resource | None = None, sampler: Sampler | None = None) -> TracerProvider:
-    """A provider that marks and redacts its spans, and exports nowhere yet."""
+def new_provider(
+    exporters: Iterable[SpanExporter], resource: Resource | None = None, sampler: Sampler | None = None
+) -> TracerProvider:
+    """A provider that marks and redacts its spans, and exports them by priority."""
     has_limit = _setting("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_ATTRIBUTE_COUNT_LIMIT")
     limits = SpanLimits(max_span_attributes=None if has_limit else _SPAN_ATTRIBUTES)
-    provider = TracerProvider(sampler, resource, span_limits=limits)
-    provider.add_span_processor(DProvSpanProcessor(redact=True))
+    provider = TracerProvider(sampler, resource, id_generator=PRIVATE_IDS, span_limits=limits)
+    add_marking(provider, redact=True)
+    for exporter in exporters:
+        provider.add_span_processor(PriorityBatchSpanProcessor(exporter))
     return provider
 
 
-def add_exporters(provider: TracerProvider) -> None:
-    """Export to what `OTEL_TRACES_EXPORTER` names; by default, over OTLP."""
+def add_marking(provider: object, *, redact: bool = False) -> None:
+    """Add a `DProvSpanProcessor`, unless this module has already added one that does as much."""
+    if isinstance(provider, TracerProvider) and _redacts.get(provider) not in (True, redact):
+        _redacts[provider] = redact
+        provider.add_span_processor(DProvSpanProcessor(redact=redact))
+
+
+def exporters_from_environment() -> list[SpanExporter]:
+    """What `OTEL_TRACES_EXPORTER` names; by default, OTLP."""
     names = (_setting("OTEL_TRACES_EXPORTER") or "otlp").lower().replace(",", " ").split()
-    for exporter in [_exporter(name) for name in names if name != "none"]:
-        provider.add_span_processor(BatchSpanProcessor(exporter))
+    return [_exporter(name) for name in names if name != "none"]
 
 
 def _exporter(name: str) -> SpanExporter:

@@ -11,9 +11,11 @@ from weakref import WeakSet
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from dprov_otel import pipeline, recording
+from dprov_otel.ids import PRIVATE_IDS
 from dprov_otel.scrubbing import OWN_SCOPE
 from dprov_otel.shield import warn_once
 
@@ -25,16 +27,17 @@ _private: TracerProvider | None = None
 def private_provider() -> TracerProvider:
     """Records every span, and exports if the environment names an OTLP endpoint."""
     global _private
-    with _lock:
-        if _private is None:
-            _private = pipeline.new_provider(sampler=ALWAYS_ON)
-            _collected.add(_private)
-            if pipeline.has_endpoint():
+    if _private is None:
+        with _lock:
+            if _private is None:
                 try:
-                    pipeline.add_exporters(_private)
+                    exporters = pipeline.exporters_from_environment() if pipeline.has_endpoint() else []
                 except Exception:
                     warn_once("dprov cannot export spans with these OTEL_* settings")
-        return _private
+                    exporters = []
+                _private = pipeline.new_provider(exporters, sampler=ALWAYS_ON)
+                _collected.add(_private)
+    return _private
 
 
 def active_provider() -> trace.TracerProvider:
@@ -43,17 +46,16 @@ def active_provider() -> trace.TracerProvider:
     return private_provider() if type(provider) is trace.ProxyTracerProvider else provider
 
 
-def collect_from(provider: trace.TracerProvider) -> bool:
-    """Make sure that a provider's spans reach the stores of their runs. False if they cannot."""
+def collect_from(provider: trace.TracerProvider) -> None:
+    """Make sure that a provider's spans reach the stores of their runs, if it takes processors."""
     # Some vendors wrap the SDK's provider in one of their own that has the same method.
     add_processor = getattr(provider, "add_span_processor", None)
     if add_processor is None:
-        return False
+        return
     with _lock:
         if provider not in _collected:
             _collected.add(provider)  # type: ignore[arg-type]
             add_processor(recording.Collector())
-    return True
 
 
 class FollowingTracer(trace.Tracer):
@@ -71,6 +73,8 @@ class FollowingTracer(trace.Tracer):
         if provider is not known:
             collect_from(provider)
             tracer = provider.get_tracer(*self._scope, **self._scope_options)
+            if type(getattr(tracer, "id_generator", None)) is RandomIdGenerator:
+                tracer.id_generator = PRIVATE_IDS  # type: ignore[attr-defined]
             self._resolved = provider, tracer
         return tracer
 

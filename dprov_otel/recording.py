@@ -1,5 +1,6 @@
 """Which run a span belongs to, and its way from there into the run's stores."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 
@@ -11,16 +12,19 @@ from opentelemetry.trace import TracerProvider, get_current_span
 
 from dprov_otel.ending import EndingProcessor
 from dprov_otel.scrubbing import scrub_span
-from dprov_otel.shield import logger
+from dprov_otel.shield import logger, warn_once
 from dprov_otel.sink import SpanSink
 
 RECORDING_KEY = context.create_key("dprov.recording")
+_WRITING_KEY = context.create_key("dprov.writing")
 _BATCH_SPANS = 4_096
 
 # False until something records, so that the processor alone pays nothing for this module.
 in_use = False
 # The stores that take every span, inside a `traced_run` or not.
 standing_sinks: list[SpanSink] = []
+# The instrumentations that this package switched on: what they capture is ours to redact.
+redacted_scopes: set[str] = set()
 
 
 class Recording:
@@ -39,13 +43,16 @@ class Recording:
         self.suspended: dict[int, Callable[[], None]] = {}
         self._spans: list[ReadableSpan] = []
         self._write_at = _BATCH_SPANS
+        self._process = os.getpid()
         self._lock = threading.RLock()
 
     def add(self, span: Span) -> None:
         """Take a finished span. One that outlives the run is written at once."""
         if span is self.root:
             self.is_open = False
-        if self.sinks:
+        if self.sinks and os.getpid() != self._process:
+            warn_once("dprov does not write a forked child's spans to its parent's store; use `dprov run`")
+        elif self.sinks:
             scrub_span(span)
             with self._lock:
                 self._spans.append(span)
@@ -66,9 +73,6 @@ class Recording:
         self._write_at = max(_BATCH_SPANS, 2 * len(self._spans))
 
 
-_WRITING_KEY = context.create_key("dprov.writing")
-
-
 def _written(sink: SpanSink, spans: list[ReadableSpan]) -> bool:
     try:
         sink.write_spans(spans)
@@ -83,6 +87,11 @@ def add_standing_sink(sink: SpanSink) -> None:
     global in_use
     in_use = True
     standing_sinks.append(sink)
+
+
+def remove_standing_sink(sink: SpanSink) -> None:
+    """Undo one `add_standing_sink`."""
+    del standing_sinks[[id(each) for each in standing_sinks].index(id(sink))]
 
 
 def current(where: Context | None = None) -> Recording | None:
@@ -124,7 +133,3 @@ class Collector(EndingProcessor):
         if (scope := span.instrumentation_scope) and scope.name in redacted_scopes:
             scrub_span(span)
         collect(span)
-
-
-# The instrumentations that this package switched on: what they capture is ours to redact.
-redacted_scopes: set[str] = set()

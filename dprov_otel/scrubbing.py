@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import Status
+from opentelemetry.trace import Status, StatusCode
 
 from dprov_otel.capture import encodable
 from dprov_otel.dialects import classify
@@ -56,11 +56,13 @@ def scrub_span(span: ReadableSpan) -> None:
     span.__dict__["_dprov_scrubbed"] = True
     policy = redactor()
     attributes = editable_attributes(span)
-    content = _hashed_content(span, attributes, scope, policy) if policy.hash_only else {}
-    _scrub_attributes(attributes, policy)
+    try:
+        content = _hashed_content(span, attributes, scope, policy) if policy.hash_only else {}
+    finally:
+        scrub_attributes(attributes, policy)
     attributes.update(content)
     for event in span.events:
-        _scrub_attributes(editable_attributes(event), policy)
+        scrub_attributes(editable_attributes(event), policy)
     if description := span.status.description:
         replace_status(span, Status(span.status.status_code, scrubbed_message(description, policy)))
 
@@ -86,12 +88,13 @@ def _hashed_content(
         for key, value in ((STEP_ARGUMENTS, content.arguments), (STEP_RESULT, content.result))
         if value is not None
     }
-    if content.failed:
-        hashed["error.type"] = attributes.get("error.type", "_OTHER")
+    if content.failed and span.status.is_ok:
+        replace_status(span, Status(StatusCode.ERROR))
     return hashed
 
 
-def _scrub_attributes(attributes: dict[str, Any], policy: Redactor) -> None:
+def scrub_attributes(attributes: dict[str, Any], policy: Redactor) -> None:
+    """Apply the policy to attributes in place, looking inside the JSON that they hold."""
     for key, value in list(attributes.items()):
         try:
             attributes[key] = _scrubbed_attribute(key, value, policy)

@@ -3,6 +3,7 @@
 import itertools
 import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,8 @@ from dprov_otel.vocabulary import (
 )
 
 _sequence = itertools.count()
+# Each gives the running span of a framework that does not make its spans current.
+parent_finders: set[Callable[[], Span | None]] = set()
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,21 @@ def start_step(span_name: str, attributes: dict[str, Any], start_time: int | Non
     """Start a step's span. If that fails, the step goes untraced."""
     try:
         attributes[STEP_SEQUENCE] = next(_sequence)
-        span = own_tracer.resolve().start_span(span_name, attributes=attributes, start_time=start_time)
+        parent = trace.set_span_in_context(_innermost_span()) if parent_finders else None
+        span = own_tracer.resolve().start_span(
+            span_name, parent, attributes=attributes, start_time=start_time
+        )
     except Exception:
         warn_once("dprov could not start a span")
         return INVALID_SPAN
     if run := recording.current():
         run.latest_steps[attributes[STEP_NAME]] = span
     return span
+
+
+def _innermost_span() -> Span:
+    running = [trace.get_current_span(), *filter(None, (find() for find in parent_finders))]
+    return max(running, key=lambda span: getattr(span, "start_time", None) or 0)
 
 
 def end_span(span: Span, error: BaseException | None = None, end_time: int | None = None) -> None:
@@ -114,7 +125,7 @@ def record_event(
 
 def current_step() -> StepRef:
     """The step whose code is running: a `@traced` function, or an instrumentation's current span."""
-    return StepRef(trace.get_current_span())
+    return StepRef(_innermost_span())
 
 
 def link(source: StepRef | str, target: StepRef | str, edge: EdgeType | str = "derivedFrom") -> None:

@@ -1,0 +1,1 @@
+"""Batching that sheds by priority, keeps what is critical, and accounts for every span."""

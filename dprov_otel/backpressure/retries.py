@@ -1,0 +1,84 @@
+"""The spans that have left the queue and that the exporter has not accepted yet.
+
+An exporter does not say whether a batch failed because the endpoint is away or because of one span in
+it. So a failed batch is halved, and a span is given up on only when it keeps failing while others pass.
+"""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from dprov_otel.backpressure.ledger import Ledger
+from dprov_otel.backpressure.tiers import Item, loss_report
+
+_MAX_STRIKES = 5
+# More failing single spans than this are an outage, and taking further ones would only fill memory.
+_MAX_SUSPECTS = 8
+
+
+@dataclass
+class Parcel:
+    """What one call of the exporter is given."""
+
+    items: list[Item]
+    # For a single span: how often it failed although other spans had passed since its last attempt.
+    strikes: int = 0
+    successes_seen: int = 0
+
+
+class Outbox:
+    """The caller holds the lock."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.parcels: deque[Parcel] = deque()
+        self._successes = 0
+        self.failures_in_a_row = 0
+
+    def has_room(self) -> bool:
+        """Whether nothing is left but a few single spans, which must not hold up the rest."""
+        return len(self.parcels) <= _MAX_SUSPECTS and all(len(parcel.items) == 1 for parcel in self.parcels)
+
+    def add(self, items: list[Item]) -> None:
+        """Try these next."""
+        self.parcels.appendleft(Parcel(items, successes_seen=self._successes))
+
+    def succeeded(self) -> None:
+        """The exporter accepted the first parcel."""
+        self._successes += 1
+        self.failures_in_a_row = 0
+        for item in self.parcels.popleft().items:
+            self._ledger.delivered[item.tier] += 1
+            self._ledger.settle(item.epoch)
+
+    def failed(self) -> None:
+        """The exporter did not accept the first parcel."""
+        self.failures_in_a_row += 1
+        parcel = self.parcels.popleft()
+        if half := len(parcel.items) // 2:
+            self.add(parcel.items[half:])
+            self.add(parcel.items[:half])
+            return
+        parcel.strikes += parcel.successes_seen != self._successes
+        parcel.successes_seen = self._successes
+        if parcel.strikes < _MAX_STRIKES:
+            self.parcels.append(parcel)
+        else:
+            self._give_up(parcel.items[0])
+
+    def give_up_on_suspects(self) -> bool:
+        """At shutdown, let the runs hear of the spans that the endpoint seems to refuse."""
+        suspects = [parcel for parcel in self.parcels if parcel.strikes]
+        if not suspects or len(suspects) > _MAX_SUSPECTS:
+            return False
+        self.parcels = deque(parcel for parcel in self.parcels if not parcel.strikes)
+        for parcel in suspects:
+            self._give_up(parcel.items[0])
+        return True
+
+    def _give_up(self, item: Item) -> None:
+        self._ledger.failures += 1
+        if item.tier is None:
+            self._ledger.settle(item.epoch)
+            return
+        self._ledger.lose(item.tier, "the endpoint refuses them and accepts others")
+        self.add([Item(loss_report(Counter([item.tier]), item.span.parent, item.span), None, item.epoch)])

@@ -1,0 +1,1 @@
+"""One module per agent framework. Each has a `register` that switches its tracing on."""
