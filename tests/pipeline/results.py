@@ -50,7 +50,7 @@ def mixed():
             ContextResult("novel", Verdict.PASS, 0, 1),
         ),
         metrics=(Metric("tokens", 1200, 2400, over_budget=True), Metric("duration", None, None)),
-        advice=("Record more goldens with --repeat 3.",),
+        advice=("Record more goldens with --repeat, as in `dprov run --repeat 3`.",),
     )
 
 

@@ -43,7 +43,7 @@ def test_the_verdict_comes_first_and_the_step_is_named():
     assert "- verify  (removed)" in lines
     assert "- no candidate has this context" in lines
     assert "| tokens | 1,200 | 2,400 **over budget** |" in lines
-    assert lines[-1] == "- Record more goldens with `--repeat` 3."
+    assert lines[-1] == "- Record more goldens with `--repeat`, as in `dprov run --repeat 3`."
 
 
 def test_findings_within_noise_are_folded_away_with_their_evidence():

@@ -26,9 +26,12 @@ _TITLES = {
     Verdict.INCONCLUSIVE: "⚠️ inconclusive",
 }
 _CUT_SHORT = "*The rest does not fit here. The HTML and JSON reports have all of it.*"
+_QUOTED_CODE = r"`[^`\s][^`]*`"
+_WORD = re.compile(rf"\(?{_QUOTED_CODE}\)?[.,:;]?(?!\S)|\S+")
 # A word or number that means nothing to Markdown or to a forge, which links what looks like a commit id.
 _PLAIN_WORD = re.compile(
-    r"""[("']?(?![0-9a-fA-F]{7})(?:[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]+(?:[.,][0-9]+)*%?)["']?\)?[.,:;?]?"""
+    rf"""[("']?(?![0-9a-fA-F]{{7}})(?:[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]+(?:[.,][0-9]+)*%?|{_QUOTED_CODE})"""
+    r"""["']?\)?[.,:;?]?"""
 )
 _LIST_NUMBER = re.compile(r"^([0-9]+)(?=[.)])")
 # A `diff` fence colours lines that start with +, - or !.
@@ -170,9 +173,13 @@ def _list(items: Sequence[str], total: int = 0) -> str:
 
 def _prose(text: str, step: str = "") -> str:
     """A sentence with users' text somewhere in it: whatever is not a plain word becomes code."""
-    words = _line(text, _SENTENCE_WIDTH).split() or ['""']
-    stretches = groupby(words, key=lambda word: word != step and bool(_PLAIN_WORD.fullmatch(word)))
-    return " ".join(" ".join(group) if plain else _code(" ".join(group)) for plain, group in stretches)
+    words = _WORD.findall(_line(text, _SENTENCE_WIDTH)) or ['""']
+    parts = []
+    for is_plain, group in groupby(words, lambda word: word != step and bool(_PLAIN_WORD.fullmatch(word))):
+        stretch = " ".join(group)
+        end = -1 if len(stretch) > 1 and stretch[-1] in ".,:;" else len(stretch)
+        parts.append(stretch if is_plain else _code(stretch[:end]) + stretch[end:])
+    return " ".join(parts)
 
 
 def _name(text: str) -> str:
