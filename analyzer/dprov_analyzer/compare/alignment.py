@@ -81,7 +81,10 @@ def _substitute(golden: list[Entry], candidate: list[Entry], fixed: list[int]) -
             continue
         offered: dict[tuple[str, bytes], list[int]] = {}
         for j in reversed(right):
-            if candidate[j].key not in known and (step := candidate[j].step).arguments is not None:
+            step = candidate[j].step
+            # A tool with no arguments on record may have had any. A decision often has none.
+            is_known = step.arguments is not None or (step.role != "tool" and len(left) == len(right) == 1)
+            if is_known and candidate[j].key not in known:
                 offered.setdefault((step.role, canonical(step.arguments)), []).append(j)
         last = -1
         for i in left if offered else ():

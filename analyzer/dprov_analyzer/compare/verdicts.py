@@ -107,7 +107,8 @@ def _removed(alignment: Alignment) -> Iterator[Finding]:
 
 
 def _is_now(heir: Entry, is_alias: bool) -> str:
-    return f"is now {heir.step.name}, " + ("its alias" if is_alias else "with the same arguments")
+    why = "in the same place" if heir.step.arguments is None else "with the same arguments"
+    return f"is now {heir.step.name}, {'its alias' if is_alias else why}"
 
 
 def _of_pairs(alignment: Alignment) -> Iterator[Finding]:
