@@ -1,1 +1,88 @@
-"""Rebuild, store, compare and gate the runs of an agent."""
+"""Read agents' spans as runs, store and query them, and judge one run against another."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dprov_analyzer.assertion import InconclusiveError, RegressionError, assert_no_regression
+    from dprov_analyzer.compare.findings import Comparison, Finding, Severity
+    from dprov_analyzer.compare.pair import compare_runs
+    from dprov_analyzer.compare.policy import Policy, StepPolicy
+    from dprov_analyzer.errors import DprovError
+    from dprov_analyzer.gate.judge import judge
+    from dprov_analyzer.gate.result import GateResult, Verdict
+    from dprov_analyzer.gate.settings import Settings, load_settings
+    from dprov_analyzer.otlp.files import read_spans
+    from dprov_analyzer.query import TraceQueryDSL
+    from dprov_analyzer.rules import RuleSet, parse_rules
+    from dprov_analyzer.runs.build import build_runs
+    from dprov_analyzer.runs.lineage import explain
+    from dprov_analyzer.runs.model import Run, RunSummary, Step
+    from dprov_analyzer.runs.replay import replay
+    from dprov_analyzer.store.memory import InMemoryTraceStore
+    from dprov_analyzer.store.protocol import TraceStore
+    from dprov_analyzer.store.sqlite import SQLiteTraceStore
+
+# Each is loaded on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "compare.findings": ("Comparison", "Finding", "Severity"),
+    "compare.pair": ("compare_runs",),
+    "compare.policy": ("Policy", "StepPolicy"),
+    "errors": ("DprovError",),
+    "assertion": ("InconclusiveError", "RegressionError", "assert_no_regression"),
+    "gate.judge": ("judge",),
+    "gate.result": ("GateResult", "Verdict"),
+    "gate.settings": ("Settings", "load_settings"),
+    "otlp.files": ("read_spans",),
+    "query": ("TraceQueryDSL",),
+    "rules": ("RuleSet", "parse_rules"),
+    "runs.build": ("build_runs",),
+    "runs.lineage": ("explain",),
+    "runs.model": ("Run", "RunSummary", "Step"),
+    "runs.replay": ("replay",),
+    "store.memory": ("InMemoryTraceStore",),
+    "store.protocol": ("TraceStore",),
+    "store.sqlite": ("SQLiteTraceStore",),
+}
+
+__all__ = [
+    "Comparison",
+    "DprovError",
+    "Finding",
+    "GateResult",
+    "InMemoryTraceStore",
+    "InconclusiveError",
+    "Policy",
+    "RegressionError",
+    "RuleSet",
+    "Run",
+    "RunSummary",
+    "SQLiteTraceStore",
+    "Settings",
+    "Severity",
+    "Step",
+    "StepPolicy",
+    "TraceQueryDSL",
+    "TraceStore",
+    "Verdict",
+    "assert_no_regression",
+    "build_runs",
+    "compare_runs",
+    "explain",
+    "judge",
+    "load_settings",
+    "parse_rules",
+    "read_spans",
+    "replay",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,5 +1,7 @@
 """Options that several commands take, and what they lead to."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -7,7 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dprov_analyzer.gate.refs import Resolver
+from dprov_analyzer.gate.refs import Resolver, Side
+from dprov_analyzer.gate.result import Verdict
+from dprov_analyzer.report.data import json_bytes
+from dprov_analyzer.report.diff_text import Paint, coloured, plain
+from dprov_analyzer.report.text import printable
 
 if TYPE_CHECKING:
     from dprov_analyzer.store.protocol import RunReader
@@ -64,13 +70,21 @@ def resolver(db: Path, server: str | None = None) -> Iterator[Resolver]:
         yield refs
 
 
-def warn(message: str) -> None:
-    from dprov_analyzer.report.text import printable
+def exit_if_empty(*sides: Side) -> None:
+    for side in sides:
+        if not (side.runs or side.baselines):
+            click.echo(f"dprov: no run: {printable('; '.join(side.empty))}", err=True)
+            sys.exit(Verdict.INCONCLUSIVE.exit_code)
 
+
+def paint() -> Paint:
+    """Colour on a terminal, unless $NO_COLOR is set."""
+    return coloured if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain
+
+
+def warn(message: str) -> None:
     click.echo(f"dprov: warning: {printable(message)}", err=True)
 
 
 def echo_json(value: Any) -> None:
-    from dprov_analyzer.report.data import json_bytes
-
     click.echo(json_bytes(value))

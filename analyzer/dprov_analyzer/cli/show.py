@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli.options import (
+    db_option,
+    echo_json,
+    exit_if_empty,
+    json_option,
+    paint,
+    resolver,
+    server_option,
+)
+from dprov_analyzer.report.data import run_data
+from dprov_analyzer.report.run_text import run_text
+
+
+@click.command("show")
+@click.argument("ref", nargs=-1, required=True)
+@db_option
+@server_option
+@json_option
+def command(ref: tuple[str, ...], db: Path, server: str | None, as_json: bool) -> None:
+    """Print the steps of a run. Steps marked | share a turn, and have no order among them.
+
+    \b
+    dprov show trace.json
+    dprov show context:refunds --json
+    """
+    with resolver(db, server) as refs:
+        side = refs.runs_side(*ref)
+    if as_json:
+        echo_json({"runs": [run_data(run) for run in side.runs]})
+    elif side.runs:
+        click.echo("\n\n".join(run_text(run, paint()) for run in side.runs))
+    exit_if_empty(side)

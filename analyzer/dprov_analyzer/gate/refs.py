@@ -1,0 +1,166 @@
+"""A REF names runs: a trace file, a baseline file, a folder, a run id, `context:NAME` or `label:NAME`."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dprov_analyzer.errors import RefError, StoreError
+from dprov_analyzer.otlp.files import read_batches, trace_files
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs.build import build_runs
+from dprov_analyzer.runs.model import Run, RunSummary
+
+if TYPE_CHECKING:
+    from dprov_analyzer.compare.baseline import Baseline
+    from dprov_analyzer.store.protocol import RunReader
+
+_MAX_IDS_SHOWN = 5
+
+
+@dataclass
+class Side:
+    """What one or more REFs name. Runs come oldest first."""
+
+    refs: tuple[str, ...] = ()
+    runs: list[Run] = field(default_factory=list)
+    baselines: "list[Baseline]" = field(default_factory=list)
+    from_store: bool = False
+    # The REF names whichever runs are newest, so it can fall back on old ones unnoticed.
+    follows_newest: bool = False
+    # Why a REF named nothing.
+    empty: list[str] = field(default_factory=list)
+
+
+class Resolver:
+    """Reads REFs, and opens the store only for those that need it."""
+
+    def __init__(self, open_reader: "Callable[[], RunReader]", warn: Callable[[str], None]) -> None:
+        self._open_reader = open_reader
+        self._reader: RunReader | None = None
+        self._warn = warn
+        self._warned: set[str] = set()
+        self._duplicates: dict[str, int] = {}
+
+    @property
+    def reader(self) -> "RunReader":
+        if self._reader is None:
+            self._reader = self._open_reader()
+        return self._reader
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+
+    def side(self, *refs: str) -> Side:
+        """All that these REFs name, which may be nothing. One trace may be spread over their files."""
+        side = Side(refs)
+        paths = [ref for ref in refs if os.path.exists(ref)]
+        runs = self._from_files(side, paths) if paths else []
+        for ref in refs:
+            if ref not in paths:
+                runs += self._from_store(side, ref)
+        distinct = {(run.id, run.trace_id): run for run in runs}
+        side.runs = sorted(distinct.values(), key=lambda run: (run.start_ns, run.id))
+        return side
+
+    def runs_side(self, *refs: str) -> Side:
+        """The same, where a baseline is of no use."""
+        side = self.side(*refs)
+        if side.baselines and not side.runs:
+            raise RefError(f"{', '.join(refs)} is a baseline, and this needs runs")
+        return side
+
+    def runs(self, *refs: str) -> list[Run]:
+        """The runs that these REFs name, oldest first. A file or a name may have none."""
+        return self.runs_side(*refs).runs
+
+    def one_run(self, ref: str) -> Run:
+        runs = self.runs(ref)
+        if len(runs) > 1:
+            raise RefError(
+                f"{ref} names {len(runs)} runs, and this needs one: {_some_ids(runs)}. "
+                "Give a run's id, after `dprov import` if they are in files"
+            )
+        if not runs:
+            raise RefError(f"{ref} names no run")
+        return runs[0]
+
+    def duplicates(self, run: Run) -> int:
+        """How many spans of the run's trace came more than once."""
+        if run.trace_id in self._duplicates:
+            return self._duplicates[run.trace_id]
+        return self.reader.duplicate_count(run.trace_id)
+
+    def _from_files(self, side: Side, refs: list[str]) -> list[Run]:
+        files: list[Path] = []
+        for path in map(Path, refs):
+            if path.suffix.lower() == ".toml" or path.is_dir():
+                side.baselines += _baselines_at(path)
+            if path.is_dir():
+                files += trace_files(path)
+            elif path.suffix.lower() != ".toml":
+                files.append(path)
+        spans = [span for path in dict.fromkeys(files) for span in self._read(path)]
+        copies = Counter(span.trace_id for span in spans)
+        copies.subtract(trace_id for trace_id, _ in {(span.trace_id, span.span_id) for span in spans})
+        self._duplicates.update(copies)
+        runs = build_runs(spans)
+        if not (runs or side.baselines):
+            held = "spans, but no step of an agent, a model or a tool" if spans else "no spans"
+            side.empty.append(f"{', '.join(refs)} holds {held}")
+        return runs
+
+    def _read(self, path: Path) -> list[Span]:
+        spans = []
+        for batch in read_batches(path):
+            spans += batch.spans
+            for message in (f"{path}: left out {problem}" for problem in batch.problems):
+                if message not in self._warned:
+                    self._warned.add(message)
+                    self._warn(message)
+        return spans
+
+    def _from_store(self, side: Side, ref: str) -> list[Run]:
+        side.from_store = True
+        kind, colon, name = ref.partition(":")
+        if colon and kind.lower() == "context":
+            found = self.reader.find_runs(context=name)[:1]
+        elif colon and kind.lower() == "label":
+            found = self.reader.find_runs(label=name)
+            found = [run for run in found if run.revision == found[0].revision]
+        else:
+            return [self._by_id(ref)]
+        side.follows_newest = True
+        if not found:
+            side.empty.append(f"the store has no run with the {kind.lower()} {name!r}")
+        return [run for summary in found if (run := self.reader.get_run(summary.id))]
+
+    def _by_id(self, ref: str) -> Run:
+        try:
+            reader = self.reader
+        except StoreError as error:
+            raise RefError(f"{ref}: no such file or folder, and no run either: {error}") from None
+        for spelling in dict.fromkeys((ref, ref.lower())) if ref else ():
+            if run := reader.get_run(spelling):
+                return run
+            found = reader.find_runs(id_prefix=spelling)
+            if len(found) > 1:
+                raise RefError(f"{ref} begins the ids of {len(found)} runs: {_some_ids(found)}")
+            if found and (run := reader.get_run(found[0].id)):
+                return run
+        raise RefError(f"{ref}: no such file or folder, and no run in the store has that id")
+
+
+def _baselines_at(path: Path) -> "list[Baseline]":
+    from dprov_analyzer.gate.baseline_files import baseline_files, read_baseline
+
+    return [read_baseline(each) for each in (baseline_files(path) if path.is_dir() else [path])]
+
+
+def _some_ids(runs: list[Run] | list[RunSummary]) -> str:
+    return ", ".join(run.id for run in runs[:_MAX_IDS_SHOWN]) + (
+        ", ..." if len(runs) > _MAX_IDS_SHOWN else ""
+    )

@@ -1,0 +1,96 @@
+"""Runs and verdicts as JSON. These fields are part of the interface: add to them, and rename none."""
+
+from typing import Any
+
+import msgspec
+
+from dprov_analyzer.compare.findings import Change, Comparison, Finding, Row
+from dprov_analyzer.gate.result import ContextResult, GateResult
+from dprov_analyzer.runs.model import Run, RunSummary, Step
+
+Data = dict[str, Any]
+
+
+def json_bytes(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2)
+
+
+def summary_data(run: RunSummary) -> Data:
+    return {field: getattr(run, field) for field in RunSummary.__struct_fields__}
+
+
+def step_data(step: Step) -> Data:
+    return msgspec.structs.asdict(step) | {"priority": str(step.priority)}
+
+
+def run_data(run: Run) -> Data:
+    return summary_data(run) | {
+        "error": run.error,
+        "gaps": run.gaps,
+        "warnings": run.warnings,
+        "shed": run.shed,
+        "tokens_at_least": run.tokens_at_least,
+        "recorded_fingerprint": run.recorded_fingerprint or None,
+        "steps": [step_data(step) for step in run.steps],
+    }
+
+
+def _change_data(change: Change) -> Data:
+    return msgspec.structs.asdict(change) | {"severity": str(change.severity)}
+
+
+def finding_data(finding: Finding) -> Data:
+    changes = [_change_data(change) for change in finding.changes]
+    return msgspec.structs.asdict(finding) | {"severity": str(finding.severity), "changes": changes}
+
+
+def _row_data(row: Row) -> Data:
+    step = row.candidate or row.golden
+    assert step is not None
+    return {
+        "state": row.mark.name.lower(),
+        "step": step.name,
+        "engine": step.engine,
+        "golden_seq": row.golden.seq if row.golden else None,
+        "candidate_seq": row.candidate.seq if row.candidate else None,
+        "changes": [_change_data(change) for change in row.changes],
+    }
+
+
+def comparison_data(comparison: Comparison) -> Data:
+    return {
+        "golden": summary_data(comparison.golden),
+        "candidate": summary_data(comparison.candidate),
+        "edits": comparison.edits,
+        "rows": [_row_data(row) for row in comparison.rows],
+        "findings": [finding_data(finding) for finding in comparison.findings],
+        "doubts": comparison.doubts,
+    }
+
+
+def _context_data(context: ContextResult) -> Data:
+    pair = context.comparison
+    return {
+        "context": context.context,
+        "verdict": context.verdict,
+        "golden_runs": context.golden_runs,
+        "candidate_runs": context.candidate_runs,
+        "golden_id": pair.golden.id if pair else None,
+        "candidate_id": pair.candidate.id if pair else None,
+        "doubts": context.doubts,
+    }
+
+
+def gate_data(result: GateResult) -> Data:
+    return {
+        "verdict": result.verdict,
+        "severity": str(result.severity),
+        "strength": result.strength,
+        "fail_on": str(result.fail_on),
+        "findings": [finding_data(each) | {"fails": result.fails(each)} for each in result.findings],
+        "doubts": result.doubts,
+        "contexts": [_context_data(context) for context in result.contexts],
+        "metrics": result.metrics,
+        "notes": result.notes,
+        "advice": result.advice,
+    }

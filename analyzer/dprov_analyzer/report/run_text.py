@@ -1,0 +1,66 @@
+"""One run, step by step."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from dprov_analyzer.report.diff_text import Paint, plain, step_label
+from dprov_analyzer.report.text import brief, counted, printable, shorten
+from dprov_analyzer.runs.model import Run, Step
+from dprov_otel.vocabulary import Priority
+
+
+def run_text(run: Run, paint: Paint = plain) -> str:
+    return "\n".join([*_header(run, paint), "", *_step_lines(run, paint)])
+
+
+def _header(run: Run, paint: Paint) -> Iterator[str]:
+    yield paint(f"Run {printable(run.id)}", "bold")
+    if run.tokens is not None:
+        tokens = f"{run.input_tokens:,} in, {run.output_tokens:,} out"
+    else:
+        tokens = f"unknown, at least {run.tokens_at_least:,}" if run.tokens_at_least else "unknown"
+    facts = [
+        ("context", run.context),
+        ("label", " at ".join(filter(None, (run.label, run.revision)))),
+        ("size", f"{counted(run.step_count, 'step')}, {counted(run.span_count, 'span')}"),
+        ("duration", f"{run.duration_seconds:.2f} s"),
+        ("tokens", tokens),
+        ("fingerprint", f"{run.fingerprint[:12]} (tools alone: {run.tool_fingerprint[:12]})"),
+        ("FAILED", (_first_line(run.error) or "with no reason given") if run.failed else ""),
+        *(("INCOMPLETE", gap) for gap in run.gaps),
+        *(("warning", warning) for warning in run.warnings),
+    ]
+    yield from (f"  {name:<12} {printable(value)}" for name, value in facts if value)
+
+
+def _step_lines(run: Run, paint: Paint) -> Iterator[str]:
+    labels = [step_label(step) for step in run.steps]
+    width = min(52, max(map(len, labels), default=0))
+    sizes = Counter(step.turn for step in run.steps)
+    yield paint(f"  {'seq':>4} {'turn':>4}   {'role':<9}  {'step (engine)':<{width}}  arguments", "dim")
+    for step, label in zip(run.steps, labels, strict=True):
+        shared = "|" if sizes[step.turn] > 1 else " "
+        role = printable(shorten(step.role, 20))
+        line = (
+            f"  {step.seq:>4} {step.turn:>4} {shared} {role:<9}  {label:<{width}}  {_detail(step)}".rstrip()
+        )
+        yield (
+            paint(line, "red")
+            if step.failed
+            else paint(line, "dim")
+            if step.priority < Priority.STRUCTURAL
+            else line
+        )
+
+
+def _detail(step: Step) -> str:
+    parts = [] if step.arguments is None else [brief(step.arguments)]
+    if step.origin == "request":
+        parts.append("(asked for; no span)")
+    if step.failed:
+        parts.append(f"FAILED {printable(_first_line(step.error))}")
+    return "  ".join(parts)
+
+
+def _first_line(error: str) -> str:
+    return shorten(error.strip().partition("\n")[0], 100)

@@ -1,0 +1,106 @@
+"""The verdict as people see it in a CI log: what it is, why, where, and what to do."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from dprov_analyzer.compare.findings import Finding, Mark
+from dprov_analyzer.gate.result import ContextResult, GateResult, Metric, Verdict
+from dprov_analyzer.report.diff_text import Paint, diff_lines, finding_lines, plain
+from dprov_analyzer.report.text import counted, printable
+
+_STYLES = {Verdict.PASS: "green", Verdict.REGRESSION: "red", Verdict.INCONCLUSIVE: "yellow"}
+_MAX_CONTEXTS = 20
+_MAX_DIFFS = 5
+_MAX_FAILING = 25
+_MAX_OTHERS = 5
+_MAX_DIFF_ROWS = 30
+_WIDTH = 100
+
+
+def gate_text(result: GateResult, paint: Paint = plain) -> str:
+    blocks = [[_headline(result, paint)], list(_sentences(result.suite_doubts, "  "))]
+    if result.suite_findings:
+        blocks.append([paint("Across the suite", "bold"), *_findings(result.suite_findings, result, paint)])
+    notable = [each for each in result.contexts if each.findings or each.doubts]
+    for rank, context in enumerate(notable[:_MAX_CONTEXTS]):
+        blocks.append(list(_context_lines(context, result, paint)))
+        pair = context.comparison
+        is_worth_a_diff = context.verdict is Verdict.REGRESSION and rank < _MAX_DIFFS
+        if is_worth_a_diff and pair and any(row.mark is not Mark.SAME for row in pair.rows):
+            blocks.append(list(diff_lines(pair, paint, _MAX_DIFF_ROWS)))
+    if len(notable) > _MAX_CONTEXTS:
+        blocks.append(
+            [f"... and {counted(len(notable) - _MAX_CONTEXTS, 'more context')}; see --json or --html."]
+        )
+    if changed := [text for metric in result.metrics if (text := _metric_text(metric))]:
+        blocks.append([paint("Per run: " + "; ".join(changed), "dim")])
+    blocks += [list(_sentences(result.notes)), list(_sentences(result.advice))]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _headline(result: GateResult, paint: Paint) -> str:
+    word = paint(paint(result.verdict.upper(), _STYLES[result.verdict]), "bold")
+    contexts = result.contexts
+    if result.verdict is Verdict.PASS:
+        runs = counted(sum(context.candidate_runs for context in contexts), "run")
+        return f"{word}  no regression in {runs} of {counted(len(contexts), 'context')}"
+    if result.verdict is Verdict.INCONCLUSIVE:
+        return f"{word}  this is not a pass: the gate could not see enough to judge"
+    failing = sum(context.verdict is Verdict.REGRESSION for context in contexts)
+    share = f", in {failing} of {len(contexts)} contexts" if failing and len(contexts) > 1 else ""
+    return f"{word}  severity {result.severity!s}, strength {result.strength:.2f}{share}"
+
+
+def _context_lines(context: ContextResult, result: GateResult, paint: Paint) -> Iterator[str]:
+    runs = f"{counted(context.golden_runs, 'golden run')}, {counted(context.candidate_runs, 'candidate')}"
+    verdict = f"{context.verdict}; " if len(result.contexts) > 1 else ""
+    yield f"{paint('Context ' + printable(context.context), 'bold')}  ({verdict}{runs})"
+    yield from _sentences(context.doubts, "  ")
+    yield from _findings(context.findings, result, paint)
+
+
+def _findings(findings: Sequence[Finding], result: GateResult, paint: Paint) -> Iterator[str]:
+    failing = [each for each in findings if result.fails(each)]
+    noise = [each for each in findings if not result.fails(each) and each.within_noise]
+    minor = [each for each in findings if not result.fails(each) and not each.within_noise]
+    for title, group, limit in (
+        ("", failing, _MAX_FAILING),
+        ("Within noise:", noise, _MAX_OTHERS),
+        (f"Below --fail-on {result.fail_on!s}:", minor, _MAX_OTHERS),
+    ):
+        if group and title:
+            yield "  " + paint(title, "dim")
+        for finding in group[:limit]:
+            yield from finding_lines(finding, group is failing, paint)
+        if len(group) > limit:
+            yield f"  ... and {len(group) - limit:,} more; see --json or --html."
+
+
+def _metric_text(metric: Metric) -> str:
+    if not metric.golden and not metric.candidate:
+        return ""
+    form = {"tokens": "{:,.0f}", "duration": "{:.2f} s", "error_rate": "{:.0%}"}.get(metric.name, "{:g}")
+    old, new = (
+        "unknown" if value is None else form.format(value) for value in (metric.golden, metric.candidate)
+    )
+    return f"{metric.name.replace('_', ' ')} {old} -> {new}" + (
+        " (over budget)" if metric.over_budget else ""
+    )
+
+
+def _sentences(sentences: Sequence[str], indent: str = "") -> Iterator[str]:
+    for sentence in sentences:
+        text = printable(sentence)
+        # A sentence may begin with a name of the user's, or end with a command to copy.
+        text += "" if text.endswith((".", "`")) else "."
+        if "`" in text:
+            yield indent + text
+        else:
+            yield from textwrap.wrap(
+                text,
+                _WIDTH,
+                initial_indent=indent,
+                subsequent_indent=indent,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
