@@ -80,4 +80,4 @@ def test_a_wrong_query_is_explained(server, fields):
 
 def test_a_query_past_a_limit_is_refused(server):
     assert query(server, {"type": "containsStep", "step": "x" * 2**20}).status_code == 413
-    assert request(server, "POST", "/query", content="[" * 100_000).status_code == 413
+    assert request(server, "POST", "/query", content='{"dsl":' + "[" * 100_000).status_code == 413

@@ -1,7 +1,5 @@
 """Everything on the HTTP port."""
 
-from http import HTTPStatus
-
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -10,7 +8,7 @@ from starlette.routing import BaseRoute
 
 from dprov_analyzer.errors import DprovError
 from dprov_analyzer.gate.settings import Settings
-from dprov_analyzer.server import health, otlp_http, v1
+from dprov_analyzer.server import api, health, otlp_http, v1
 from dprov_analyzer.server.intake import Intake
 from dprov_analyzer.server.messages import refusal_reply
 from dprov_analyzer.server.options import ServerOptions
@@ -22,7 +20,11 @@ def build_app(store: TraceStore, options: ServerOptions, settings: Settings, int
     routes: list[BaseRoute] = []
     if options.receive:
         routes += [*otlp_http.routes(intake), v1.ingest_route(intake)]
-    routes += [*health.routes(store, intake), v1.query_route(store)]
+    routes += [*health.routes(store, intake), *api.routes(store, settings), v1.query_route(store)]
+    if options.ui:
+        from dprov_analyzer.server import ui
+
+        routes += ui.routes(store, settings, receiving=options.receive)
     app = Starlette(routes=routes, exception_handlers={DprovError: _refuse, HTTPException: _no_such_route})
     # Python's exporter takes a redirect for success, and the spans would be lost.
     app.router.redirect_slashes = False
@@ -38,7 +40,6 @@ async def _no_such_route(request: Request, error: Exception) -> Response:
     message = error.detail
     if request.method == "POST":
         message += "; spans go to /v1/traces"
-    code = "NOT_FOUND" if error.status_code == HTTPStatus.NOT_FOUND else "UNIMPLEMENTED"
-    reply = refusal_reply(request, Refusal(error.status_code, code, message))
+    reply = refusal_reply(request, Refusal(error.status_code, "UNIMPLEMENTED", message))
     reply.headers.update(error.headers or {})
     return reply

@@ -1,7 +1,6 @@
 """Reading HTTP requests within limits, and writing replies."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -56,21 +55,15 @@ async def read_body(request: Request, max_bytes: int, hold: Callable[[int], None
     return b"".join(pieces)
 
 
-def parse_json(body: bytes) -> Any:
-    try:
-        return json.loads(body)
-    except ValueError as error:
-        raise InputError(f"the body is not JSON: {error}") from None
-    except RecursionError:
-        raise LimitError("the body is nested too deeply") from None
-
-
 async def read_object(request: Request) -> dict[str, Any]:
     """The body of a POST that asks a question."""
-    value = parse_json(await read_body(request, limits.MAX_QUERY_BODY_BYTES))
-    if not isinstance(value, dict):
-        raise InputError("the body must be a JSON object")
-    return value
+    body = await read_body(request, limits.MAX_QUERY_BODY_BYTES)
+    try:
+        return msgspec.json.decode(body, type=dict[str, Any])
+    except ValueError as error:
+        raise InputError(f"the body is not a JSON object: {error}") from None
+    except RecursionError:
+        raise LimitError("the body is nested too deeply") from None
 
 
 def json_reply(value: Any, status: int = 200) -> Response:

@@ -1,5 +1,6 @@
 """The two routes of DProvenanceKit's Trace Specification v1."""
 
+import json
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -7,13 +8,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from dprov_analyzer.errors import InputError, QueryError
+from dprov_analyzer.errors import InputError, LimitError, QueryError
 from dprov_analyzer.otlp.batch import Batch, quoted
 from dprov_analyzer.otlp.dpk import events_to_spans
 from dprov_analyzer.query import from_wire
 from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.server.intake import Intake
-from dprov_analyzer.server.messages import json_reply, parse_json, read_object, refusal_reply
+from dprov_analyzer.server.messages import json_reply, read_object, refusal_reply
 from dprov_analyzer.server.otlp_http import receive_spans
 from dprov_analyzer.store.protocol import RunReader
 
@@ -27,7 +28,7 @@ def ingest_route(intake: Intake) -> Route:
 
         def decode(body: bytes) -> Batch:
             nonlocal events
-            batch = events_to_spans(parse_json(body))
+            batch = events_to_spans(_parsed(body))
             if batch.rejected and not batch.spans:
                 raise InputError("; ".join(batch.problems))
             # The conversion adds a root for each run, which is no event of the sender's.
@@ -45,6 +46,16 @@ def ingest_route(intake: Intake) -> Route:
     return Route("/ingest", ingest, methods=["POST"])
 
 
+def _parsed(body: bytes) -> Any:
+    """Unlike msgspec, the standard parser does not fail a whole batch on one broken string."""
+    try:
+        return json.loads(body.decode("utf-8-sig", "replace"))
+    except ValueError as error:
+        raise InputError(f"the body is not JSON: {error}") from None
+    except RecursionError:
+        raise LimitError("the body is nested too deeply") from None
+
+
 def query_route(store: RunReader) -> Route:
     async def query(request: Request) -> Response:
         return await run_in_threadpool(_answer, store, await read_object(request))
@@ -55,9 +66,8 @@ def query_route(store: RunReader) -> Route:
 def _answer(store: RunReader, body: dict[str, Any]) -> Response:
     version, limit = body.get("schemaVersion", ""), body.get("limit")
     if version != _SCHEMA_VERSION:
-        received = version if isinstance(version, str) and version.isprintable() else quoted(version)
         return json_reply(
-            {"error": "UNSUPPORTED_SCHEMA", "expected": _SCHEMA_VERSION, "received": received}, 422
+            {"error": "UNSUPPORTED_SCHEMA", "expected": _SCHEMA_VERSION, "received": version}, 422
         )
     if limit is None:
         limit = _DEFAULT_LIMIT

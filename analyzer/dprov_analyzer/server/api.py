@@ -1,0 +1,170 @@
+"""The JSON API. Each route takes its parameters from the query string, or from the body of a POST."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from dprov_analyzer.compare.pair import compare_runs
+from dprov_analyzer.errors import InputError, QueryError, RefError
+from dprov_analyzer.gate.settings import Settings
+from dprov_analyzer.otlp.batch import quoted
+from dprov_analyzer.otlp.encode import encode_json
+from dprov_analyzer.query import TraceQueryDSL
+from dprov_analyzer.report.data import comparison_data, finding_data, run_data, summary_data
+from dprov_analyzer.runs.lineage import Graph, explain
+from dprov_analyzer.runs.model import Run
+from dprov_analyzer.runs.replay import replay
+from dprov_analyzer.server.messages import json_reply, read_object
+from dprov_analyzer.store.paths import find_paths
+from dprov_analyzer.store.protocol import TraceStore
+from dprov_analyzer.store.remote import API_PATH, MAX_PAGE
+
+_Asked = TypeVar("_Asked", bound="_Parameters")
+_Limit = Annotated[int, msgspec.Meta(ge=0, le=MAX_PAGE)]
+_Offset = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+_Query = str | dict[str, Any] | None
+
+
+class _Parameters(msgspec.Struct, forbid_unknown_fields=True):
+    """A misspelt filter is an error; ignored, it would match every run."""
+
+
+class _Runs(_Parameters):
+    query: _Query = None
+    context: str | None = None
+    label: str | None = None
+    id_prefix: str = ""
+    limit: _Limit = 100
+    offset: _Offset = 0
+
+
+class _Run(_Parameters):
+    id: str
+    steps: bool = True
+
+
+class _Trace(_Parameters):
+    trace_id: str
+
+
+class _Pair(_Parameters):
+    golden: str
+    candidate: str
+
+
+class _Anomalies(_Parameters):
+    id: str | Annotated[list[str], msgspec.Meta(max_length=MAX_PAGE)] | None = None
+    limit: _Limit = 100
+    offset: _Offset = 0
+
+
+class _Paths(_Parameters):
+    query: _Query = None
+    limit: _Limit = 100
+
+
+class _Replay(_Parameters):
+    id: str
+    at: int | None = None
+
+
+class _Lineage(_Parameters):
+    id: str
+    step: str | int | None = None
+
+
+class _Answers(msgspec.Struct):
+    store: TraceStore
+    settings: Settings
+
+    def runs(self, asked: _Runs) -> Any:
+        if not asked.id_prefix:
+            query = TraceQueryDSL().and_(asked.query or "")
+            query = query if asked.context is None else query.filter_context_id(asked.context)
+            query = query if asked.label is None else query.filter_label(asked.label)
+            page = self.store.list_runs(query, limit=asked.limit, offset=asked.offset)
+            total = self.store.count_runs(query)
+        elif asked.query:
+            raise QueryError("give a query or an id_prefix, not both")
+        else:
+            found = self.store.find_runs(id_prefix=asked.id_prefix, context=asked.context, label=asked.label)
+            page, total = found[asked.offset :][: asked.limit], len(found)
+        return {"runs": [summary_data(run) for run in page], "total": total}
+
+    def run(self, asked: _Run) -> Any:
+        run = self._get(asked.id)
+        return run_data(run) if asked.steps else summary_data(run) | {"gaps": run.gaps}
+
+    def spans(self, asked: _Trace) -> Any:
+        if spans := self.store.get_spans(asked.trace_id.lower()):
+            return msgspec.Raw(encode_json(spans))
+        raise RefError(f"the store has no trace {quoted(asked.trace_id)}")
+
+    def duplicates(self, asked: _Trace) -> Any:
+        return {"duplicates": self.store.duplicate_count(asked.trace_id.lower())}
+
+    def compare(self, asked: _Pair) -> Any:
+        golden, candidate = self._get(asked.golden), self._get(asked.candidate)
+        return comparison_data(compare_runs(golden, candidate, self.settings.policy))
+
+    def anomalies(self, asked: _Anomalies) -> Any:
+        found = self.store.get_anomalies([asked.id] if isinstance(asked.id, str) else asked.id)
+        page = found[asked.offset :][: asked.limit]
+        return {"anomalies": [finding_data(finding) for finding in page], "total": len(found)}
+
+    def paths(self, asked: _Paths) -> Any:
+        return {"contexts": find_paths(self.store, asked.query, limit=asked.limit)}
+
+    def replay(self, asked: _Replay) -> Any:
+        run = self._get(asked.id)
+        return replay(run, asked.at, duplicates=self.store.duplicate_count(run.trace_id))
+
+    def lineage(self, asked: _Lineage) -> Any:
+        run = self._get(asked.id)
+        return (
+            {"run_id": run.id, "edges": Graph(run).edges} if asked.step is None else explain(run, asked.step)
+        )
+
+    def step_names(self, _: _Parameters) -> Any:
+        return {"step_names": self.store.step_names()}
+
+    def _get(self, run_id: str) -> Run:
+        if run := self.store.get_run(run_id):
+            return run
+        raise RefError(f"the store has no run {quoted(run_id)}")
+
+
+def routes(store: TraceStore, settings: Settings) -> list[Route]:
+    answers = _Answers(store, settings)
+    return [
+        _route("runs", _Runs, answers.runs),
+        _route("run", _Run, answers.run),
+        _route("spans", _Trace, answers.spans),
+        _route("duplicates", _Trace, answers.duplicates),
+        _route("compare", _Pair, answers.compare),
+        _route("anomalies", _Anomalies, answers.anomalies),
+        _route("paths", _Paths, answers.paths),
+        _route("replay", _Replay, answers.replay),
+        _route("lineage", _Lineage, answers.lineage),
+        _route("step-names", _Parameters, answers.step_names),
+    ]
+
+
+def _route(name: str, parameters: type[_Asked], answer: Callable[[_Asked], Any]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        given = await read_object(request) if request.method == "POST" else {}
+        for key in request.query_params:
+            first, *more = request.query_params.getlist(key)
+            given[key] = [first, *more] if more else first
+        try:
+            asked = msgspec.convert(given, parameters, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"wrong parameters: {error}") from None
+        return await run_in_threadpool(lambda: json_reply(answer(asked)))
+
+    return Route(f"{API_PATH}/{name}", endpoint, methods=["GET", "POST"])

@@ -1,0 +1,178 @@
+"""The store of an analyzer on another machine, read through its JSON API."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, Final, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from dprov_analyzer.compare.findings import Finding, Severity
+from dprov_analyzer.errors import InputError, QueryError, RefError, ServerError
+from dprov_analyzer.otlp.json import decode_request
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.query import QueryLike, as_query, to_wire
+from dprov_analyzer.runs.model import Run, RunSummary
+from dprov_analyzer.store.derivation import derive_runs, readings
+from dprov_analyzer.store.http_client import HttpClient
+
+API_PATH: Final = "/api/v1"
+MAX_PAGE: Final = 10_000
+_IDS_PER_REQUEST = 1000
+# The codes that tell a run that is not there from a route that is not.
+_NOT_FOUND, _UNIMPLEMENTED = 5, 12
+# When any of these differs from what the server now says, a run was derived from stale spans.
+_STATE = ("span_count", "complete", "context", "label", "revision", "end_ns")
+
+_Value = TypeVar("_Value")
+
+
+class _Outline(RunSummary, frozen=True, kw_only=True):
+    gaps: tuple[str, ...] = ()
+
+
+class _Page(msgspec.Struct):
+    total: int
+    runs: list[RunSummary] = []
+    anomalies: list[dict[str, Any]] = []
+
+
+class _Names(msgspec.Struct):
+    step_names: list[str]
+
+
+class _Duplicates(msgspec.Struct):
+    duplicates: int
+
+
+class _Status(msgspec.Struct):
+    code: int
+    message: str
+
+
+class RemoteStore:
+    """A RunReader. Its token is `token`, else $DPROV_TOKEN.
+
+    Runs are derived here from the server's spans. A golden file and a stored candidate are thus read
+    by the same release, whichever one the server runs.
+    """
+
+    def __init__(self, url: str, *, token: str | None = None) -> None:
+        self._token = token or os.environ.get("DPROV_TOKEN", "").strip()
+        self._client = HttpClient(url, {"Authorization": f"Bearer {self._token}"} if self._token else {})
+        # The runs of the trace that was fetched last: a test session may put hundreds in one.
+        self._last_trace: dict[tuple[str, str], Run] = {}
+
+    def get_run(self, run_id: str) -> Run | None:
+        try:
+            outline = self._ask("run", _Outline, id=run_id, steps=False)
+        except RefError:
+            return None
+        run = self._derived(outline)
+        if run is None or any(getattr(run, field) != getattr(outline, field) for field in _STATE):
+            runs = derive_runs(self.get_spans(outline.trace_id), overflowed=False)
+            self._last_trace = {(each.id, each.trace_id): each for each in runs}
+            run = self._derived(outline)
+        if run is None:
+            return None
+        # Only the server knows of spans that it refused.
+        if run.complete and not outline.complete and run.span_count == outline.span_count:
+            run = replace(run, complete=False, gaps=outline.gaps)
+        return replace(run, id=outline.id)
+
+    def find_runs(
+        self, *, id_prefix: str = "", context: str | None = None, label: str | None = None
+    ) -> list[RunSummary]:
+        return self._runs(None, 0, id_prefix=id_prefix, context=context, label=label)
+
+    def list_runs(
+        self, query: QueryLike | None = None, *, limit: int | None = None, offset: int = 0
+    ) -> list[RunSummary]:
+        return self._runs(limit, offset, query=to_wire(as_query(query)))
+
+    def count_runs(self, query: QueryLike | None = None) -> int:
+        return self._ask("runs", _Page, query=to_wire(as_query(query)), limit=0).total
+
+    def step_names(self) -> list[str]:
+        return self._ask("step-names", _Names).step_names
+
+    def get_anomalies(self, run_ids: Iterable[str] | None = None) -> list[Finding]:
+        groups: list[list[str] | None] = [None]
+        if run_ids is not None:
+            ids = list(dict.fromkeys(run_ids))
+            groups = [ids[start : start + _IDS_PER_REQUEST] for start in range(0, len(ids), _IDS_PER_REQUEST)]
+        pages = (page for group in groups for page in self._pages("anomalies", None, 0, id=group))
+        return [_finding(data) for page in pages for data in page.anomalies]
+
+    def get_spans(self, trace_id: str) -> list[Span]:
+        try:
+            return decode_request(self._fetch("spans", trace_id=trace_id)).spans
+        except RefError:
+            return []
+        except InputError as error:
+            raise self._no_analyzer(error) from error
+
+    def duplicate_count(self, trace_id: str) -> int:
+        return self._ask("duplicates", _Duplicates, trace_id=trace_id).duplicates
+
+    def close(self) -> None:
+        self._last_trace = {}
+
+    def _derived(self, outline: _Outline) -> Run | None:
+        keys = ((run_id, outline.trace_id) for run_id, _ in readings(outline.id))
+        return next((self._last_trace[key] for key in keys if key in self._last_trace), None)
+
+    def _runs(self, limit: int | None, offset: int, **filters: Any) -> list[RunSummary]:
+        pages = self._pages("runs", limit, offset, **filters)
+        # A run that arrives between two pages pushes one that was already seen onto the next.
+        return list({run.id: run for page in pages for run in page.runs}.values())
+
+    def _pages(self, route: str, limit: int | None, offset: int, **filters: Any) -> Iterator[_Page]:
+        end = None if limit is None else offset + limit
+        while True:
+            size = MAX_PAGE if end is None else min(MAX_PAGE, end - offset)
+            page = self._ask(route, _Page, limit=size, offset=offset, **filters)
+            yield page
+            offset += size
+            if offset >= page.total or offset == end:
+                return
+
+    def _ask(self, route: str, shape: type[_Value], **parameters: Any) -> _Value:
+        try:
+            return msgspec.json.decode(self._fetch(route, **parameters), type=shape)
+        except msgspec.DecodeError as error:
+            raise self._no_analyzer(error) from error
+
+    def _fetch(self, route: str, **parameters: Any) -> bytes:
+        reply, url = (
+            self._client.send(f"{API_PATH}/{route}", json.dumps(parameters).encode()),
+            self._client.url,
+        )
+        if reply.status == 200:
+            return reply.body
+        if reply.status == 401:
+            problem = "does not take the token in" if self._token else "needs its token in"
+            raise ServerError(f"{url} {problem} $DPROV_TOKEN")
+        try:
+            status = msgspec.json.decode(reply.body, type=_Status)
+        except msgspec.DecodeError:
+            raise self._no_analyzer(f"HTTP {reply.status}") from None
+        if status.code == _NOT_FOUND:
+            raise RefError(status.message)
+        if status.code == _UNIMPLEMENTED:
+            raise self._no_analyzer(f"HTTP {reply.status}")
+        raise (QueryError if reply.status == 400 else ServerError)(f"{url}: {status.message}")
+
+    def _no_analyzer(self, sign: object) -> ServerError:
+        return ServerError(
+            f"{self._client.url} does not answer as an analyzer does ({sign}). "
+            "Give the address of its HTTP port, such as http://localhost:4318"
+        )
+
+
+def _finding(data: dict[str, Any]) -> Finding:
+    def with_level(each: dict[str, Any]) -> dict[str, Any]:
+        return each | {"severity": Severity[each["severity"].upper()]}
+
+    return msgspec.convert(with_level(data) | {"changes": list(map(with_level, data["changes"]))}, Finding)
