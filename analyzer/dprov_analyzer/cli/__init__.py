@@ -75,4 +75,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A step's name may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    dprov(prog_name="dprov")
+    try:
+        dprov(prog_name="dprov")
+    except Exception as error:
+        # A bug of ours. Python would exit with 1, and CI would blame the agent.
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(EXIT_BAD_INPUT)

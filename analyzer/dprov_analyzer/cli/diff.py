@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli.options import (
+    config_option,
+    db_option,
+    echo_json,
+    exit_if_empty,
+    json_option,
+    paint,
+    resolver,
+    server_option,
+)
+from dprov_analyzer.gate.diff import diff_sides
+from dprov_analyzer.gate.settings import load_settings
+from dprov_analyzer.report.data import comparison_data, finding_data
+from dprov_analyzer.report.diff_text import comparison_text
+
+
+@click.command("diff")
+@click.argument("golden")
+@click.argument("candidate")
+@db_option
+@server_option
+@config_option
+@json_option
+def command(
+    golden: str, candidate: str, db: Path, server: str | None, config: Path | None, as_json: bool
+) -> None:
+    """Show how a run differs from another, without judging it.
+
+    Where a REF names several runs, the newest of each context is taken.
+
+    \b
+    dprov diff golden.json candidate.json
+    dprov diff label:main label:my-branch
+    """
+    policy = load_settings(config).policy
+    with resolver(db, server) as refs:
+        sides = refs.runs_side(golden), refs.runs_side(candidate)
+    exit_if_empty(*sides)
+    comparisons = diff_sides(*sides, policy)
+    if as_json:
+        findings = [finding_data(finding) for each in comparisons for finding in each.findings]
+        echo_json({"findings": findings, "comparisons": [comparison_data(each) for each in comparisons]})
+    else:
+        click.echo("\n\n".join(comparison_text(each, paint()) for each in comparisons))

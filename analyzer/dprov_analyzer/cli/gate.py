@@ -1,0 +1,63 @@
+import sys
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli.gating import GateOptions, gate_options
+from dprov_analyzer.cli.options import db_option, resolver, server_option
+
+
+@click.command("gate")
+@click.option("--golden", metavar="REF", multiple=True, help="Known good runs, or baselines. Repeatable.")
+@click.option("--candidate", metavar="REF", multiple=True, help="The runs to judge. Repeatable.")
+@click.option("--golden-context", metavar="NAME", help="The same as --golden context:NAME.")
+@click.option("--candidate-context", metavar="NAME", help="The same as --candidate context:NAME.")
+@click.option(
+    "--wait",
+    metavar="SECONDS",
+    type=click.FloatRange(0),
+    default=0,
+    help="Give spans this long to arrive. A pass ends the wait once none has come for six seconds.",
+)
+@db_option
+@server_option
+@gate_options
+def command(
+    golden: tuple[str, ...],
+    candidate: tuple[str, ...],
+    golden_context: str | None,
+    candidate_context: str | None,
+    wait: float,
+    db: Path,
+    server: str | None,
+    options: GateOptions,
+) -> None:
+    """Judge candidate runs against goldens, and fail on a regression.
+
+    A REF is a trace file, a baseline file, a folder of either, a run id or its prefix, context:NAME (its
+    newest run) or label:NAME (its runs of the newest revision).
+
+    \b
+    Exit codes: 0 pass, 1 regression, 2 bad usage or input, 3 inconclusive.
+
+    \b
+    dprov gate --golden golden.json --candidate candidate.json
+    dprov gate --golden baselines/ --candidate label:my-branch --html report.html
+    """
+    goldens, candidates = (
+        _refs("golden", golden, golden_context),
+        _refs("candidate", candidate, candidate_context),
+    )
+    with resolver(db, server) as refs:
+        gate = options.gate(refs.side(*goldens))
+        side, result = gate.wait(lambda: refs.runs_side(*candidates), wait)
+    options.report(result, side.runs)
+    sys.exit(result.verdict.exit_code)
+
+
+def _refs(side: str, refs: tuple[str, ...], context: str | None) -> tuple[str, ...]:
+    if context is not None:
+        refs += (f"context:{context}",)
+    if not refs:
+        raise click.UsageError(f"Missing option '--{side}'.")
+    return refs

@@ -1,0 +1,135 @@
+"""The options and the output that `dprov gate` and `dprov run` share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dprov_analyzer.cli.options import config_option, echo_json, json_option, paint, warn
+from dprov_analyzer.compare.findings import Severity
+from dprov_analyzer.compare.profiles import PROFILES
+from dprov_analyzer.errors import ServerError
+from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.refs import Side
+from dprov_analyzer.gate.result import GateResult
+from dprov_analyzer.gate.settings import Settings, load_settings
+from dprov_analyzer.report.data import gate_data
+from dprov_analyzer.report.terminal import gate_text
+from dprov_analyzer.runs.model import Run
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_OPTIONS = (
+    click.option(
+        "--fail-on",
+        type=click.Choice(["low", "medium", "high"], case_sensitive=False),
+        help="The lowest severity that fails. Default: the settings', else medium.",
+    ),
+    click.option(
+        "--only",
+        type=click.Choice(["state-changing"], case_sensitive=False),
+        help="Judge only the tools that the settings mark as changing state.",
+    ),
+    click.option(
+        "--false-alarm-rate",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        help="How often a noisy suite may fail with nothing changed. Default: the settings', else 0.05.",
+    ),
+    click.option("--expect-runs", type=click.IntRange(1), help="Fewer candidate runs are inconclusive."),
+    click.option("--allow-incomplete", is_flag=True, help="Judge runs that lack spans all the same."),
+    click.option(
+        "--profile",
+        type=click.Choice(list(PROFILES), case_sensitive=False),
+        help="Align by a frozen v1 profile instead of the default rules.",
+    ),
+    click.option("--rules", type=_FILE, help="A v1 JSON rules file, whose rules fail the gate too."),
+    config_option,
+    json_option,
+    click.option("--html", type=_FILE, help="Write a self-contained report."),
+    click.option("--markdown", type=_FILE, help="Write a pull request comment or job summary."),
+    click.option("--junit", type=_FILE, help="Write JUnit XML, one case for each context."),
+    click.option("--publish", metavar="URL", help="Send the verdict to an OTLP/HTTP endpoint."),
+)
+
+
+@dataclass(frozen=True)
+class GateOptions:
+    fail_on: str | None
+    only: str | None
+    false_alarm_rate: float | None
+    expect_runs: int | None
+    allow_incomplete: bool
+    profile: str | None
+    rules: Path | None
+    config: Path | None
+    as_json: bool
+    html: Path | None
+    markdown: Path | None
+    junit: Path | None
+    publish: str | None
+
+    def settings(self) -> Settings:
+        """The settings file, with these options laid over it."""
+        settings = load_settings(self.config)
+        if self.fail_on:
+            settings = replace(settings, fail_on=Severity[self.fail_on.upper()])
+        if self.false_alarm_rate:
+            settings = replace(settings, false_alarm_rate=self.false_alarm_rate)
+        if self.only:
+            settings = replace(settings, policy=replace(settings.policy, only_state_changing=True))
+        if self.rules:
+            from dprov_analyzer.gate.rules_file import load_rules_file
+
+            more = load_rules_file(self.rules, settings.policy).rules
+            settings = replace(settings, rules=replace(settings.rules, rules=(*settings.rules.rules, *more)))
+        return settings
+
+    def gate(self, golden: Side) -> Gate:
+        return Gate(golden, self.settings(), self.allow_incomplete, self.profile, self.expect_runs)
+
+    def report(self, result: GateResult, candidates: Sequence[Run]) -> None:
+        """Print the verdict first, so that a report that cannot be written does not hide it."""
+        if self.as_json:
+            echo_json(gate_data(result))
+        else:
+            click.echo(gate_text(result, paint()))
+        if self.html:
+            from dprov_analyzer.report.html import html_report
+
+            _write(self.html, html_report(result))
+        if self.markdown:
+            from dprov_analyzer.report.markdown import markdown_report
+
+            _write(self.markdown, markdown_report(result))
+        if self.junit:
+            from dprov_analyzer.report.junit import junit_report
+
+            _write(self.junit, junit_report(result))
+        if self.publish:
+            from dprov_analyzer.gate.publish import publish_verdict
+
+            try:
+                publish_verdict(result, candidates, self.publish)
+            except ServerError as error:
+                warn(str(error))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def gate_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options to a command, which gets them as one argument, `options`."""
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        options = GateOptions(**{field.name: given.pop(field.name) for field in fields(GateOptions)})
+        command(options=options, **given)
+
+    decorated: Callable[..., None] = with_options
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,72 @@
+"""Judge what two REFs name, waiting for spans that are still on their way if asked to."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from dprov_analyzer.errors import InputError, RefError, StoreError
+from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.gate.refs import Side
+from dprov_analyzer.gate.result import GateResult, Verdict
+from dprov_analyzer.gate.settings import Settings
+
+# An SDK holds finished spans for up to five seconds by default.
+QUIET_SECONDS = 6.0
+_POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A golden side, and how to judge candidates against it."""
+
+    golden: Side
+    settings: Settings
+    allow_incomplete: bool = False
+    profile: str | None = None
+    expect_runs: int | None = None
+
+    def check(self, candidate: Side) -> GateResult:
+        runs = candidate.runs
+        doubts = [*self.golden.empty, *candidate.empty]
+        if candidate.follows_newest or (candidate.from_store and self.golden.from_store):
+            goldens = {(run.id, run.trace_id) for run in self.golden.runs}
+            runs = [run for run in runs if (run.id, run.trace_id) not in goldens]
+            if candidate.runs and not runs:
+                doubts.append(
+                    f"the candidate is the golden itself (run {candidate.runs[0].id}), "
+                    "so no new run has arrived; check that the agent ran and exported its spans"
+                )
+        result = judge(
+            [*self.golden.baselines, *self.golden.runs],
+            runs,
+            self.settings,
+            allow_incomplete=self.allow_incomplete,
+            profile=self.profile,
+            expect_runs=self.expect_runs,
+        )
+        if doubts and result.verdict is not Verdict.REGRESSION:
+            result = replace(result, verdict=Verdict.INCONCLUSIVE)
+        return replace(result, suite_doubts=(*doubts, *result.suite_doubts))
+
+    def wait(self, read_candidate: Callable[[], Side], seconds: float) -> tuple[Side, GateResult]:
+        """Only a pass that has held through a quiet spell ends the wait early: any other verdict may mend."""
+        deadline = time.monotonic() + seconds
+        seen, changed_at, result = None, 0.0, None
+        while (started := time.monotonic()) < deadline:
+            try:
+                candidate = read_candidate()
+            except (InputError, RefError, StoreError):
+                # The file or the store may not be there yet, or be half written.
+                time.sleep(_POLL_SECONDS)
+                continue
+            state = [(run.id, run.span_count) for run in candidate.runs]
+            if result is None or state != seen:
+                seen, changed_at, result = state, started, self.check(candidate)
+            if result.verdict is Verdict.PASS and started - changed_at >= QUIET_SECONDS:
+                return candidate, result
+            now = time.monotonic()
+            time.sleep(max(0.0, min(deadline - now, max(_POLL_SECONDS, now - started))))
+        candidate = read_candidate()
+        return candidate, self.check(candidate)
