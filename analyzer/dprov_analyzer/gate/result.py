@@ -53,6 +53,8 @@ class GateResult(Struct, frozen=True):
     # Whole sentences: what else the reader should know, and then what to do next.
     notes: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
+    # It fails on evidence that chance could have given, so running again may clear it.
+    doubtful: bool = False
 
     def fails(self, finding: Finding) -> bool:
         """The user's own rules fail whatever their severity."""

@@ -1,0 +1,1 @@
+"""Findings across contexts, weighed against how much the goldens vary."""

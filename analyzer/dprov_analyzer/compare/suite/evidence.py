@@ -1,0 +1,79 @@
+"""What the runs show of a signal, in words."""
+
+from collections.abc import Sequence
+
+from dprov_analyzer.compare.baseline.check import Checker
+from dprov_analyzer.compare.baseline.departures import SEVERITIES, changed_fields
+from dprov_analyzer.compare.baseline.model import EXTRA, FEWER, WHOLE_RUN, Signal
+from dprov_analyzer.compare.baseline.tally import Tally
+from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.compare.suite.signals import calls_of
+from dprov_analyzer.compare.verdicts import REMOVED_STRENGTH
+
+
+def evidence(signal: Signal, contexts: Sequence[Checker]) -> str:
+    """Such as "in 54 of 60 golden runs, 0 of 20 now"."""
+    kind, label, detail = signal
+    if kind == "loop" or (kind in ("removed", "added") and detail):
+        taken = [each for each in contexts if label in each.standard.learned]
+        before, now = (
+            [calls.total for calls in calls_of(runs, label) if calls.total]
+            for runs in (
+                [run for each in taken for run in each.goldens],
+                [run for each in taken for run in each.candidates],
+            )
+        )
+        return f"{_mean(before)} calls a run in {len(before):,} golden runs, {_mean(now)} in {len(now):,} now"
+    goldens = [_shows(signal, run, each) for each in contexts for run in each.goldens]
+    candidates = [_shows(signal, run, each) for each in contexts for run in each.candidates]
+    what = {
+        "failed": "ends in error ",
+        "reordered": f"before {detail} ",
+        "changed": f"another {detail or 'argument'} ",
+    }
+    counts = (
+        f"{sum(goldens):,} of {len(goldens):,} golden runs, {sum(candidates):,} of {len(candidates):,} now"
+    )
+    return f"{what.get(kind, '')}in {counts}"
+
+
+def _mean(counts: Sequence[int]) -> str:
+    return f"{sum(counts) / max(1, len(counts)):.1f}"
+
+
+def _shows(signal: Signal, run: Tally, context: Checker) -> bool:
+    kind, label, detail = signal
+    if kind == "reordered":
+        return bool(run.later.get(label, 0) & context.names.bit(detail))
+    if kind == "changed":
+        usual = next((golden for golden in context.goldens if golden.known_calls(label)), run)
+        return detail in changed_fields(usual, run, label)
+    (calls,) = calls_of([run], label)
+    return calls.ends_failed if kind == "failed" else calls.total > 0
+
+
+def finding_of(signal: Signal, contexts: Sequence[Checker]) -> Finding:
+    """For a signal that noise does not explain."""
+    kind, label, detail = signal
+    runs = [run for each in contexts for run in (*each.candidates, *each.goldens)]
+    step = next((run.entries[label][0].step for run in runs if label in run.entries), None)
+    name = step.name if step else runs[0].run.name
+    predicates = {
+        "removed": "has fewer calls" if detail == FEWER else "is missing",
+        "added": "changes state more often" if detail == EXTRA else "appears",
+        "loop": "loops",
+        "failed": "fails",
+        "reordered": f"has moved ahead of {detail}",
+        "changed": f"gets another {detail or 'argument'}",
+    }
+    counts = evidence(signal, contexts)
+    subject = "the run" if label == WHOLE_RUN else name
+    return Finding(
+        kind,
+        SEVERITIES[kind],
+        name,
+        f"{subject} {predicates[kind]}: {counts}",
+        engine=step.engine if step else "",
+        strength=REMOVED_STRENGTH if kind == "removed" else 1.0,
+        evidence=counts,
+    )

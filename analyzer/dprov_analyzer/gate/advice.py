@@ -1,0 +1,74 @@
+"""What the gate tells the reader beside its findings."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dprov_analyzer.compare.suite.weigh import Weighing
+from dprov_analyzer.gate.contexts import Context
+from dprov_analyzer.gate.result import GateResult, Verdict
+
+_NAMES_SHOWN = 5
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def too_few_runs(weighing: Weighing) -> str:
+    return f"it would take about {weighing.runs_needed} golden runs and {weighing.runs_needed} candidate runs"
+
+
+def notes(contexts: Sequence[Context], weighing: Weighing, false_alarm_rate: float) -> Iterator[str]:
+    if new := [each.name for each in contexts if not each.golden_count]:
+        what = "A new context has" if len(new) == 1 else f"{len(new):,} new contexts have"
+        yield f"{what} no golden, so only rules apply there: {_some(new)}."
+    if weighing.noisy:
+        yield (
+            f"The goldens would fail each other in {weighing.noisy:,} of {len(weighing.contexts):,} contexts, "
+            f"so findings were weighed against that noise, at a false-alarm rate of {false_alarm_rate * 100:g}%."
+        )
+    if weighing.tolerated and not any(each.undecided for each in weighing.contexts):
+        enough = all(
+            min(each.golden_count, len(each.candidates)) >= weighing.runs_needed
+            for each in contexts
+            if each.baseline
+        )
+        if not enough:
+            yield (
+                "There are too few runs to tell a fault in one context alone from noise: "
+                f"{too_few_runs(weighing)} of that context."
+            )
+
+
+def advice(result: GateResult, contexts: Sequence[Context], weighing: Weighing) -> Iterator[str]:
+    failing = [finding for finding in result.findings if result.fails(finding)]
+    failed = {
+        each.context for each in result.contexts if any(result.fails(f) and not f.rule for f in each.findings)
+    }
+    baselines = [each.baseline for each in contexts if each.baseline and (each.name in failed or not failed)]
+    if any(not finding.rule for finding in failing):
+        folder = next((Path(each.source).parent.as_posix() for each in baselines if each.source), None)
+        if folder:
+            yield f"If the change is intended, accept it with: dprov baseline CANDIDATE --out {folder}"
+        else:
+            yield (
+                "If the change is intended, accept it by making the candidate your golden, "
+                "or write a baseline of it: dprov baseline CANDIDATE --out baselines"
+            )
+        if any(len(each.goldens) == 1 for each in baselines):
+            yield (
+                "One golden shows nothing of the agent's noise, so this may be a harmless variation. "
+                "Record more with dprov run --label golden --repeat 5 -- COMMAND, "
+                "then dprov baseline label:golden --out baselines"
+            )
+    if any(finding.rule for finding in failing):
+        yield "Your own rules, budgets and edits to a baseline fail the gate whatever the noise."
+    if result.verdict is Verdict.INCONCLUSIVE and any(each.undecided for each in weighing.contexts):
+        yield (
+            f"Record more runs with dprov run --repeat {weighing.runs_needed} -- COMMAND. "
+            "dprov stability GOLDEN shows what varies and how to quiet it, "
+            "and strict = true in a baseline file fails on any finding."
+        )
+    if any(each.golden_count and not each.all_candidates for each in contexts) and len(contexts) > 1:
+        yield "If a context is gone for good, remove its goldens or its baseline file."

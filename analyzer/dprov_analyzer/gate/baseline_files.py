@@ -1,0 +1,79 @@
+"""Baseline files: their names, and reading them."""
+
+import re
+import tomllib
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Final
+
+from dprov_analyzer.compare.baseline.document import VERSION, Document, StepTable, baseline_of
+from dprov_analyzer.compare.baseline.model import Baseline
+from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.gate.settings import read_text
+from dprov_analyzer.rules.tables import listed, table, typed
+
+_SETTINGS_FILES: Final = ("dprov.toml", "pyproject.toml")
+# Lower case alone, so that no two of these are one file on a file system that ignores case.
+_SAFE_NAME: Final = re.compile(r"[a-z0-9_][a-z0-9_-]{0,79}")
+_RESERVED: Final = re.compile(r"con|prn|aux|nul|com\d|lpt\d|dprov|pyproject")
+_NAME_WIDTH: Final = 80
+
+
+def file_name(context: str) -> str:
+    """The context itself where that is safe everywhere. Otherwise what is safe of it, and its digest."""
+    if _SAFE_NAME.fullmatch(context) and not _RESERVED.fullmatch(context):
+        return f"{context}.toml"
+    stem = re.sub(r"[^a-z0-9_]+", "-", context.lower())[-_NAME_WIDTH:].strip("-")
+    if not stem or _RESERVED.fullmatch(stem):
+        stem = f"_{stem}"
+    return f"{stem}.{sha256(context.encode(errors='surrogatepass')).hexdigest()[:10]}.toml"
+
+
+def baseline_files(folder: Path) -> list[Path]:
+    """Those right in the folder, by name."""
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() == ".toml"
+        and path.name.lower() not in _SETTINGS_FILES
+        and not path.name.startswith(".")
+        and path.is_file()
+    )
+
+
+def read_baseline(path: Path) -> Baseline:
+    return parse_baseline(read_text(path), str(path))
+
+
+def parse_baseline(text: str, source: str) -> Baseline:
+    try:
+        return baseline_of(_document(tomllib.loads(text), source), source)
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{source}: it is not valid TOML: {error}") from None
+    except ValueError as error:
+        raise SettingsError(f"{source}: {error}") from None
+    except RecursionError:
+        raise SettingsError(f"{source}: it is nested too deeply") from None
+
+
+def _document(values: dict[str, Any], source: str) -> Document:
+    if "version" not in values or "context" not in values:
+        raise SettingsError(f"{source}: it is not a baseline: it lacks a version or a context")
+    if values["version"] != VERSION:
+        raise SettingsError(
+            f"{source}: its format is version {values['version']!r}, and this dprov reads version {VERSION}. "
+            "Upgrade dprov-otel."
+        )
+    values = table(values, source, Document.__struct_fields__)
+    steps = table(values.get("steps", {}), f"{source}: steps")
+    values["steps"] = {name: _step(each, f"{source}: steps.{name}") for name, each in steps.items()}
+    return typed(values, Document, source)
+
+
+def _step(value: Any, where: str) -> StepTable:
+    values = table(value, where, StepTable.__struct_fields__)
+    for key in values.keys() & {"after", "ignore", "keep"}:
+        values[key] = listed(values[key])
+    if isinstance(values.get("arguments"), dict):
+        values["arguments"] = [values["arguments"]]
+    return typed(values, StepTable, where)

@@ -1,0 +1,140 @@
+"""Write baseline files from runs, or bring them up to date."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from secrets import token_hex
+
+import msgspec
+
+from dprov_analyzer.compare.baseline.document import document_of
+from dprov_analyzer.compare.baseline.learn import learn
+from dprov_analyzer.compare.baseline.model import Baseline, Usage
+from dprov_analyzer.errors import RefError, SettingsError
+from dprov_analyzer.gate.baseline_files import baseline_files, file_name, parse_baseline
+from dprov_analyzer.gate.baseline_text import text_of
+from dprov_analyzer.gate.contexts import unfit, unrelated_goldens
+from dprov_analyzer.gate.settings import MAX_FILE_BYTES, Settings, read_text
+from dprov_analyzer.runs.model import Run
+
+_DEFAULTS = Settings()
+
+
+@dataclass(frozen=True)
+class Update:
+    """One context's file. `before` is empty for a new one."""
+
+    context: str
+    path: Path
+    goldens: int
+    before: str
+    after: str
+
+    @property
+    def status(self) -> str:
+        if self.before.replace("\r\n", "\n") == self.after:
+            return "unchanged"
+        return "updated" if self.before else "created"
+
+
+@dataclass(frozen=True)
+class Plan:
+    updates: tuple[Update, ...]
+    # Baselines in the folder for which there was no run.
+    untouched: tuple[Path, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def write(self) -> None:
+        for update in self.updates:
+            if update.status != "unchanged":
+                _write_whole(update.path, update.after)
+
+
+def baseline_text(goldens: Sequence[Run], settings: Settings = _DEFAULTS) -> str:
+    """A new baseline file for these runs of one context."""
+    return _text(learn(goldens[0].context, goldens, settings.policy), settings, None, "")
+
+
+def plan_baselines(
+    runs: Sequence[Run],
+    folder: Path,
+    settings: Settings = _DEFAULTS,
+    *,
+    allow_incomplete: bool = False,
+    force: bool = False,
+) -> Plan:
+    """What writing would change. All that can be refused is refused here, before any file is touched.
+
+    With `force`, goldens that share no critical step are taken for one case all the same.
+    """
+    if not runs:
+        raise RefError("There is no run to make a baseline of.")
+    by_context: dict[str, list[Run]] = {}
+    for run in runs:
+        if reason := unfit(run, "golden", allow_incomplete):
+            raise RefError(f"No baseline was written: {reason}.")
+        by_context.setdefault(run.context, []).append(run)
+    learned = [learn(context, by_context[context], settings.policy) for context in sorted(by_context)]
+    warnings = [] if force else unrelated_goldens(learned, settings.policy)
+    existing = _existing(folder)
+    taken = {Path(each.source).name.lower(): each for each, _ in existing.values()}
+    updates = []
+    for baseline in learned:
+        old, before = existing.pop(baseline.context, (None, ""))
+        path = Path(old.source) if old else folder / file_name(baseline.context)
+        if not old and path.name in taken:
+            raise SettingsError(f"{path} is the baseline of {taken[path.name].context}. Rename it.")
+        after = _text(baseline, settings, old, before)
+        if len(after.encode()) > MAX_FILE_BYTES:
+            raise RefError(
+                f"The baseline of {baseline.context} would be over {MAX_FILE_BYTES // 2**20} MiB. "
+                "Use fewer goldens, or gate on the runs themselves."
+            )
+        parse_baseline(after, str(path))
+        updates.append(Update(baseline.context, path, len(baseline.goldens), before, after))
+    return Plan(tuple(updates), tuple(Path(each.source) for each, _ in existing.values()), tuple(warnings))
+
+
+def _existing(folder: Path) -> dict[str, tuple[Baseline, str]]:
+    """By the context inside each file, so that a file may be renamed."""
+    found: dict[str, tuple[Baseline, str]] = {}
+    for path in baseline_files(folder) if folder.exists() else ():
+        text = read_text(path)
+        baseline = parse_baseline(text, str(path))
+        if baseline.context in found:
+            other = found[baseline.context][0].source
+            raise SettingsError(f"{other} and {path} are both baselines of {baseline.context}. Remove one.")
+        found[baseline.context] = baseline, text
+    return found
+
+
+def _text(baseline: Baseline, settings: Settings, old: Baseline | None, before: str) -> str:
+    usage = _rounded(baseline.usage, with_duration=settings.budgets.duration is not None)
+    edits, strict = (old.edits, old.strict) if old else ({}, False)
+    baseline = msgspec.structs.replace(baseline, usage=usage, edits=edits, strict=strict)
+    return text_of(document_of(baseline, replace(settings.policy, only_state_changing=False)), before)
+
+
+def _rounded(usage: Usage, with_duration: bool) -> Usage:
+    """A duration would change the file at every update, so it is kept only for a budget."""
+    return Usage(
+        tokens=usage.tokens and round(usage.tokens),
+        seconds=float(f"{usage.seconds:.3g}") if with_duration else None,
+        error_rate=usage.error_rate and round(usage.error_rate, 4),
+    )
+
+
+def _write_whole(path: Path, text: str) -> None:
+    """A reader, or a crash, finds the old file or the new one and never a part."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{token_hex(8)}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

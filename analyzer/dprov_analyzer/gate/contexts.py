@@ -1,0 +1,105 @@
+"""Goldens and candidates, paired by context."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dprov_analyzer.compare.baseline.learn import are_unrelated, learn
+from dprov_analyzer.compare.baseline.model import Baseline
+from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.errors import RefError
+from dprov_analyzer.runs.model import Run
+
+_HOW_TO_SET_CONTEXTS = (
+    "Give each case a context of its own: traced_run(context_id=...), the attribute dprov.context.id or "
+    "test.case.name on any span, or dprov import --context."
+)
+_GAPS_SHOWN = 3
+
+
+@dataclass
+class Context:
+    """`baseline` and `candidates` hold what is fit to be compared, and `doubts` say what was not."""
+
+    name: str
+    baseline: Baseline | None = None
+    candidates: list[Run] = field(default_factory=list)
+    golden_count: int = 0
+    all_candidates: list[Run] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+
+def pair_contexts(
+    goldens: Sequence[Run | Baseline], candidates: Sequence[Run], policy: Policy, allow_incomplete: bool
+) -> list[Context]:
+    """By name. Two sides with one context each pair up whatever their names, under the candidates'."""
+    before: dict[str, list[Run | Baseline]] = {}
+    now: dict[str, list[Run]] = {}
+    for golden in goldens:
+        before.setdefault(golden.context, []).append(golden)
+    for run in candidates:
+        now.setdefault(run.context, []).append(run)
+    if len(before) == len(now) == 1:
+        before = dict(zip(now, before.values(), strict=True))
+    contexts = []
+    for name in sorted(before.keys() | now.keys()):
+        context = Context(name, all_candidates=now.get(name, []))
+        context.candidates = _fit(context.all_candidates, "candidate", allow_incomplete, context.doubts)
+        _add_goldens(context, before.get(name, []), policy, allow_incomplete)
+        if candidates and not context.all_candidates:
+            context.doubts.append(f"the context {name} has goldens, but no candidate run")
+        contexts.append(context)
+    return contexts
+
+
+def _add_goldens(
+    context: Context, goldens: Sequence[Run | Baseline], policy: Policy, allow_incomplete: bool
+) -> None:
+    files = [golden for golden in goldens if isinstance(golden, Baseline)]
+    runs = [golden for golden in goldens if isinstance(golden, Run)]
+    if files and (runs or any(each.source != files[0].source for each in files)):
+        others = "golden runs" if runs else ", ".join(each.source for each in files[1:])
+        raise RefError(
+            f"The context {files[0].context} has both {files[0].source} and {others}. Give one of them."
+        )
+    if files:
+        context.baseline, context.golden_count = files[0], len(files[0].goldens)
+        return
+    context.golden_count = len(runs)
+    if fit := _fit(runs, "golden", allow_incomplete, context.doubts):
+        context.baseline = learn(fit[0].context, fit, policy)
+
+
+def _fit(runs: Sequence[Run], side: str, allow_incomplete: bool, doubts: list[str]) -> list[Run]:
+    reasons = [unfit(run, side, allow_incomplete) for run in runs]
+    doubts += filter(None, reasons)
+    return [run for run, reason in zip(runs, reasons, strict=True) if not reason]
+
+
+def unfit(run: Run, side: str, allow_incomplete: bool) -> str:
+    """Why nothing can be concluded from the run, if that is so."""
+    if not run.steps:
+        return f"the {side} run {run.id} has no steps"
+    if run.complete or allow_incomplete:
+        return ""
+    gaps = "; ".join(run.gaps[:_GAPS_SHOWN]) or "spans are missing"
+    return (
+        f"the {side} run {run.id} is incomplete: {gaps}. "
+        "If your pipeline drops spans on purpose, pass --allow-incomplete"
+    )
+
+
+def unrelated_goldens(baselines: Sequence[Baseline], policy: Policy) -> list[str]:
+    """A warning for each context whose goldens look like different cases. Raises RefError if half of them do.
+
+    Where most contexts hold together, contexts are set, and the odd one is an agent that went another way.
+    """
+    odd = [each.context for each in baselines if not each.source and are_unrelated(each, policy)]
+    said = [
+        f"The goldens of {name} share no critical step, so they are probably different cases." for name in odd
+    ]
+    if odd and 2 * len(odd) >= len(baselines):
+        raise RefError(
+            f"{said[0]} {_HOW_TO_SET_CONTEXTS} "
+            "If they are one case, write its baseline with dprov baseline --force."
+        )
+    return said

@@ -1,0 +1,45 @@
+"""Tokens, duration and error rate on both sides. They fail the gate only past a budget."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from dprov_analyzer.compare.baseline.model import Usage
+from dprov_analyzer.compare.budgets import Budgets
+from dprov_analyzer.compare.findings import Finding, Severity
+from dprov_analyzer.gate.result import Metric
+
+_FIELDS = {"tokens": "tokens", "duration": "seconds", "error_rate": "error_rate"}
+_ROUNDING = 1e-9
+
+
+def weigh_usage(
+    usages: Sequence[tuple[Usage, Usage]], budgets: Budgets
+) -> tuple[list[Metric], list[Finding], list[str]]:
+    """The metrics, a finding for each budget that is passed, and a doubt for each that cannot be checked.
+
+    Each context, a pair of golden and candidate usage, counts the same however many runs it has.
+    """
+    metrics, findings, doubts = [], [], []
+    for name, field in _FIELDS.items() if usages else ():
+        pairs = [(getattr(golden, field), getattr(candidate, field)) for golden, candidate in usages]
+        known = [pair for pair in pairs if None not in pair]
+        budget: float | None = getattr(budgets, name)
+        if not known:
+            sides = ([value for value in side if value is not None] for side in zip(*pairs, strict=True))
+            golden, candidate = (fmean(side) if side else None for side in sides)
+            metrics.append(Metric(name, golden, candidate))
+            if budget is not None:
+                side = "candidates" if candidate is None else "goldens"
+                hint = "; write the baselines again now that it has a budget" * (name == "duration")
+                doubts.append(f"the budget for {name} cannot be checked: the {side} do not record it{hint}")
+            continue
+        before, now = map(fmean, zip(*known, strict=True))
+        is_over = (
+            budget is not None and now - before > budget * (1 if name == "error_rate" else before) + _ROUNDING
+        )
+        metrics.append(Metric(name, before, now, is_over))
+        if is_over:
+            style = {"tokens": "{:,.0f} a run", "duration": "{:,.3f} s", "error_rate": "{:.1%}"}[name].format
+            rise = f"{name} rose from {style(before)} to {style(now)}, past the budget of +{budget:.0%}"
+            findings.append(Finding("budget", Severity.MEDIUM, "", rise, rule=f"budgets.{name}"))
+    return metrics, findings, doubts
