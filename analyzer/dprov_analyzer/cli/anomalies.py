@@ -1,0 +1,73 @@
+"""dprov anomalies"""
+
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli.options import (
+    config_option,
+    db_option,
+    echo_json,
+    json_option,
+    resolver,
+    server_option,
+)
+from dprov_analyzer.gate.anomalies import find_anomalies
+from dprov_analyzer.gate.rules_file import load_rules_file
+from dprov_analyzer.gate.settings import load_settings
+from dprov_analyzer.report.data import finding_data
+from dprov_analyzer.report.trail import anomalies_text
+from dprov_analyzer.rules import RuleSet
+
+
+@click.command("anomalies")
+@click.argument("refs", metavar="[REF]...", nargs=-1)
+@click.option(
+    "--rules",
+    "rules_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A v1 JSON rules file, or TOML settings, in place of the rules in the settings.",
+)
+@click.option(
+    "--evaluate", is_flag=True, help="Apply the rules afresh even where the store has saved results."
+)
+@click.option("--allow-incomplete", is_flag=True, help="Judge incomplete runs as they are.")
+@config_option
+@db_option
+@server_option
+@json_option
+def command(
+    refs: tuple[str, ...],
+    rules_file: Path | None,
+    evaluate: bool,
+    allow_incomplete: bool,
+    config: Path | None,
+    db: Path,
+    server: str | None,
+    as_json: bool,
+) -> None:
+    """List the runs that break a rule: those that REF names, or all in the store.
+
+    Exits with 1 if there are any, and with 3 if there are no runs or one of your rules could not be checked.
+
+    \b
+    dprov anomalies label:main --rules rules.json
+    """
+    settings = load_settings(config)
+    if rules_file:
+        rules: RuleSet | None = load_rules_file(rules_file, settings.policy)
+    else:
+        rules = settings.rules if config or settings.rules != RuleSet() else None
+    with resolver(db, server) as resolve:
+        found = find_anomalies(resolve, refs, rules, evaluate=evaluate, allow_incomplete=allow_incomplete)
+    if as_json:
+        echo_json(
+            {
+                "anomalies": [finding_data(each) for each in found.findings],
+                "unchecked": None if found.saved else [finding_data(each) for each in found.unchecked],
+                "run_count": found.run_count,
+            }
+        )
+    else:
+        click.echo(anomalies_text(found))
+    raise SystemExit(found.exit_code)

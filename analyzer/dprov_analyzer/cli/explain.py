@@ -1,0 +1,43 @@
+"""dprov explain"""
+
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli.options import db_option, echo_json, json_option, resolver, server_option, warn
+from dprov_analyzer.report.trail import edges_text, explanation_text
+from dprov_analyzer.runs.lineage import Graph, find_steps
+
+
+@click.command("explain")
+@click.argument("ref")
+@click.argument("step", required=False)
+@db_option
+@server_option
+@json_option
+def command(ref: str, step: str | None, db: Path, server: str | None, as_json: bool) -> None:
+    """Show what led to a step and what it led to.
+
+    STEP is a name, a seq or a span id. With none, every edge of the run is listed.
+
+    \b
+    dprov explain context:refunds decide
+    """
+    with resolver(db, server) as refs:
+        run = refs.one_run(ref)
+    graph = Graph(run)
+    for reason in dict.fromkeys(graph.refused):
+        warn(f"left out: {reason}")
+    if step is None:
+        data: object = {"run_id": run.id, "edges": graph.edges}
+        text = edges_text(run.id, graph.edges)
+    else:
+        *earlier, last = find_steps(run, step)
+        if earlier:
+            warn(f"{last.name} ran {len(earlier) + 1} times, and this is the last. Give a seq for another.")
+        data = explanation = graph.explain(last)
+        text = explanation_text(explanation)
+    if as_json:
+        echo_json(data)
+    else:
+        click.echo(text)

@@ -1,0 +1,88 @@
+"""The anomalies of the runs that REFs name, or of a whole store: as saved, or evaluated afresh."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.gate.refs import Resolver
+from dprov_analyzer.gate.result import Verdict
+from dprov_analyzer.rules import RuleSet
+from dprov_analyzer.runs.model import Run, RunSummary
+
+
+@dataclass
+class Anomalies:
+    run_count: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    unchecked: list[Finding] = field(default_factory=list)
+    # Some of the unchecked rules are the user's own.
+    in_doubt: bool = False
+    # They are what the store had saved, which leaves out the rules that could not be checked.
+    saved: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        if self.findings:
+            return Verdict.REGRESSION.exit_code
+        return (Verdict.INCONCLUSIVE if self.in_doubt or not self.run_count else Verdict.PASS).exit_code
+
+
+def find_anomalies(
+    resolver: Resolver,
+    refs: Sequence[str] = (),
+    rules: RuleSet | None = None,
+    *,
+    evaluate: bool = False,
+    allow_incomplete: bool = False,
+) -> Anomalies:
+    """With no `rules`, those that the store applies, or for files the default ones."""
+    side = resolver.runs_side(*refs) if refs else None
+    if side is not None and not side.from_store:
+        return _evaluate(side.runs, rules or RuleSet(), side.runs, allow_incomplete)
+    reader = resolver.reader
+    # An analyzer on another machine does not hand out its rules, only what they found.
+    in_force: RuleSet | None = getattr(reader, "rules", None)
+    may_read = rules is None and not (evaluate or allow_incomplete)
+    if may_read and side is None and not (in_force and in_force.rules):
+        return Anomalies(reader.count_runs(), reader.get_anomalies(), saved=True)
+    if (
+        may_read
+        and side
+        and in_force is None
+        and all(reader.find_runs(id_prefix=run.id) for run in side.runs)
+    ):
+        return Anomalies(len(side.runs), reader.get_anomalies([run.id for run in side.runs]), saved=True)
+    rules = rules or in_force or RuleSet()
+    stored = reader.list_runs() if side is None or rules.needs_history else []
+    # One at a time, since a store need not fit in memory.
+    runs = side.runs if side else filter(None, (reader.get_run(summary.id) for summary in reversed(stored)))
+    return _evaluate(runs, rules, [*stored, *(side.runs if side else ())], allow_incomplete)
+
+
+def _evaluate(
+    runs: Iterable[Run], rules: RuleSet, history: Sequence[RunSummary], allow_incomplete: bool
+) -> Anomalies:
+    first_seen: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
+    for past in sorted(history if rules.needs_history else (), key=_age):
+        if past.complete or allow_incomplete:
+            first_seen[past.context].setdefault(past.fingerprint, _age(past))
+    own = {rule.title for rule in rules.rules}
+    found = Anomalies()
+    for run in runs:
+        paths = first_seen[run.context]
+        # A rule asks only whether there is any earlier path, and whether this one is among them.
+        asked = (run.fingerprint, next(iter(paths), ""))
+        seen = {path for path in asked if path in paths and paths[path] < _age(run)}
+        outcome = rules.check(run, seen, allow_incomplete=allow_incomplete)
+        found.run_count += 1
+        found.findings += outcome.findings
+        found.unchecked += outcome.unchecked
+        # Every history has a first run, so that one is no reason for doubt.
+        excused = {rule.title for rule in rules.rules if rule.type == "new_path" and run.complete}
+        found.in_doubt |= any(note.rule in own - excused for note in outcome.unchecked)
+    return found
+
+
+def _age(run: RunSummary) -> tuple[int, str]:
+    return run.start_ns, run.id

@@ -1,0 +1,98 @@
+import json
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+
+from dprov_analyzer.cli import dprov
+from dprov_analyzer.rules import RuleSet, parse_rules
+from dprov_analyzer.store.sqlite import SQLiteTraceStore
+from tests.frameworks import trace_file
+from tests.servers import running
+from tests.spans import path
+
+NEEDS_VERIFY = [{"type": "tool_drop", "required_step": "verify"}]
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rules.json").write_text(json.dumps({"rules": NEEDS_VERIFY}))
+    return tmp_path
+
+
+def keep(spans, rules=None):
+    with closing(SQLiteTraceStore(".dprov/runs.db", rules=rules)) as store:
+        store.add_spans(spans)
+
+
+def anomalies(*arguments):
+    result = CliRunner().invoke(dprov, ["anomalies", "--json", *map(str, arguments)], catch_exceptions=False)
+    return result.exit_code, [each["rule"] for each in json.loads(result.stdout)["anomalies"]]
+
+
+def test_files_need_no_store(project):
+    assert anomalies(trace_file("strands", "golden")) == (0, [])
+    assert anomalies(trace_file("strands", "regress-loop-search")) == (1, ["looping"])
+    assert anomalies(trace_file("strands", "regress-drop-verify"), "--rules", "rules.json") == (
+        1,
+        ["tool_drop:verify"],
+    )
+    assert not (project / ".dprov").exists()
+
+
+def test_other_rules_leave_the_saved_results_alone():
+    keep(path("pay!").spans)
+    assert anomalies("--rules", "rules.json") == (1, ["tool_drop:verify"])
+    assert anomalies() == anomalies("--evaluate") == (1, ["ignored_error"])
+
+
+def test_the_stores_rules_apply_unless_there_are_settings(project):
+    keep(path("search", context="c").spans, RuleSet(parse_rules(NEEDS_VERIFY)))
+    assert anomalies() == anomalies("context:c") == (1, ["tool_drop:verify"])
+    (project / "dprov.toml").write_text('[[rules]]\ntype = "forbidden_step"\nstep = "search"')
+    assert anomalies() == (1, ["forbidden_step:search"])
+
+
+def test_a_late_span_revises_the_result():
+    root, failure, retry = path("pay! pay").spans
+    keep([root, failure])
+    assert anomalies() == (1, ["ignored_error"])
+    keep([retry])
+    assert anomalies() == (0, [])
+
+
+def test_seeing_nothing_is_no_pass():
+    keep([])
+    assert anomalies() == (3, [])
+    keep(path("search rank").spans[1:])
+    assert anomalies("--rules", "rules.json") == (3, [])
+    assert anomalies("--rules", "rules.json", "--allow-incomplete") == (1, ["tool_drop:verify"])
+    said = CliRunner().invoke(dprov, ["anomalies", "--rules", "rules.json"]).stdout
+    assert "In 1 run, the rule tool_drop:verify could not be checked: the run is incomplete." in said
+
+
+def test_a_path_is_new_once_and_the_store_agrees():
+    rules = RuleSet(parse_rules([{"type": "new_path"}]))
+    runs = [path(steps) for steps in ("a b", "a b", "b a", "b a")]
+    keep([span for run in runs for span in run.spans], rules)
+    assert [anomalies(run.id) for run in runs] == [(0, []), (0, []), (1, ["new_path"]), (0, [])]
+    assert anomalies() == (1, ["new_path"])
+    with closing(SQLiteTraceStore(".dprov/runs.db")) as store:
+        assert [finding.run_id for finding in store.get_anomalies()] == [runs[2].id]
+
+
+def test_a_shared_analyzer_answers_by_its_own_rules(project):
+    store = SQLiteTraceStore(project / "team.db", rules=RuleSet(parse_rules(NEEDS_VERIFY)))
+    with closing(store), running(store) as server:
+        store.add_spans(path("search", context="c").spans)
+        assert anomalies("--server", server.http_url) == (1, ["tool_drop:verify"])
+        assert anomalies("context:c", "--server", server.http_url) == (1, ["tool_drop:verify"])
+
+
+def test_names_stay_text():
+    keep(path("\x1b[2Jpay!", context="a\n::error::b").spans)
+    said = CliRunner().invoke(dprov, ["anomalies"], color=True).stdout
+    assert "\\x1b[2Jpay failed" in said
+    assert "\x1b" not in said and "\n::" not in said
