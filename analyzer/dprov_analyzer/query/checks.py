@@ -11,7 +11,7 @@ from dprov_analyzer.query import nodes
 from dprov_analyzer.query.nodes import ArgumentTest, Compare, Count, Glob, InOrder, Node, StepPattern
 
 MAX_DEPTH: Final = 32
-MAX_TERMS: Final = 500
+MAX_TERMS: Final = 256
 MAX_SEQUENCE: Final = 32
 MAX_CHARACTERS: Final = 65_536
 MAX_SECONDS: Final = 30.0

@@ -40,24 +40,25 @@ text: WORD | QUOTED
 arguments: "(" argument (("," | _AND) argument)* ")"
 argument: (WORD | QUOTED) (OPERATOR | LIKE) (WORD | QUOTED)
 
-_OR: "or"i
-_AND: "and"i
-_NOT: "not"i
-_ALL: "all"i
-_HAS: "has"i
-_MISSING: "missing"i
-_THEN: "then"i
-_BEFORE: "before"i
-_AFTER: "after"i
-_COUNT: "count"i
-_ANY: "any"i
-_AS: "as"i
-_BY: "by"i
-_INSIDE: "inside"i
-_IN: "in"i
-FAILED: "failed"i
-LIKE: "like"i
-AGO: "ago"i
+_OR.2: "or"i _WORD_END
+_AND.2: "and"i _WORD_END
+_NOT.2: "not"i _WORD_END
+_ALL.2: "all"i _WORD_END
+_HAS.2: "has"i _WORD_END
+_MISSING.2: "missing"i _WORD_END
+_THEN.2: "then"i _WORD_END
+_BEFORE.2: "before"i _WORD_END
+_AFTER.2: "after"i _WORD_END
+_COUNT.2: "count"i _WORD_END
+_ANY.2: "any"i _WORD_END
+_AS.2: "as"i _WORD_END
+_BY.2: "by"i _WORD_END
+_INSIDE.2: "inside"i _WORD_END
+_IN.2: "in"i _WORD_END
+FAILED.2: "failed"i _WORD_END
+LIKE.2: "like"i _WORD_END
+AGO.2: "ago"i _WORD_END
+_WORD_END: /(?![^\s()=!<>,"'])/
 OPERATOR: /==?|!=|<>|<=?|>=?/
 WORD: /[^\s()=!<>,"'\u201c\u201d\u2018\u2019]+/i
 QUOTED: /"(?:[^"\\]|\\.)*"|'[^']*'/s
@@ -92,7 +93,14 @@ def parse(text: str) -> Node:
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", transformer=_ToNodes())
+    return Lark(_GRAMMAR, parser="lalr", transformer=_ToNodes(), lexer_callbacks={"WORD": _unreserved})
+
+
+def _unreserved(word: Token) -> Token:
+    """Other keywords may serve as names where no keyword could stand, as in `has count`."""
+    if word.lower() in ("and", "or", "not"):
+        raise _Misplaced(f"{word} is a keyword, and something is missing before it", word.start_pos or 0)
+    return word
 
 
 @v_args(inline=True)

@@ -56,6 +56,10 @@ class Database:
         with self.reading() as db:
             return schema.version_of(db, self.name)
 
+    def version(self) -> int:
+        with self.reading() as db:
+            return int(db.execute("SELECT version FROM state").fetchone()[0])
+
     def require_store(self) -> None:
         if self.schema_version() == 0:
             raise self._absent()

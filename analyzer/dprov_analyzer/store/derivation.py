@@ -24,14 +24,17 @@ def derive_runs(spans: Sequence[Span], overflowed: bool) -> list[Run]:
     try:
         runs = runs_of_trace(spans)
     except Exception as error:
-        trace_id, gap = spans[0].trace_id, f"its steps could not be derived: {error!r}"
-        start_ns = min(span.start_ns for span in spans)
-        broken = Run(id=trace_id, trace_id=trace_id, span_count=len(spans), start_ns=start_ns)
-        return [_with_gap(broken, gap)]
+        gap = f"its steps could not be derived: {error!r}"
+        return [stand_in(spans[0].trace_id, len(spans), min(span.start_ns for span in spans), gap)]
     if overflowed:
         gap = f"its trace has more than {arrivals.MAX_TRACE_SPANS:,} spans, and the rest were refused"
         return [_with_gap(run, gap) for run in runs]
     return runs
+
+
+def stand_in(trace_id: str, span_count: int, start_ns: int, gap: str) -> Run:
+    """A run with no steps, so that the trace shows in lists and no gate passes on it."""
+    return _with_gap(Run(id=trace_id, trace_id=trace_id, span_count=span_count, start_ns=start_ns), gap)
 
 
 def _with_gap(run: Run, gap: str) -> Run:

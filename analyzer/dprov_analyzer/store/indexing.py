@@ -29,7 +29,7 @@ _INSERT_RUN: Final = (
     f"INSERT INTO runs (trace, shape, {', '.join(COLUMNS)}) VALUES (?, ?{', ?' * len(COLUMNS)})"
 )
 _values_of: Final = attrgetter(*COLUMNS)
-_LARGEST: Final = 2**63 - 1
+LARGEST_INTEGER: Final = 2**63 - 1
 _NIL: Final = Raw(msgpack.encode(None))
 
 _StepRow = tuple[int, int, int, str, str, str, int]
@@ -94,7 +94,9 @@ class Indexer:
                 key = self._db.execute(_INSERT_RUN, row).lastrowid
             except OverflowError:
                 # OTLP's times are unsigned, and token counts add up.
-                clamped = [max(-_LARGEST, min(v, _LARGEST)) if isinstance(v, int) else v for v in row]
+                clamped = [
+                    max(-LARGEST_INTEGER, min(v, LARGEST_INTEGER)) if isinstance(v, int) else v for v in row
+                ]
                 key = self._db.execute(_INSERT_RUN, clamped).lastrowid
             assert key is not None
             if entry.arguments is not None:
@@ -187,6 +189,6 @@ class _EarlierPaths(Collection[str]):
 
     def _rows(self, sql: str, path: object = None) -> list[Any]:
         run = self._run
-        place = {"start": min(run.start_ns, _LARGEST), "id": run.id, "trace_id": run.trace_id}
+        place = {"start": min(run.start_ns, LARGEST_INTEGER), "id": run.id, "trace_id": run.trace_id}
         path = run.fingerprint if path is None else path
         return self._db.execute(sql, {"context": run.context, "path": path, **place}).fetchall()

@@ -12,7 +12,7 @@ from dprov_analyzer.store import arrivals, chunks
 from dprov_analyzer.store.database import Database
 from dprov_analyzer.store.derivation import derive_runs
 from dprov_analyzer.store.indexing import Entry, Indexer, entry_of
-from dprov_analyzer.store.reading import spans_of
+from dprov_analyzer.store.loading import spans_of
 
 if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet

@@ -16,7 +16,7 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.build import DERIVATION_VERSION
 from dprov_analyzer.store import arrivals, chunks, reading
 from dprov_analyzer.store.database import Database
-from dprov_analyzer.store.derivation import derive_runs
+from dprov_analyzer.store.derivation import derive_runs, stand_in
 from dprov_analyzer.store.indexing import Entry, Indexer, entry_of
 
 if TYPE_CHECKING:
@@ -41,10 +41,10 @@ class _Derived(Struct, frozen=True):
     edition: int
     earlier_edition: int
     span_count: int
-    resent: int
     entries: list[Entry]
-    dropped_chunks: list[int]
-    new_chunks: list[bytes]
+    resent: int = 0
+    dropped_chunks: list[int] = []
+    new_chunks: list[bytes] = []
 
 
 def pending(db: sqlite3.Connection, quiet_seconds: float = 0) -> list[Wanted]:
@@ -59,13 +59,32 @@ def pending_count(db: sqlite3.Connection) -> int:
     return int(db.execute(f"SELECT count(*) {_PENDING}").fetchone()[0])
 
 
-def is_outdated(db: sqlite3.Connection) -> bool:
+def _is_outdated(db: sqlite3.Connection) -> bool:
     return bool(db.execute("SELECT derivation != ? FROM state", (DERIVATION_VERSION,)).fetchone()[0])
 
 
 def mark_all_pending(db: sqlite3.Connection) -> None:
     db.execute("UPDATE traces SET edition = edition + 1, derived_spans = 0")
+    # No run finds an old shape again, so each goes with its last run.
+    db.execute("UPDATE shapes SET digest = randomblob(16)")
     db.execute("UPDATE state SET derivation = ?", (DERIVATION_VERSION,))
+
+
+def bring_up_to_date(database: Database) -> None:
+    database.migrate()
+    with database.reading() as db:
+        outdated = _is_outdated(db)
+    if outdated:
+        with database.writing() as db:
+            if _is_outdated(db):
+                mark_all_pending(db)
+
+
+def derive_pending(database: Database, rules: "RuleSet | None") -> None:
+    with database.reading() as db:
+        wanted = pending(db)
+    for _ in derive(database, wanted, rules):
+        pass
 
 
 def derive(database: Database, wanted: list[Wanted], rules: "RuleSet | None") -> Iterator[int]:
@@ -90,16 +109,20 @@ def derive(database: Database, wanted: list[Wanted], rules: "RuleSet | None") ->
 
 def _derive_one(db: sqlite3.Connection, key: int, wanted_edition: int) -> _Derived | None:
     row = db.execute(
-        "SELECT edition, derived_edition, overflowed FROM traces WHERE key = ? AND derived_edition < ?",
+        """SELECT id, edition, derived_edition, overflowed, span_count, active_ns
+        FROM traces WHERE key = ? AND derived_edition < ?""",
         (key, wanted_edition),
     ).fetchone()
     if row is None:
         return None
+    trace_id, edition, earlier_edition, overflowed, span_count, active_ns = row
     copies = arrivals.Copies()
-    parts = {
-        chunk: copies.admit(chunks.unpack(data))
-        for chunk, data in db.execute("SELECT key, data FROM chunks WHERE trace = ? ORDER BY key", (key,))
-    }
+    rows = db.execute("SELECT key, data FROM chunks WHERE trace = ? ORDER BY key", (key,)).fetchall()
+    try:
+        parts = {chunk: copies.admit(chunks.unpack(data)) for chunk, data in rows}
+    except chunks.DAMAGE:
+        run = stand_in(trace_id, span_count, active_ns, "its stored spans are damaged")
+        return _Derived(key, edition, earlier_edition, span_count, [entry_of(run)])
     spans: list[Span] = [span for part in parts.values() for span in part.spans]
     small = [chunk for chunk, part in parts.items() if len(part.spans) < _SMALL_CHUNK_SPANS]
     untidy = {chunk for chunk, part in parts.items() if part.resent}
@@ -107,11 +130,11 @@ def _derive_one(db: sqlite3.Connection, key: int, wanted_edition: int) -> _Deriv
         untidy.update(small)
     return _Derived(
         key=key,
-        edition=row[0],
-        earlier_edition=row[1],
+        edition=edition,
+        earlier_edition=earlier_edition,
         span_count=len(spans),
         resent=sum(part.resent for part in parts.values()),
-        entries=[entry_of(run) for run in derive_runs(spans, row[2])],
+        entries=[entry_of(run) for run in derive_runs(spans, overflowed)],
         dropped_chunks=sorted(untidy),
         new_chunks=chunks.pack([span for chunk in sorted(untidy) for span in parts[chunk].spans]),
     )

@@ -2,11 +2,10 @@
 
 import os
 import sqlite3
-import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, Self
@@ -17,9 +16,11 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.query import QueryLike, as_query
 from dprov_analyzer.runs.build import distinct_spans
 from dprov_analyzer.runs.model import Run, RunSummary
-from dprov_analyzer.store import indexing, ingest, pruning, reading, settling
+from dprov_analyzer.store import indexing, ingest, pruning, reading, selecting, settling
 from dprov_analyzer.store.database import Database, ReadOnlyError
 from dprov_analyzer.store.derivation import no_such_run
+from dprov_analyzer.store.loading import RunLoader, spans_of
+from dprov_analyzer.store.private_copy import PrivateCopy
 from dprov_analyzer.store.protocol import Pruned, StoreStats
 from dprov_analyzer.store.retention import cutoff_ns
 
@@ -49,7 +50,8 @@ class SQLiteTraceStore:
         self.path = Path(path).expanduser()
         self._rules = rules
         self._database = Database(self.path, create=create)
-        self._copy = _PrivateCopy(self._database, rules)
+        self._loader = RunLoader()
+        self._copy = PrivateCopy(self._database, rules)
         # Also at exit, which folds the write-ahead log into the file and leaves that one file behind.
         self._close = weakref.finalize(self, _close_all, self._copy, self._database)
         self._is_current = False
@@ -63,7 +65,7 @@ class SQLiteTraceStore:
         if not create:
             self._database.require_store()
         try:
-            _bring_up_to_date(self._database)
+            settling.bring_up_to_date(self._database)
             self._is_current = True
             if self._rules is not None:
                 with self._database.writing() as db:
@@ -98,12 +100,12 @@ class SQLiteTraceStore:
     def get_run(self, run_id: str) -> Run | None:
         with self._settled() as db:
             place = reading.place_of(db, run_id)
-            return next(iter(reading.runs_at(db, [place] if place else [])), None)
+            return next(iter(self._loader.runs_at(db, [place] if place else [])), None)
 
     def get_spans(self, trace_id: str) -> list[Span]:
         with self._settled() as db:
             row = db.execute("SELECT key FROM traces WHERE id = ?", (reading.storable(trace_id),)).fetchone()
-            return distinct_spans(reading.spans_of(db, row[0])) if row else []
+            return distinct_spans(spans_of(db, row[0])) if row else []
 
     def duplicate_count(self, trace_id: str) -> int:
         with self._settled() as db:
@@ -123,19 +125,19 @@ class SQLiteTraceStore:
     def query_runs(self, query: QueryLike | None = None, *, limit: int | None = None) -> list[Run]:
         node = as_query(query)
         with self._settled() as db:
-            return reading.runs_at(db, reading.matching_places(db, node, limit))
+            return selecting.runs(db, self._loader, node, limit)
 
     def list_runs(
         self, query: QueryLike | None = None, *, limit: int | None = None, offset: int = 0
     ) -> list[RunSummary]:
         node = as_query(query)
         with self._settled() as db:
-            return reading.matching_summaries(db, node, limit, offset)
+            return selecting.summaries(db, self._loader, node, limit, offset)
 
     def count_runs(self, query: QueryLike | None = None) -> int:
         node = as_query(query)
         with self._settled() as db:
-            return reading.matching_count(db, node)
+            return selecting.count(db, self._loader, node)
 
     def run_counts(self, field: Literal["context", "label"]) -> dict[str, int]:
         with self._settled() as db:
@@ -177,10 +179,10 @@ class SQLiteTraceStore:
             return StoreStats(runs, int(spans), anomalies, settling.pending_count(db), pruning.used_bytes(db))
 
     def version(self) -> int:
-        return _version_of(self._database)
+        return self._database.version()
 
     def pin(self, run_id: str, pinned: bool = True) -> None:
-        _derive_pending(self._current(), self._rules)
+        settling.derive_pending(self._current(), self._rules)
         with self._database.writing() as db:
             place = reading.place_of(db, run_id)
             if place is None:
@@ -202,14 +204,14 @@ class SQLiteTraceStore:
         else:
             # This only makes the count of runs exact. On a full disk, deleting matters more.
             with suppress(StoreUnavailableError):
-                _derive_pending(self._current(), self._rules)
+                settling.derive_pending(self._current(), self._rules)
             runs, spans = pruning.prune(self._current(), cutoff, max_bytes)
         with self._database.reading() as db:
             return Pruned(runs, spans, db.execute("SELECT count(*) FROM pins").fetchone()[0])
 
     def _current(self) -> Database:
         if not self._is_current:
-            _bring_up_to_date(self._database)
+            settling.bring_up_to_date(self._database)
             self._is_current = True
         return self._database
 
@@ -220,73 +222,13 @@ class SQLiteTraceStore:
             is_settled = False
             if not self._copy.is_fresh():
                 with suppress(*_CANNOT_WRITE):
-                    _derive_pending(self._current(), self._rules)
+                    settling.derive_pending(self._current(), self._rules)
                     is_settled = True
             if is_settled:
                 self._copy.discard()
             yield stack.enter_context(self._database.reading() if is_settled else self._copy.reading())
 
 
-class _PrivateCopy:
-    """Where a reader derives what is pending when the store is read-only, locked or out of room."""
-
-    def __init__(self, source: Database, rules: "RuleSet | None") -> None:
-        self._source, self._rules = source, rules
-        self._lock = threading.RLock()
-        self._resources = ExitStack()
-        self._copy: tuple[Database, int] | None = None
-
-    def is_fresh(self) -> bool:
-        copy = self._copy
-        return copy is not None and copy[1] == _version_of(self._source)
-
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            if self._copy is None or not self.is_fresh():
-                self.discard()
-                self._copy = self._make()
-            with self._copy[0].reading() as db:
-                yield db
-
-    def discard(self) -> None:
-        with self._lock:
-            self._copy = None
-            self._resources.close()
-
-    def _make(self) -> tuple[Database, int]:
-        from tempfile import TemporaryDirectory
-
-        version = _version_of(self._source)
-        folder = Path(self._resources.enter_context(TemporaryDirectory(prefix="dprov-")))
-        copy = self._resources.enter_context(closing(self._source.copy_to(folder / "runs.db")))
-        _bring_up_to_date(copy)
-        _derive_pending(copy, self._rules)
-        return copy, version
-
-
-def _close_all(copy: _PrivateCopy, database: Database) -> None:
+def _close_all(copy: PrivateCopy, database: Database) -> None:
     copy.discard()
     database.close()
-
-
-def _version_of(database: Database) -> int:
-    with database.reading() as db:
-        return int(db.execute("SELECT version FROM state").fetchone()[0])
-
-
-def _bring_up_to_date(database: Database) -> None:
-    database.migrate()
-    with database.reading() as db:
-        is_outdated = settling.is_outdated(db)
-    if is_outdated:
-        with database.writing() as db:
-            if settling.is_outdated(db):
-                settling.mark_all_pending(db)
-
-
-def _derive_pending(database: Database, rules: "RuleSet | None") -> None:
-    with database.reading() as db:
-        wanted = settling.pending(db)
-    for _ in settling.derive(database, wanted, rules):
-        pass

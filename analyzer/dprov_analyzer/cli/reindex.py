@@ -1,0 +1,39 @@
+"""dprov reindex"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli.options import db_option, echo_json, json_option
+from dprov_analyzer.gate.settings import load_settings
+from dprov_analyzer.report.text import counted
+from dprov_analyzer.store.sqlite import SQLiteTraceStore
+
+
+@click.command("reindex")
+@click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Give the store the rules of these settings first. Default: it keeps its own.",
+)
+@db_option
+@json_option
+def command(config: Path | None, db: Path, as_json: bool) -> None:
+    """Derive every run and anomaly again from the stored spans.
+
+    It is safe beside a running server, and if it is stopped, the next reader finishes the job.
+
+    \b
+    dprov reindex --config dprov.toml
+    """
+    rules = None if config is None else load_settings(config).rules
+    with SQLiteTraceStore(db, create=False, rules=rules) as store:
+        hidden = not sys.stderr.isatty()
+        with click.progressbar(length=100, label="Reindexing", file=sys.stderr, hidden=hidden) as bar:
+            runs = store.reindex(lambda done, total: bar.update(100 * done // total - bar.pos))
+        stats = store.stats()
+    if as_json:
+        echo_json({"runs": runs, "spans": stats.spans, "anomalies": stats.anomalies})
+    else:
+        click.echo(f"Derived {counted(runs, 'run')} from {counted(stats.spans, 'span')}.")

@@ -1,0 +1,120 @@
+"""Tables of runs and of paths for a terminal."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import TYPE_CHECKING, Final
+
+from dprov_analyzer.report.text import counted, printable, shorten
+from dprov_analyzer.runs.model import RunSummary
+
+if TYPE_CHECKING:
+    from dprov_analyzer.store.paths import ContextPaths, RunPath
+
+_GENERATED_ID = re.compile(r"[0-9a-f-]{32,}")
+_SHORT_ID: Final = 12
+_SHORT_FINGERPRINT: Final = 8
+_NAME_WIDTH: Final = 40
+_STEPS_SHOWN: Final = 24
+
+
+def runs_table(runs: Sequence[RunSummary]) -> str:
+    ids = _short_ids(run.id for run in runs)
+    header = ("RUN", "STARTED (UTC)", "CONTEXT", "LABEL", "STEPS", "TOKENS", "TIME", "PATH", "STATUS")
+    rows = [
+        (
+            ids[run.id],
+            _moment(run.start_ns),
+            _name(run.context),
+            _name(run.label),
+            f"{run.step_count:,}",
+            "-" if run.tokens is None else f"{run.tokens:,}",
+            _duration(run.duration_seconds),
+            run.fingerprint[:_SHORT_FINGERPRINT],
+            _status(run),
+        )
+        for run in runs
+    ]
+    return "\n".join(_table([header, *rows], numeric=(4, 5, 6)))
+
+
+def paths_text(contexts: Sequence["ContextPaths"]) -> str:
+    return "\n\n".join("\n".join(_context_lines(context)) for context in contexts)
+
+
+def _context_lines(context: "ContextPaths") -> list[str]:
+    ids = _short_ids(path.run_id for path in context.paths)
+    rows = [
+        (
+            f"{path.count:,}",
+            _share(path.share),
+            path.fingerprint[:_SHORT_FINGERPRINT],
+            _moment(path.first_seen_ns),
+            _moment(path.last_seen_ns),
+            ids[path.run_id],
+        )
+        for path in context.paths
+    ]
+    header = ("RUNS", "SHARE", "PATH", "FIRST SEEN (UTC)", "LAST SEEN (UTC)", "NEWEST RUN")
+    head, *body = _table([header, *rows], numeric=(0, 1))
+    totals = f"{counted(context.run_count, 'run')}, {counted(context.path_count, 'path')}"
+    lines = [f"{printable(context.context) or '(no context)'}: {totals}", f"  {head}"]
+    for line, path in zip(body, context.paths, strict=True):
+        lines += (f"  {line}", " " * (head.index("PATH") + 2) + _steps(path))
+    if rest := context.path_count - len(context.paths):
+        lines.append(f"  ... and {rest:,} more; --limit shows them")
+    return lines
+
+
+def _steps(path: "RunPath") -> str:
+    words = []
+    for name, repeats in groupby(path.steps):
+        count = sum(1 for _ in repeats)
+        words.append(_name(name) if count == 1 else f"{_name(name)} x{count:,}")
+    if len(words) > _STEPS_SHOWN:
+        words[_STEPS_SHOWN:] = [f"... ({counted(len(path.steps), 'step')})"]
+    text = " > ".join(words) or "(no structural or critical step)"
+    return f"{text}  [{path.incomplete:,} incomplete]" if path.incomplete else text
+
+
+def _table(rows: Sequence[Sequence[str]], numeric: Collection[int]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(width) if index in numeric else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _short_ids(ids: Iterable[str]) -> dict[str, str]:
+    """Generated ids are cut to a prefix that still tells them apart. Users' own stay whole."""
+    shown = {run_id: printable(run_id) for run_id in ids}
+    generated = [run_id for run_id in shown if _GENERATED_ID.fullmatch(run_id)]
+    length = _SHORT_ID
+    while len({run_id[:length] for run_id in generated}) < len(generated):
+        length *= 2
+    return shown | {run_id: run_id[:length] for run_id in generated}
+
+
+def _name(name: str) -> str:
+    return printable(shorten(name, _NAME_WIDTH)) or "-"
+
+
+def _moment(time_ns: int) -> str:
+    return f"{datetime.fromtimestamp(time_ns // 10**9, UTC):%Y-%m-%d %H:%M:%S}" if time_ns > 0 else "-"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:,.1f}s"
+
+
+def _share(share: float) -> str:
+    return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _status(run: RunSummary) -> str:
+    troubles = [word for word, holds in (("failed", run.failed), ("incomplete", not run.complete)) if holds]
+    return ", ".join(troubles) or "ok"

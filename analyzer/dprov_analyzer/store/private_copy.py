@@ -1,0 +1,50 @@
+"""Where a reader derives what is pending when the store is read-only, locked or out of room."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dprov_analyzer.store import settling
+from dprov_analyzer.store.database import Database
+
+if TYPE_CHECKING:
+    from dprov_analyzer.rules import RuleSet
+
+
+class PrivateCopy:
+    def __init__(self, source: Database, rules: "RuleSet | None") -> None:
+        self._source, self._rules = source, rules
+        self._lock = threading.RLock()
+        self._resources = ExitStack()
+        self._copy: tuple[Database, int] | None = None
+
+    def is_fresh(self) -> bool:
+        copy = self._copy
+        return copy is not None and copy[1] == self._source.version()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            if self._copy is None or not self.is_fresh():
+                self.discard()
+                self._copy = self._make()
+            with self._copy[0].reading() as db:
+                yield db
+
+    def discard(self) -> None:
+        with self._lock:
+            self._copy = None
+            self._resources.close()
+
+    def _make(self) -> tuple[Database, int]:
+        from tempfile import TemporaryDirectory
+
+        version = self._source.version()
+        folder = Path(self._resources.enter_context(TemporaryDirectory(prefix="dprov-")))
+        copy = self._resources.enter_context(closing(self._source.copy_to(folder / "runs.db")))
+        settling.bring_up_to_date(copy)
+        settling.derive_pending(copy, self._rules)
+        return copy, version

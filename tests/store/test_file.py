@@ -1,0 +1,213 @@
+"""The SQLite file: what it holds, who may open it, and how it grows up."""
+
+import gzip
+import random
+import sqlite3
+import stat
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from dprov_analyzer.errors import StoreError
+from dprov_analyzer.runs.build import DERIVATION_VERSION, build_runs
+from dprov_analyzer.store import derivation, indexing, schema, settling
+from dprov_analyzer.store.sqlite import SQLiteTraceStore
+from tests.spans import path, span, spans_of, tool
+
+FROZEN = Path(__file__).parent / "schema-1.db.gz"
+
+
+def sql(db, statement):
+    db.parent.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(db, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def filled(db, *texts):
+    runs = [path(text) for text in texts]
+    with SQLiteTraceStore(db) as store:
+        store.add_spans([each for run in runs for each in run.spans])
+    return runs
+
+
+def test_the_files_are_private_and_one_is_left(db):
+    with SQLiteTraceStore(db) as store:
+        store.add_spans(path("a").spans)
+        assert [stat.S_IMODE(each.stat().st_mode) for each in db.parent.iterdir()] == [0o600] * 3
+    assert list(db.parent.iterdir()) == [db]
+    assert sql(db, "PRAGMA journal_mode") == [("wal",)]
+    with pytest.raises(StoreError, match="is closed"):
+        store.count_runs()
+
+
+def test_a_reader_makes_no_store(db):
+    with pytest.raises(StoreError, match="There is no store at"):
+        SQLiteTraceStore(db, create=False)
+    assert not db.parent.exists()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda db: db.write_text('{"resourceSpans": []}' * 20), "not a dprov store"),
+        (lambda db: (db.unlink(), sql(db, "CREATE TABLE notes (a)")), "another program's"),
+        (lambda db: (db.unlink(), sql(db, "CREATE TABLE trace_events (a)")), "dprov import"),
+        (lambda db: sql(db, "PRAGMA user_version = 99"), "newer release"),
+        (lambda db: db.write_bytes(db.read_bytes()[:9000]), "is damaged"),
+    ],
+)
+def test_a_file_that_we_cannot_use_is_named_and_left_alone(db, spoil, reason):
+    filled(db, "a")
+    spoil(db)
+    before = db.read_bytes()
+    with pytest.raises(StoreError, match=reason) as raised:
+        SQLiteTraceStore(db)
+    assert str(db) in str(raised.value)
+    assert db.read_bytes() == before
+
+
+def test_a_flipped_bit_in_the_spans_is_noticed(db):
+    (run,) = filled(db, "a b c")
+    ((chunk,),) = sql(db, "SELECT data FROM chunks")
+    db.write_bytes(db.read_bytes().replace(chunk, chunk[:30] + bytes([chunk[30] ^ 1]) + chunk[31:]))
+    with SQLiteTraceStore(db) as store, pytest.raises(StoreError, match="is damaged"):
+        store.get_run(run.id)
+
+
+def test_a_damaged_trace_does_not_hide_the_others(db):
+    bad, good = filled(db, "a", "b")
+    sql(db, "UPDATE chunks SET data = x'00' WHERE key = 1")
+    with SQLiteTraceStore(db) as store:
+        assert store.reindex() == 2
+        assert {run.id: run.complete for run in store.list_runs()} == {good.id: True, bad.id: False}
+
+
+def test_a_store_that_was_deleted_acknowledges_nothing(db):
+    with SQLiteTraceStore(db) as store:
+        db.unlink()
+        with pytest.raises(StoreError, match="deleted or replaced"):
+            store.add_spans(path("a").spans)
+
+
+@pytest.fixture
+def frozen(db):
+    """A store as the first release wrote it: two runs of `refunds`, one pinned, and a pending trace."""
+    db.parent.mkdir()
+    db.write_bytes(gzip.decompress(FROZEN.read_bytes()))
+    return db
+
+
+def check_frozen_runs(store):
+    names = [[step.name for step in run.steps] for run in store.query_runs("context = refunds")]
+    assert names == [["support", "refund"], ["support", "verify", "refund"]]
+    assert [run.label for run in store.pinned_runs()] == ["main"]
+    assert store.count_runs("has refund(amount = 120)") == 2
+    assert [finding.rule for finding in store.get_anomalies()] == ["tool_drop:verify"]
+
+
+def test_a_store_of_the_first_schema_still_opens(frozen):
+    with SQLiteTraceStore(frozen, create=False) as store:
+        check_frozen_runs(store)
+
+
+def test_a_migration_happens_whole_or_not_at_all(frozen, monkeypatch):
+    good = ("ALTER TABLE traces ADD COLUMN note TEXT",)
+    released = list(schema.MIGRATIONS)
+    monkeypatch.setattr(schema, "MIGRATIONS", [*released, (*good, "SELECT nonsense")])
+    with pytest.raises(StoreError):
+        SQLiteTraceStore(frozen)
+    assert sql(frozen, "PRAGMA user_version") == [(1,)]
+    monkeypatch.setattr(schema, "MIGRATIONS", [*released, good])
+    with SQLiteTraceStore(frozen, create=False) as store:
+        check_frozen_runs(store)
+        store.add_spans(path("a").spans)
+        monkeypatch.undo()
+        with pytest.raises(StoreError, match="newer release"):
+            store.add_spans(path("b").spans)
+
+
+def test_runs_are_derived_again_when_derivation_changes(db, monkeypatch):
+    filled(db, "a")
+    sql(db, "UPDATE steps SET name = 'as an older release saw it'")
+    with SQLiteTraceStore(db, create=False) as store:
+        assert store.count_runs("has a") == 0
+    for module in (settling, indexing):
+        monkeypatch.setattr(module, "DERIVATION_VERSION", DERIVATION_VERSION + 1)
+    with SQLiteTraceStore(db, create=False) as store:
+        assert store.count_runs("has a") == 1
+
+
+def test_reindex_rebuilds_every_derived_table(db):
+    runs = filled(db, "a b", "a b")
+    sql(db, "UPDATE steps SET name = 'wrong'")
+    sql(db, "UPDATE runs SET context = 'wrong'")
+    with SQLiteTraceStore(db) as store:
+        assert store.reindex() == 2
+        assert store.list_runs("a then b") == [run.summary() for run in reversed(runs)]
+        assert store.step_names() == ["a", "b"]
+
+
+def test_spans_that_came_one_by_one_are_packed_together(db):
+    run = path("a b c d e f")
+    with SQLiteTraceStore(db) as store:
+        for each in run.spans * 2:
+            store.add_spans([each])
+        assert store.get_run(run.id) == run
+    assert sql(db, "SELECT count(*) FROM chunks") == [(1,)]
+
+
+def test_a_large_trace_is_not_derived_for_every_batch(db, monkeypatch):
+    """The server sees it go quiet after each batch, as with an exporter that sends every few seconds."""
+    spans, clock, derived = spans_of(span("root", *[tool("t")] * 9_999)), [10**18], []
+    monkeypatch.setattr(settling.time, "time_ns", lambda: clock[0])
+    monkeypatch.setattr(derivation, "runs_of_trace", lambda spans: derived.append(len(spans)) or [])
+    with SQLiteTraceStore(db) as store:
+        for start in range(0, len(spans), 100):
+            store.add_spans(spans[start : start + 100])
+            clock[0] += 5 * 10**9
+            store.settle(1)
+    assert derived[-1] == len(spans)
+    assert sum(derived) < 4 * len(spans)
+
+
+def test_the_runs_of_one_trace_are_derived_together(db, monkeypatch):
+    spans = spans_of(span("session", *[tool("t", attributes={"dprov.run.id": f"r{n}"}) for n in range(9)]))
+    derived = []
+    with SQLiteTraceStore(db) as store:
+        store.add_spans(spans[1:])
+        monkeypatch.setattr(derivation, "runs_of_trace", lambda spans: derived.append(1) or build_runs(spans))
+        assert all(store.get_run(f"r{n}") for n in range(1, 9))
+        assert len(derived) == 1
+        store.add_spans(spans[:1])
+        assert store.get_run("r0")
+
+
+def test_pruning_shrinks_the_file_and_leaves_nothing_behind(db):
+    noise = random.Random(0)
+    with SQLiteTraceStore(db) as store:
+        for number in range(20):
+            call = tool(f"t{number}", {"x": 1}, result=noise.randbytes(50_000).hex(), error="no")
+            store.add_spans(spans_of(call))
+        estimate = store.prune(max_bytes=600_000, dry_run=True)
+        assert abs(store.prune(max_bytes=600_000).runs - estimate.runs) <= 2
+        assert (
+            sum(each.stat().st_size for each in db.parent.glob("runs.db*") if "shm" not in each.name)
+            < 600_000
+        )
+        store.prune(max_bytes=0)
+    for table in ("traces", "chunks", "runs", "shapes", "steps", "arguments", "anomalies"):
+        assert sql(db, f"SELECT * FROM {table}") == []
+    assert sql(db, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_reading_loads_nothing_heavy(db):
+    filled(db, "a")
+    script = (
+        "import sys; from dprov_analyzer.store.sqlite import SQLiteTraceStore as S;"
+        "assert S(sys.argv[1]).query_runs(); print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script, db], capture_output=True, text=True, check=True)
+    assert not {"lark", "google.protobuf", "opentelemetry.sdk", "numpy", "rich"} & set(loaded.stdout.split())
