@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from shlex import quote
 
 from dprov_analyzer.compare.suite.weigh import Weighing
 from dprov_analyzer.gate.contexts import Context
@@ -25,8 +26,8 @@ def notes(contexts: Sequence[Context], weighing: Weighing, false_alarm_rate: flo
         yield f"{what} no golden, so only rules apply there: {_some(new)}."
     if weighing.noisy:
         yield (
-            f"The goldens would fail each other in {weighing.noisy:,} of {len(weighing.contexts):,} contexts, "
-            f"so findings were weighed against that noise, at a false-alarm rate of {false_alarm_rate * 100:g}%."
+            f"The goldens fail each other in {weighing.noisy:,} of {len(weighing.contexts):,} contexts. "
+            f"Findings there were weighed against that noise, at {false_alarm_rate * 100:g}% false alarms."
         )
     if weighing.tolerated and not any(each.undecided for each in weighing.contexts):
         enough = all(
@@ -49,26 +50,21 @@ def advice(result: GateResult, contexts: Sequence[Context], weighing: Weighing) 
     baselines = [each.baseline for each in contexts if each.baseline and (each.name in failed or not failed)]
     if any(not finding.rule for finding in failing):
         folder = next((Path(each.source).parent.as_posix() for each in baselines if each.source), None)
+        accept = f"`dprov baseline CANDIDATE --out {quote(folder or 'baselines')}`"
         if folder:
-            yield f"If the change is intended, accept it with: dprov baseline CANDIDATE --out {folder}"
+            yield f"If the change is intended, accept it: {accept}"
         else:
-            yield (
-                "If the change is intended, accept it by making the candidate your golden, "
-                "or write a baseline of it: dprov baseline CANDIDATE --out baselines"
-            )
+            yield f"If the change is intended, make the candidate your golden, or accept it: {accept}"
         if any(len(each.goldens) == 1 for each in baselines):
             yield (
-                "One golden shows nothing of the agent's noise, so this may be a harmless variation. "
-                "Record more with dprov run --label golden --repeat 5 -- COMMAND, "
-                "then dprov baseline label:golden --out baselines"
+                "One golden shows nothing of the agent's noise. If the agent varies, record more: "
+                "`dprov run --label golden --repeat 5 -- COMMAND`, then gate with `--golden label:golden`"
             )
     if any(finding.rule for finding in failing):
         yield "Your own rules, budgets and edits to a baseline fail the gate whatever the noise."
     if result.verdict is Verdict.INCONCLUSIVE and any(each.undecided for each in weighing.contexts):
-        yield (
-            f"Record more runs with dprov run --repeat {weighing.runs_needed} -- COMMAND. "
-            "dprov stability GOLDEN shows what varies and how to quiet it, "
-            "and strict = true in a baseline file fails on any finding."
-        )
+        yield f"Record more runs on both sides: `dprov run --repeat {weighing.runs_needed} -- COMMAND`"
+        yield "See what varies, and which settings would quiet it: `dprov stability GOLDEN`"
+        yield "To fail on any finding in a context whatever its noise, put `strict = true` in its baseline."
     if any(each.golden_count and not each.all_candidates for each in contexts) and len(contexts) > 1:
         yield "If a context is gone for good, remove its goldens or its baseline file."

@@ -35,7 +35,7 @@ def _lines(values: dict[str, Any]) -> Iterator[str]:
     yield from _pairs(values)
     tables = [
         *(("[[paths]]", path) for path in paths),
-        *((f"[steps.{_key(name)}]", step) for name, step in steps.items()),
+        *((f"[steps.{toml_key(name)}]", step) for name, step in steps.items()),
         ("[observed]", observed),
     ]
     for header, table in tables:
@@ -48,24 +48,24 @@ def _pairs(table: dict[str, Any]) -> Iterator[str]:
         if isinstance(value, list) and (
             (key == "steps" and value) or (key == "arguments" and len(value) > 1)
         ):
-            yield from (f"{key} = [", *(f"  {_value(item)}," for item in value), "]")
+            yield from (f"{key} = [", *(f"  {toml_value(item)}," for item in value), "]")
         else:
-            yield f"{_key(key)} = {_value(value)}"
+            yield f"{toml_key(key)} = {toml_value(value)}"
 
 
-def _key(key: str) -> str:
-    return key if _BARE_KEY.fullmatch(key) else _value(key)
+def toml_key(key: str) -> str:
+    return key if _BARE_KEY.fullmatch(key) else toml_value(key)
 
 
-def _value(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, dict):
         return (
-            "{ " + ", ".join(f"{_key(key)} = {_value(each)}" for key, each in value.items()) + " }"
+            "{ " + ", ".join(f"{toml_key(key)} = {toml_value(each)}" for key, each in value.items()) + " }"
             if value
             else "{}"
         )
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
+        return f"[{', '.join(map(toml_value, value))}]"
     if isinstance(value, float):
         return repr(value)
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,65 @@
+import sys
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli.options import (
+    config_option,
+    db_option,
+    echo_json,
+    json_option,
+    resolver,
+    server_option,
+    warn,
+)
+from dprov_analyzer.compare.baseline.learn import learn
+from dprov_analyzer.compare.suite.stability import stability_of
+from dprov_analyzer.gate.contexts import unfit
+from dprov_analyzer.gate.result import Verdict
+from dprov_analyzer.gate.settings import load_settings
+from dprov_analyzer.report.stability import stability_data, stability_text
+from dprov_analyzer.runs.model import Run
+
+
+@click.command("stability")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option("--allow-incomplete", is_flag=True, help="Count runs that lack spans all the same.")
+@db_option
+@server_option
+@config_option
+@json_option
+def command(
+    refs: tuple[str, ...],
+    allow_incomplete: bool,
+    db: Path,
+    server: str | None,
+    config: Path | None,
+    as_json: bool,
+) -> None:
+    """Show what varies among goldens, how often they would fail each other, and what would quiet that.
+
+    \b
+    dprov stability label:main
+    dprov stability baselines/
+    """
+    settings = load_settings(config)
+    with resolver(db, server) as reader:
+        side = reader.side(*refs)
+    by_context: dict[str, list[Run]] = {}
+    for run in side.runs:
+        if reason := unfit(run, "golden", allow_incomplete):
+            warn(f"left out: {reason}")
+        else:
+            by_context.setdefault(run.context, []).append(run)
+    contexts = [
+        (learn(name, runs, settings.policy), tuple(runs)) for name, runs in sorted(by_context.items())
+    ]
+    contexts += [(baseline, baseline.goldens) for baseline in side.baselines]
+    stability = stability_of(contexts, settings.policy, settings.fail_on)
+    if as_json:
+        echo_json(stability_data(stability))
+    elif contexts:
+        click.echo(stability_text(stability))
+    if not contexts:
+        warn(side.empty[0] if side.empty else "there is no run to look at")
+        sys.exit(Verdict.INCONCLUSIVE.exit_code)
