@@ -48,6 +48,7 @@ def captured_arguments(arguments: dict[str, Any]) -> str:
     for name, value in arguments.items():
         if walk.values_left < _MIN_VALUES:
             walk.values_left = _MIN_VALUES
+        walk.key = name
         plain[encodable(name)] = REDACTED if walk.redactor.hides(name) else walk.plain(value, 1)
     return _encode(plain).decode()
 
@@ -60,9 +61,11 @@ def encodable(text: str) -> str:
 class _Walk:
     """One value's conversion. Types are tested with `type()`, since `isinstance` wakes lazy proxies."""
 
-    __slots__ = ("chars_left", "open", "redactor", "values_left")
+    __slots__ = ("chars_left", "key", "open", "redactor", "values_left")
 
-    def __init__(self, policy: Redactor) -> None:
+    def __init__(self, policy: Redactor, key: str = "") -> None:
+        # The name of the argument or field that holds the value in hand.
+        self.key = key
         self.redactor = policy
         self.values_left, self.chars_left = MAX_VALUES, MAX_TOTAL_CHARS
         self.open: set[int] = set()
@@ -92,13 +95,13 @@ class _Walk:
                 return str(value)
         elif int.bit_length(value) > _MAX_INT_BITS:  # type: ignore[arg-type]
             return "<int>"
-        return self.redactor.digest(value) if self.redactor.hash_only else value
+        return self.redactor.digest(self.key, value) if self.redactor.hash_only else value
 
     def _text(self, text: str) -> str:
         if text is REDACTED:
             return text
         if self.redactor.hash_only:
-            return self.redactor.digest(self.redactor.redact(text[:_MAX_CHECKSUM_CHARS]))
+            return self.redactor.digest(self.key, self.redactor.redact(text[:_MAX_CHECKSUM_CHARS]))
         size = len(text)
         room = size if size <= _MIN_TEXT_CHARS else max(_MIN_TEXT_CHARS, min(MAX_TEXT_CHARS, self.chars_left))
         if size <= room:
@@ -110,6 +113,8 @@ class _Walk:
         return f"{encodable(start)}... <{size} characters, crc32 {checksum:08x}>"
 
     def _composite(self, value: Any, kind: type, depth: int) -> Any:
+        if kind is list or kind is tuple:
+            return self._items(value, len(value), depth)
         # A subclass is read through its built-in base, so that none of its own methods run.
         if issubclass(kind, dict):
             return self._fields(dict.items(value), dict.__len__(value), depth)
@@ -130,7 +135,7 @@ class _Walk:
         return self._single(value, kind, depth)
 
     def _member(self, member: Any, among: int, depth: int) -> Any:
-        walk = _Walk(self.redactor)
+        walk = _Walk(self.redactor, self.key)
         walk.values_left, walk.chars_left = self.values_left // among, self.chars_left // among
         return walk.plain(member, depth)
 
@@ -156,10 +161,12 @@ class _Walk:
 
     def _items(self, items: Iterable[Any], size: int, depth: int) -> list[Any]:
         plain: list[Any] = []
+        key = self.key
         for item in items:
             if self.values_left <= 0:
                 plain.append(f"<{size - len(plain)} more>")
                 break
+            self.key = key
             plain.append(self.plain(item, depth))
         return plain
 
@@ -173,14 +180,13 @@ class _Walk:
                 name = encodable(self.redactor.redact(key[:_MAX_KEY_CHARS]))
             else:
                 name = _encode(self.plain(key, depth)).decode().strip('"')
+            self.key = name
             plain[name] = self.plain(REDACTED if self.redactor.hides(name) else item, depth)
         return plain
 
 
 def _field_names(value: Any, kind: type) -> list[str]:
     """The fields of a record, without those that its author keeps out of its `repr`."""
-    if kind is list or kind is tuple:
-        return []
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind) if field.repr]
     if kind is SimpleNamespace:

@@ -4,12 +4,12 @@ The SDK has no public one. What this package needs of the SDK's private parts to
 is here, and CI runs it on the oldest and the newest supported release.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import Status
+from opentelemetry.trace.propagation import _SPAN_KEY
 
 from dprov_otel.shield import warn_once
 
@@ -62,9 +62,14 @@ def editable_attributes(owner: Any) -> dict[str, Any]:
     `set_attribute` is ignored on an ending span before SDK 1.46, and on a full span it costs either
     the new attribute or an old one.
     """
-    attributes: Mapping[str, Any] = owner._attributes
-    editable: dict[str, Any] = getattr(attributes, "_dict", attributes)  # type: ignore[arg-type]
+    attributes = owner._attributes
+    editable: dict[str, Any] = getattr(attributes, "_dict", attributes)
     return editable
+
+
+def span_in(where: Context | None) -> Any:
+    """What `get_current_span` finds, or None, in a third of the time."""
+    return (get_current() if where is None else where).get(_SPAN_KEY)
 
 
 def replace_status(span: ReadableSpan, status: Status) -> None:

@@ -4,15 +4,18 @@ import hashlib
 import hmac
 import os
 import re
+import uuid
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeVar, cast
 
+from dprov_otel.wording import is_free_text, masked
+
 _Item = TypeVar("_Item")
 
 REDACTED = "[REDACTED]"
-_DIGEST_HEX_CHARS = 16
+_DIGEST_BYTES = 8
 
 # Compared with the end of a key, so `db_password` and `X-Api-Key` match and `max_tokens` does not.
 _SECRET_KEY_ENDINGS = (
@@ -99,15 +102,24 @@ class Redactor:
             text = pattern.sub(REDACTED, text)
         return text
 
-    def digest(self, value: object) -> str:
-        """Stands for a text, a number or a boolean. Equal values have equal digests."""
+    def digest(self, key: str, value: object) -> str:
+        """Stands for the text, number or boolean under a key, and weighs with the gate as the value would."""
         if isinstance(value, float) and value.is_integer():
             value = int(value)
+        exact = self._hash(value)
+        if is_free_text(key, value):
+            return f"text sha256:{exact[:_DIGEST_BYTES].hex()}"
+        steady = masked(key, value)
+        if steady == value:
+            return f"sha256:{exact[:_DIGEST_BYTES].hex()}"
+        # Shaped like a UUID, the exact digest is masked exactly where the value itself would be.
+        return f"sha256:{self._hash(steady)[:_DIGEST_BYTES].hex()}/{uuid.UUID(bytes=exact[:16])}"
+
+    def _hash(self, value: object) -> bytes:
         data = f"{'text' if isinstance(value, str) else 'value'}:{value}".encode(errors="replace")
-        digest = (
+        return (
             hmac.digest(self._hash_key, data, "sha256") if self._hash_key else hashlib.sha256(data).digest()
         )
-        return "sha256:" + digest.hex()[:_DIGEST_HEX_CHARS]
 
 
 def listed(items: Collection[_Item]) -> Collection[_Item]:

@@ -3,13 +3,13 @@
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, Span
-from opentelemetry.trace import get_current_span
+from opentelemetry.sdk.trace import Span
 
 from dprov_otel import recording
-from dprov_otel.dialects import Identity, Standing, identify
-from dprov_otel.ending import EndingProcessor, editable_attributes
-from dprov_otel.scrubbing import scrub_span
+from dprov_otel.dialects import Identity, Standing
+from dprov_otel.ending import EndingProcessor, editable_attributes, span_in
+from dprov_otel.identities import identity_of, scope_of
+from dprov_otel.scrubbing import OWN_SCOPE, scrub_span
 from dprov_otel.vocabulary import (
     RUN_ID,
     STEP_ENGINE,
@@ -22,7 +22,7 @@ from dprov_otel.vocabulary import (
 )
 
 # Keeps the cost of a span constant in a very deep tree. The analyzer has no such limit.
-_MAX_ANCESTORS = 32
+_ANCESTORS = range(32)
 _PRIORITY_NAMES = {tier: str(tier) for tier in Priority}
 _STEP, _NODE = Standing.STEP, Standing.NODE
 
@@ -39,26 +39,27 @@ class DProvSpanProcessor(EndingProcessor):
 
     def _starting(self, span: Span, parent_context: Context | None) -> None:
         # Kept on the span rather than in a table, so that a span which never ends leaks nothing.
-        if span.parent is not None:
-            span.__dict__["_dprov_parent"] = get_current_span(parent_context)
+        span.__dict__["_dprov_parent"] = span_in(parent_context)
         if recording.in_use:
             recording.claim(span, parent_context)
 
     def _ending(self, span: Span) -> None:
         attributes = editable_attributes(span)
-        identity = identity_of(span, attributes)
-        if identity.standing is _STEP or identity.standing is _NODE:
-            _mark(span, attributes, identity)
-        if self._redact:
-            scrub_span(span)
+        scope = scope_of(span)
+        if scope == OWN_SCOPE:
+            # This package's spans are born marked and redacted.
+            if STEP_ROLE in attributes and STEP_ENGINE not in attributes:
+                _mark_engine(
+                    span, attributes, attributes[STEP_NAME] if attributes[STEP_ROLE] == "agent" else ""
+                )
+        else:
+            identity = identity_of(span.name, attributes, scope)
+            if identity.standing is _STEP or identity.standing is _NODE:
+                _mark(span, attributes, identity)
+            if self._redact:
+                scrub_span(span)
         if recording.in_use:
             recording.collect(span)
-
-
-def identity_of(span: ReadableSpan, attributes: dict[str, Any]) -> Identity:
-    """Which step an SDK span reports, if any."""
-    scope = span.instrumentation_scope
-    return identify(span.name, attributes, scope.name if scope else "")
 
 
 def _mark(span: Span, attributes: dict[str, Any], identity: Identity) -> None:
@@ -68,29 +69,33 @@ def _mark(span: Span, attributes: dict[str, Any], identity: Identity) -> None:
     # and the gate could no longer promote the call in a run that has no other critical step.
     if not (identity.explicit and identity.role == "llm"):
         attributes.setdefault(STEP_PRIORITY, _PRIORITY_NAMES[default_priority(identity.role)])
-    if STEP_ENGINE in attributes:
-        return
-    if identity.engine:
-        attributes[STEP_ENGINE] = identity.engine
-    elif engine := _inherited_engine(span):
-        attributes[STEP_ENGINE] = engine
+    if STEP_ENGINE not in attributes:
+        _mark_engine(span, attributes, identity.engine)
+
+
+def _mark_engine(span: Span, attributes: dict[str, Any], own: str) -> None:
+    if own:
+        attributes[STEP_ENGINE] = own
+    elif inherited := _inherited_engine(span):
+        attributes[STEP_ENGINE] = inherited
         attributes[STEP_ENGINE_INHERITED] = True
 
 
-def _inherited_engine(span: ReadableSpan) -> str:
-    for _ in range(_MAX_ANCESTORS):
-        parent = span.__dict__.get("_dprov_parent")
-        if parent is None or not hasattr(parent, "_attributes"):
+def _inherited_engine(span: Any) -> str:
+    for _ in _ANCESTORS:
+        span = getattr(span, "_dprov_parent", None)
+        if not hasattr(span, "_attributes"):
             break
-        known: str | None = parent.__dict__.get("_dprov_engine")
-        if known:
-            return known
-        # A copy, since another thread may be adding to an open span.
-        attributes = editable_attributes(parent).copy()
-        if engine := identity_of(parent, attributes).engine:
-            parent.__dict__["_dprov_engine"] = engine
-            return engine
-        if RUN_ID in attributes:
-            break
-        span = parent
+        attributes = editable_attributes(span)
+        # An open span may still gain attributes, so the answer holds only while their number does.
+        count, engine = getattr(span, "_dprov_engine", (0, ""))
+        if count != len(attributes):
+            # A copy, since another thread may be adding to them.
+            seen = attributes.copy()
+            _, engine = span.__dict__["_dprov_engine"] = (
+                len(seen),
+                identity_of(span.name, seen, scope_of(span)).engine,
+            )
+        if engine or RUN_ID in attributes:
+            return str(engine)
     return ""

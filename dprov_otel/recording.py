@@ -8,9 +8,10 @@ from opentelemetry import context
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span
 from opentelemetry.trace import Span as AnySpan
-from opentelemetry.trace import TracerProvider, get_current_span
+from opentelemetry.trace import TracerProvider
 
-from dprov_otel.ending import EndingProcessor
+from dprov_otel.ending import EndingProcessor, span_in
+from dprov_otel.identities import scope_of
 from dprov_otel.scrubbing import scrub_span
 from dprov_otel.shield import logger, warn_once
 from dprov_otel.sink import SpanSink
@@ -107,7 +108,7 @@ def claim(span: Span, parent_context: Context | None) -> None:
     recording = current(parent_context)
     if recording is None:
         # Instrumentations that keep their own parents may start a span from a bare context.
-        recording = getattr(get_current_span(parent_context), "_dprov_recording", None)
+        recording = getattr(span_in(parent_context), "_dprov_recording", None)
     if recording is None and standing_sinks and not context.get_value(_WRITING_KEY):
         recording = Recording(())
     if recording is not None and recording.root is None:
@@ -130,6 +131,6 @@ class Collector(EndingProcessor):
         claim(span, parent_context)
 
     def _ending(self, span: Span) -> None:
-        if (scope := span.instrumentation_scope) and scope.name in redacted_scopes:
+        if scope_of(span) in redacted_scopes:
             scrub_span(span)
         collect(span)

@@ -14,6 +14,7 @@ from dprov_otel.dialects import classify
 from dprov_otel.dialects.langchain import CONTROL_FLOW_EXCEPTIONS
 from dprov_otel.dialects.values import parsed
 from dprov_otel.ending import editable_attributes, replace_status
+from dprov_otel.identities import scope_of
 from dprov_otel.privacy import REDACTED, Redactor, redactor
 from dprov_otel.shield import warn_once
 from dprov_otel.vocabulary import STEP_ARGUMENTS, STEP_RESULT
@@ -49,7 +50,7 @@ _encode = msgspec.json.Encoder().encode
 
 def scrub_span(span: ReadableSpan) -> None:
     """Redact a span's attributes, events and status in place, once."""
-    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
+    scope = scope_of(span)
     # This package's own spans were redacted as they were captured.
     if scope == OWN_SCOPE or "_dprov_scrubbed" in span.__dict__:
         return
@@ -127,24 +128,20 @@ def _is_structure(key: str) -> bool:
     return _STRUCTURE.fullmatch(key) is not None
 
 
-def _scrubbed(value: Any, policy: Redactor) -> Any:
+def _scrubbed(value: Any, policy: Redactor, under: str = "") -> Any:
     if isinstance(value, Mapping):
         return {policy.redact(key): _scrubbed_field(key, item, policy) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_scrubbed(item, policy) for item in value]
+        return [_scrubbed(item, policy, under) for item in value]
     if isinstance(value, str):
         value = _redacted_text(value, policy)
-    return policy.digest(value) if policy.hash_only and value is not None else value
+    return policy.digest(under, value) if policy.hash_only and value is not None else value
 
 
 def _scrubbed_field(key: str, value: Any, policy: Redactor) -> Any:
-    if policy.hides(key):
-        return REDACTED
-    return (
-        value
-        if key.startswith(("lc_", "langgraph_", "ls_")) and _is_structure(key)
-        else _scrubbed(value, policy)
-    )
+    if key.startswith(("lc_", "langgraph_", "ls_")) and _is_structure(key):
+        return value
+    return REDACTED if policy.hides(key) else _scrubbed(value, policy, key)
 
 
 def _hashed_messages(value: Any, policy: Redactor) -> Any:

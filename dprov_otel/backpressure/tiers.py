@@ -10,8 +10,8 @@ from opentelemetry.trace import SpanContext, TraceFlags
 
 from dprov_otel.dialects import Standing
 from dprov_otel.ending import editable_attributes
+from dprov_otel.identities import identity_of, scope_of
 from dprov_otel.ids import PRIVATE_IDS
-from dprov_otel.processor import identity_of
 from dprov_otel.scrubbing import OWN_SCOPE
 from dprov_otel.vocabulary import (
     CONTEXT_ID,
@@ -46,7 +46,7 @@ def tier_of(span: ReadableSpan) -> Priority:
         return Priority.CRITICAL
     if STEP_PRIORITY in attributes and (chosen := Priority.parse(attributes[STEP_PRIORITY])) is not None:
         return chosen
-    identity = identity_of(span, attributes)
+    identity = identity_of(span.name, attributes, scope_of(span))
     if identity.standing is not Standing.PLUMBING:
         return default_priority(identity.role)
     has_edge = any(EDGE_TYPE in (link.attributes or ()) for link in span.links)
@@ -63,9 +63,9 @@ def size_of(span: ReadableSpan) -> int:
     for owner in (span, *span.events):
         for value in (editable_attributes(owner) or {}).values():
             size += _ATTRIBUTE_BYTES
-            if isinstance(value, str | bytes):
+            if isinstance(value, (str, bytes)):
                 size += len(value)
-            elif not isinstance(value, int | float):
+            elif not isinstance(value, (int, float)):
                 size += len(str(value))
     return size
 

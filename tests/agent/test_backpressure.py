@@ -1,5 +1,4 @@
 import gc
-import threading
 from collections import Counter
 
 import pytest
@@ -11,36 +10,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from dprov_otel import Priority, PriorityBatchSpanProcessor
+from tests.agent.endpoint import TIERS, Endpoint
 from tests.agent.recorded import exporting_provider, run_script
-
-TIERS = [str(tier) for tier in Priority]
-
-
-class Endpoint(SpanExporter):
-    """Stalls until it is opened, and fails the batches that `refuses` picks."""
-
-    def __init__(self, refuses=lambda spans: False):
-        self.spans, self.opened, self.refuses = [], threading.Event(), refuses
-
-    def export(self, spans):
-        self.opened.wait()
-        if self.refuses(spans):
-            return SpanExportResult.FAILURE
-        self.spans.extend(spans)
-        return SpanExportResult.SUCCESS
-
-    def delivered(self):
-        return Counter(span.name for span in self.spans if span.name != "dprov.shed")
-
-    def reported(self):
-        return +Counter({t: sum(s.attributes.get(f"dprov.shed.{t}", 0) for s in self.spans) for t in TIERS})
-
-    def orphans(self):
-        known = {span.context.span_id for span in self.spans}
-        return [span for span in self.spans if span.parent and span.parent.span_id not in known]
 
 
 class Pipeline:

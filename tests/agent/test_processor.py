@@ -73,10 +73,15 @@ def test_the_count_of_dropped_attributes_survives():
 
 
 def test_a_fault_is_logged_once_and_the_span_still_exported(monkeypatch, caplog):
-    monkeypatch.setattr(processor, "identify", None)
+    monkeypatch.setattr(processor, "identity_of", None)
     assert [marks(exported(TOOL)) for _ in range(3)] == [{}] * 3
     assert len(caplog.records) == 1
 
 
 def test_it_does_not_stop_a_flush():
     assert exporting_provider(DProvSpanProcessor())[0].force_flush()
+
+
+def test_spans_of_one_shape_keep_their_own_names():
+    names = ["a", "a", "b", "a"]
+    assert [marks(exported(TOOL | {"gen_ai.tool.name": name}))["name"] for name in names] == names
