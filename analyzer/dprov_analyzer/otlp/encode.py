@@ -123,7 +123,7 @@ class _Json(_Protobuf):
     """The same, with the departures that OTLP JSON makes."""
 
     identifier = staticmethod(str)
-    wide = staticmethod(str)
+    wide = staticmethod(lambda number: str(number) if number else "")
 
     def message(self, **fields: Any) -> Fields:
         return {_camel(name): value for name, value in fields.items() if value}

@@ -149,6 +149,8 @@ def _read_source(source: _Source, layers: int) -> Iterator[Batch]:
             raise LimitError(f"compressed more than {_MAX_COMPRESSION_LAYERS} times over")
         chunks = iter(partial(stream.read, _CHUNK_BYTES), b"")
         yield from _read_source(_Source(inflate(chunks, encoding)), layers - 1)
+    elif head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
+        raise InputError("a tar or ZIP archive: unpack it, and give the folder")
     elif _LENGTH_PREFIXED(head):
         yield from _read_length_prefixed(stream)
     elif _PROTOBUF(head):

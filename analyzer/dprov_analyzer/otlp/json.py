@@ -88,6 +88,7 @@ def _span(span: schema.Span, resource: Resource, scope: Scope) -> Span:
     trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
     if not _PLAIN_IDS(f"{trace_id} {span_id} {parent_id}"):
         trace_id, span_id, parent_id = values.span_ids(trace_id, span_id, parent_id)
+    links = tuple(filter(None, map(_link, span.links))) if span.links else ()
     return Span(
         trace_id,
         span_id,
@@ -103,11 +104,11 @@ def _span(span: schema.Span, resource: Resource, scope: Scope) -> Span:
         span.status.message,
         span.flags,
         tuple(map(_event, span.events)) if span.events else (),
-        tuple(map(_link, span.links)) if span.links else (),
+        links,
         span.trace_state,
         span.dropped_attributes_count,
         span.dropped_events_count,
-        span.dropped_links_count,
+        span.dropped_links_count or len(span.links) - len(links),
     )
 
 
@@ -117,14 +118,12 @@ def _event(event: schema.Event) -> Event:
     )
 
 
-def _link(link: schema.Link) -> Link:
+def _link(link: schema.Link) -> Link | None:
+    ids = values.link_ids(link.trace_id, link.span_id)
+    if ids is None:
+        return None
     return Link(
-        values.hex_id(link.trace_id, 32, "link's trace id"),
-        values.hex_id(link.span_id, 16, "link's span id"),
-        _attributes(link.attributes),
-        link.trace_state,
-        link.flags,
-        link.dropped_attributes_count,
+        *ids, _attributes(link.attributes), link.trace_state, link.flags, link.dropped_attributes_count
     )
 
 

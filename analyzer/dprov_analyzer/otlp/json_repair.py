@@ -19,6 +19,7 @@ from dprov_analyzer.otlp.limits import MAX_ATTRIBUTE_DEPTH
 
 # A map in an attribute takes three records, and the attribute itself lies seven deep at most.
 _MAX_RECORD_DEPTH: Final = 3 * MAX_ATTRIBUTE_DEPTH + 7
+_SCALAR_KEYS: Final = {str: "stringValue", int: "intValue", float: "doubleValue", bool: "boolValue"}
 _ENUMS: Final = {"kind": values.KINDS, "code": values.STATUSES}
 
 R = TypeVar("R", bound=schema.Record)
@@ -35,6 +36,8 @@ def fit(document: object, batch: Batch) -> schema.Request:
 
 
 def _record(kind: type[R], found: object, batch: Batch, depth: int) -> R:
+    if kind is schema.AnyValue:
+        found = _by_its_content(found)
     if not isinstance(found, dict):
         raise ValueError(f"expected an object for {kind.__name__}, got {quoted(found)}")
     if depth > _MAX_RECORD_DEPTH:
@@ -44,11 +47,24 @@ def _record(kind: type[R], found: object, batch: Batch, depth: int) -> R:
         if value is not None and key in readers:
             name, read = readers[key]
             fields[name] = read(value, batch, depth + 1)
-    wide = fields.get("int_value", 0)
-    if not -values.INT64_END <= wide < values.INT64_END:
-        # JavaScript sends every whole number as an integer, however large.
-        fields = {"string_value": str(wide)}
     return kind(**fields)
+
+
+def _by_its_content(value: object) -> object:
+    """A scalar that is bare, or does not fit the kind it is given as, is kept as what it is."""
+    if isinstance(value, dict) and len(value) == 1:
+        ((key, scalar),) = value.items()
+        name, read = _readers(schema.AnyValue).get(key, ("", None))
+        if read is None or type(scalar) not in _SCALAR_KEYS:
+            return value
+        try:
+            return {key: read(scalar, Batch([]), 0)}
+        except ValueError:
+            value = str(scalar) if name == "string_value" else scalar
+    if isinstance(value, int | float) and abs(value) >= values.INT64_END and value % 1 == 0:
+        # JavaScript sends every whole number as an integer, however large.
+        value = str(int(value))
+    return {_SCALAR_KEYS[type(value)]: value} if type(value) in _SCALAR_KEYS else value
 
 
 @cache
@@ -83,13 +99,29 @@ def _records(name: str, kind: type[R], found: object, batch: Batch, depth: int) 
         raise ValueError(f"expected a list for {name}, got {quoted(found)}")
     records = []
     for item in found:
+        rejected = batch.rejected
         try:
             records.append(_record(kind, {} if item is None else item, batch, depth))
         except ValueError as error:
-            if kind is not schema.Span:
+            if kind is schema.Span:
+                batch.reject(item.get("name") if isinstance(item, dict) else "", error)
+            elif kind in (schema.ResourceSpans, schema.ScopeSpans) and (count := _count_spans(item)):
+                batch.rejected = rejected
+                batch.reject("", error, count)
+            else:
                 raise
-            batch.reject(item.get("name") if isinstance(item, dict) else "", error)
     return tuple(records)
+
+
+def _count_spans(group: Any) -> int:
+    """How many spans go with a resource or a scope."""
+
+    def listed(owner: Any, *keys: str) -> list[Any]:
+        found = (owner.get(key) for key in keys) if isinstance(owner, dict) else ()
+        return next((each for each in found if isinstance(each, list)), [])
+
+    scopes = listed(group, "scopeSpans", "scope_spans", *schema.OLDER_KEYS["scope_spans"]) or [group]
+    return sum(len(listed(scope, "spans")) for scope in scopes)
 
 
 def _integer(name: str, value: object, kind: Any) -> int:
@@ -97,7 +129,7 @@ def _integer(name: str, value: object, kind: Any) -> int:
         return values.enum(value, _ENUMS[name])
     whole = isinstance(value, float) and value.is_integer()
     number: int = int(value) if whole and isinstance(value, float) else _scalar(name, value, int)
-    if name != "int_value" and not kind.ge <= number <= kind.le:
+    if not kind.ge <= number <= kind.le:
         raise ValueError(f"{name} {quoted(value)} is out of range")
     return number
 

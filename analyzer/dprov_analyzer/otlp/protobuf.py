@@ -70,7 +70,8 @@ def _span(span: trace_pb2.Span, resource: Resource, scope: Scope) -> Span:
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     if start >= INT64_END or end >= INT64_END:
         values.time_ns(max(start, end))
-    status, events, links = span.status, span.events, span.links
+    status, events, given = span.status, span.events, span.links
+    links = tuple(filter(None, map(_link, given))) if given else ()
     return Span(
         trace_id,
         span_id,
@@ -86,11 +87,11 @@ def _span(span: trace_pb2.Span, resource: Resource, scope: Scope) -> Span:
         status.message,
         span.flags,
         tuple(map(_event, events)) if events else (),
-        tuple(map(_link, links)) if links else (),
+        links,
         span.trace_state,
         span.dropped_attributes_count,
         span.dropped_events_count,
-        span.dropped_links_count,
+        span.dropped_links_count or len(given) - len(links),
     )
 
 
@@ -99,14 +100,12 @@ def _event(event: trace_pb2.Span.Event) -> Event:
     return Event(event.name, time, _attributes(event.attributes), event.dropped_attributes_count)
 
 
-def _link(link: trace_pb2.Span.Link) -> Link:
+def _link(link: trace_pb2.Span.Link) -> Link | None:
+    ids = values.link_ids(link.trace_id.hex(), link.span_id.hex())
+    if ids is None:
+        return None
     return Link(
-        values.hex_id(link.trace_id.hex(), 32, "link's trace id"),
-        values.hex_id(link.span_id.hex(), 16, "link's span id"),
-        _attributes(link.attributes),
-        link.trace_state,
-        link.flags,
-        link.dropped_attributes_count,
+        *ids, _attributes(link.attributes), link.trace_state, link.flags, link.dropped_attributes_count
     )
 
 

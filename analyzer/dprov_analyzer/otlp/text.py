@@ -18,9 +18,11 @@ _WRAPPERS: Final = ("data", "result", "trace")
 _MAX_WRAPPERS: Final = 4
 
 _CONTENT: Final = re.compile(r"[^\s\ufeff]").search
-_OPENING: Final = re.compile(r'(?:\[\s*){0,3}(?:\{\s*(?:["}]|\Z)|(?<=[\[\s])(?:\]|\Z))').match
+_OPENING: Final = re.compile(r'(?:\[\s*){0,3}\{\s*(?:["}]|\Z)|\[\s*(?:\]|\Z)').match
 # A program that prints without a newline leaves its words in front of the next span.
-_CONSOLE_OPENING: Final = re.compile(r'\{(?:\n|"name": "(?:[^"\\{]|\\.)*", "context": \{"trace_id")').search
+_CONSOLE_OPENING: Final = re.compile(r'\{(?:\n|"name": "(?:[^"\\{]|\\.)*+", "context": \{"trace_id")').search
+_CONSOLE_SPAN: Final = re.compile(r'\{\s*"name": "(?:[^"\\]|\\.)*+",\s*"context": \{\s*"trace_id"').search
+_CONSOLE_START: Final = re.compile(r'\{\s*"name"').match
 _PART_OF_SPAN: Final = re.compile(
     r'"(?:span_id|parent_id)": "0x|"(?:spanId|spanID|resourceSpans|resource_spans)"'
 ).search
@@ -66,7 +68,12 @@ class _Window:
     def line_end(self) -> int:
         return self.text.find("\n", self.at) + 1 or len(self.text)
 
-    def parse(self) -> Any:
+    def runs_out_at(self, position: int) -> bool:
+        """After `parse` failed there: whether that is the end of the text, or on a last line left open."""
+        return not _CONTENT(self.text, position) or self.text.find("\n", position) < 0
+
+    def parse(self) -> tuple[Any, str]:
+        """The next JSON document, and its text."""
         while True:
             try:
                 document, end = _PARSE(self.text, self.at)
@@ -74,8 +81,9 @@ class _Window:
                 if _CONTENT(self.text, error.pos) or not self.grow():
                     raise
             else:
+                source = self.text[self.at : end]
                 self.advance(end)
-                return document
+                return document, source
 
 
 class _Reader:
@@ -108,24 +116,30 @@ class _Reader:
     def _regular_line(self) -> Batch | None:
         window = self._window
         end = window.line_end()
-        batch = decode_if_regular(window.text[window.at : end]) if window.text[window.at] == "{" else None
+        batch = self._regular(window.text[window.at : end])
         if batch is not None:
-            self._seen_export |= bool(batch.spans)
             window.advance(end)
+        return batch
+
+    def _regular(self, source: str) -> Batch | None:
+        batch = decode_if_regular(source) if source.startswith("{") else None
+        self._seen_export |= bool(batch and batch.spans)
         return batch
 
     def _next(self) -> Batch:
         window, line = self._window, self._window.line
         if not _OPENING(window.text, window.at):
-            return self._skip_stray("not JSON")
+            return self._skip_line()
         try:
-            document = window.parse()
+            document, source = window.parse()
         except json.JSONDecodeError as error:
             return self._broken(error)
         except ValueError:
             raise LimitError("a number has too many digits") from None
         except RecursionError:
             raise LimitError(values.TOO_DEEP) from None
+        if batch := self._regular(source):
+            return batch
         batch = Batch([])
         if not self._add(document, batch, 0):
             self._note_stray(
@@ -135,25 +149,24 @@ class _Reader:
 
     def _broken(self, error: json.JSONDecodeError) -> Batch:
         window = self._window
-        if not _CONTENT(window.text, window.text.find("\n", error.pos) + 1 or len(window.text)):
-            failed_at = error.pos - window.at
-            unended = not window.text.endswith("\n") or not _CONTENT(window.text, error.pos)
-            if unended and not window.grow():
-                if not (self._seen_export or self._seen_console):
-                    raise InputError(f"the JSON is cut off or damaged: {error.msg.removesuffix(' at')}")
-                window.advance(len(window.text))
-                raise CutOffError(f"line {window.line}: the last line is cut off")
-            error.pos = window.at + failed_at
-        where = window.line + window.text.count("\n", window.at, error.pos)
-        column = error.pos - window.text.rfind("\n", 0, error.pos)
-        cause = f"damaged JSON at line {where}, column {column}: {error.msg.removesuffix(' at')}"
+        span = _CONSOLE_SPAN(window.text, window.at, error.pos)
+        if span and span.start() > window.at:
+            # Other output opened a bracket that it never closed.
+            return self._pass_over(span.start(), "not JSON")
+        problem = error.msg.removesuffix(" at").removesuffix(" starting")
+        if window.runs_out_at(error.pos):
+            if not (self._seen_export or self._seen_console):
+                raise InputError(f"the JSON is cut off or damaged: {problem}")
+            if self._seen_export or _CONSOLE_START(window.text, window.at):
+                raise CutOffError(f"line {window.line}: the last JSON document is cut off")
+            return self._pass_over(len(window.text), "not JSON")
+        line = window.line + window.text.count("\n", window.at, error.pos)
+        cause = f"damaged JSON at line {line}, column {error.colno}: {problem}"
         if _PART_OF_SPAN(window.text, window.at, error.pos):
             raise InputError(cause)
-        self._note_stray(window.line, cause)
-        window.advance(error.pos)
-        return Batch([])
+        return self._pass_over(error.pos, cause)
 
-    def _skip_stray(self, cause: str) -> Batch:
+    def _skip_line(self) -> Batch:
         window = self._window
         end = window.line_end()
         if opening := _CONSOLE_OPENING(window.text, window.at + 1, end):
@@ -161,8 +174,11 @@ class _Reader:
         words = window.text[window.at : end].strip()
         if _PART_OF_SPAN(words):
             raise InputError(f"part of a span stands outside any JSON document: {quoted(words)}")
-        self._note_stray(window.line, f"{cause}: {quoted(words)}")
-        window.advance(end)
+        return self._pass_over(end, f"not JSON: {quoted(words)}")
+
+    def _pass_over(self, end: int, cause: str) -> Batch:
+        self._note_stray(self._window.line, cause)
+        self._window.advance(end)
         return Batch([])
 
     def _note_stray(self, line: int, cause: str) -> None:

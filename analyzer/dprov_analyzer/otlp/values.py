@@ -67,6 +67,14 @@ def span_ids(trace: str, span: str, parent: str) -> tuple[str, str, str]:
     return trace, span, "" if parent == NO_SPAN else parent
 
 
+def link_ids(trace: str, span: str) -> tuple[str, str] | None:
+    """None if they are malformed, which costs the link and not its span. They may be all zeros."""
+    try:
+        return hex_id(trace, 32, "trace id"), hex_id(span, 16, "span id")
+    except ValueError:
+        return None
+
+
 def time_ns(value: int) -> int:
     if not 0 <= value < INT64_END:
         raise ValueError(f"its time {quoted(value)} is not between the years 1970 and 2262")
