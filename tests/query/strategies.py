@@ -80,9 +80,9 @@ def comparisons(names):
     )
 
 
-def queries(names=names):
+def terms(names=names):
     step = patterns(names)
-    terms = st.one_of(
+    return st.one_of(
         st.builds(Has, step),
         st.builds(Count, step, st.sampled_from(NUMERIC), st.integers(0, 3)),
         st.lists(step, max_size=3).map(nodes.in_order),
@@ -91,8 +91,11 @@ def queries(names=names):
         comparisons(names),
     )
 
-    def joined(inner):
-        parts = st.lists(inner, min_size=2, max_size=3)
-        return st.builds(Not, inner) | parts.map(nodes.all_of) | parts.map(nodes.any_of)
 
-    return st.sampled_from([terms, terms, joined(terms), joined(joined(terms))]).flatmap(lambda depth: depth)
+def joined(inner):
+    parts = st.lists(inner, min_size=2, max_size=3)
+    return st.builds(Not, inner) | parts.map(nodes.all_of) | parts.map(nodes.any_of)
+
+
+def queries(names=names):
+    return joined(terms(names) | joined(terms(names)))

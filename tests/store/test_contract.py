@@ -115,6 +115,7 @@ def test_a_trace_without_steps_is_kept_but_is_no_run(store):
     assert store.count_runs() == 0
     assert store.get_run(spans[0].trace_id) is None
     assert store.get_spans(spans[0].trace_id) == spans
+    assert (store.has_trace(spans[0].trace_id), store.has_trace("0" * 32)) == (True, False)
 
 
 def test_finding_and_paging(store):

@@ -94,6 +94,9 @@ class InMemoryTraceStore:
         found = self._find(run_id)
         return None if found is None else _named(*found)
 
+    def has_trace(self, trace_id: str) -> bool:
+        return trace_id in self._traces
+
     def get_spans(self, trace_id: str) -> list[Span]:
         with self._lock:
             return distinct_spans(self._traces.get(trace_id, _Trace()).spans)

@@ -87,6 +87,9 @@ class TraceStore(RunReader, Protocol):
     def reindex(self) -> int:
         """Derive every run again from its spans, and say how many there are."""
 
+    def has_trace(self, trace_id: str) -> bool:
+        """Derives nothing, so it is quick."""
+
     def get_spans(self, trace_id: str) -> list[Span]:
         """One copy of each span of a trace, whether or not it is a run."""
 

@@ -33,6 +33,11 @@ def place_of(db: sqlite3.Connection, run_id: str) -> Place | None:
     return None
 
 
+def trace_key(db: sqlite3.Connection, trace_id: str) -> int | None:
+    row = db.execute("SELECT key FROM traces WHERE id = ?", (storable(trace_id),)).fetchone()
+    return None if row is None else int(row[0])
+
+
 def storable(text: str) -> str:
     """Bytes on a command line that are not UTF-8 arrive as lone surrogates, which SQLite refuses."""
     return text.encode(errors="backslashreplace").decode()

@@ -7,11 +7,13 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Final
 
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.errors import StoreUnavailableError
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.build import DERIVATION_VERSION
 from dprov_analyzer.store import arrivals, chunks, reading
@@ -29,6 +31,7 @@ _SMALL_CHUNKS_TOLERATED: Final = 2
 # A large trace waits this much longer to be derived again, until it has doubled or its root has come.
 # Its total cost then stays in proportion to its size, however slowly it arrives.
 _SPANS_PER_QUIET_PERIOD: Final = 200
+_FREE_PAGES_TOLERATED: Final = 256
 _ANOMALIES_PER_PASS: Final = 1000
 _PENDING: Final = "FROM traces INDEXED BY traces_pending WHERE derived_edition < edition"
 
@@ -105,6 +108,17 @@ def derive(database: Database, wanted: list[Wanted], rules: "RuleSet | None") ->
                 for key in indexer.finish():
                     queue.extend(db.execute("SELECT key, edition FROM traces WHERE key = ?", (key,)))
         yield len(queue)
+    if wanted:
+        _shrink_if_hollow(database)
+
+
+def _shrink_if_hollow(database: Database) -> None:
+    """A server fills the pages that merging frees. After an import, nothing would."""
+    with database.reading() as db:
+        free, pages = db.execute("SELECT * FROM pragma_freelist_count, pragma_page_count").fetchone()
+    if free > max(_FREE_PAGES_TOLERATED, pages // 10):
+        with suppress(StoreUnavailableError):
+            database.give_back_space()
 
 
 def _derive_one(db: sqlite3.Connection, key: int, wanted_edition: int) -> _Derived | None:

@@ -102,10 +102,14 @@ class SQLiteTraceStore:
             place = reading.place_of(db, run_id)
             return next(iter(self._loader.runs_at(db, [place] if place else [])), None)
 
+    def has_trace(self, trace_id: str) -> bool:
+        with self._database.reading() as db:
+            return reading.trace_key(db, trace_id) is not None
+
     def get_spans(self, trace_id: str) -> list[Span]:
         with self._settled() as db:
-            row = db.execute("SELECT key FROM traces WHERE id = ?", (reading.storable(trace_id),)).fetchone()
-            return distinct_spans(spans_of(db, row[0])) if row else []
+            key = reading.trace_key(db, trace_id)
+            return [] if key is None else distinct_spans(spans_of(db, key))
 
     def duplicate_count(self, trace_id: str) -> int:
         with self._settled() as db:
