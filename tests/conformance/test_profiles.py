@@ -8,7 +8,7 @@ from dprov_analyzer.compare.profiles import PROFILES
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.runs.model import Run, Step
 from dprov_otel.vocabulary import Priority
-from tests.spans import path
+from tests.spans import path, run_of, span, step
 
 
 @st.composite
@@ -91,3 +91,13 @@ def test_the_linear_profile_sees_no_reordering():
 def test_an_unknown_profile_lists_the_known():
     with pytest.raises(SettingsError, match="strict_audit_v1, developer_debug_v1"):
         compare_with_profile(path("a"), path("a"), "strict")
+
+
+@pytest.mark.parametrize(("parents", "bound_to"), [("xy", 0), ("yx", 1)])
+def test_imported_events_are_compared_by_their_recorded_parents(parents, bound_to):
+    def imported(parents):
+        events = [step("e", attributes={"dprov.v1.parent_span_id": parent}) for parent in parents]
+        return run_of(span("run", *events))
+
+    aligned = align_with_profile(imported("x"), imported(parents), "developer_debug_v1")
+    assert [each.partner.seq for each in aligned if each.partner] == [bound_to]

@@ -96,3 +96,27 @@ def test_names_stay_text():
     said = CliRunner().invoke(dprov, ["anomalies"], color=True).stdout
     assert "\\x1b[2Jpay failed" in said
     assert "\x1b" not in said and "\n::" not in said
+
+
+def gate(golden, candidate):
+    result = CliRunner().invoke(
+        dprov, ["gate", "--golden", str(golden), "--candidate", str(candidate), "--json"]
+    )
+    return result.exit_code, [each["rule"] for each in json.loads(result.stdout)["findings"] if each["rule"]]
+
+
+def test_the_users_rules_fail_the_gate_and_the_defaults_do_not(project):
+    loops = trace_file("strands", "regress-loop-search")
+    copy = project / "copy.json.gz"
+    copy.write_bytes(loops.read_bytes())
+    assert gate(loops, copy) == (0, [])
+    (project / "dprov.toml").write_text('[[rules]]\ntype = "looping"\nseverity = "low"')
+    assert gate(loops, copy) == (1, ["looping"])
+
+
+@pytest.mark.parametrize("scenario", ["benign-rerun", "benign-retry"])
+def test_a_goldens_path_is_not_new_in_its_baseline_file(project, scenario):
+    (project / "dprov.toml").write_text('[[rules]]\ntype = "new_path"')
+    golden = trace_file("pydantic-ai", scenario)
+    assert CliRunner().invoke(dprov, ["baseline", str(golden), "--out", "baselines"]).exit_code == 0
+    assert gate("baselines", golden) == (0, [])

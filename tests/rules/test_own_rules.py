@@ -238,3 +238,9 @@ def test_every_type_of_rule_survives_saving():
     assert again == rules
     assert list(again.policy.steps) == ["b*", "a"]
     assert again.needs_history and not RuleSet().needs_history
+
+
+def test_a_name_in_the_wrong_letter_case_is_no_silent_pass():
+    assert check(path("delete"), "forbidden_step", step="Delete") == [
+        "? no step is named Delete, but delete differs only in letter case"
+    ]

@@ -19,6 +19,8 @@ from dprov_otel.vocabulary import Priority
 # Events this far apart, or farther, gain nothing from their places.
 _FAR: Final = 10
 _REMOVED_STRENGTH: Final = 0.95
+# An imported v1 event keeps the parent that it was recorded with.
+_V1_PARENT: Final = "dprov.v1.parent_span_id"
 
 
 class State(StrEnum):
@@ -40,7 +42,7 @@ class Aligned(NamedTuple):
 class _Event(NamedTuple):
     step: Step
     payload: bytes
-    parent: int
+    parent: int | str
 
     def key(self, same_payload: bool, same_parent: bool) -> tuple[object, ...]:
         return self.step.name, self.payload if same_payload else None, self.parent if same_parent else None
@@ -119,11 +121,13 @@ def _events(run: Run, ancestries: dict[tuple[int, str], int]) -> list[_Event]:
     """Span ids are new in every run, so parents are compared by their names and their ancestors'."""
     events = []
     own: dict[int, int] = {}
+    recorded = {span.span_id: span.attributes.get(_V1_PARENT) for span in run.spans}
     for step in run.steps:
         parent = -1 if step.parent is None else own[step.parent]
         own[step.seq] = ancestries.setdefault((parent, step.name), len(ancestries))
         if step.priority >= Priority.STRUCTURAL:
-            events.append(_Event(step, encode_payload(step), parent))
+            v1_parent = recorded.get(step.span_id)
+            events.append(_Event(step, encode_payload(step), parent if v1_parent is None else str(v1_parent)))
     return events
 
 

@@ -15,7 +15,7 @@ from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.rules.parse import SEVERITIES
 from dprov_analyzer.rules.ruleset import DEFAULT_RULES
-from dprov_analyzer.rules.tables import choice, describe, listed, table, typed
+from dprov_analyzer.rules.tables import check_names, choice, describe, listed, table, typed
 from dprov_otel.vocabulary import Priority
 
 MAX_FILE_BYTES: Final = 4 * 2**20
@@ -71,7 +71,7 @@ def read_text(path: Path) -> str:
 def _read(path: Path) -> Settings | None:
     text, is_shared = read_text(path), path.name == "pyproject.toml"
     # A project file that says nothing of us is not ours to find fault with.
-    if is_shared and "dprov" not in text:
+    if is_shared and "dprov" not in text.lower():
         return None
     try:
         document = tomllib.loads(text)
@@ -88,6 +88,9 @@ def _read(path: Path) -> Settings | None:
                 )
             return _settings(tool["dprov"], path)
         raise SettingsError(f"{path}: it has settings both in [tool.dprov] and outside it")
+    for name in tool if isinstance(tool, dict) else ():
+        if name.lower() in ("dprov", "dprov-otel", "dprov_otel"):
+            raise SettingsError(f"{path}: unknown table [tool.{name}]. Did you mean [tool.dprov]?")
     return None if is_shared else _settings(document, path)
 
 
@@ -155,6 +158,7 @@ def _step_policy(value: Any, where: str, name: str) -> StepPolicy:
     for key in values.keys() & _NAME_LISTS:
         values[key] = listed(values[key])
     step = typed(values, StepPolicy, where)
+    check_names((name, *step.aliases, *step.ignore_arguments, *step.require_arguments), where)
     if both := sorted(set(step.ignore_arguments) & set(step.require_arguments)):
         raise SettingsError(f"{where}: the argument {both[0]!r} is both ignored and required")
     return step

@@ -12,7 +12,7 @@ from dprov_analyzer.rules.presence import ForbiddenStep, RequiredOrder, ToolDrop
 from dprov_analyzer.rules.registry import UnregisteredTool
 from dprov_analyzer.rules.repetition import Looping, Oscillation
 from dprov_analyzer.rules.rule import Rule
-from dprov_analyzer.rules.tables import choice, describe, listed, table, typed
+from dprov_analyzer.rules.tables import check_names, choice, describe, listed, table, typed
 from dprov_analyzer.rules.whole_run import Budget, NewPath, Query
 
 RULE_TYPES: Final[dict[str, type[Rule]]] = {
@@ -71,7 +71,10 @@ def _parse_rule(entry: Any, where: str) -> Rule:
         fields["query"] = json.dumps(fields["query"], default=str)
     if fields.get("contexts") == []:
         raise SettingsError(f"{where}: contexts is empty. Leave it out to apply the rule to every context.")
-    return typed(fields, kind, where)
+    rule = typed(fields, kind, where)
+    for key in fields.keys() - {"name", "message", "query"}:
+        check_names(fields[key] if isinstance(fields[key], list) else [fields[key]], f"{where}: {key}")
+    return rule
 
 
 def rule_data(rule: Rule) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.failures import IgnoredError
 from dprov_analyzer.rules.parse import parse_rules, rule_data
 from dprov_analyzer.rules.repetition import Looping, Oscillation
-from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Evidence, Rule, Unknown
+from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Evidence, Rule, Unknown, is_named
 from dprov_analyzer.rules.whole_run import NewPath
 from dprov_analyzer.runs.model import Run
 
@@ -110,6 +110,14 @@ def _answers(rule: Rule, evidence: Evidence) -> Iterator[Breach | Unknown]:
     if not (answers or evidence.complete or rule.pass_is_final):
         yield Unknown(INCOMPLETE)
     yield from answers
+    pattern = getattr(rule, "step", None)
+    if pattern and not answers and not evidence.steps(pattern):
+        for step in evidence.run.steps:
+            if is_named(step.name.lower(), pattern.lower()):
+                yield Unknown(
+                    f"no step is named {pattern}, but {step.name} differs only in letter case", step
+                )
+                break
 
 
 def _is_taken_over(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:

@@ -1,7 +1,7 @@
 """Tables of settings, as TOML or JSON gives them, to typed values or an error that says what to fix."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -34,6 +34,15 @@ def choice(value: Any, options: Mapping[str, T], where: str) -> T:
 def listed(value: Any) -> Any:
     """One name stands for a list of one."""
     return [value] if isinstance(value, str) else value
+
+
+def check_names(names: Iterable[Any], where: str) -> None:
+    """A name with a stray space would match nothing, and nobody would notice."""
+    for name in names:
+        if isinstance(name, str) and name.strip() not in (name, ""):
+            raise SettingsError(
+                f"{where}: {name!r} begins or ends with a space. If it is meant, write ? for it."
+            )
 
 
 def typed(value: Any, kind: type[T], where: str) -> T:
