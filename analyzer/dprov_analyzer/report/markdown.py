@@ -68,7 +68,7 @@ def _blocks(result: GateResult) -> Iterator[str]:
     yield _sentences(result.suite_doubts)
     yield _findings([finding for finding in result.suite_findings if result.fails(finding)])
     for context in result.contexts:
-        if context.verdict is not Verdict.PASS:
+        if context.verdict is Verdict.REGRESSION or context.doubts:
             yield from _context(context, result)
     yield _metrics(result.metrics)
     yield _sentences(result.notes)
@@ -143,7 +143,7 @@ def _metrics(metrics: Sequence[Metric]) -> str:
         f"| {metric.name.replace('_', ' ')} | {_amount(metric.name, metric.golden)} "
         f"| {_amount(metric.name, metric.candidate)}{' **over budget**' if metric.over_budget else ''} |"
         for metric in metrics
-        if metric.golden is not None or metric.candidate is not None
+        if metric.golden or metric.candidate
     ]
     return "\n".join(["| mean per run | golden | now |", "|---|--:|--:|", *lines]) if lines else ""
 

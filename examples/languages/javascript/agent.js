@@ -1,20 +1,28 @@
 // A scripted support agent, traced with nothing but the stock OpenTelemetry API.
+import { setTimeout } from "node:timers/promises";
 import { trace } from "@opentelemetry/api";
 
 export const tracer = trace.getTracer("support-agent");
 
-async function askModel() {
-  const attributes = { "gen_ai.operation.name": "chat", "gen_ai.request.model": "scripted" };
-  tracer.startSpan("chat scripted", { attributes }).end();
+// This SDK starts spans on whole milliseconds, so calls that took no time would look simultaneous.
+async function call(name, attributes) {
+  const span = tracer.startSpan(name, { attributes });
+  await setTimeout(5);
+  span.end();
 }
 
-async function callTool(name, args) {
+function askModel() {
+  const attributes = { "gen_ai.operation.name": "chat", "gen_ai.request.model": "scripted" };
+  return call("chat scripted", attributes);
+}
+
+function callTool(name, args) {
   const attributes = {
     "gen_ai.operation.name": "execute_tool",
     "gen_ai.tool.name": name,
     "gen_ai.tool.call.arguments": JSON.stringify(args),
   };
-  tracer.startSpan(`execute_tool ${name}`, { attributes }).end();
+  return call(`execute_tool ${name}`, attributes);
 }
 
 export function runAgent(order, tools) {

@@ -1,0 +1,92 @@
+"""The variables that point any language's OpenTelemetry SDK at the private receiver."""
+
+from collections.abc import Mapping
+from urllib.parse import quote, unquote
+
+_DROPPED = frozenset(
+    {
+        "OTEL_SDK_DISABLED",
+        # With either of these, an SDK ignores the other variables.
+        "OTEL_CONFIG_FILE",
+        "OTEL_EXPERIMENTAL_CONFIG_FILE",
+        "OTEL_TRACES_SAMPLER_ARG",
+        # A value that was cut short is no longer JSON.
+        "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT",
+        "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT",
+        # Under a traced CI job, every run would become part of that job's one trace.
+        "TRACEPARENT",
+        "TRACESTATE",
+    }
+)
+# Endpoints, credentials and certificates of another back end, for all signals or for one.
+_DROPPED_PREFIX = "OTEL_EXPORTER_OTLP_"
+_COUNT_LIMITS = (
+    "OTEL_ATTRIBUTE_COUNT_LIMIT",
+    "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT",
+    "OTEL_SPAN_EVENT_COUNT_LIMIT",
+    "OTEL_SPAN_LINK_COUNT_LIMIT",
+    "OTEL_EVENT_ATTRIBUTE_COUNT_LIMIT",
+)
+_FIXED = {
+    "OTEL_TRACES_EXPORTER": "otlp",
+    "OTEL_EXPORTER_OTLP_INSECURE": "true",
+    "OTEL_TRACES_SAMPLER": "always_on",
+    # A full queue drops spans in silence, and a run that lost some can look like a regression.
+    "OTEL_BSP_MAX_QUEUE_SIZE": "131072",
+    # Spans that hold whole conversations are large, and a request has a size limit.
+    "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "128",
+    "OTEL_BSP_SCHEDULE_DELAY": "200",
+    # The value `true` would send content as log records, or be refused.
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
+    **dict.fromkeys(_COUNT_LIMITS, "10000"),
+}
+_PROXY_EXCEPTIONS = ("no_proxy", "NO_PROXY", "no_grpc_proxy")
+
+
+def agent_environment(ambient: Mapping[str, str], endpoint: str, tags: Mapping[str, str]) -> dict[str, str]:
+    """`ambient`, changed so that every span goes whole to `endpoint`, with `tags` on its resource."""
+    environment = {
+        name: value
+        for name, value in ambient.items()
+        if name not in _DROPPED and not name.startswith(_DROPPED_PREFIX)
+    }
+    environment |= _FIXED
+    # None for traces alone: HTTP exporters need a path in that one, and Go's gRPC exporter fails on it.
+    environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = endpoint
+    environment["OTEL_EXPORTER_OTLP_PROTOCOL"] = _protocol(ambient)
+    # Older instrumentations put content on spans only under the newer conventions.
+    environment["OTEL_SEMCONV_STABILITY_OPT_IN"] = _with_item(
+        ambient.get("OTEL_SEMCONV_STABILITY_OPT_IN", ""), "gen_ai_latest_experimental"
+    )
+    if tags:
+        environment["OTEL_RESOURCE_ATTRIBUTES"] = _with_tags(
+            ambient.get("OTEL_RESOURCE_ATTRIBUTES", ""), tags
+        )
+    if any(name.lower().endswith("_proxy") for name in ambient):
+        # Clients differ in which of these they read, so one that is new must keep the others' hosts.
+        listed = ambient.get("no_proxy") or ambient.get("NO_PROXY", "")
+        for name in _PROXY_EXCEPTIONS:
+            hosts = ambient.get(name, listed)
+            environment[name] = hosts if hosts.strip() == "*" else _with_item(hosts, "127.0.0.1")
+    return environment
+
+
+def _protocol(ambient: Mapping[str, str]) -> str:
+    """The receiver speaks both, and a user who asks for gRPC may have no other exporter installed."""
+    asked = ambient.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or ambient.get(
+        "OTEL_EXPORTER_OTLP_PROTOCOL", ""
+    )
+    return "grpc" if asked.strip().lower() == "grpc" else "http/protobuf"
+
+
+def _items(listing: str) -> list[str]:
+    return [item.strip() for item in listing.split(",") if item.strip()]
+
+
+def _with_item(listing: str, item: str) -> str:
+    return ",".join(dict.fromkeys([*_items(listing), item]))
+
+
+def _with_tags(listing: str, tags: Mapping[str, str]) -> str:
+    kept = [item for item in _items(listing) if unquote(item.partition("=")[0].strip()) not in tags]
+    return ",".join([*kept, *(f"{key}={quote(value, safe='')}" for key, value in tags.items())])

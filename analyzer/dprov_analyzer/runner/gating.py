@@ -1,0 +1,28 @@
+"""Gate what a command sends, and run it again before failing on what may be chance."""
+
+from dataclasses import replace
+
+from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.confirmation import confirmed
+from dprov_analyzer.gate.refs import Side
+from dprov_analyzer.gate.result import GateResult
+from dprov_analyzer.runner.capture import Capture, Job, capture
+from dprov_analyzer.runner.trouble import with_troubles
+from dprov_analyzer.runs.model import Run
+
+
+def gate_job(job: Job, gate: Gate, confirm: int = 0) -> tuple[GateResult, list[Run]]:
+    """The verdict, and the runs that it tells of."""
+    first = capture(job, gate.settings)
+    result = _judged(first, gate)
+    # After trouble no pass may follow, whatever further runs would show.
+    if first.troubles or not (confirm and result.doubtful):
+        return result, list(first.runs)
+    # Fewer runs than at first could clear a real regression by being too few to show it.
+    again = capture(replace(job, repeat=job.repeat * confirm), gate.settings)
+    final = confirmed(result, _judged(again, gate))
+    return final, list(first.runs if final.contexts is result.contexts else again.runs)
+
+
+def _judged(captured: Capture, gate: Gate) -> GateResult:
+    return with_troubles(gate.check(Side(runs=list(captured.runs))), captured.troubles)

@@ -1,0 +1,45 @@
+# Runs an agent under `dprov run`, gates it, publishes the reports and keeps one merge request comment up to date.
+#
+#   include:
+#     - local: ci/dprov.yml    # a copy of this file
+#
+#   agent-gate:
+#     extends: .dprov
+#     before_script:
+#       - pip install -r requirements.txt    # with dprov-otel among them
+#     variables:
+#       DPROV_COMMAND: python tests/run_agent.py
+#       DPROV_GOLDEN: baselines
+#
+# The comment needs a masked variable DPROV_GITLAB_TOKEN: an access token with the `api` scope.
+.dprov:
+  image: python:3.12
+  variables:
+    DPROV_REPEAT: "1"
+    DPROV_CONFIRM: "0"
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - |
+      reports="$CI_PROJECT_DIR/dprov-reports"
+      mkdir -p "$reports"
+      rm -f "$reports/report.html" "$reports/report.md" "$reports/junit.xml"
+      status=0
+      env -u DPROV_GITLAB_TOKEN dprov run --golden="${DPROV_GOLDEN:?}" \
+        --repeat="$DPROV_REPEAT" --confirm="$DPROV_CONFIRM" \
+        ${DPROV_FAIL_ON:+"--fail-on=$DPROV_FAIL_ON"} ${DPROV_CONFIG:+"--config=$DPROV_CONFIG"} \
+        --html="$reports/report.html" --markdown="$reports/report.md" --junit="$reports/junit.xml" \
+        -- sh -ec "${DPROV_COMMAND:?}" || status=$?
+      if [ ! -s "$reports/report.md" ]; then
+        printf '## dprov: error\n\nThe gate could not run. The log of the job says why.\n' > "$reports/report.md"
+      fi
+      dprov comment --name="$CI_JOB_NAME" --link="$CI_JOB_URL/artifacts/file/dprov-reports/report.html" \
+        "$reports/report.md" || echo "The comment was not written. The job's artifacts have the report."
+      exit "$status"
+  artifacts:
+    when: always
+    paths:
+      - dprov-reports/
+    reports:
+      junit: dprov-reports/junit.xml

@@ -1,0 +1,110 @@
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.pipeline.action_runner import ACTION, ARTIFACT_URL, run_action
+from tests.pipeline.programs import ROOT, SCRIPTED_AGENT, execute, tool
+
+GITLAB_JOB = yaml.safe_load((ROOT / "ci-templates" / "gitlab.yml").read_text())[".dprov"]
+REPORTS = {"report.html", "report.md", "junit.xml"}
+
+
+def agent(script):
+    return shlex.join([*SCRIPTED_AGENT, script])
+
+
+@pytest.fixture
+def action(project, forge):
+    def run(command, **inputs):
+        inputs = {name.replace("_", "-"): value for name, value in inputs.items()}
+        return run_action(project, forge.github, {"command": command, "golden": "golden.json", **inputs})
+
+    return run
+
+
+def test_the_action_fails_on_a_regression_and_its_comment_follows_the_fix(action, forge):
+    broken = action(agent("search decide"))
+    assert (broken.failed, broken.output("verdict")) == (True, "regression"), broken.log
+    assert broken.uploads[0]["path"] == broken.output("reports")
+    assert {path.name for path in Path(broken.output("reports")).iterdir()} == REPORTS
+    (body,) = forge.bodies
+    assert "verify" in broken.summary
+    assert broken.summary.strip() in body
+    assert ARTIFACT_URL in body
+
+    mended = action(f'test -z "$GITHUB_TOKEN" && {agent("search verify decide")}', fail_on="high")
+    assert (mended.failed, mended.output("verdict")) == (False, "pass"), mended.log
+    (body,) = forge.bodies
+    assert "✅ pass" in body
+
+
+def test_a_read_only_token_costs_the_comment_and_not_the_verdict(action, forge):
+    outcome = action(agent("search verify decide"), github_token="read-only")
+    assert (outcome.failed, forge.bodies) == (False, [])
+    assert "::warning" in outcome.log
+    assert "✅ pass" in outcome.summary
+
+
+def test_a_command_that_fails_fails_the_action(action, forge):
+    outcome = action(f"false | cat\n{agent('search verify decide')}", comment="false", upload="false")
+    assert (outcome.failed, outcome.output("verdict")) == (True, "inconclusive")
+    assert (forge.bodies, outcome.uploads) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["golden", "repeat", "fail_on", "config", "working_directory"])
+def test_a_bad_input_stays_text_and_is_reported_as_an_error(action, forge, project, name):
+    outcome = action("touch ran", **{name: '"; touch ran; "$(touch ran) `touch ran`'})
+    assert (outcome.failed, outcome.output("verdict")) == (True, "error")
+    assert not (project / "ran").exists()
+    assert "could not run" in forge.bodies[0]
+
+
+def test_inputs_reach_the_shell_only_through_the_environment():
+    assert not [step["name"] for step in ACTION["runs"]["steps"] if "${{" in step.get("run", "")]
+
+
+def test_actionlint_accepts_the_action_its_steps_and_the_documented_workflow(tmp_path):
+    actionlint, shellcheck = (tool(name, ".ci/actionlint") for name in ("actionlint", "shellcheck"))
+    workflows = tmp_path / ".github" / "workflows"
+    workflows.mkdir(parents=True)
+    (tmp_path / ".git").mkdir()
+    shutil.copy(ROOT / "action.yml", tmp_path)
+    documented = (ROOT / "docs" / "ci.md").read_text().split("```yaml\n")[1].partition("```")[0]
+    assert "OWNER/dprov-otel@REF" in documented
+    (workflows / "documented.yml").write_text(documented.replace("OWNER/dprov-otel@REF", "./"))
+    # actionlint reads only the metadata of an action, so its steps go into a workflow.
+    steps = {
+        "on": {"workflow_call": {"inputs": {name: {"type": "string"} for name in ACTION["inputs"]}}},
+        "jobs": {"gate": {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}},
+    }
+    (workflows / "steps.yml").write_text(yaml.safe_dump(steps))
+    done = execute([actionlint, "-shellcheck", shellcheck], tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_gitlab_job_gates_and_keeps_one_note(project, forge):
+    def run(command, golden="golden.json"):
+        job = {
+            "CI_PROJECT_DIR": project,
+            "CI_JOB_NAME": "gate",
+            "CI_JOB_URL": "https://gitlab.example/jobs/1",
+        }
+        job |= {**GITLAB_JOB["variables"], "DPROV_COMMAND": command, "DPROV_GOLDEN": golden}
+        return execute(
+            ["sh", "-ec", "\n".join(GITLAB_JOB["script"])], project, **forge.gitlab, **job
+        ).returncode
+
+    assert run(agent("search decide")) == 1
+    assert "verify" in forge.bodies[0]
+    assert {path.name for path in (project / GITLAB_JOB["artifacts"]["paths"][0]).iterdir()} == REPORTS
+    assert (project / GITLAB_JOB["artifacts"]["reports"]["junit"]).exists()
+
+    assert run(f'test -z "$DPROV_GITLAB_TOKEN" && {agent("search verify decide")}') == 0
+    assert "✅ pass" in forge.bodies[0]
+
+    assert run("true", golden="absent/golden.json") == 2
+    (body,) = forge.bodies
+    assert "could not run" in body
