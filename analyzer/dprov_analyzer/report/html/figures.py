@@ -42,9 +42,15 @@ def trend(measured: Metric) -> str:
         return ""
     change = measured.candidate - measured.golden
     if measured.name == "error_rate":
-        amount, unit = round(change * 100), " points"
-    elif measured.golden:
-        amount, unit = round(change / measured.golden * 100), "%"
-    else:
-        return ""
+        return points(change)
+    return _signed(change / measured.golden, "%") if measured.golden else ""
+
+
+def points(change: float) -> str:
+    """The difference of two shares."""
+    return _signed(change, " pt")
+
+
+def _signed(share: float, unit: str) -> str:
+    amount = round(share * 100)
     return f"{amount:+,}{unit}".replace("-", "\N{MINUS SIGN}") if amount else ""

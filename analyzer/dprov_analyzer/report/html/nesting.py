@@ -8,7 +8,7 @@ from msgspec import Struct
 from dprov_analyzer.runs.model import Run, Step
 
 # Steps deeper than this are drawn at this depth.
-_MAX_DEPTH = 8
+MAX_DEPTH = 12
 
 
 class Place(Struct, frozen=True, gc=False):
@@ -26,7 +26,7 @@ def places(run: Run, column: Sequence[Step | None]) -> list[Place | None]:
     around: dict[int | None, tuple[int, ...]] = {}
     for each in run.steps:
         outer = around.get(each.parent, ())
-        around[each.seq] = (*outer, each.seq)[-_MAX_DEPTH:] if each.seq in drawn else outer
+        around[each.seq] = (*outer, each.seq)[-MAX_DEPTH:] if each.seq in drawn else outer
     sizes = Counter((step.parent, step.turn) for step in column if step)
     seen: Counter[tuple[int | None, int]] = Counter()
 

@@ -23,6 +23,7 @@ _CONTRAST_CHARS = 1200
 # Equal text that is kept on either side of a change.
 _CONTEXT_CHARS = 48
 
+_HASH = re.compile("[0-9a-f]{32,}")
 _WORDS = re.compile(r"\d+\.\d+|\w+|\s+|.", re.DOTALL)
 
 
@@ -42,6 +43,13 @@ class Piece(Struct, frozen=True):
 
 def clip(text: str, width: int = 200) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def short_id(text: str) -> str:
+    """The start of a hash, which is enough to name it. Ids that users make often differ at the end."""
+    if _HASH.fullmatch(text):
+        return text[:12]
+    return text if len(text) <= 24 else f"{text[:11]}…{text[-12:]}"
 
 
 def as_json(value: Any, indent: int = 0) -> str:

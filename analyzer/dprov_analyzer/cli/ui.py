@@ -1,0 +1,57 @@
+"""dprov ui"""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import click
+
+from dprov_analyzer.cli.options import config_option, db_option, resolver, warn
+from dprov_analyzer.cli.serve import serve_until_stopped
+from dprov_analyzer.errors import RefError
+
+if TYPE_CHECKING:
+    from dprov_analyzer.store.protocol import TraceStore
+
+
+@click.command("ui")
+@click.argument("refs", metavar="[REF]...", nargs=-1)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="On loopback. Default: a free one.")
+@db_option
+@config_option
+def command(refs: tuple[str, ...], port: int, db: Path, config: Path | None) -> None:
+    """Browse the store, or only the runs that the REFs name. Files need no store.
+
+    This is the web UI of `dprov serve`, without its receivers.
+
+    \b
+    dprov ui golden.otlp.json candidate.otlp.json
+    """
+    from dprov_analyzer.gate.settings import load_settings
+    from dprov_analyzer.server import Server, ServerOptions
+    from dprov_analyzer.store.memory import InMemoryTraceStore
+    from dprov_analyzer.store.sqlite import SQLiteTraceStore
+
+    settings = load_settings(config)
+    options = ServerOptions(grpc=None, http=f"localhost:{port}", receive=False)
+    store = InMemoryTraceStore(rules=settings.rules) if refs else SQLiteTraceStore(db, create=False)
+    with closing(store):
+        if refs:
+            _fill(store, refs, db)
+        serve_until_stopped(Server(store, options, settings), "" if refs else str(db))
+
+
+def _fill(store: "TraceStore", refs: tuple[str, ...], db: Path) -> None:
+    from dprov_analyzer.server.ui.loading import traces_in
+
+    for spans in traces_in([Path(ref) for ref in refs if os.path.exists(ref)], warn):
+        store.add_spans(spans)
+    with resolver(db) as stored:
+        for run in stored.runs(*(ref for ref in refs if not os.path.exists(ref))):
+            # With no server to read from, the reader is the store. A run needs all of its trace.
+            store.add_spans(cast("TraceStore", stored.reader).get_spans(run.trace_id))
+    if not store.count_runs():
+        raise RefError(
+            f"there is no run in {', '.join(refs)}: a run has a step of an agent, a model or a tool"
+        )

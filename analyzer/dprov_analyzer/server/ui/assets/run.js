@@ -1,0 +1,62 @@
+// Selecting a step and replaying a run, without leaving the page.
+
+const slider = document.getElementById("at");
+// Browsers limit how often the address may change, and a dragged slider would pass that.
+const PAUSE_MS = 120;
+let wanted = null;
+let busy = false;
+
+// Only the latest wish is kept while a page is on its way.
+async function select(address, record) {
+  wanted = { address, record };
+  if (busy) return;
+  busy = true;
+  while (wanted) {
+    const wish = wanted;
+    wanted = null;
+    await showRun(wish).catch(() => location.assign(wish.address));
+    if (wanted) await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+  }
+  busy = false;
+}
+
+async function showRun({ address, record }) {
+  const page = await fetchPage(address);
+  const wasInspecting = document.getElementById("inspector").contains(document.activeElement);
+  for (const id of ["rows", "inspector", "switch", "position"]) takeOver(page, id);
+  if (record) history[record](null, "", address);
+  if (wanted) return;
+  slider.max = page.getElementById("at").max;
+  slider.value = page.getElementById("at").value;
+  document.getElementById("inspector").scrollTop = 0;
+  if (wasInspecting) document.getElementById("inspector").focus({ preventScroll: true });
+  showSelected();
+}
+
+function showSelected() {
+  const rows = document.getElementById("rows");
+  const row = rows.querySelector("[aria-current]");
+  if (!row) return;
+  const top = row.offsetTop - rows.scrollTop;
+  if (top < 0 || top + row.offsetHeight > rows.clientHeight) rows.scrollTop = row.offsetTop - rows.clientHeight / 2;
+}
+
+if (slider) {
+  slider.form.querySelector("button").hidden = true;
+  slider.addEventListener("input", () => {
+    const address = new URL(location.href);
+    for (const name of ["step", "span", "page"]) address.searchParams.delete(name);
+    address.searchParams.set("at", slider.value);
+    select(address.href, "replaceState");
+  });
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[data-select]");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    const address = new URL(link.href);
+    if (slider.form.elements.spans) address.searchParams.set("spans", "all");
+    select(address.href, "pushState");
+  });
+  addEventListener("popstate", () => select(location.href));
+  showSelected();
+}

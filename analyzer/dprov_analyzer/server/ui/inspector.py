@@ -1,0 +1,68 @@
+"""All that is known of one step or span."""
+
+from msgspec import Struct
+
+from dprov_analyzer.errors import RefError
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.report.text import shorten
+from dprov_analyzer.runs.lineage import Explanation, Graph
+from dprov_analyzer.runs.model import Run, Step
+from dprov_analyzer.server.ui.messages import Message, messages_of
+from dprov_analyzer.server.ui.timeline import steps_by_span
+from dprov_otel.dialects import classify
+
+
+class Selection(Struct, frozen=True):
+    """A span of plumbing has no step. A call that was only requested has the model call's span."""
+
+    step: Step | None
+    span: Span
+    # The span itself, then the others that report the same call.
+    spans: list[Span]
+
+
+class Inspection(Struct, frozen=True):
+    selection: Selection
+    messages: list[Message]
+    input_tokens: int | None
+    output_tokens: int | None
+    explanation: Explanation | None
+    # Whether any step of the run has an edge.
+    has_lineage: bool
+
+
+def select(run: Run, seq: int | None, span_id: str | None) -> Selection:
+    """The step or the span that is named, else the first step that failed, else the first step."""
+    spans = {span.span_id: span for span in run.spans}
+    if span_id is not None:
+        if span_id not in spans:
+            raise RefError(f"This run has no span “{shorten(span_id, 40)}”")
+        step = steps_by_span(run).get(span_id)
+        if step is None:
+            return Selection(None, spans[span_id], [spans[span_id]])
+    elif seq is None:
+        step = next((each for each in run.steps if each.failed), run.steps[0])
+    elif seq < len(run.steps):
+        step = run.steps[seq]
+    else:
+        raise RefError(f"This run has no step {seq:,}. Its steps are numbered 0 to {len(run.steps) - 1:,}")
+    return Selection(
+        step, spans[step.span_id], [spans[each] for each in (step.span_id, *step.other_span_ids)]
+    )
+
+
+def inspect(run: Run, selection: Selection) -> Inspection:
+    step = selection.step
+    is_model_call = step is not None and step.role == "llm"
+    reports = selection.spans if is_model_call else []
+    classified = (classify(span.name, span.attributes, span.scope.name, span.events) for span in reports)
+    usage = next((each[1] for each in classified if each and each[1].input_tokens is not None), None)
+    graph = Graph(run) if any(span.links for span in run.spans) else None
+    return Inspection(
+        selection,
+        max(map(messages_of, reports), key=len, default=[]),
+        usage.input_tokens if usage else None,
+        usage.output_tokens if usage else None,
+        graph.explain(step) if graph and step else None,
+        has_lineage=bool(graph and graph.edges),
+    )

@@ -1,0 +1,53 @@
+"""The addresses of the pages.
+
+Users' text goes in the query, where no slash or dot means anything. All pages stand side by side and
+link to each other relatively, so they also work under a proxy's prefix.
+"""
+
+from urllib.parse import urlencode
+
+from dprov_analyzer.runs.model import RunSummary
+
+
+def _address(path: str, /, **parameters: object) -> str:
+    query = urlencode({name: value for name, value in parameters.items() if value is not None})
+    return f"{path}?{query}" if query else path
+
+
+def runs(query: str = "", *, page: int = 1, golden: RunSummary | None = None) -> str:
+    """With `golden`, the list offers to compare each run with that one."""
+    return _address("./", q=query or None, page=page if page > 1 else None, golden=golden and golden.id)
+
+
+def run(
+    run_id: str,
+    *,
+    step: int | None = None,
+    span: str | None = None,
+    at: int | None = None,
+    page: int | None = None,
+    all_spans: bool = False,
+) -> str:
+    return _address(
+        "run", id=run_id, step=step, span=span, at=at, page=page, spans="all" if all_spans else None
+    )
+
+
+def compare(golden_id: str, candidate_id: str, *, start: int | None = None) -> str:
+    return _address("compare", golden=golden_id, candidate=candidate_id, start=start)
+
+
+def paths(context: str | None = None, *, page: int | None = None) -> str:
+    return _address("paths", context=context, page=page)
+
+
+def baseline(run_id: str) -> str:
+    return _address("baseline", id=run_id)
+
+
+def payload(run_id: str, *, step: int | None = None, span: str | None = None) -> str:
+    return _address("payload", id=run_id, step=step, span=span)
+
+
+def report(golden_id: str, candidate_id: str) -> str:
+    return _address("report", golden=golden_id, candidate=candidate_id)

@@ -1,0 +1,69 @@
+"""The traces that `dprov ui` is asked to show, gathered for a store that lives as long as it does."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dprov_analyzer.errors import RefError
+from dprov_analyzer.otlp.files import read_batches, trace_files
+from dprov_analyzer.otlp.naming import with_names
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs.build import runs_of_trace
+from dprov_otel.vocabulary import LABEL
+
+
+def traces_in(paths: Sequence[Path], warn: Callable[[str], None]) -> Iterator[list[Span]]:
+    """The traces in files and folders. One with no label is labelled with where it was first found.
+
+    A trace may be spread over files. But where two of the paths hold the same span, as a golden and an
+    edited copy of it do, they are two versions, and the second gets a trace id of its own.
+    """
+    traces: dict[str, list[Span]] = {}
+    labels: dict[str, str] = {}
+    for path, label in _labelled(paths).items():
+        for trace_id, spans in _read(path, warn).items():
+            if not {span.span_id for span in traces.get(trace_id, ())}.isdisjoint(s.span_id for s in spans):
+                new_id = sha256(f"{trace_id} {label}".encode()).hexdigest()[:32]
+                warn(f"{path} holds the trace {trace_id} too; there it is shown as {new_id}")
+                trace_id, spans = new_id, [_moved(span, new_id) for span in spans]
+            traces.setdefault(trace_id, []).extend(spans)
+            labels.setdefault(trace_id, label)
+    for trace_id, spans in traces.items():
+        has_label = any(run.label for run in runs_of_trace(spans))
+        yield spans if has_label else with_names(spans, {LABEL: labels[trace_id]})
+
+
+def _labelled(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each path once, with as much of its end as tells it from the others."""
+    parts = {path: Path(os.path.abspath(path)).parts for path in paths}
+    size = 1
+    while len({each[-size:] for each in parts.values()}) < len(set(parts.values())):
+        size += 1
+    # A file's name need not be valid Unicode, and a label has to be.
+    return {
+        path: os.fsencode("/".join(each[-size:])).decode(errors="replace") for path, each in parts.items()
+    }
+
+
+def _read(path: Path, warn: Callable[[str], None]) -> dict[str, list[Span]]:
+    if path.suffix.lower() == ".toml":
+        raise RefError(f"{path} is a baseline, and this needs runs")
+    traces: defaultdict[str, list[Span]] = defaultdict(list)
+    for file in trace_files(path) if path.is_dir() else [path]:
+        for batch in read_batches(file):
+            for problem in batch.problems:
+                warn(f"{file}: left out {problem}")
+            for span in batch.spans:
+                traces[span.trace_id].append(span)
+    return traces
+
+
+def _moved(span: Span, trace_id: str) -> Span:
+    links = (
+        replace(link, trace_id=trace_id) if link.trace_id == span.trace_id else link for link in span.links
+    )
+    return replace(span, trace_id=trace_id, links=tuple(links))

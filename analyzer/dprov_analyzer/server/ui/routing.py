@@ -1,0 +1,59 @@
+"""Which page is at which address, and how a page or its failure becomes a reply."""
+
+from collections.abc import Callable
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from dprov_analyzer.errors import DprovError, RefError, StoreError
+from dprov_analyzer.gate.settings import Settings
+from dprov_analyzer.report.html.templating import environment
+from dprov_analyzer.server.ui import links, static
+from dprov_analyzer.server.ui.compare_page import compare_page
+from dprov_analyzer.server.ui.downloads import baseline_download, payload_download, report_download
+from dprov_analyzer.server.ui.paths_page import paths_page
+from dprov_analyzer.server.ui.run_page import run_page
+from dprov_analyzer.server.ui.runs_page import runs_page, store_version
+from dprov_analyzer.server.ui.site import Page, Site
+from dprov_analyzer.store.protocol import TraceStore
+
+_View = Callable[[Site, Request], Page | Response]
+_VIEWS: dict[str, _View] = {
+    "/": runs_page,
+    "/version": store_version,
+    "/run": run_page,
+    "/compare": compare_page,
+    "/paths": paths_page,
+    "/baseline": baseline_download,
+    "/payload": payload_download,
+    "/report": report_download,
+}
+
+
+def routes(store: TraceStore, settings: Settings, *, receiving: bool = True) -> list[BaseRoute]:
+    """The pages on a store. Comparisons and baselines follow the settings."""
+    site = Site(store, settings, receiving)
+    pages: list[BaseRoute] = [Route(path, _endpoint(site, view)) for path, view in _VIEWS.items()]
+    return [*pages, Route("/static/{name}", static.serve)]
+
+
+def _endpoint(site: Site, view: _View) -> Callable[[Request], Response]:
+    def endpoint(request: Request) -> Response:
+        version = 0
+        try:
+            # Read first, so that spans which arrive while the page is made count as news.
+            version = site.store.version()
+            reply = view(site, request)
+        except DprovError as error:
+            status = 404 if isinstance(error, RefError) else 503 if isinstance(error, StoreError) else 400
+            reply = Page("problem.html", {"message": str(error), "status": status}, status)
+        return _render(reply, version) if isinstance(reply, Page) else reply
+
+    return endpoint
+
+
+def _render(page: Page, version: int) -> Response:
+    template = environment("dprov_analyzer.server.ui").get_template(page.template)
+    html = template.render(page.values, links=links, static=static.address, version=version)
+    return HTMLResponse(html, page.status)

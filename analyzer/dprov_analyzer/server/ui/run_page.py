@@ -1,0 +1,59 @@
+"""One run: its tree and timeline, what is wrong with it, and the selected step in full."""
+
+from datetime import UTC, datetime, timedelta
+
+from starlette.requests import Request
+
+from dprov_analyzer.query import TraceQueryDSL
+from dprov_analyzer.runs.model import Run, RunSummary
+from dprov_analyzer.server.ui import timeline
+from dprov_analyzer.server.ui.inspector import Selection, inspect, select
+from dprov_analyzer.server.ui.paging import Paging
+from dprov_analyzer.server.ui.site import Page, Site, number
+from dprov_analyzer.server.ui.timeline import Entry
+
+_ROWS_PER_PAGE = 250
+# A query's times are coarser than a run's, so the run before is picked from among a few.
+_NEIGHBOURS = 20
+
+
+def run_page(site: Site, request: Request) -> Page:
+    parameters = request.query_params
+    run = site.run(parameters.get("id", ""))
+    all_spans = parameters.get("spans") == "all"
+    entries = timeline.span_entries(run) if all_spans else timeline.step_entries(run)
+    at, seq, span_id = number(request, "at"), number(request, "step"), parameters.get("span")
+    if at is not None:
+        at = min(at, len(run.steps) - 1)
+    selection = select(run, at if seq is None and span_id is None else seq, span_id)
+    index = next((index for index, entry in enumerate(entries) if _is_selected(entry, selection)), None)
+    page = number(request, "page") or (index or 0) // _ROWS_PER_PAGE + 1
+    paging = Paging.nearest(page, _ROWS_PER_PAGE, len(entries))
+    shown = entries[paging.start : paging.stop]
+    bars = timeline.bars(shown, run, is_whole=len(shown) == len(entries))
+    values = {
+        "run": run,
+        "all_spans": all_spans,
+        "at": at,
+        "state_of": timeline.replay_states(run, at),
+        "rows": [
+            (entry, bar, _is_selected(entry, selection)) for entry, bar in zip(shown, bars, strict=True)
+        ],
+        "paging": paging,
+        "inspection": inspect(run, selection),
+        "anomalies": site.store.get_anomalies([run.id]),
+        "previous": _previous(site, run),
+    }
+    return Page("run.html", values)
+
+
+def _is_selected(entry: Entry, selection: Selection) -> bool:
+    return entry.span is selection.span if entry.span else entry.step is selection.step
+
+
+def _previous(site: Site, run: Run) -> RunSummary | None:
+    just_after = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=run.start_ns // 1000 + 1)
+    query = TraceQueryDSL().filter_context_id(run.context).where("started", "<", just_after)
+    newest = site.store.list_runs(query, limit=_NEIGHBOURS)
+    ids = [summary.id for summary in newest]
+    return newest[ids.index(run.id) + 1] if run.id in ids[:-1] else None

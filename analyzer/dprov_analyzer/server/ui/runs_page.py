@@ -1,0 +1,56 @@
+"""The list of runs, with the query language as its search box."""
+
+from collections import defaultdict
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.errors import QueryError
+from dprov_analyzer.query import as_query, unknown_name_hints
+from dprov_analyzer.server.ui.paging import Paging
+from dprov_analyzer.server.ui.site import Page, Site, number
+
+_RUNS_PER_PAGE = 50
+_EXAMPLES = (
+    "has search and not has verify",
+    "count(search) > 3",
+    "verify before decide",
+    "failed verify",
+    'context = "refunds" and tokens > 20000',
+)
+
+
+def runs_page(site: Site, request: Request) -> Page:
+    query = request.query_params.get("q", "").strip()
+    golden_id = request.query_params.get("golden")
+    values = {"query": query, "golden": site.summary(golden_id) if golden_id else None, "examples": _EXAMPLES}
+    try:
+        total = site.store.count_runs(query or None)
+    except QueryError as error:
+        return Page("runs.html", {**values, "problem": str(error)})
+    if not total and not (query and site.store.count_runs()):
+        return _welcome(site, request)
+    paging = Paging.nearest(number(request, "page"), _RUNS_PER_PAGE, total)
+    runs = site.store.list_runs(query or None, limit=paging.size, offset=paging.start)
+    anomalies: dict[str, list[Finding]] = defaultdict(list)
+    for finding in site.store.get_anomalies([run.id for run in runs]):
+        anomalies[finding.run_id].append(finding)
+    hints = unknown_name_hints(as_query(query), site.store.step_names()) if query else []
+    found = {"runs": runs, "anomalies": anomalies, "paging": paging, "hints": hints}
+    return Page("runs.html", {**values, **found, "problem": ""})
+
+
+def _welcome(site: Site, request: Request) -> Page:
+    values = {
+        # As this browser reaches the server, which its own address need not say.
+        "endpoint": str(request.base_url).rstrip("/") if site.receiving else "",
+        "needs_token": "authorization" in request.headers,
+        "span_count": site.store.stats().spans,
+    }
+    return Page("welcome.html", values)
+
+
+def store_version(site: Site, request: Request) -> Response:
+    """What an open list asks for, to learn whether it is out of date."""
+    return PlainTextResponse(str(site.store.version()))

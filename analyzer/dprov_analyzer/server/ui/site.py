@@ -1,0 +1,60 @@
+"""What every page is given, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from starlette.requests import Request
+
+from dprov_analyzer.errors import InputError, RefError
+from dprov_analyzer.gate.settings import Settings
+from dprov_analyzer.report.text import shorten
+from dprov_analyzer.runs.model import Run, RunSummary
+from dprov_analyzer.store.protocol import TraceStore
+
+# Enough for the two sides of a comparison.
+_RUNS_KEPT = 2
+_MOST_DIGITS = 9
+
+
+@dataclass(frozen=True)
+class Page:
+    template: str
+    values: Mapping[str, Any]
+    status: int = 200
+
+
+class Site:
+    def __init__(self, store: TraceStore, settings: Settings, receiving: bool) -> None:
+        self.store = store
+        self.settings = settings
+        self.receiving = receiving
+        # Each click inside a long run would derive it anew. A late span changes its summary, the key.
+        self._run_of = lru_cache(_RUNS_KEPT)(lambda summary: store.get_run(summary.id))
+
+    def summary(self, run_id: str) -> RunSummary:
+        """The run with this id, or the only one whose id starts so."""
+        found = self.store.find_runs(id_prefix=run_id) if run_id else []
+        found = [summary for summary in found if summary.id == run_id] or found
+        if len(found) > 1:
+            raise RefError(f"{len(found):,} runs have an id that starts with “{shorten(run_id, 80)}”")
+        if not found:
+            raise RefError(f"No run has the id “{shorten(run_id, 80)}”")
+        return found[0]
+
+    def run(self, run_id: str) -> Run:
+        run: Run | None = self._run_of(self.summary(run_id))
+        if run is None:
+            raise RefError(f"The run “{shorten(run_id, 80)}” has just left the store")
+        return run
+
+
+def number(request: Request, name: str) -> int | None:
+    """A whole number from the address, if it gives one."""
+    text = request.query_params.get(name, "").strip()
+    if not text:
+        return None
+    if not text.isdecimal() or len(text) > _MOST_DIGITS:
+        raise InputError(f"“{name}” takes a whole number below a billion, not “{shorten(text, 40)}”")
+    return int(text)
