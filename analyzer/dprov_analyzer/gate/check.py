@@ -1,5 +1,6 @@
 """Judge what two REFs name, waiting for spans that are still on their way if asked to."""
 
+import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,7 +49,8 @@ class Gate:
         )
         if doubts and result.verdict is not Verdict.REGRESSION:
             result = replace(result, verdict=Verdict.INCONCLUSIVE)
-        return replace(result, suite_doubts=(*doubts, *result.suite_doubts))
+        advice = tuple(_spelled_out(each, self.golden, candidate) for each in result.advice)
+        return replace(result, suite_doubts=(*doubts, *result.suite_doubts), advice=advice)
 
     def wait(self, read_candidate: Callable[[], Side], seconds: float) -> tuple[Side, GateResult]:
         """Only a pass that has held through a quiet spell ends the wait early: any other verdict may mend."""
@@ -70,3 +72,11 @@ class Gate:
             time.sleep(max(0.0, min(deadline - now, max(_POLL_SECONDS, now - started))))
         candidate = read_candidate()
         return candidate, self.check(candidate)
+
+
+def _spelled_out(advice: str, golden: Side, candidate: Side) -> str:
+    """Put the REFs into a command that the advice gives, so that it can be copied."""
+    for command, word, side in (("stability", "GOLDEN", golden), ("baseline", "CANDIDATE", candidate)):
+        if side.refs and "`" not in (refs := shlex.join(side.refs)):
+            advice = advice.replace(f"`dprov {command} {word}", f"`dprov {command} {refs}")
+    return advice

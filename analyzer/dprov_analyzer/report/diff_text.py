@@ -1,7 +1,7 @@
 """Findings and aligned runs as lines of text, which read the same without colour."""
 
 from collections.abc import Callable, Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 
 from dprov_analyzer.compare.findings import Change, Comparison, Finding, Mark, Row
 from dprov_analyzer.report.text import brief, counted, printable, shorten
@@ -48,7 +48,7 @@ def _change_text(change: Change) -> str:
     old, new = change.old, change.new
     if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _VALUE_WIDTH - 2:
         # Cutting long values at the end could hide the very place where they differ.
-        skip = len(commonprefix([old, new])) - _LEAD_IN
+        skip = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new))) - _LEAD_IN
         if skip > 0:
             old, new = "..." + old[skip:], "..." + new[skip:]
     before, after = ("(absent)" if value is None else brief(value, _VALUE_WIDTH) for value in (old, new))
