@@ -77,7 +77,7 @@ def weigh(contexts: Sequence[Checker], fail_on: Severity, false_alarm_rate: floa
     # With this few runs not even a fault in every one of them would stand out.
     ways = prod(comb(len(each.goldens) + len(each.candidates), len(each.goldens)) for each in pooled.values())
     every_run = [topics for context in standing for topics in context]
-    undecidable = set.union(set(), *every_run) if ways * level < 1 else set.intersection(*every_run)
+    undecidable = set.union(set(), *every_run) if ways < 1 / level else set.intersection(*every_run)
     weighed, tolerated = [], 0
     for index, context in enumerate(contexts):
         local = {
