@@ -126,4 +126,5 @@ def test_new_wording_and_ids_pass_unless_the_tool_changes_state(hash_only):
         runs.append(store.get_run(run.run_id))
     assert_no_regression(*runs)
     strict = compare_runs(*runs, Policy(steps={"lookup": StepPolicy(state_changing=True)}))
-    assert any("order" in found.message and found.severity >= Severity.MEDIUM for found in strict.findings)
+    (found,) = strict.findings
+    assert "order" in {change.path for change in found.changes if change.severity >= Severity.MEDIUM}
