@@ -58,6 +58,7 @@ class Priority(IntEnum):
 
 _SPELLINGS: Final = {spelling: tier for tier in Priority for spelling in (str(tier), str(tier.value))}
 
+_CRITICAL: Final = Priority.CRITICAL
 _BELOW_CRITICAL: Final = {
     "agent": Priority.STRUCTURAL,
     "rerank": Priority.STRUCTURAL,
@@ -68,4 +69,4 @@ _BELOW_CRITICAL: Final = {
 
 def default_priority(role: str) -> Priority:
     """The priority of a step whose producer set none. Users' own roles are critical."""
-    return _BELOW_CRITICAL.get(role, Priority.CRITICAL)
+    return _BELOW_CRITICAL.get(role, _CRITICAL)

@@ -4,6 +4,7 @@ To add a convention, write a module with a `DIALECT` and list it in `_DIALECTS`.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from dprov_otel.dialects import (
     explicit,
@@ -44,32 +45,42 @@ _DIALECTS = (
     logfire.DIALECT,
     genai.DIALECT,
 )
-_RANK_OF_MARKER = {marker: rank for rank, dialect in enumerate(_DIALECTS) for marker in dialect.markers}
-_MARKERS = frozenset(_RANK_OF_MARKER) | explicit.MARKERS
+_MARKERS = explicit.MARKERS.union(*(dialect.markers for dialect in _DIALECTS))
+
+_PLUMBING = Standing.PLUMBING
 
 
 def identify(name: str, attributes: Attributes, scope: str = "") -> Identity:
     """Which step a span reports, if any. Cheap enough for the agent's process."""
-    return _claim(name, attributes, scope)[0]
+    dialects, is_explicit = _route(_MARKERS.intersection(attributes))
+    identity = PLUMBING
+    for dialect in dialects:
+        if claimed := dialect.identify(name, attributes, scope):
+            identity = claimed
+            break
+    return explicit.override(identity, name, attributes) if is_explicit else identity
 
 
 def classify(
     name: str, attributes: Attributes, scope: str = "", events: Sequence[EventView] = ()
 ) -> tuple[Identity, Content] | None:
     """A span's identity and content, or None for plumbing."""
-    identity, dialect = _claim(name, attributes, scope)
-    if identity.standing is Standing.PLUMBING:
-        return None
-    return identity, explicit.override_content(dialect.read(identity.role, attributes, events), attributes)
-
-
-def _claim(name: str, attributes: Attributes, scope: str) -> tuple[Identity, Dialect]:
-    markers = _MARKERS.intersection(attributes)
-    identity, dialect = PLUMBING, genai.DIALECT
-    for rank in sorted({_RANK_OF_MARKER[marker] for marker in markers - explicit.MARKERS}):
-        if claimed := _DIALECTS[rank].identify(name, attributes, scope):
-            identity, dialect = claimed, _DIALECTS[rank]
+    dialects, is_explicit = _route(_MARKERS.intersection(attributes))
+    for dialect in dialects:
+        if identity := dialect.identify(name, attributes, scope):
             break
-    if not markers.isdisjoint(explicit.MARKERS):
+    else:
+        identity, dialect = PLUMBING, genai.DIALECT
+    if is_explicit:
         identity = explicit.override(identity, name, attributes)
-    return identity, dialect
+    if identity.standing is _PLUMBING:
+        return None
+    content = dialect.read(identity.role, attributes, events)
+    return identity, explicit.override_content(content, attributes) if is_explicit else content
+
+
+@lru_cache(maxsize=1024)
+def _route(markers: frozenset[str]) -> tuple[tuple[Dialect, ...], bool]:
+    """The dialects to ask about a span with these markers, and whether its producer has a say."""
+    dialects = tuple(dialect for dialect in _DIALECTS if not markers.isdisjoint(dialect.markers))
+    return dialects, not markers.isdisjoint(explicit.MARKERS)

@@ -14,7 +14,7 @@ from dprov_otel.vocabulary import (
     default_priority,
 )
 
-MARKERS = frozenset({STEP_ROLE, STEP_NAME, STEP_ENGINE, STEP_PRIORITY})
+MARKERS = frozenset({STEP_ROLE, STEP_NAME, STEP_ENGINE, STEP_PRIORITY, STEP_ARGUMENTS, STEP_RESULT})
 
 
 def override(inferred: Identity, span_name: str, attributes: Attributes) -> Identity:

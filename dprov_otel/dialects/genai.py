@@ -15,7 +15,7 @@ from dprov_otel.dialects.model import (
     Request,
     Standing,
 )
-from dprov_otel.dialects.replies import requests_in
+from dprov_otel.dialects.replies import requests_in, standard_requests
 from dprov_otel.dialects.values import count, first, flattened_requests, parsed, text
 
 OPERATION = "gen_ai.operation.name"
@@ -53,12 +53,21 @@ _NAME_KEYS = {
     "retrieval": ("gen_ai.data_source.id",),
     "guardrail": ("gen_ai.guardrail.name",),
 }
+_USUAL = {
+    operation: (role, _NAME_KEYS[role][0]) for operation, role in _ROLES.items() if role in ("llm", "tool")
+}
 _DETAILS = "gen_ai.client.inference.operation.details"
 _FLAT_CALL = re.compile(r"(\d{1,9})\.tool_calls\.(\d{1,9})\.(?:function\.)?(id|name|arguments)")
 
 
 def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
-    operation = text(attributes.get(OPERATION)) or _implied_operation(attributes)
+    operation = attributes.get(OPERATION)
+    # Nearly all spans are well-formed model and tool calls, and ingest waits on them.
+    if type(operation) is str and (usual := _USUAL.get(operation)):
+        step, engine = attributes.get(usual[1]), attributes.get("gen_ai.agent.name", "")
+        if type(step) is str and type(engine) is str and step and "gen_ai.transfer.mode" not in attributes:
+            return Identity(usual[0], step, engine)
+    operation = text(operation) or _implied_operation(attributes)
     role = _ROLES.get(operation)
     if role is None:
         return PLUMBING if operation else None
@@ -84,37 +93,43 @@ def _implied_operation(attributes: Attributes) -> str:
 
 
 def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
+    get = attributes.get
     if role in ("llm", "embedding", "agent"):
-        content = Content(
-            input_tokens=count(first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")),
-            output_tokens=count(
-                first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
-            ),
-        )
-        if role == "llm":
-            content.call_id = text(attributes.get("gen_ai.response.id"))
-            content.requests = _requests(attributes, events)
-        return content
-    arguments = first(attributes, "gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text")
-    result = first(attributes, "gen_ai.tool.call.result", "gen_ai.retrieval.documents")
+        tokens_in, tokens_out = get("gen_ai.usage.input_tokens"), get("gen_ai.usage.output_tokens")
+        tokens_in = count(get("gen_ai.usage.prompt_tokens") if tokens_in is None else tokens_in)
+        tokens_out = count(get("gen_ai.usage.completion_tokens") if tokens_out is None else tokens_out)
+        if role != "llm":
+            return Content(None, None, "", tokens_in, tokens_out)
+        requests = _requests(attributes, events)
+        return Content(None, None, text(get("gen_ai.response.id")), tokens_in, tokens_out, requests)
+    arguments, result = get("gen_ai.tool.call.arguments"), get("gen_ai.tool.call.result")
+    if arguments is None:
+        arguments = _other_arguments(attributes, events)
+    if result is None and (result := get("gen_ai.retrieval.documents")) is None:
+        result = _from_event(events, "gen_ai.choice", "message")
+    is_failed = get("gen_ai.tool.status") == "error"
+    return Content(
+        parsed(arguments), parsed(result), text(get("gen_ai.tool.call.id")), None, None, (), is_failed
+    )
+
+
+def _other_arguments(attributes: Attributes, events: Sequence[EventView]) -> Any:
+    arguments = attributes.get("gen_ai.retrieval.query.text")
     if arguments is None and events:
         arguments = _from_event(events, "gen_ai.tool.message", "content")
         if arguments is None and (
             calls := requests_in(_from_event(events, _DETAILS, "gen_ai.input.messages"))
         ):
             arguments = calls[0].arguments
-    if result is None and events:
-        result = _from_event(events, "gen_ai.choice", "message")
-    return Content(
-        parsed(arguments),
-        parsed(result),
-        text(attributes.get("gen_ai.tool.call.id")),
-        failed=attributes.get("gen_ai.tool.status") == "error",
-    )
+    return arguments
 
 
 def _requests(attributes: Attributes, events: Sequence[EventView]) -> list[Request]:
-    reply = first(attributes, "gen_ai.output.messages", "gen_ai.completion")
+    reply = attributes.get("gen_ai.output.messages")
+    if type(reply) is str and (requests := standard_requests(reply)) is not None:
+        return requests
+    if reply is None:
+        reply = attributes.get("gen_ai.completion")
     if reply is None and events:
         reply = (
             _from_event(events, _DETAILS, "gen_ai.output.messages")

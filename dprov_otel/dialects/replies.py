@@ -2,13 +2,52 @@
 
 from typing import Any
 
+from msgspec import Struct, json
+
 from dprov_otel.dialects.model import Request
-from dprov_otel.dialects.values import first, parsed, text
+from dprov_otel.dialects.values import MAX_PAYLOAD_DEPTH, first, may_be_too_deep, parsed, text
 
 # Left out on purpose: calls that the provider runs itself, which never get a tool span.
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _CALL_HOLDERS = ("tool_calls", "toolCalls", "toolUse", "function_call", "functionCall")
 _CONTAINERS = ("parts", "content", "message", "choices", "output", "generations", "kwargs", "data")
+
+
+class _Part(Struct, gc=False):
+    type: str
+    name: str = ""
+    id: str | None = None
+    arguments: Any = None
+
+
+class _Message(Struct, gc=False):
+    parts: list[_Part]
+
+
+_decode_messages = json.Decoder(list[_Message]).decode
+
+
+def standard_requests(messages: str) -> list[Request] | None:
+    """The calls in well-formed GenAI messages, whose text is skipped unread. None for any other shape."""
+    if len(messages) > 2 * MAX_PAYLOAD_DEPTH and may_be_too_deep(messages):
+        return None
+    try:
+        decoded = _decode_messages(messages)
+    except ValueError:
+        return None
+    found = []
+    for message in decoded:
+        for part in message.parts:
+            if part.type == "tool_call" and part.name:
+                arguments = part.arguments
+                found.append(
+                    Request(
+                        part.name, part.id or "", arguments if type(arguments) is dict else parsed(arguments)
+                    )
+                )
+            elif part.type in _CALL_TYPES:
+                return None
+    return found
 
 
 def requests_in(reply: Any) -> list[Request]:

@@ -12,19 +12,25 @@ from dprov_otel.dialects.model import Attributes, Request
 MAX_PAYLOAD_DEPTH = 64
 
 _decode_json = msgspec.json.Decoder().decode
+_JSON_STARTS = frozenset('{["-0123456789tfn \t\r\n')
 _CALL_WRAPPER_KEYS = frozenset({"args", "kwargs", "sanitize_inputs_outputs"})
 
 
 def parsed(value: Any) -> Any:
     """The value that a JSON string holds. Other text, and structured values, come back as they are."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value[:1] not in _JSON_STARTS:
         return value
     try:
         decoded = _decode_json(value)
     except (ValueError, RecursionError):
         return value
-    may_be_deep = value.count("{") + value.count("[") > MAX_PAYLOAD_DEPTH
-    return value if may_be_deep and _is_too_deep(decoded) else decoded
+    if type(decoded) is str or len(value) <= 2 * MAX_PAYLOAD_DEPTH or not may_be_too_deep(value):
+        return decoded
+    return value if _is_too_deep(decoded) else decoded
+
+
+def may_be_too_deep(json: str) -> bool:
+    return json.count("{") + json.count("[") > MAX_PAYLOAD_DEPTH
 
 
 def _is_too_deep(value: Any) -> bool:
@@ -65,8 +71,9 @@ def text(value: Any) -> str:
 
 def count(value: Any) -> int | None:
     """A count, which some producers write as text or as a float."""
-    if type(value) is not int:
-        value = parsed(value)
+    if type(value) is int:
+        return value if 0 <= value < 2**40 else None
+    value = parsed(value)
     if type(value) in (int, float) and 0 <= value < 2**40:
         return int(value)
     return None

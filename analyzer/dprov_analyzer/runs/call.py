@@ -37,7 +37,7 @@ class Call(Struct, gc=False):
     borrowed_error_end: int | None = None
     # How many steps it and its members are, and a digest of their names.
     size: int = 1
-    shape: bytes = b""
+    shape: str = ""
 
 
 BRANCH = Identity("", "")

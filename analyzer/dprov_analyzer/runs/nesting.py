@@ -1,19 +1,22 @@
 """From the tree of spans to the tree of calls, with the plumbing taken out."""
 
+from collections import defaultdict
+
 from msgspec import Struct
 
-from dprov_analyzer.runs.call import BRANCH, MODEL_ROLES, Call, overlaps
+from dprov_analyzer.runs.call import BRANCH, Call, overlaps
 from dprov_analyzer.runs.duplicates import absorb, is_nested_report
 from dprov_analyzer.runs.failure import error_of
 from dprov_analyzer.runs.standing import non_steps
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects import Content, Standing
 
+_STEP = Standing.STEP
 _GRAPH_NODES = (Standing.NODE, Standing.STOCK_NODE)
 
 
 class _Bundle(Struct, gc=False):
-    """The outermost calls at or under one span."""
+    """The outermost calls under one span, when there are several."""
 
     calls: list[Call]
     start: int
@@ -24,21 +27,20 @@ def nest_calls(nodes: list[Node]) -> tuple[list[Call], list[Call]]:
     """The outermost calls, each holding its members; and all calls in one list."""
     calls = _calls_of(nodes)
     # Going backwards, a span finds the bundles of its children one level down.
-    below: dict[int, list[_Bundle]] = {}
+    below: defaultdict[int, list[Call | _Bundle]] = defaultdict(list)
     for node, call in zip(reversed(nodes), reversed(calls), strict=True):
-        inner = below.pop(node.depth + 1, None) if node.children else None
-        bundle = _join(inner) if inner else None
-        if call is not None:
-            # A model call runs nothing. Some stay open around the tools that they asked for.
-            if bundle and call.identity.role == "llm":
-                bundle.calls.append(call)
-                bundle.start = min(bundle.start, call.start)
+        found: Call | _Bundle | None = call
+        if node.children and (inner := below.pop(node.depth + 1, None)):
+            if call is None:
+                found = inner[0] if len(inner) == 1 else _join(inner)
+            elif call.identity.role == "llm":
+                # A model call runs nothing. Some stay open around the tools that they asked for.
+                found = _join([*inner, call])
             else:
-                call.members = bundle.calls if bundle else None
-                bundle = _Bundle([call], call.start, call.end)
-        if bundle:
-            below.setdefault(node.depth, []).append(bundle)
-    return _join(below[0]).calls if below else [], [call for call in calls if call is not None]
+                call.members = _calls_in(inner)
+        if found is not None:
+            below[node.depth].append(found)
+    return _calls_in(below[0]), [call for call in calls if call is not None]
 
 
 def _calls_of(nodes: list[Node]) -> list[Call | None]:
@@ -51,11 +53,13 @@ def _calls_of(nodes: list[Node]) -> list[Call | None]:
         outer, call, span = around[-1], None, node.span
         identity, content = node.identity, node.content
         if identity is not None and content is not None and span.span_id not in dropped:
-            start, end = span.start_ns, max(span.start_ns, span.end_ns)
+            start, end = span.start_ns, span.end_ns
+            if end < start:
+                end = start
             call = Call(identity, content, span, start, end, (start, end), error_of(span, content.failed))
-            if identity.standing in _GRAPH_NODES:
+            if identity.standing is not _STEP and identity.standing in _GRAPH_NODES:
                 call.origin = "node"
-            if outer is not None:
+            if outer is not None and (outer.identity.role != "agent" or outer.identity.name == identity.name):
                 call = _unless_reported(call, outer)
         calls.append(call)
         around.append(call or outer)
@@ -63,8 +67,7 @@ def _calls_of(nodes: list[Node]) -> list[Call | None]:
 
 
 def _unless_reported(call: Call, outer: Call) -> Call | None:
-    may_be_same = call.identity.name == outer.identity.name or outer.identity.role in MODEL_ROLES
-    if may_be_same and is_nested_report(outer, call):
+    if is_nested_report(outer, call):
         absorb(outer, call)
         return None
     if call.content.call_id == outer.content.call_id:
@@ -73,20 +76,21 @@ def _unless_reported(call: Call, outer: Call) -> Call | None:
     return call
 
 
-def _join(bundles: list[_Bundle]) -> _Bundle:
-    """Pool sibling bundles. Those that ran beside another stay apart, as branches."""
-    if len(bundles) == 1:
-        return bundles[0]
-    largest = max(bundles, key=lambda bundle: len(bundle.calls))
-    if len(largest.calls) > 1:
+def _calls_in(siblings: list[Call | _Bundle]) -> list[Call]:
+    calls = [each for each in siblings if type(each) is Call]
+    return calls if len(calls) == len(siblings) else _join(siblings).calls
+
+
+def _join(siblings: list[Call | _Bundle]) -> _Bundle:
+    """Pool the calls of sibling spans. Several that ran beside another span's stay apart, as a branch."""
+    bundles = [_Bundle([each], each.start, each.end) if isinstance(each, Call) else each for each in siblings]
+    if any(len(bundle.calls) > 1 for bundle in bundles):
         _wrap_branches(bundles)
+    largest = max(bundles, key=lambda bundle: len(bundle.calls))
     for bundle in bundles:
         if bundle is not largest:
             largest.calls += bundle.calls
-            if bundle.start < largest.start:
-                largest.start = bundle.start
-            if bundle.end > largest.end:
-                largest.end = bundle.end
+            largest.start, largest.end = min(largest.start, bundle.start), max(largest.end, bundle.end)
     return largest
 
 

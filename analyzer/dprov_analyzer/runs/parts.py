@@ -62,7 +62,7 @@ def split_trace(nodes: list[Node]) -> list[Part]:
 
 
 def _tagged(nodes: list[Node]) -> list[Node]:
-    return [node for node in nodes if not node.span.attributes.keys().isdisjoint(_TAG_KEYS)]
+    return [node for node in nodes if not _TAG_KEYS.isdisjoint(node.span.attributes)]
 
 
 def _context_of(node: Node) -> str:
@@ -130,7 +130,11 @@ def _names_on(node: Node) -> Tags:
 
 
 def _read_tags(part: Part, tagged: list[Node]) -> None:
-    part.resources = list({id(n.span.resource): n.span.resource.attributes for n in part.nodes}.values())
+    resource = None
+    for node in part.nodes:
+        if node.span.resource is not resource:
+            resource = node.span.resource
+            part.resources.append(resource.attributes)
     for node in sorted(tagged, key=lambda node: node.depth):
         part.tags = _names_on(node) | part.tags
         for key, tier in _SHED_KEYS.items():

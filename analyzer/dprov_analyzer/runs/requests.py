@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from itertools import islice
+from operator import attrgetter
 
 from dprov_analyzer.runs.call import Call, same_arguments
 from dprov_otel.dialects import Content, Identity, Request
@@ -14,7 +15,7 @@ _MAX_REQUESTS_TRIED = 64
 def match_by_id(calls: list[Call]) -> None:
     """Across the whole run. Scripted models reuse ids, so the latest request ahead of the call is taken."""
     asked: dict[str, list[tuple[Call, Request]]] = {}
-    for model in sorted((call for call in calls if call.content.requests), key=lambda call: call.place):
+    for model in sorted([call for call in calls if call.content.requests], key=attrgetter("place")):
         for request in model.content.requests:
             if request.call_id:
                 asked.setdefault(request.call_id, []).append((model, request))
@@ -22,10 +23,13 @@ def match_by_id(calls: list[Call]) -> None:
         return
     for call in calls:
         if call.identity.role != "llm" and (options := asked.get(call.content.call_id)):
-            index = bisect_right(options, call.place, key=lambda o: o[0].place) if len(options) > 1 else 0
-            model, request = options[max(0, index - 1)]
-            if len(options) > 1 and request.name != call.identity.name:
-                continue
+            model, request = options[0]
+            if len(options) > 1:
+                model, request = options[
+                    max(0, bisect_right(options, call.place, key=lambda o: o[0].place) - 1)
+                ]
+                if request.name != call.identity.name:
+                    continue
             _answer(call, model, request)
             if call.place <= model.place:
                 call.place = (*model.place, 1)
@@ -33,7 +37,7 @@ def match_by_id(calls: list[Call]) -> None:
 
 def match_by_name(siblings: list[Call]) -> None:
     """Among siblings in order, for calls that no id has matched."""
-    if all(call.asked_by or call.identity.role == "llm" for call in siblings):
+    if not [call for call in siblings if call.asked_by is None and call.identity.role != "llm"]:
         return
     answered = {(id(call.asked_by), call.content.call_id) for call in siblings if call.asked_by}
     model: Call | None = None
@@ -56,9 +60,9 @@ def _best_request(requests: list[Request], call: Call) -> int:
 def _answer(call: Call, model: Call, request: Request) -> None:
     call.asked_by = model
     own = call.content.arguments
-    if call.identity.role == "tool" and (
-        own is None or (not isinstance(own, dict) and same_arguments(request.arguments, own))
-    ):
+    if type(own) is dict or call.identity.role != "tool":
+        return
+    if own is None or same_arguments(request.arguments, own):
         call.content.arguments = request.arguments
 
 

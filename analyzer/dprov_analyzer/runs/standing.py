@@ -3,12 +3,14 @@
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects import Standing
 
+_STEP = Standing.STEP
 _UNSETTLED = (Standing.WORKFLOW, Standing.STOCK_NODE, Standing.FINAL_ANSWER)
 
 
 def non_steps(nodes: list[Node]) -> set[str]:
     """The ids of spans that a dialect recognised, and that are no step all the same."""
-    if not any(node.identity and node.identity.standing in _UNSETTLED for node in nodes):
+    unusual = [node.identity for node in nodes if node.identity and node.identity.standing is not _STEP]
+    if not any(identity.standing in _UNSETTLED for identity in unusual):
         return set()
     dropped: set[str] = set()
     holds_step: set[str] = set()

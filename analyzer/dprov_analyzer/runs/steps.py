@@ -1,6 +1,8 @@
 """From the tree of calls to numbered steps."""
 
+from collections.abc import Iterator
 from hashlib import blake2b
+from itertools import count
 
 import msgspec
 
@@ -14,9 +16,6 @@ from dprov_otel.dialects import Content, Standing
 from dprov_otel.vocabulary import default_priority
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
-
-# A call to number: its turn (shared with its neighbours, numbered on first use), mirror, and outer step.
-_Pending = tuple[Call, list[int], int, Step | None, str]
 
 
 def derive_steps(nodes: list[Node]) -> tuple[Step, ...]:
@@ -39,14 +38,14 @@ def derive_steps(nodes: list[Node]) -> tuple[Step, ...]:
 
 def _sort_turns(holder: Call) -> None:
     """Give each turn an order that owes nothing to timing. Members have had theirs already."""
-    size, shape = 1 if holder.identity.role else 0, blake2b(digest_size=8)
+    size = 1 if holder.identity.role else 0
     for turn in holder.turns:
         if len(turn) > 1 or not turn[0].identity.role:
             turn[:] = sorted((each for call in turn for each in _dissolved(call)), key=_order_in_turn)
         for call in turn:
             size += call.size
-            shape.update(call.identity.name.encode() + call.shape + b"|")
-    holder.size, holder.shape = size, shape.digest()
+    names = "|".join([call.identity.name + call.shape for turn in holder.turns for call in turn])
+    holder.size, holder.shape = size, blake2b(names.encode(), digest_size=8).hexdigest()
 
 
 def _dissolved(call: Call) -> list[Call]:
@@ -65,53 +64,55 @@ def _order_in_turn(call: Call) -> tuple[object, ...]:
 
 def _number(whole: Call) -> tuple[Step, ...]:
     steps: list[Step] = []
-    turn_count = 0
-    stack = _members_of(whole, 0, None, "")
+    turn_numbers = count()
+    # Each yields on meeting a call with members, which are numbered before it goes on.
+    stack = [_number_members(whole, 0, None, "", steps, turn_numbers)]
     while stack:
-        call, turn, mirror, outer, agent = stack.pop()
-        identity, content = call.identity, call.content
-        if not identity.role:
-            stack += _members_of(call, mirror, outer, agent)
-            continue
-        if not turn:
-            turn.append(turn_count)
-            turn_count += 1
-        step = Step(
-            len(steps),
-            turn[0],
-            mirror,
-            identity.name,
-            identity.role,
-            identity.engine or agent,
-            default_priority(identity.role) if identity.priority is None else identity.priority,
-            "ok" if call.error is None else "error",
-            content.arguments,
-            content.result,
-            call.error or "",
-            outer.seq if outer else None,
-            outer.depth + 1 if outer else 0,
-            call.span.span_id,
-            call.start,
-            call.end,
-            content.call_id,
-            call.origin,
-            tuple(span.span_id for span in call.other_spans) if call.other_spans else (),
-        )
-        steps.append(step)
-        if call.turns:
-            stack += _members_of(call, mirror + 1, step, step.engine if step.role == "agent" else agent)
+        inner = next(stack[-1], None)
+        if inner is None:
+            stack.pop()
+        else:
+            stack.append(_number_members(*inner, steps, turn_numbers))
     return tuple(steps)
 
 
-def _members_of(holder: Call, mirror: int, outer: Step | None, agent: str) -> list[_Pending]:
-    """Last first, for a stack."""
-    pending: list[_Pending] = []
-    end = mirror + holder.size - (1 if holder.identity.role else 0)
-    for calls in reversed(holder.turns):
-        turn: list[int] = []
-        end -= calls[0].size if len(calls) == 1 else sum(call.size for call in calls)
-        offset = end
-        for call in reversed(calls):
-            pending.append((call, turn, offset, outer, agent))
-            offset += call.size
-    return pending
+def _number_members(
+    holder: Call, mirror: int, outer: Step | None, agent: str, steps: list[Step], turn_numbers: Iterator[int]
+) -> Iterator[tuple[Call, int, Step | None, str]]:
+    parent, depth = (outer.seq, outer.depth + 1) if outer else (None, 0)
+    for calls in holder.turns:
+        turn = -1
+        mirror += calls[0].size if len(calls) == 1 else sum([call.size for call in calls])
+        place = mirror
+        for call in calls:
+            place -= call.size
+            identity, content = call.identity, call.content
+            if not identity.role:
+                yield call, place, outer, agent
+                continue
+            if turn < 0:
+                turn = next(turn_numbers)
+            step = Step(
+                len(steps),
+                turn,
+                place,
+                identity.name,
+                identity.role,
+                identity.engine or agent,
+                default_priority(identity.role) if identity.priority is None else identity.priority,
+                "ok" if call.error is None else "error",
+                content.arguments,
+                content.result,
+                call.error or "",
+                parent,
+                depth,
+                call.span.span_id,
+                call.start,
+                call.end,
+                content.call_id,
+                call.origin,
+                tuple(span.span_id for span in call.other_spans) if call.other_spans else (),
+            )
+            steps.append(step)
+            if call.turns:
+                yield call, place + 1, step, step.engine if step.role == "agent" else agent

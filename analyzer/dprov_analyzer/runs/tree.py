@@ -43,7 +43,10 @@ def _rank(span: Span) -> tuple[int, int, bytes]:
 
 def grow_forest(spans: Iterable[Span]) -> list[Node]:
     """Every span, each just ahead of its descendants, and siblings in the order that they started."""
-    nodes = {span.span_id: Node(span) for span in sorted(distinct_spans(spans), key=_CLOCK_ORDER)}
+    spans = sorted(spans, key=_CLOCK_ORDER)
+    nodes = {span.span_id: Node(span, []) for span in spans}
+    if len(nodes) < len(spans):
+        return grow_forest(distinct_spans(spans))
     tops = []
     for node in nodes.values():
         parent = nodes.get(node.span.parent_id)

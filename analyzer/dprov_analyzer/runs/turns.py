@@ -22,6 +22,8 @@ class _Turn(Struct, gc=False):
 
 
 def into_turns(siblings: list[Call], with_stand_ins: bool) -> list[list[Call]]:
+    if len(siblings) == 1 and not with_stand_ins:
+        return [siblings]
     siblings.sort(key=_PLACE)
     if _any_overlap(siblings):
         siblings = without_twins(siblings)
@@ -30,7 +32,7 @@ def into_turns(siblings: list[Call], with_stand_ins: bool) -> list[list[Call]]:
     else:
         match_by_name(siblings)
     is_numbered = _sort_by_sequence(siblings)
-    return [turn.calls for turn in _group(siblings, is_numbered)]
+    return _one_by_one(siblings) or [turn.calls for turn in _group(siblings, is_numbered)]
 
 
 def _any_overlap(siblings: list[Call]) -> bool:
@@ -50,6 +52,24 @@ def _sort_by_sequence(siblings: list[Call]) -> bool:
             return False
     siblings.sort(key=lambda call: call.span.attributes[STEP_SEQUENCE])
     return True
+
+
+def _one_by_one(siblings: list[Call]) -> list[list[Call]] | None:
+    """The usual run, a model call and then one action, again and again, needs no grouping."""
+    end, model = -1, None
+    for call in siblings:
+        if call.start <= end:
+            return None
+        if call.identity.role == "llm":
+            model = call
+        elif model is None or call.identity.superstep is not None or not call.identity.role:
+            return None
+        elif call.asked_by is None or call.asked_by is model:
+            model = None
+        else:
+            return None
+        end = call.end
+    return [[call] for call in siblings]
 
 
 def _group(siblings: list[Call], is_numbered: bool) -> list[_Turn]:
