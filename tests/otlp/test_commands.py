@@ -61,8 +61,8 @@ def test_rejected_spans_and_empty_files_are_told(tmp_path):
     (tmp_path / "b.json").touch()
     result = call("import", "a.json", "b.json")
     assert result.exit_code == 0
-    assert "Left out 1 unreadable span." in result.stdout
-    assert "a.json: line 1: span 'span 2': its trace id 'nope'" in result.stderr
+    assert "Left out 1 span." in result.stdout
+    assert "a.json: left out span 'span 2': its trace id 'nope'" in result.stderr
     assert "b.json: it holds no spans" in result.stderr
 
 
@@ -75,6 +75,21 @@ def test_context_and_label_outrank_the_spans(tmp_path, names):
     (tmp_path / "a.json").write_bytes(encode_json(spans))
     call("import", "a.json", "--context", "refunds", "--label", "main")
     assert [(run.context, run.label) for run in stored()] == [("refunds", "main")]
+
+
+def test_a_second_import_takes_its_label_or_says_that_it_did_not():
+    call("import", BASELINE)
+    assert call("import", BASELINE, "--label", "feature").stderr == ""
+    assert call("import", BASELINE, "--label", "feature").stderr == ""
+    assert (
+        "keeps its context 'research-agent' and label 'feature'"
+        in call("import", BASELINE, "--label", "a").stderr
+    )
+
+
+def test_spans_that_the_store_refuses_are_told(monkeypatch):
+    monkeypatch.setattr("dprov_analyzer.store.arrivals.MAX_TRACE_SPANS", 7)
+    assert "Left out 3 spans." in call("import", BASELINE).stdout
 
 
 def test_a_long_import_shows_plain_progress(monkeypatch):

@@ -155,11 +155,11 @@ def test_jaeger_is_mapped_back_to_otlp(saved):
             links=(Link(f"{255:032x}", f"{9:016x}"),),
         )
     ]
-    assert batch.problems == ["line 1: a span: it has no 'traceID'"]
+    assert batch.problems == ["a span: it has no 'traceID' (line 1)"]
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"\n \r\n", b"\xef\xbb\xbf", gzip.compress(b""), b"[]", b'{"data": []}']
+    "data", [b"", b"\n \r\n", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0), b"[]", b'{"data": []}']
 )
 def test_an_empty_file_has_no_spans(saved, data):
     assert list(read_batches(saved(data))) == []

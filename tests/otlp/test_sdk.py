@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProces
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from dprov_analyzer.errors import InputError
-from dprov_analyzer.otlp.files import read_batches, read_spans
+from dprov_analyzer.otlp.files import read_batches, read_spans, trace_files
 from dprov_analyzer.otlp.protobuf import decode_request
 from dprov_analyzer.otlp.sdk import from_sdk
 from tests.otlp.samples import exactly
@@ -126,3 +126,8 @@ def test_a_dump_that_is_cut_off_says_so(tmp_path):
     (tmp_path / "out").write_text(printed(record(varied))[:-60], "utf-8")
     (batch,) = read_batches(tmp_path / "out")
     assert (len(batch.spans), batch.rejected) == (2, 1)
+
+
+def test_a_folder_gives_a_dump_under_any_name(tmp_path):
+    (tmp_path / "out.txt").write_text(printed(record(varied)), "utf-8")
+    assert trace_files(tmp_path) == [tmp_path / "out.txt"]

@@ -18,8 +18,9 @@ from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch
 from dprov_analyzer.otlp.files import read_batches, trace_files
 from dprov_analyzer.otlp.naming import with_names
+from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.report.text import counted, printable
-from dprov_otel.vocabulary import CONTEXT_ID, LABEL
+from dprov_otel.vocabulary import CONTEXT_ID, LABEL, RUN_ID
 
 if TYPE_CHECKING:
     from dprov_analyzer.store.protocol import TraceStore
@@ -74,8 +75,6 @@ def command(paths: tuple[Path, ...], context: str | None, label: str | None, db:
         echo_json({**asdict(tally), "new_runs": new_runs, "stored_runs": runs})
     else:
         click.echo(_summary(tally, new_runs, runs, db))
-    if names and tally.spans and before and not new_runs:
-        warn("no run is new, and a run has one context and one label: check them with `dprov runs`")
     if tally.failed_files:
         sys.exit(EXIT_BAD_INPUT)
 
@@ -100,21 +99,35 @@ def _size(path: Path) -> int:
 def _import_file(
     path: Path, names: dict[str, str], store: "TraceStore", tally: _Tally, on_progress: Callable[[int], None]
 ) -> None:
-    lost, before = Batch([]), tally.spans
+    lost, last = Batch([]), None
     try:
         for batch in read_batches(path, on_progress):
-            store.add_spans(with_names(batch.spans, names) if names else batch.spans)
-            tally.spans += len(batch.spans)
+            refused = store.add_spans(with_names(batch.spans, names) if names else batch.spans)
+            tally.spans += len(batch.spans) - refused
             lost.extend(Batch([], batch.rejected, batch.problems))
+            lost.reject("", "the trace is past the store's limit of spans", refused)
+            last = batch.spans[-1] if batch.spans else last
     except InputError as error:
         tally.fail(error)
     else:
         tally.files += 1
-        if tally.spans == before and not lost.rejected:
+        if last is None and not lost.rejected:
             warn(f"{path}: it holds no spans")
     tally.rejected_spans += lost.rejected
     for problem in lost.problems:
-        warn(f"{path}: {problem}")
+        warn(f"{path}: left out {problem}")
+    if names and last is not None:
+        _check_names(path, names, last, store)
+
+
+def _check_names(path: Path, names: dict[str, str], span: Span, store: "TraceStore") -> None:
+    """Of two copies of a span the store keeps the fuller one, which may be the earlier import's."""
+    run = store.get_run(str(span.attributes.get(RUN_ID) or span.trace_id))
+    if run and not names.items() <= {CONTEXT_ID: run.context, LABEL: run.label}.items():
+        warn(
+            f"{path}: run {run.id} was stored before, and keeps its context {run.context!r} and label "
+            f"{run.label!r}. To name it anew, import into another --db."
+        )
 
 
 def _summary(tally: _Tally, new_runs: int, runs: int, db: Path) -> str:
@@ -123,7 +136,7 @@ def _summary(tally: _Tally, new_runs: int, runs: int, db: Path) -> str:
         f"{counted(new_runs, 'new run')}. {printable(str(db))} holds {counted(runs, 'run')}."
     )
     if tally.rejected_spans:
-        summary += f" Left out {counted(tally.rejected_spans, 'unreadable span')}."
+        summary += f" Left out {counted(tally.rejected_spans, 'span')}."
     if tally.failed_files:
         summary += f" Could not read {counted(tally.failed_files, 'file')}."
     return summary

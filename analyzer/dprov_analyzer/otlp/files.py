@@ -28,8 +28,10 @@ _TRACE_NAME: Final = re.compile(
     re.IGNORECASE,
 ).search
 _NOT_TRACE_NAME: Final = re.compile(r"\.(?:tar|txt|md|csv|log|html|xml|toml)\.\w+$", re.IGNORECASE).search
+# OTLP JSON or a console dump; else protobuf or zstd, with or without a length in front.
 _LOOKS_LIKE_SPANS: Final = re.compile(
-    rb'\A(?:\xef\xbb\xbf)?\s*\{\s*"resourceSpans"|\A.{0,4}\n.{1,5}\n.*\x12|\A.{0,4}\x28\xb5\x2f\xfd',
+    rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"resourceSpans"|"name":.*"trace_id": "0x)'
+    rb"|(?:[\x00-\x08]...)?(?:\n.{1,5}[\n\x12].*\x12|\x28\xb5\x2f\xfd)",
     re.DOTALL,
 ).match
 
@@ -57,7 +59,7 @@ def read_batches(path: str | Path, on_progress: Callable[[int], None] | None = N
                 yield pending
             raise type(error)(f"{path}: {error}") from None
         pending.rejected += 1
-        pending.problems.append(f"{error}, and the spans in it are lost")
+        pending.problems.append(f"the end of the file: {error}")
     if pending.spans or pending.rejected:
         yield pending
 
@@ -171,7 +173,7 @@ def _read_length_prefixed(stream: BinaryIO) -> Iterator[Batch]:
             _check_size(size)
             message = stream.read(size)
             if len(prefix) < 4 or len(message) < size:
-                raise CutOffError("the last message is cut off")
+                raise CutOffError("it is cut off")
             if encoding := encoding_of(message):
                 message = decompress(message, encoding, limits.MAX_MESSAGE_BYTES)
             if message.startswith(b"{"):

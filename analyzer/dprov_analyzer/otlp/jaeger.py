@@ -99,7 +99,7 @@ def _tag_value(tag: dict[str, Any]) -> Any:
         if kind == "binary" and isinstance(value, str):
             return values.from_base64(value)
         # Integers past 2^53 come as text, and whole floats without their point.
-        if kind == "int64" and isinstance(value, str):
+        if kind == "int64" and (isinstance(value, str) or (isinstance(value, float) and value.is_integer())):
             return int(value)
         if kind == "float64" and isinstance(value, int | str):
             return float(value)

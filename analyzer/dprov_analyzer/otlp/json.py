@@ -10,6 +10,7 @@ from dprov_analyzer.errors import InputError, LimitError
 from dprov_analyzer.otlp import json_repair, values
 from dprov_analyzer.otlp import json_schema as schema
 from dprov_analyzer.otlp.batch import Batch, quoted
+from dprov_analyzer.otlp.groups import add_spans
 from dprov_analyzer.otlp.limits import MAX_ATTRIBUTE_DEPTH
 from dprov_analyzer.otlp.span import Event, Link, Resource, Scope, Span
 
@@ -45,49 +46,20 @@ def decode_if_regular(data: bytes | str) -> Batch | None:
         request = _DECODER.decode(data)
     except _MISFIT:
         return None
-    return _add_request(request, Batch([]))
+    return add_spans(request, Batch([]), _attributes, _span)
 
 
 def decode_document(document: object) -> Batch:
     """Read a request that is parsed already."""
     batch = Batch([])
-    return _add_request(json_repair.fit(document, batch), batch)
-
-
-def _add_request(request: schema.Request, batch: Batch) -> Batch:
-    for group in request.resource_spans:
-        try:
-            source = group.resource
-            resource = Resource(
-                _attributes(source.attributes), source.dropped_attributes_count, group.schema_url
-            )
-        except ValueError as error:
-            batch.reject("", error, sum(len(scoped.spans) for scoped in group.scope_spans))
-            continue
-        for scoped in group.scope_spans:
-            _add_scope(scoped, resource, batch)
-    return batch
-
-
-def _add_scope(scoped: schema.ScopeSpans, resource: Resource, batch: Batch) -> None:
-    source = scoped.scope
-    try:
-        attributes = _attributes(source.attributes)
-    except ValueError as error:
-        batch.reject("", error, len(scoped.spans))
-        return
-    scope = Scope(source.name, source.version, attributes, source.dropped_attributes_count, scoped.schema_url)
-    for span in scoped.spans:
-        try:
-            batch.spans.append(_span(span, resource, scope))
-        except ValueError as error:
-            batch.reject(span.name, error)
+    return add_spans(json_repair.fit(document, batch), batch, _attributes, _span)
 
 
 def _span(span: schema.Span, resource: Resource, scope: Scope) -> Span:
     trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
     if not _PLAIN_IDS(f"{trace_id} {span_id} {parent_id}"):
         trace_id, span_id, parent_id = values.span_ids(trace_id, span_id, parent_id)
+    kind, code = span.kind, span.status.code
     links = tuple(filter(None, map(_link, span.links))) if span.links else ()
     return Span(
         trace_id,
@@ -99,8 +71,8 @@ def _span(span: schema.Span, resource: Resource, scope: Scope) -> Span:
         _attributes(span.attributes),
         resource,
         scope,
-        span.kind,
-        span.status.code,
+        kind if isinstance(kind, int) else values.enum(kind, values.KINDS),
+        code if isinstance(code, int) else values.enum(code, values.STATUSES),
         span.status.message,
         span.flags,
         tuple(map(_event, span.events)) if span.events else (),

@@ -1,7 +1,7 @@
 """Fit parsed JSON to the OTLP schema where it departs from it, giving up one span at a time.
 
-This reads snake_case and older keys, enum names, nulls, unknown fields, lone surrogates and
-integers past 64 bits.
+This reads snake_case and older keys, nulls, unknown fields, lone surrogates, and values that are
+not of the kind that they claim.
 """
 
 from collections.abc import Callable
@@ -125,7 +125,7 @@ def _count_spans(group: Any) -> int:
 
 
 def _integer(name: str, value: object, kind: Any) -> int:
-    if name in _ENUMS and isinstance(value, str) and not value.isdecimal():
+    if name in _ENUMS and isinstance(value, str):
         return values.enum(value, _ENUMS[name])
     whole = isinstance(value, float) and value.is_integer()
     number: int = int(value) if whole and isinstance(value, float) else _scalar(name, value, int)

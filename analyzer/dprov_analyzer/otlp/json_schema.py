@@ -59,14 +59,14 @@ class Link(Attributed, frozen=True):
 
 
 class Status(Record, frozen=True):
-    code: Int32 = 0
+    code: Int32 | str = 0
     message: str = ""
 
 
 class Span(Link, frozen=True):
     parent_span_id: str = ""
     name: str = ""
-    kind: Int32 = 0
+    kind: Int32 | str = 0
     start_time_unix_nano: Time = 0
     end_time_unix_nano: Time = 0
     status: Status = Status()

@@ -1,6 +1,6 @@
 """A binary ExportTraceServiceRequest to spans. This is the hot path of ingest."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, Final
 
 from google.protobuf.message import DecodeError
@@ -10,6 +10,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from dprov_analyzer.errors import InputError
 from dprov_analyzer.otlp import protobuf_repair, values
 from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.groups import add_spans
 from dprov_analyzer.otlp.limits import MAX_ATTRIBUTE_DEPTH
 from dprov_analyzer.otlp.span import Event, Link, Resource, Scope, Span
 from dprov_analyzer.otlp.values import INT64_END, NO_SPAN, NO_TRACE
@@ -28,33 +29,7 @@ def decode_request(data: bytes) -> Batch:
     if data and not request.resource_spans and not batch.rejected:
         # Protobuf takes much that is no request for one whose fields are all unknown.
         raise InputError("not an OTLP protobuf message: it has no resource spans")
-    for group in request.resource_spans:
-        try:
-            source = group.resource
-            resource = Resource(
-                _attributes(source.attributes), source.dropped_attributes_count, group.schema_url
-            )
-        except ValueError as error:
-            batch.reject("", error, sum(len(scoped.spans) for scoped in group.scope_spans))
-            continue
-        for scoped in group.scope_spans:
-            _add_scope(scoped, resource, batch)
-    return batch
-
-
-def _add_scope(scoped: trace_pb2.ScopeSpans, resource: Resource, batch: Batch) -> None:
-    source = scoped.scope
-    try:
-        attributes = _attributes(source.attributes)
-    except ValueError as error:
-        batch.reject("", error, len(scoped.spans))
-        return
-    scope = Scope(source.name, source.version, attributes, source.dropped_attributes_count, scoped.schema_url)
-    for span in scoped.spans:
-        try:
-            batch.spans.append(_span(span, resource, scope))
-        except ValueError as error:
-            batch.reject(span.name, error)
+    return add_spans(request, batch, _attributes, _span)
 
 
 def _span(span: trace_pb2.Span, resource: Resource, scope: Scope) -> Span:
@@ -109,11 +84,15 @@ def _link(link: trace_pb2.Span.Link) -> Link | None:
     )
 
 
-def _attributes(pairs: Iterable[KeyValue], depth: int = 0) -> dict[str, Any]:
-    # An unset field reads as "" or 0, so the two commonest kinds need no call to ask for the kind.
+def _attributes(pairs: Sequence[KeyValue], depth: int = 0) -> dict[str, Any]:
+    # An unset field reads as "" or 0, so the commonest kinds need no call to ask for the kind.
+    # A slice is quicker than a loop over protobuf's own container, which ends with an exception.
     return {
-        pair.key: (value := pair.value).string_value or value.int_value or _value(value, depth)
-        for pair in pairs
+        pair.key: (value := pair.value).string_value
+        or value.int_value
+        or value.double_value
+        or _value(value, depth)
+        for pair in pairs[:]
     }
 
 
@@ -126,5 +105,5 @@ def _value(value: AnyValue, depth: int) -> Any:
     if depth >= MAX_ATTRIBUTE_DEPTH:
         raise ValueError(values.TOO_DEEP)
     if kind == "array_value":
-        return [item.string_value or _value(item, depth + 1) for item in value.array_value.values]
+        return [item.string_value or _value(item, depth + 1) for item in value.array_value.values[:]]
     return _attributes(value.kvlist_value.values, depth + 1)

@@ -108,7 +108,7 @@ class _Reader:
             tried_line = line
             if self._stray and self._seen_export:
                 break
-            batch.problems[:] = [f"line {line}: {problem}" for problem in batch.problems]
+            batch.problems[:] = [f"{problem} (line {line})" for problem in batch.problems]
             yield batch
         if self._stray and (self._seen_export or not self._seen_console):
             raise InputError(self._stray)
@@ -158,7 +158,7 @@ class _Reader:
             if not (self._seen_export or self._seen_console):
                 raise InputError(f"the JSON is cut off or damaged: {problem}")
             if self._seen_export or _CONSOLE_START(window.text, window.at):
-                raise CutOffError(f"line {window.line}: the last JSON document is cut off")
+                raise CutOffError(f"the JSON from line {window.line} on is cut off")
             return self._pass_over(len(window.text), "not JSON")
         line = window.line + window.text.count("\n", window.at, error.pos)
         cause = f"damaged JSON at line {line}, column {error.colno}: {problem}"

@@ -23,6 +23,7 @@ STATUSES: Final = {"UNSET": 0, "OK": 1, "ERROR": 2}
 MALFORMED: Final = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 _HEX: Final = re.compile(r"(?:0x)?([0-9a-fA-F]*)").fullmatch
+_DIGITS: Final = frozenset("012345")
 _URL_SAFE: Final = str.maketrans("-_", "+/")
 
 
@@ -83,7 +84,8 @@ def time_ns(value: int) -> int:
 
 def enum(value: object, names: Mapping[str, int]) -> int:
     """The number of a name such as `SPAN_KIND_SERVER`, `SpanKind.SERVER` or `server`; 0 if unknown."""
-    return names.get(re.split(r"[_.]", str(value))[-1].upper(), 0)
+    name = str(value).replace(".", "_").rpartition("_")[2].upper()
+    return names.get(name, int(name) if name in _DIGITS else 0)
 
 
 def attributes(plain: Mapping[Any, Any] | None, depth: int = 0) -> dict[str, Any]:
