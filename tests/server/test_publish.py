@@ -6,9 +6,9 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 
 from dprov_analyzer.compare.findings import Finding, Severity
 from dprov_analyzer.errors import ServerError
-from dprov_analyzer.gate.publish import publish_verdict
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
 from dprov_analyzer.otlp.encode import encode_protobuf
+from dprov_analyzer.report.events import publish_verdict
 from tests.servers import eventually, mock_service, post, running
 from tests.spans import agent, path, run_of, tool
 

@@ -108,7 +108,7 @@ class GateOptions:
 
             _write(self.junit, junit_report(result))
         if self.publish:
-            from dprov_analyzer.gate.publish import publish_verdict
+            from dprov_analyzer.report.events import publish_verdict
 
             try:
                 publish_verdict(result, candidates, self.publish)

@@ -12,7 +12,7 @@ def diff_sides(golden: Side, candidate: Side, policy: Policy) -> list[Comparison
     before = {run.context: run for run in golden.runs}
     now = {run.context: run for run in candidate.runs}
     if len(before) == len(now) == 1:
-        return [compare_runs(*before.values(), *now.values(), policy)]
+        return [compare_runs(golden.runs[-1], candidate.runs[-1], policy)]
     shared = sorted(before.keys() & now.keys())
     if not shared:
         raise RefError(f"{golden.refs[0]} and {candidate.refs[0]} have no context in common")

@@ -14,7 +14,7 @@ from dprov_analyzer.server.refusals import logger
 from dprov_analyzer.store.protocol import TraceStore
 
 if TYPE_CHECKING:
-    from dprov_analyzer.gate.publish import Publisher
+    from dprov_analyzer.report.events import Publisher
 
 _SETTLE_EVERY_SECONDS = 0.25
 _PRUNE_EVERY_SECONDS = 30.0
@@ -39,9 +39,9 @@ class Upkeep:
         if options.retain_age is not None or options.retain_bytes is not None:
             jobs.append(("prune the store", self._prune, _PRUNE_EVERY_SECONDS))
         if options.publish:
-            from dprov_analyzer.gate import publish
+            from dprov_analyzer.report import events
 
-            self._publisher = publish.Publisher(options.publish)
+            self._publisher = events.Publisher(options.publish)
             jobs.append(("publish anomalies", self._publish, _PUBLISH_EVERY_SECONDS))
         self._threads = [threading.Thread(target=self._repeat, args=job, daemon=True) for job in jobs]
 
@@ -87,7 +87,7 @@ class Upkeep:
             logger.info("Pruned %s", counted(pruned.runs, "run"))
 
     def _publish(self) -> None:
-        from dprov_analyzer.gate.publish import anomaly_event
+        from dprov_analyzer.report.events import anomaly_event
 
         assert self._publisher
         while waiting := min(len(self._unpublished), _PUBLISHED_AT_ONCE):
