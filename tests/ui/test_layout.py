@@ -96,7 +96,13 @@ def test_the_pieces_of_a_short_change_spell_its_values(old, new):
 
 @pytest.mark.parametrize(
     ("old", "new", "marked"),
-    [(42.5, 425.0, ["425.0"]), ("a b c d", "a x y d", ["x y"]), (1, "1", ['"', '"']), (1, None, [])],
+    [
+        (42.5, 425.0, ["425.0"]),
+        (7, -7, ["-7"]),
+        ("a b c d", "a x y d", ["x y"]),
+        (1, "1", ['"', '"']),
+        (1, None, []),
+    ],
 )
 def test_only_what_changed_is_marked(old, new, marked):
     assert [piece.text for piece in contrast(Change("", old, new))[1] if piece.differs] == marked

@@ -1,8 +1,11 @@
 """The inspector's reading of a model call."""
 
+import copy
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.server.ui.inspector import inspect, select
@@ -47,3 +50,27 @@ def test_flattened_messages_keep_their_order_past_nine():
 
 def test_messages_that_were_cut_off_are_shown_as_they_are():
     assert read({"gen_ai.input.messages": '[{"role": "us'}) == [("user", '[{"role": "us')]
+
+
+_KEYS = st.sampled_from(
+    ["0", "role", "content", "parts", "message", "tool_calls", "tool_call", "text", "type", "name"]
+)
+_VALUES = st.recursive(
+    st.none() | st.integers() | st.binary(max_size=2) | st.sampled_from(["", "user", "tool_call", "[{"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+_NAMES = st.builds(
+    lambda start, rest: ".".join([start, *rest]),
+    st.sampled_from(
+        ["gen_ai.prompt", "gen_ai.system_instructions", "llm.output_messages", "ai.response.toolCalls"]
+    ),
+    st.lists(_KEYS, max_size=3),
+)
+
+
+@given(st.dictionaries(_NAMES, _VALUES, max_size=4))
+def test_attributes_of_any_shape_give_text_and_are_left_as_they_were(attributes):
+    before = copy.deepcopy(attributes)
+    assert all(isinstance(part, str) for message in read(attributes) for part in message)
+    assert attributes == before

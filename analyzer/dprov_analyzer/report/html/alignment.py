@@ -58,6 +58,7 @@ class Spot(Struct, frozen=True):
     """A difference on the map of a long alignment."""
 
     x: int
+    width: int
     word: str
     index: int
 
@@ -187,5 +188,6 @@ def _spots(rows: Sequence[Row], blocks: list[Line | Fold]) -> list[Spot]:
         for index in range(first, first + size):
             if rows[index].mark is not Mark.SAME:
                 x = index * _MAP_WIDTH // len(rows)
-                spots.setdefault(x, Spot(x, _WORD[rows[index].mark], first))
+                width = max(1, (index + 1) * _MAP_WIDTH // len(rows) - x)
+                spots.setdefault(x, Spot(x, width, _WORD[rows[index].mark], first))
     return list(spots.values())

@@ -50,10 +50,13 @@ def report_of(result: GateResult, start: int | None = None) -> Report:
     """With `start`, a comparison shows its rows from there on instead of its differences."""
     sections = []
     room = _ROWS_PER_PAGE
+    regressed = sum(context.verdict is Verdict.REGRESSION for context in result.contexts)
     for number, context in enumerate(result.contexts):
         layout = None
         if context.comparison and room >= _LEAST_ROWS:
-            fair_share = max(room // (len(result.contexts) - number), _LEAST_ROWS)
+            # Those that fail share the room first, and the others what is left.
+            waiting = (regressed if number < regressed else len(result.contexts)) - number
+            fair_share = max(room // waiting, _LEAST_ROWS)
             layout = lay_out(context.comparison, min(fair_share, _ROWS_PER_COMPARISON), start)
             room -= layout.size
         sections.append(_section(result, number, layout))

@@ -40,6 +40,7 @@ def environment(*packages: str) -> Environment:
         points=figures.points,
         metric=figures.metric,
         trend=figures.trend,
+        as_json=values.as_json,
         clip=values.clip,
         short_id=values.short_id,
         glance=values.glance,

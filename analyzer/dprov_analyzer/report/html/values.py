@@ -24,7 +24,7 @@ _CONTRAST_CHARS = 1200
 _CONTEXT_CHARS = 48
 
 _HASH = re.compile("[0-9a-f]{32,}")
-_WORDS = re.compile(r"\d+\.\d+|\w+|\s+|.", re.DOTALL)
+_WORDS = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|\w+|\s+|.", re.DOTALL)
 
 
 class Field(Struct, frozen=True):

@@ -1,0 +1,49 @@
+"""Regenerate docs/images from the real report and web UI: `python scripts/screenshots.py`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+# The traces and the browser are those of the tests.
+sys.path.insert(0, str(ROOT))
+
+from dprov_analyzer.gate.judge import judge  # noqa: E402
+from dprov_analyzer.gate.settings import Settings  # noqa: E402
+from dprov_analyzer.report.html import html_report  # noqa: E402
+from dprov_analyzer.runs.build import build_runs  # noqa: E402
+from dprov_analyzer.server.ui import links  # noqa: E402
+from tests.servers import running  # noqa: E402
+from tests.ui import scenes  # noqa: E402
+from tests.ui.chromium import EXECUTABLE, MISSING, chromium  # noqa: E402
+
+IMAGES = ROOT / "docs" / "images"
+
+
+def main() -> None:
+    if EXECUTABLE is None:
+        sys.exit(MISSING)
+    golden, candidate = map(build_runs, scenes.refund_pair())
+    with chromium() as browser, running(grpc=None) as server, tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.html"
+        report.write_text(html_report(judge(golden, candidate, Settings())), encoding="utf-8")
+        for spans in (golden[0].spans, *scenes.two_builds()):
+            server.store.add_spans(spans)
+        # Each with the part of the page that the picture ends at.
+        pages = {
+            "report": (report.as_uri(), "main"),
+            "run": (f"{server.http_url}/{links.run(golden[0].id, step=3)}", "main"),
+            "paths": (f"{server.http_url}/{links.paths('refunds')}&before=main&after=new-prompt", ".card"),
+        }
+        page = browser.new_page(viewport={"width": 1120, "height": 1000}, device_scale_factor=1.5)
+        for name, (address, last) in pages.items():
+            page.goto(address)
+            box = page.locator(last).first.bounding_box()
+            height = box["y"] + box["height"] + (0 if last == "main" else 24)
+            clip = {"x": 0, "y": 0, "width": 1120, "height": height}
+            page.screenshot(path=IMAGES / f"{name}.png", clip=clip, full_page=True)
+            print(f"docs/images/{name}.png")
+
+
+if __name__ == "__main__":
+    main()
