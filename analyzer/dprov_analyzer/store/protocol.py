@@ -62,6 +62,9 @@ class RunReader(Protocol):
     def get_anomalies(self, run_ids: Iterable[str] | None = None) -> list[Finding]:
         """What the rules found when these runs, or all runs, last changed."""
 
+    def duplicate_count(self, trace_id: str) -> int:
+        """How many spans of a trace were exact resends."""
+
     def close(self) -> None: ...
 
 
@@ -92,9 +95,6 @@ class TraceStore(RunReader, Protocol):
 
     def get_spans(self, trace_id: str) -> list[Span]:
         """One copy of each span of a trace, whether or not it is a run."""
-
-    def duplicate_count(self, trace_id: str) -> int:
-        """How many spans of a trace were exact resends."""
 
     def run_counts(self, field: Literal["context", "label"]) -> dict[str, int]:
         """How many runs each context or label has, sorted by name."""

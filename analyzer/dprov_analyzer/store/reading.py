@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Any, Final
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Finding
@@ -47,13 +48,12 @@ def summaries_where(
     db: sqlite3.Connection, condition: str, parameters: Sequence[str] = ()
 ) -> list[RunSummary]:
     sql = f"SELECT {SUMMARY} FROM runs r WHERE {condition} {NEWEST_FIRST}"
-    return [summary_of(row) for row in db.execute(sql, [storable(value) for value in parameters])]
+    return summaries_of(db.execute(sql, [storable(value) for value in parameters]))
 
 
-def summary_of(row: Sequence[Any]) -> RunSummary:
-    fields = dict(zip(COLUMNS, row, strict=True))
-    fields["complete"], fields["failed"] = bool(fields["complete"]), bool(fields["failed"])
-    return RunSummary(**fields)
+def summaries_of(rows: Iterable[Sequence[Any]]) -> list[RunSummary]:
+    # Not strict, so that 0 and 1 become booleans.
+    return [convert(dict(zip(COLUMNS, row, strict=True)), RunSummary, strict=False) for row in rows]
 
 
 def step_names(db: sqlite3.Connection) -> list[str]:

@@ -69,7 +69,7 @@ _FIRST: Final = (
     "CREATE INDEX runs_by_id ON runs (id, start_ns)",
     "CREATE INDEX runs_by_start ON runs (start_ns, shape)",
     "CREATE INDEX runs_by_path ON runs (context, fingerprint, start_ns)",
-    "CREATE INDEX runs_by_label ON runs (label)",
+    "CREATE INDEX runs_by_label ON runs (label, start_ns)",
     # Runs that took the same steps share one shape, so a query looks at those steps once.
     "CREATE TABLE shapes (key INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE)",
     """CREATE TABLE steps (

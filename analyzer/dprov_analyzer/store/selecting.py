@@ -14,7 +14,7 @@ from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store import chunks
 from dprov_analyzer.store.indexing import LARGEST_INTEGER
 from dprov_analyzer.store.loading import RunLoader
-from dprov_analyzer.store.reading import NEWEST_FIRST, PLACE, SUMMARY, summary_of
+from dprov_analyzer.store.reading import NEWEST_FIRST, PLACE, SUMMARY, summaries_of
 from dprov_analyzer.store.sql import Condition
 
 _INSTRUCTIONS_PER_CLOCK_CHECK: Final = 20_000
@@ -23,7 +23,7 @@ _INSTRUCTIONS_PER_CLOCK_CHECK: Final = 20_000
 def summaries(
     db: sqlite3.Connection, loader: RunLoader, node: Node, limit: int | None, offset: int
 ) -> list[RunSummary]:
-    return [summary_of(row) for row in _select(db, loader, node, SUMMARY, _page(limit, offset))]
+    return summaries_of(_select(db, loader, node, SUMMARY, _page(limit, offset)))
 
 
 def runs(db: sqlite3.Connection, loader: RunLoader, node: Node, limit: int | None) -> list[Run]:
@@ -42,7 +42,7 @@ def _page(limit: int | None, offset: int) -> dict[str, int]:
 def _select(
     db: sqlite3.Connection, loader: RunLoader, node: Node, columns: str, page: dict[str, int] | None
 ) -> list[Any]:
-    condition = Condition(node)
+    condition = Condition(node, in_order=page is not None)
     sql = f"SELECT {columns} FROM runs r WHERE {condition.sql}"
     if page:
         sql += f" {NEWEST_FIRST} LIMIT :limit OFFSET :offset"

@@ -41,7 +41,9 @@ class Condition:
     `argument_holds(test, run, seq)` takes an index into `tests`.
     """
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, *, in_order: bool) -> None:
+        # The plus keeps SQLite off the index of shapes. Going through the runs by time, a page ends early.
+        self._shape_of_run = "+r.shape" if in_order else "r.shape"
         self.parameters: dict[str, Any] = {}
         self.tests: list[ArgumentTest] = []
         self.sql = self._node(node, "r.shape")
@@ -51,7 +53,9 @@ class Condition:
             case And(()) | Or(()) | InOrder(()):
                 return "1"
             case _ if shape == "r.shape" and _asks_only_of_steps(node):
-                return f"r.shape IN (SELECT h.key FROM shapes h WHERE {self._node(node, 'h.key')})"
+                return (
+                    f"{self._shape_of_run} IN (SELECT h.key FROM shapes h WHERE {self._node(node, 'h.key')})"
+                )
             case And(children) | Or(children):
                 # SQLite's parser has a stack of 100. With the bulkiest part first, a level takes one slot.
                 ordered = sorted(children, key=_bulk, reverse=True)
