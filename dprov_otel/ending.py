@@ -72,6 +72,11 @@ def span_in(where: Context | None) -> Any:
     return (get_current() if where is None else where).get(_SPAN_KEY)
 
 
+def rename(span: ReadableSpan, name: str) -> None:
+    """Set the name of a span that no longer accepts `update_name`."""
+    span._name = name
+
+
 def replace_status(span: ReadableSpan, status: Status) -> None:
     """Set the status of a span that no longer accepts `set_status`."""
     span._status = status

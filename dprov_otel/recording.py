@@ -26,6 +26,8 @@ in_use = False
 standing_sinks: list[SpanSink] = []
 # The instrumentations that this package switched on: what they capture is ours to redact.
 redacted_scopes: set[str] = set()
+# Each waits for a framework that reports from threads of its own.
+barriers: set[Callable[[], object]] = set()
 
 
 class Recording:
@@ -81,6 +83,15 @@ def _written(sink: SpanSink, spans: list[ReadableSpan]) -> bool:
         logger.exception("dprov could not write %d spans to %s", len(spans), type(sink).__name__)
         return False
     return True
+
+
+def wait_for_frameworks() -> None:
+    """Return once the frameworks have reported all that has happened."""
+    for barrier in tuple(barriers):
+        try:
+            barrier()
+        except Exception:
+            warn_once("dprov could not wait for a framework's last spans")
 
 
 def add_standing_sink(sink: SpanSink) -> None:

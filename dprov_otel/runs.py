@@ -68,6 +68,7 @@ class TracedRun:
         # A fixture may leave in another task than it entered in, where there is nothing to restore.
         if recording.current() is self._recording:
             context.detach(self._token)
+        recording.wait_for_frameworks()
         for end_step in reversed(list(self._recording.suspended.values())):
             end_step()
         end_span(self._root, error)

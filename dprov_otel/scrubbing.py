@@ -10,10 +10,10 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import Status, StatusCode
 
 from dprov_otel.capture import encodable
-from dprov_otel.dialects import classify
+from dprov_otel.dialects import classify, identify
 from dprov_otel.dialects.langchain import CONTROL_FLOW_EXCEPTIONS
 from dprov_otel.dialects.values import parsed
-from dprov_otel.ending import editable_attributes, replace_status
+from dprov_otel.ending import editable_attributes, rename, replace_status
 from dprov_otel.identities import scope_of
 from dprov_otel.privacy import REDACTED, Redactor, redactor
 from dprov_otel.shield import warn_once
@@ -83,7 +83,10 @@ def _hashed_content(
     found = classify(span.name, attributes, scope, span.events)
     if found is None:
         return {}
-    content = found[1]
+    identity, content = found
+    # CrewAI puts the task's text in the name of an agent's span.
+    if identity.role == "agent" and identify(identity.name, attributes, scope) == identity:
+        rename(span, identity.name)
     hashed: dict[str, Any] = {
         key: _encode(_scrubbed(value, policy)).decode()
         for key, value in ((STEP_ARGUMENTS, content.arguments), (STEP_RESULT, content.result))

@@ -26,6 +26,7 @@ class Registration:
     def close(self) -> None:
         """Stop sending new runs to the store. The instrumentation stays on."""
         if self._store is not None:
+            recording.wait_for_frameworks()
             recording.remove_standing_sink(self._store)
             self._store = None
 

@@ -4,6 +4,8 @@ An execution is a list of tool names and of these words:
   +silent    send nothing            +fail      exit with 7
   +plumbing  send no steps           +rootless  leave the root out
   +late      leave a process behind, which sends the last tool a second later
+  +daemon    with +late: in a session of its own
+  +endless   leave a process behind, which sends spans for as long as it can
 """
 
 import json
@@ -51,8 +53,14 @@ def main():
     if "+late" in words:
         last = spans.pop()
         if os.fork() == 0:
+            if "+daemon" in words:
+                os.setsid()
             time.sleep(1)
             return send([last])
+    if "+endless" in words and os.fork() == 0:
+        for _ in range(1000):
+            send(spans)
+            time.sleep(0.02)
     if "+plumbing" in words:
         spans = [span(0, "GET /health", {})]
     if "+silent" not in words:

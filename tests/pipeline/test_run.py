@@ -100,6 +100,25 @@ def test_a_regression_is_reported_even_when_the_command_failed(project):
 
 def test_spans_from_a_process_that_outlives_the_command_are_waited_for(project):
     assert answer(gated(project, f"{GOOD} +late"))["verdict"] == "pass"
+    assert answer(gated(project, f"{GOOD} +late +daemon", options=["--wait", "3"]))["verdict"] == "pass"
+
+
+def test_spans_that_keep_coming_never_pass(project):
+    assert (
+        "still arriving"
+        in answer(gated(project, f"{GOOD} +endless", options=["--wait", "1"]), 3)["doubts"][0]
+    )
+
+
+def test_an_exporter_that_speaks_tls_is_told_so(project):
+    hello = (
+        "import http.client, os;"
+        "http.client.HTTPSConnection(os.environ['OTEL_EXPORTER_OTLP_ENDPOINT'][7:]).connect()"
+    )
+    done = dprov(
+        project, "run", "--wait", "0", "--", "sh", "-c", '"$0" -c "$1" || true', sys.executable, hello
+    )
+    assert (done.returncode, "spoke TLS" in done.stdout) == (3, True)
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,7 @@ _MAX_CONTEXTS = 20
     "--wait",
     metavar="SECONDS",
     type=click.FloatRange(0),
-    default=5,
-    help="The longest wait for spans after the command has ended. Default: 5.",
+    help="Wait this long for spans after the command has ended. Default: while more are likely, up to 5.",
 )
 @db_option
 @gate_options
@@ -49,7 +48,7 @@ def command(
     context: str | None,
     repeat: int,
     confirm: int,
-    wait: float,
+    wait: float | None,
     db: Path,
     options: GateOptions,
 ) -> None:

@@ -20,6 +20,7 @@ from dprov_analyzer.server import Server, ServerOptions
 _FREE_PORT = "127.0.0.1:0"
 # More than twice the batch delay that the environment asks for.
 _QUIET_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 5.0
 _POLL_SECONDS = 0.05
 
 
@@ -37,8 +38,8 @@ class Job:
     # Resource attributes for every span.
     tags: Mapping[str, str] = field(default_factory=dict)
     repeat: int = 1
-    # The longest wait for spans once the command has ended.
-    wait_seconds: float = 5.0
+    # How long to wait for spans once the command has ended. None waits while more are likely.
+    wait_seconds: float | None = None
     spare_stdout: bool = False
 
 
@@ -83,21 +84,21 @@ def _execute(job: Job, settings: Settings) -> Capture:
     return Capture(tuple(runs), tuple(troubles))
 
 
-def _settle(server: Server, recorder: Recorder, ending: Ending, wait_seconds: float) -> bool:
-    """Wait while more spans are likely. False if they were still arriving when the time ran out."""
+def _settle(server: Server, recorder: Recorder, ending: Ending, wait_seconds: float | None) -> bool:
+    """Wait for late spans. False if they were still arriving when the time ran out."""
     ended = time.monotonic()
-    looked_at = 0
-    whole = False
+    deadline = ended + (_LONGEST_WAIT_SECONDS if wait_seconds is None else wait_seconds)
+    looked_at, whole = 0, False
     while True:
         stats, now = server.stats, time.monotonic()
         last_export = max(stats.last_export or ended, ended)
         quiet = not stats.backlog and now - last_export >= _QUIET_SECONDS
-        if quiet and looked_at != len(recorder.received):
+        if quiet and wait_seconds is None and looked_at != len(recorder.received):
             spans = recorder.received[:]
             runs = build_runs(spans)
             looked_at, whole = len(spans), bool(runs) and all(run.complete for run in runs)
         if quiet and (ending.status or ending.interrupted_by or (whole and not ending.left_processes())):
             return True
-        if now - ended >= wait_seconds:
+        if now >= deadline:
             return quiet or (not stats.backlog and last_export == ended)
         time.sleep(_POLL_SECONDS)

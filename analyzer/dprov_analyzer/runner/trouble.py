@@ -49,7 +49,7 @@ def find_trouble(
         checks: tuple[str, ...] = (_NO_TLS,) if saw_tls else (_IS_TRACED, _READS_ENVIRONMENT, _FLUSHES)
         yield Trouble(f"the command sent {what}", checks)
     if not settled:
-        checks = ("Have the command wait for the processes that it starts, or raise --wait.",)
+        checks = ("Have the command wait for the processes that it starts, or give a longer --wait.",)
         yield Trouble("spans were still arriving when the wait for them ended", checks)
 
 

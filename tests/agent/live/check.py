@@ -18,7 +18,7 @@ def verify(claim: str) -> bool:
     return True
 
 
-def check(register, answer, traces_model=True):
+def check(register, answer, roles=("agent", "llm")):
     """`answer(verifies=...)` runs an agent whose model requests CALLS, or only the first of them."""
     store = InMemoryTraceStore()
     with register(store):
@@ -29,7 +29,7 @@ def check(register, answer, traces_model=True):
         print("  " * step.depth, step.role, step.name, step.engine, step.priority, step.arguments)
     assert golden.complete, golden.gaps
     assert [step.name for step in golden.steps if step.role == "tool"] == ["search", "verify"]
-    assert ({"agent", "llm"} if traces_model else {"agent"}) <= {step.role for step in golden.steps}
+    assert set(roles) <= {step.role for step in golden.steps}
     assert_no_regression(golden, rerun)
     with pytest.raises(AssertionError, match=r"removed.*verify|verify.*removed"):
         assert_no_regression(golden, careless)

@@ -27,4 +27,4 @@ def answer(*, verifies):
     Crew(agents=[agent], tasks=[task], tracing=False).kickoff()
 
 
-check(register, answer, traces_model=False)
+check(register, answer, roles=["agent"])

@@ -26,4 +26,4 @@ def answer(*, verifies):
     asyncio.run(main())
 
 
-check(register, answer)
+check(register, answer, roles=["llm"])
