@@ -41,6 +41,16 @@ def baseline_files(folder: Path) -> list[Path]:
     )
 
 
+def read_folder(folder: Path) -> dict[str, Baseline]:
+    """By the context inside each file, so that a file may be renamed. No folder is an empty one."""
+    found: dict[str, Baseline] = {}
+    for baseline in map(read_baseline, baseline_files(folder) if folder.exists() else ()):
+        other = found.setdefault(baseline.context, baseline)
+        if other is not baseline:
+            raise SettingsError(f"{other.source} and {baseline.source} have the same context. Remove one.")
+    return found
+
+
 def read_baseline(path: Path) -> Baseline:
     return parse_baseline(read_text(path), str(path))
 

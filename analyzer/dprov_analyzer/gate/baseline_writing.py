@@ -12,7 +12,7 @@ from dprov_analyzer.compare.baseline.document import document_of
 from dprov_analyzer.compare.baseline.learn import learn
 from dprov_analyzer.compare.baseline.model import Baseline, Usage
 from dprov_analyzer.errors import RefError, SettingsError
-from dprov_analyzer.gate.baseline_files import baseline_files, file_name, parse_baseline
+from dprov_analyzer.gate.baseline_files import file_name, parse_baseline, read_folder
 from dprov_analyzer.gate.baseline_text import text_of
 from dprov_analyzer.gate.contexts import unfit, unrelated_goldens
 from dprov_analyzer.gate.settings import MAX_FILE_BYTES, Settings, read_text
@@ -77,12 +77,13 @@ def plan_baselines(
         by_context.setdefault(run.context, []).append(run)
     learned = [learn(context, by_context[context], settings.policy) for context in sorted(by_context)]
     warnings = [] if force else unrelated_goldens(learned, settings.policy)
-    existing = _existing(folder)
-    taken = {Path(each.source).name.lower(): each for each, _ in existing.values()}
+    existing = read_folder(folder)
+    taken = {Path(each.source).name.lower(): each for each in existing.values()}
     updates = []
     for baseline in learned:
-        old, before = existing.pop(baseline.context, (None, ""))
+        old = existing.pop(baseline.context, None)
         path = Path(old.source) if old else folder / file_name(baseline.context)
+        before = read_text(path) if old else ""
         if not old and path.name in taken:
             raise SettingsError(f"{path} is the baseline of {taken[path.name].context}. Rename it.")
         after = _text(baseline, settings, old, before)
@@ -93,20 +94,7 @@ def plan_baselines(
             )
         parse_baseline(after, str(path))
         updates.append(Update(baseline.context, path, len(baseline.goldens), before, after))
-    return Plan(tuple(updates), tuple(Path(each.source) for each, _ in existing.values()), tuple(warnings))
-
-
-def _existing(folder: Path) -> dict[str, tuple[Baseline, str]]:
-    """By the context inside each file, so that a file may be renamed."""
-    found: dict[str, tuple[Baseline, str]] = {}
-    for path in baseline_files(folder) if folder.exists() else ():
-        text = read_text(path)
-        baseline = parse_baseline(text, str(path))
-        if baseline.context in found:
-            other = found[baseline.context][0].source
-            raise SettingsError(f"{other} and {path} are both baselines of {baseline.context}. Remove one.")
-        found[baseline.context] = baseline, text
-    return found
+    return Plan(tuple(updates), tuple(Path(each.source) for each in existing.values()), tuple(warnings))
 
 
 def _text(baseline: Baseline, settings: Settings, old: Baseline | None, before: str) -> str:

@@ -72,6 +72,10 @@ class Checker:
             found = [self._check(self.standard, run) for run in self.candidates]
         return [self._as_given(each, run) for each, run in zip(found, self._candidates, strict=True)]
 
+    @cached_property
+    def is_noisy(self) -> bool:
+        return len(self._goldens) > 1 and any(True for _ in self.surprises())
+
     def surprises(self) -> Iterator[tuple[int, Finding]]:
         """What each golden, by its index, would be failed for if only the others were known."""
         for name, variation in self.baseline.variations.items():
@@ -145,11 +149,11 @@ class Checker:
                 if finding.kind == "substituted" and finding.candidate_seq is not None:
                     told.add(("added", label_of(run.run.steps[finding.candidate_seq], self.policy)))
             elif _is_allowed_by_hand(topic, standard, run):
-                findings.append(replace(finding, within_noise=True, evidence="the baseline allows it"))
+                findings.append(_allowed(finding, "the baseline allows it"))
             elif all((topic, finding.severity) in found_against(golden) for golden in others):
                 findings.append(finding)
             else:
-                findings.append(replace(finding, within_noise=True, evidence="the goldens vary in this too"))
+                findings.append(_allowed(finding, "the goldens vary in this too"))
         for signal, finding in departures.items():
             could_be_hidden = others or signal.step in self._unchecked or signal.step in self.edits
             if (signal.kind, signal.step) not in told and could_be_hidden:
@@ -209,6 +213,10 @@ def _distance(golden: Tally, run: Tally) -> tuple[bool, bool, int, int, bool]:
         calls,
         golden.identity[0] != run.identity[0],
     )
+
+
+def _allowed(finding: Finding, why: str) -> Finding:
+    return replace(finding, severity=min(finding.severity, Severity.LOW), within_noise=True, evidence=why)
 
 
 def _is_allowed_by_hand(topic: Topic, standard: Standard, run: Tally) -> bool:

@@ -107,7 +107,7 @@ class Standard:
 
     def _changes(self, label: str, run: Tally) -> tuple[Change, ...]:
         """A value that no golden has, in place of one that they have. An extra call changes nothing."""
-        holder = next((each for each in self.goldens if each.values(label) is not None), None)
+        holder = next((each for each in self.goldens if each.known_calls(label)), None)
         if holder is None or not changed_fields(holder, run, label):
             return ()
         before, now = holder.known_calls(label), run.known_calls(label)
@@ -140,9 +140,10 @@ class Standard:
 
 def changed_fields(golden: Tally, run: Tally, label: str) -> list[str]:
     """The fields in which the run has a new value and lacks an old one."""
-    old, new = golden.values(label), run.values(label)
-    if old is None or new is None or old == new:
+    made, known = run.literal(label), golden.literal(label)
+    if made <= known or known <= made:
         return []
+    old, new = golden.values(label), run.values(label)
     pairs = (
         (field, old.get(field, ABSENT), new.get(field, ABSENT)) for field in sorted(old.keys() | new.keys())
     )

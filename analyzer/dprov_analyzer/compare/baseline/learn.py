@@ -51,12 +51,12 @@ def _variations(tallies: Sequence[Tally]) -> dict[str, Variation]:
     found = {}
     for label in sorted({label for tally in tallies for label in tally.calls}):
         holders = [(tally, calls) for tally in tallies if (calls := tally.known_calls(label))]
-        arguments = [[entry.step.arguments for entry in calls] for _, calls in holders]
-        if all(each == arguments[0] for each in arguments):
+        if len({frozenset(tally.literal(label)) for tally, _ in holders}) < 2:
             continue
+        arguments = [[entry.step.arguments for entry in calls] for _, calls in holders]
         # What the user requires is never masked: a candidate has to match one of the goldens.
         own = holders[0][1][0].policy
-        decisive = _agreeing([tally.values(label) or {} for tally, _ in holders])
+        decisive = _agreeing([tally.values(label) for tally, _ in holders])
         literal = _agreeing([values_by_field(each, in_order=False) for each in arguments])
         variation = Variation(
             {field: count for field, count in decisive.items() if not is_required(field, own)},

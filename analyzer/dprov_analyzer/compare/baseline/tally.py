@@ -75,15 +75,18 @@ class Tally:
         self.calls = {label: each for label, each in counted.items() if self.entries[label][0].is_critical}
         self.agents = {label: each for label, each in counted.items() if label not in self.calls}
         self.taken = sum(map(names.bit, self.calls))
-        self._values: dict[str, dict[str, Values] | None] = {}
+        self._values: dict[str, dict[str, Values]] = {}
 
-    def values(self, label: str) -> dict[str, Values] | None:
-        """The arguments that matter, of the calls that succeeded. None if no such call's are known."""
+    def values(self, label: str) -> dict[str, Values]:
+        """The arguments that matter, of the calls that succeeded."""
         if label not in self._values:
-            known = self.known_calls(label)
-            essences = (decisive_arguments(entry.step, entry.policy) for entry in known)
-            self._values[label] = values_by_field(essences, in_order=True) if known else None
+            essences = (decisive_arguments(entry.step, entry.policy) for entry in self.known_calls(label))
+            self._values[label] = values_by_field(essences, in_order=True)
         return self._values[label]
+
+    def literal(self, label: str) -> set[bytes]:
+        """The same calls' arguments whole: far quicker, and mostly enough to see that none changed."""
+        return {canonical(entry.step.arguments) for entry in self.known_calls(label)}
 
     def known_calls(self, label: str) -> list[Entry]:
         entries = self.entries.get(label, ())

@@ -125,7 +125,7 @@ def _of_arguments(checker: Checker, candidates: Sequence[Tally]) -> Iterator[tup
         numbers: dict[object, int] = {}
         for index, run in enumerate(candidates):
             for field in changed_fields(usual, run, label):
-                value = (run.values(label) or {}).get(field, ABSENT)
+                value = run.values(label).get(field, ABSENT)
                 changed.setdefault(field, list(unchanged))[index] = numbers.setdefault(
                     value, len(numbers) + 1
                 )

@@ -55,12 +55,7 @@ class _Test(Struct, frozen=True):
 def weigh(contexts: Sequence[Checker], fail_on: Severity, false_alarm_rate: float) -> Weighing:
     level, fail_on = false_alarm_rate * _TEST_SHARE, max(fail_on, Severity.LOW)
     comparisons = [each.comparisons() for each in contexts]
-    noisy = [len(each.baseline.goldens) > 1 and any(True for _ in each.surprises()) for each in contexts]
-    is_mostly_steady = sum(noisy) <= max(1, len(contexts) // _CONTEXTS_PER_NOISY_ONE)
-    strict = [
-        each.baseline.strict or len(each.baseline.goldens) == 1 or (is_mostly_steady and not is_noisy)
-        for each, is_noisy in zip(contexts, noisy, strict=True)
-    ]
+    strict = strict_contexts(contexts)
     # A candidate whose steps could not be seen says nothing.
     pooled = {
         index: each
@@ -94,11 +89,21 @@ def weigh(contexts: Sequence[Checker], fail_on: Severity, false_alarm_rate: floa
     return Weighing(
         tuple(weighed),
         tuple(suite.values()),
-        sum(noisy),
+        sum(each.is_noisy for each in contexts),
         tolerated,
         _runs_needed(test.signal_count, level),
         test.is_beyond_doubt,
     )
+
+
+def strict_contexts(contexts: Sequence[Checker]) -> list[bool]:
+    """Which contexts fail on any finding. The goldens alone decide it."""
+    noisy = sum(each.is_noisy for each in contexts)
+    is_mostly_steady = noisy <= max(1, len(contexts) // _CONTEXTS_PER_NOISY_ONE)
+    return [
+        each.baseline.strict or len(each.baseline.goldens) == 1 or (is_mostly_steady and not each.is_noisy)
+        for each in contexts
+    ]
 
 
 def _test(pooled: dict[int, Checker], fail_on: Severity, level: float) -> _Test:

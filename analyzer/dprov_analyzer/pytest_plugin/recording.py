@@ -1,0 +1,78 @@
+"""One execution of a test, recorded as spans."""
+
+import inspect
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import pytest
+from msgspec import msgpack
+from msgspec.structs import replace
+from opentelemetry.sdk.trace import ReadableSpan
+
+from dprov_analyzer.otlp.sdk import from_sdk
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs.build import build_runs
+from dprov_analyzer.runs.model import Run
+from dprov_otel.runs import TracedRun, traced_run
+
+# Between a test's id and what tells its runs apart.
+PART = " # "
+_NAMED = f"golden_trace{PART}"
+
+
+class GoldenTrace:
+    """The `golden_trace` fixture. The whole test is recorded, so most tests only have to ask for it."""
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+
+    def __call__(self, name: str = "") -> TracedRun:
+        """`with golden_trace("refund"):` makes the block a run of its own, with a baseline of its own."""
+        return traced_run(self, f"{_NAMED}{name}")
+
+    def write_spans(self, spans: Sequence[ReadableSpan]) -> None:
+        self.spans += from_sdk(spans)
+
+    @contextmanager
+    def recording(self, item: pytest.Item) -> Iterator[None]:
+        run, test = traced_run(self, item.nodeid), getattr(item, "obj", None)
+        if not (isinstance(item, pytest.Function) and inspect.iscoroutinefunction(test)):
+            with run:
+                yield
+            return
+
+        # The task that runs the test may be older than this call, and would not inherit its context.
+        @wraps(test)
+        async def recorded(*args: Any, **kwargs: Any) -> Any:
+            async with run:
+                return await test(*args, **kwargs)
+
+        item.obj = recorded
+        try:
+            yield
+        finally:
+            item.obj = test
+
+    def packed(self) -> str:
+        return b64encode(msgpack.encode(self.spans)).decode()
+
+
+def unpacked(text: str) -> list[Span]:
+    return msgpack.decode(b64decode(text), type=list[Span])
+
+
+def runs_of(test: str, spans: Sequence[Span]) -> list[Run]:
+    """The test is the context. Further runs in it go by the name of their block, or else by their number."""
+    runs, unnamed = [], 0
+    for run in build_runs(spans):
+        if not run.steps:
+            continue
+        part = run.context.removeprefix(_NAMED) if run.context.startswith(_NAMED) else ""
+        if not part:
+            unnamed += 1
+            part = str(unnamed) if unnamed > 1 else ""
+        runs.append(replace(run, context=f"{test}{PART}{part}" if part else test))
+    return runs

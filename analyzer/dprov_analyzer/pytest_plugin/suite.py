@@ -1,0 +1,187 @@
+"""The traced tests of a session: each one's own failures at once, and the suite's verdict at the end."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import chdir
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from shlex import quote
+
+import msgspec
+import pytest
+
+from dprov_analyzer.compare.baseline.check import Checker
+from dprov_analyzer.compare.baseline.model import Baseline
+from dprov_analyzer.compare.budgets import Budgets
+from dprov_analyzer.compare.suite.weigh import strict_contexts
+from dprov_analyzer.errors import DprovError
+from dprov_analyzer.gate.baseline_files import read_folder
+from dprov_analyzer.gate.baseline_writing import plan_baselines
+from dprov_analyzer.gate.contexts import unfit
+from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.gate.result import GateResult, Verdict
+from dprov_analyzer.gate.settings import Settings, load_settings
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.pytest_plugin import SPANS
+from dprov_analyzer.pytest_plugin.recording import PART, runs_of, unpacked
+from dprov_analyzer.report.stability import plan_lines
+from dprov_analyzer.report.terminal import gate_text
+from dprov_analyzer.report.text import printable, printable_lines
+from dprov_analyzer.runs.model import Run
+
+_VERDICT = "dprov::suite"
+_NOTHING_RECORDED = (
+    "The test recorded no step. Trace its functions with @traced, or instrument its framework. "
+    "What fixtures do is not recorded."
+)
+
+
+class Suite:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._folder: Path = config.rootpath / config.getini("dprov_baselines")
+        self._is_updating: bool = config.getoption("dprov_update")
+        # Of the tests that passed on their own.
+        self._runs: dict[str, list[Run]] = {}
+        self._failed: set[str] = set()
+        self.summary: list[str] = []
+
+    @cached_property
+    def _settings(self) -> Settings:
+        with chdir(self._config.rootpath):
+            return load_settings()
+
+    @cached_property
+    def _baselines(self) -> dict[str, Baseline]:
+        return read_folder(self._folder)
+
+    @cached_property
+    def _strict(self) -> set[str]:
+        policy, fail_on = self._settings.policy, self._settings.fail_on
+        checkers = [Checker(each, (), policy, fail_on) for each in self._baselines.values()]
+        flags = strict_contexts(checkers)
+        return {context for context, is_strict in zip(self._baselines, flags, strict=True) if is_strict}
+
+    def _test_of(self, nodeid: str) -> str:
+        """xdist appends a test's group to its id, after an @."""
+        is_grouped = (
+            self._config.getoption("loadgroup", False) or self._config.getoption("dist", "") == "loadgroup"
+        )
+        return nodeid.rpartition("@")[0] if is_grouped and nodeid.rfind("@") > nodeid.rfind("]") else nodeid
+
+    def _goldens(self, test: str) -> list[Baseline]:
+        return [each for context, each in self._baselines.items() if _belongs(context, test)]
+
+    def check_test(self, nodeid: str, spans: Sequence[Span]) -> None:
+        """Fail the test for what no other test's runs could excuse."""
+        test = self._test_of(nodeid)
+        try:
+            problem = self._problem(test, runs_of(test, spans))
+        except (DprovError, OSError) as error:
+            problem = printable_lines(str(error))
+        if problem:
+            pytest.fail(problem, pytrace=False)
+
+    def _problem(self, test: str, runs: Sequence[Run]) -> str:
+        if not runs:
+            return _NOTHING_RECORDED
+        if reason := next(filter(None, (unfit(run, "recorded", False) for run in runs)), ""):
+            return printable(reason)
+        if self._is_updating:
+            return ""
+        if missing := [run.context for run in runs if run.context not in self._baselines]:
+            return printable(
+                f"{missing[0]} has no baseline. Write it, and commit it: {_update_command(test)}"
+            )
+        if lost := {each.context for each in self._goldens(test)} - {run.context for run in runs}:
+            return printable(f"The test no longer makes the run of {self._baselines[min(lost)].source}.")
+        result = judge(self._goldens(test), runs, replace(self._settings, budgets=Budgets()))
+        if any(
+            result.fails(each) and (each.rule or each.context in self._strict) for each in result.findings
+        ):
+            return _text(result, test)
+        return ""
+
+    def add(self, report: pytest.TestReport) -> None:
+        """A test that failed on its own, or was expected to, has nothing to say of the agent."""
+        test = self._test_of(report.nodeid)
+        if report.passed and not hasattr(report, "wasxfail"):
+            self._runs[test] = [
+                run for each in getattr(report, SPANS) for run in runs_of(test, unpacked(each))
+            ]
+        elif report.failed:
+            self._failed.add(test)
+
+    def conclude(self, session: pytest.Session, collected: Collection[str]) -> None:
+        runs = [run for test in sorted(self._runs) for run in self._runs[test]]
+        try:
+            if runs and self._is_updating:
+                self._update(runs)
+            elif runs:
+                self._gate(session, runs)
+            self.summary += map(printable, self._remarks(collected, {run.context for run in runs}))
+        except (DprovError, OSError) as error:
+            _report_failure(session, printable_lines(str(error)))
+
+    def _update(self, runs: Sequence[Run]) -> None:
+        plan = plan_baselines(runs, self._folder, self._settings, force=True)
+        plan.write()
+        self.summary += plan_lines(plan)
+
+    def _gate(self, session: pytest.Session, runs: Sequence[Run]) -> None:
+        result = judge(
+            [self._baselines[context] for context in {run.context for run in runs}], runs, self._settings
+        )
+        if result.verdict is not Verdict.PASS:
+            _report_failure(session, _text(result, ""))
+            self.summary.append(f"Suite verdict: {result.verdict}. See {_VERDICT} among the failures.")
+        elif not self._failed:
+            self.summary += ["Suite verdict: pass.", _text(result, "")]
+
+    def _remarks(self, collected: Collection[str], made: Collection[str]) -> Iterator[str]:
+        if self._failed and self._is_updating:
+            yield f"No baseline was written for the tests that failed: {', '.join(sorted(self._failed))}"
+        elif self._failed:
+            yield f"Suite verdict: failed in {', '.join(sorted(self._failed))}"
+        # Given one test's id, or --lf, pytest collects no others from its file.
+        is_partial = any("::" in each for each in self._config.args) or self._config.getoption("lf", False)
+        for context, baseline in self._baselines.items():
+            file, is_test, _ = context.partition("::")
+            tests = _possible_tests(context)
+            is_gone = not (self._config.rootpath / file).exists() or (
+                file in collected and not is_partial and not any(test in collected for test in tests)
+            )
+            if is_test and context not in made and (is_gone or any(test in self._runs for test in tests)):
+                yield f"Unused baseline: {baseline.source}"
+
+
+def _possible_tests(context: str) -> list[str]:
+    """A parameter may itself hold what parts a test's id from its run's name."""
+    parts = context.split(PART)
+    return [PART.join(parts[:end]) for end in range(1, len(parts) + 1)]
+
+
+def _belongs(context: str, test: str) -> bool:
+    return context == test or context.startswith(f"{test}{PART}")
+
+
+def _update_command(test: str) -> str:
+    return f"`pytest --dprov-update{f' {quote(test)}' if test else ''}`"
+
+
+def _text(result: GateResult, test: str) -> str:
+    """With advice that speaks of pytest's options, not the command's."""
+    advice = []
+    if result.verdict is Verdict.REGRESSION:
+        advice.append(f"If the change is intended, accept it: {_update_command(test)}")
+    elif result.verdict is Verdict.INCONCLUSIVE:
+        advice.append("For more runs, pass `--dprov-repeat N`, both to update and to gate.")
+    return gate_text(msgspec.structs.replace(result, advice=tuple(advice)))
+
+
+def _report_failure(session: pytest.Session, text: str) -> None:
+    """As one more test, so that the exit code, the last line and JUnit files all show it."""
+    session.testscollected += 1
+    for when, outcome, longrepr in (("call", "failed", text), ("teardown", "passed", None)):
+        report = pytest.TestReport(_VERDICT, ("dprov", None, _VERDICT), {}, outcome, longrepr, when)  # type: ignore[arg-type]
+        session.config.hook.pytest_runtest_logreport(report=report)

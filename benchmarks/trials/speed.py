@@ -1,0 +1,62 @@
+"""What the statistics of a large suite cost, beside reading its runs."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from benchmarks.trials.data import Trial, spans_of
+from dprov_analyzer.compare.baseline.check import Checker
+from dprov_analyzer.compare.suite.signals import pool_of
+from dprov_analyzer.gate.contexts import pair_contexts
+from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.gate.settings import Settings
+from dprov_analyzer.otlp.encode import encode_json
+from dprov_analyzer.otlp.files import read_spans
+from dprov_analyzer.runs.build import build_runs
+
+T = TypeVar("T")
+_CONTEXTS = 200
+_RUNS = 5
+
+
+def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
+    """CPU seconds. Tasks and trials are used more than once, since there are not that many."""
+    from dprov_analyzer.compare.suite.permutation import chances
+
+    costs, settings = {}, Settings()
+
+    def timed(name: str, work: Callable[[], T]) -> T:
+        start = time.process_time()
+        result = work()
+        costs[name] = time.process_time() - start
+        return result
+
+    suite = [
+        [
+            replace(trial, task=f"task {index}", number=nth)
+            for nth, trial in enumerate(islice(cycle(task), 2 * _RUNS))
+        ]
+        for index, task in enumerate(islice(cycle(tasks), _CONTEXTS))
+    ]
+    with TemporaryDirectory() as folder:
+        files = [Path(folder, "golden.jsonl"), Path(folder, "candidate.jsonl")]
+        for file, side in zip(files, (slice(_RUNS), slice(_RUNS, None)), strict=True):
+            file.write_bytes(
+                b"\n".join(encode_json(spans_of(trial)) for task in suite for trial in task[side])
+            )
+        goldens, candidates = timed("reading", lambda: [build_runs(read_spans(file)) for file in files])
+    contexts = pair_contexts(goldens, candidates, settings.policy, allow_incomplete=False)
+
+    def statistics() -> object:
+        checkers = [
+            Checker(each.baseline, each.candidates, settings.policy, settings.fail_on) for each in contexts
+        ]
+        return chances([pool_of(each, settings.fail_on) for each in checkers], settings.false_alarm_rate)
+
+    timed("statistics", statistics)
+    timed("the whole verdict", lambda: judge(goldens, candidates))
+    return costs

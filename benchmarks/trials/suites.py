@@ -1,0 +1,127 @@
+"""Suites sampled from the trials, and what the gate says of them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from random import Random
+from statistics import fmean
+
+from benchmarks.trials import data
+from benchmarks.trials.data import Trial, run_of
+from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.gate.result import GateResult, Verdict
+from dprov_analyzer.gate.settings import Settings
+
+Tasks = Sequence[Sequence[Trial]]
+# A tool is relied on by a task whose goldens all call it.
+MIN_RELYING_TASKS = 5
+
+
+@dataclass(frozen=True)
+class Design:
+    tasks: int = 20
+    goldens: int = 3
+    candidates: int = 1
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    apply: Callable[[Trial, str], Trial]
+    # The share of candidate runs that have it.
+    rate: float = 1.0
+
+
+FAULTS = {
+    "dropped": Fault("removed", data.dropped),
+    "looped": Fault("loop", data.looped),
+    "failing": Fault("failed", data.failing),
+    "new tool": Fault("added", data.with_new_tool),
+    "dropped half the time": Fault("removed", data.dropped, 0.5),
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    goldens: list[list[Trial]]
+    candidates: list[list[Trial]]
+
+    def judged(self) -> GateResult:
+        goldens, candidates = (
+            [run_of(each) for task in side for each in task] for side in (self.goldens, self.candidates)
+        )
+        return judge(goldens, candidates)
+
+    def relied_on(self) -> list[str]:
+        tasks = Counter(
+            tool for task in self.goldens for tool in set.intersection(*(each.tools for each in task))
+        )
+        return sorted(tool for tool, count in tasks.items() if count >= MIN_RELYING_TASKS)
+
+
+def sample_suites(tasks: Tasks, design: Design, seed: int) -> Iterator[Suite]:
+    """Without end. Failed trials are drawn like any other, and so is which of them are the candidates."""
+    random, size = Random(seed), design.goldens + design.candidates
+    eligible = [task for task in tasks if len(task) >= size]
+    while len(eligible) >= design.tasks:
+        drawn = [random.sample(task, size) for task in random.sample(eligible, design.tasks)]
+        yield Suite([each[: design.goldens] for each in drawn], [each[design.goldens :] for each in drawn])
+
+
+def names(result: GateResult, kind: str, step: str) -> bool:
+    return any((each.kind, each.step) == (kind, step) and result.fails(each) for each in result.findings)
+
+
+def is_red(suite: Suite) -> bool:
+    return suite.judged().verdict is not Verdict.PASS
+
+
+def is_caught(suite: Suite, fault: Fault, random: Random) -> bool:
+    """The fault strikes one of the tools that are relied on, any of them as likely as another."""
+    tool = data.NEW_TOOL if fault.kind == "added" else random.choice(suite.relied_on())
+    candidates = [
+        [fault.apply(each, tool) if random.random() < fault.rate else each for each in task]
+        for task in suite.candidates
+    ]
+    return names(Suite(suite.goldens, candidates).judged(), fault.kind, tool)
+
+
+def is_caught_beside_noise(suite: Suite, random: Random) -> bool:
+    """All tasks but the noisiest repeat one trial, and one of those loses a tool."""
+    order = sorted(
+        range(len(suite.goldens)), key=lambda task: -len({each.turns for each in suite.goldens[task]})
+    )
+    noisy, *steady = order
+    goldens = [
+        suite.goldens[noisy],
+        *([suite.goldens[task][0]] * len(suite.goldens[task]) for task in steady),
+    ]
+    candidates = [suite.candidates[noisy], *([task[0]] for task in goldens[1:])]
+    worked = [
+        (index, call.tool)
+        for index, (trial,) in enumerate(candidates[1:], 1)
+        for turn in trial.turns
+        for call in turn
+        if not call.failed
+    ]
+    victim, tool = random.choice(worked)
+    candidates[victim] = [data.dropped(candidates[victim][0], tool)]
+    return names(Suite(goldens, candidates).judged(), "removed", tool)
+
+
+def flagged_per_run(tasks: Tasks) -> tuple[float, float]:
+    """With one successful golden and `--only state-changing`: successful re-runs flagged, and failed runs."""
+    marked = {pattern: StepPolicy(state_changing=True) for pattern in data.STATE_CHANGING}
+    settings = Settings(Policy(marked, only_state_changing=True))
+    means: dict[bool, list[float]] = {True: [], False: []}
+    for task in tasks:
+        flags: dict[bool, list[bool]] = {}
+        for golden, other in permutations(task, 2):
+            if golden.success:
+                result = judge([run_of(golden)], [run_of(other)], settings)
+                flags.setdefault(other.success, []).append(result.verdict is not Verdict.PASS)
+        for success, each in flags.items():
+            means[success].append(fmean(each))
+    return fmean(means[True]), fmean(means[False])
