@@ -1,15 +1,16 @@
 """Compare one candidate run with one golden run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.alignment import Alignment, align
-from dprov_analyzer.compare.entries import entries_of, judges_model_calls, mark_optional
+from dprov_analyzer.compare.entries import Entry, entries_of, judges_model_calls, mark_optional
 from dprov_analyzer.compare.findings import Comparison
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.compare.verdicts import findings_of, root_failure
 from dprov_analyzer.runs.model import Run
+from dprov_otel.vocabulary import Priority
 
 _NO_SETTINGS = Policy()
 
@@ -24,11 +25,7 @@ def compare_runs(golden: Run, candidate: Run, policy: Policy = _NO_SETTINGS) -> 
     mark_optional(expected, golden)
     alignment = align(expected, entries_of(candidate, policy, with_model_calls))
     rows = tuple(alignment.rows)
-    if _has_tool_spans(golden) and any(step.origin == "request" for step in candidate.steps):
-        doubt = (
-            "the candidate has no tool spans, only the calls that its model asked for, "
-            "so there is no telling which ran; check that its tools are instrumented"
-        )
+    if doubt := _unseen_tools(golden, candidate) or _shed_evidence(expected, candidate):
         return Comparison(golden, candidate, rows, (), (doubt,))
     found = list(findings_of(alignment))
     if not policy.only_state_changing:
@@ -41,8 +38,27 @@ def compare_runs(golden: Run, candidate: Run, policy: Policy = _NO_SETTINGS) -> 
     return Comparison(golden, candidate, rows, findings, tuple(doubts))
 
 
-def _has_tool_spans(run: Run) -> bool:
-    return any(step.role == "tool" and step.origin != "request" for step in run.steps)
+def _unseen_tools(golden: Run, candidate: Run) -> str:
+    has_tool_spans = any(step.role == "tool" and step.origin != "request" for step in golden.steps)
+    if not (has_tool_spans and any(step.origin == "request" for step in candidate.steps)):
+        return ""
+    return (
+        "the candidate has no tool spans, only the calls that its model asked for, "
+        "so there is no telling which ran; check that its tools are instrumented"
+    )
+
+
+def _shed_evidence(expected: Sequence[Entry], candidate: Run) -> str:
+    """Losing spans below structural leaves a run complete, but matters where the verdict rests on them."""
+    for entry in expected if candidate.shed else ():
+        # A requested call is known only from the span of the model call that asked for it.
+        tier = Priority.DIAGNOSTIC if entry.step.origin == "request" else entry.step.priority
+        if entry.is_critical and tier < Priority.STRUCTURAL and (lost := candidate.shed.get(str(tier))):
+            return (
+                f"the candidate's producer shed {lost:,} of its {tier!s} spans, and the evidence for "
+                f"{entry.step.name} is of that tier; give the producer a larger queue"
+            )
+    return ""
 
 
 def _unseen_arguments(alignment: Alignment) -> Iterator[str]:
