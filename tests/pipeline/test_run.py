@@ -236,3 +236,11 @@ def test_on_a_terminal_the_agent_reads_from_it_and_gets_ctrl_c_once(project):
             screen.write(b"\x03")
             assert process.wait(60) == 130
     assert steps_of_the_stored_run(project) == [f"caught {signal.SIGINT}"]
+
+
+def test_following_the_advice_accepts_the_change(project):
+    (advice, *_) = answer(gated(project, BROKEN), 1)["advice"]
+    record, learn = (command.split()[1:] for command in advice.split("`")[1::2])
+    assert dprov(project, *record[:-1], *SCRIPTED_AGENT, BROKEN).returncode == 0
+    assert dprov(project, *learn).returncode == 0
+    assert dprov(project, "run", "--golden", "baselines", "--", *SCRIPTED_AGENT, BROKEN).returncode == 0

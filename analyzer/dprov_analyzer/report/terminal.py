@@ -77,15 +77,14 @@ def _findings(findings: Sequence[Finding], result: GateResult, paint: Paint) -> 
 
 
 def _metric_text(metric: Metric) -> str:
-    if not metric.golden and not metric.candidate:
+    """Nothing, unless there is a change to see."""
+    if metric.golden is None or metric.candidate is None:
         return ""
     form = {"tokens": "{:,.0f}", "duration": "{:.2f} s", "error_rate": "{:.0%}"}.get(metric.name, "{:g}")
-    old, new = (
-        "unknown" if value is None else form.format(value) for value in (metric.golden, metric.candidate)
-    )
-    return f"{metric.name.replace('_', ' ')} {old} -> {new}" + (
-        " (over budget)" if metric.over_budget else ""
-    )
+    old, new = form.format(metric.golden), form.format(metric.candidate)
+    if old == new and not metric.over_budget:
+        return ""
+    return f"{metric.name.replace('_', ' ')} {old} -> {new}{' (over budget)' * metric.over_budget}"
 
 
 def _sentences(sentences: Sequence[str], indent: str = "") -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from dprov_analyzer.gate.check import Gate
 from dprov_analyzer.gate.confirmation import confirmed
 from dprov_analyzer.gate.refs import Side
@@ -25,4 +27,11 @@ def gate_job(job: Job, gate: Gate, confirm: int = 0) -> tuple[GateResult, list[R
 
 
 def _judged(captured: Capture, gate: Gate) -> GateResult:
-    return with_troubles(gate.check(Side(runs=list(captured.runs))), captured.troubles)
+    result = gate.check(Side(runs=list(captured.runs)))
+    if captured.runs:
+        # The reader of a CI log does not have its store, and a label in use would bring older runs along.
+        label = f"accepted-{captured.runs[0].trace_id[:6]}"
+        anew = f"`dprov run --label {label} --repeat 3 -- COMMAND`, then `dprov baseline label:{label}"
+        advice = tuple(each.replace("`dprov baseline CANDIDATE", anew) for each in result.advice)
+        result = structs.replace(result, advice=advice)
+    return with_troubles(result, captured.troubles)
