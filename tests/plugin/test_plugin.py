@@ -15,7 +15,7 @@ from dprov_otel import traced
 def call(*names):
     for name in names:
         if name not in os.environ.get("SKIP", "").split():
-            traced(lambda: None, name=name)()
+            traced(name)(lambda: None)()
 
 _runs = {}
 def nth(key):
