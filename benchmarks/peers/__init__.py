@@ -1,0 +1,1 @@
+"""Other tools, installed apart and measured on the same input."""

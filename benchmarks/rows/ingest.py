@@ -1,0 +1,103 @@
+"""The server: its CPU, its memory and the size of its store."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.clocks import Cost, in_turns
+from benchmarks.exporters import EXPORTERS
+from benchmarks.figures import MIB, Figure, Ratio, Reading, duration, ratio, span_rate
+from benchmarks.peers import phoenix
+from benchmarks.processes import database_bytes, peak_bytes
+from benchmarks.serving import floor, serving
+from benchmarks.setting import Setting
+from benchmarks.workloads.agent import SPANS_PER_RUN, agent_run, agent_runs
+from benchmarks.workloads.long_runs import random_calls
+from benchmarks.workloads.traffic import Traffic, framework_runs, traffic_of
+
+_ROUNDS = 3
+_MINGLED_RUNS = 100
+_MAX_TIMES_FLOOR = 6
+_MAX_SHARE_OF_WIRE = 0.6
+_LARGE_TRACE_BATCH = 500
+
+
+def agent_traffic(setting: Setting) -> Iterator[Figure]:
+    runs = list(agent_runs(setting.sized(100_000 // SPANS_PER_RUN)))
+    plain, mingled = traffic_of(runs), traffic_of(runs, at_once=_MINGLED_RUNS)
+    cases = {protocol: (plain, protocol) for protocol in EXPORTERS}
+    cases[f"HTTP, {_MINGLED_RUNS} runs at once"] = mingled, "HTTP"
+    measured = _Measured(setting, cases)
+    yield from measured.figures()
+    if not setting.with_peers:
+        return
+    try:
+        peer = phoenix.ingest(setting, setting.sized(5_000 // SPANS_PER_RUN))
+    except phoenix.NoNamespaceError as error:
+        yield Reading("Phoenix", f"not measured: {error}")
+        return
+    yield span_rate("Phoenix", peer.per_span)
+    yield Reading("Phoenix: memory when idle", f"{peer.idle_bytes / MIB:.0f} MiB")
+    yield Reading("Phoenix: store / wire bytes", f"{peer.share_of_wire:.2f}")
+    yield ratio("Phoenix / HTTP", peer.per_span, measured.per_span["HTTP"], at_least=100)
+
+
+def framework_traffic(setting: Setting) -> Iterator[Figure]:
+    traffic = traffic_of(framework_runs()).repeated(setting.sized(15))
+    yield from _Measured(setting, {"HTTP": (traffic, "HTTP")}).figures()
+
+
+class _Measured:
+    """Some ways to send the same spans, each to a new server, in turns with the floor."""
+
+    def __init__(self, setting: Setting, cases: dict[str, tuple[Traffic, str]]) -> None:
+        self._setting, self._traffic = setting, next(iter(cases.values()))[0]
+        self._shares_of_wire: dict[str, float] = {}
+        measures = [partial(self._ingest, name, *case) for name, case in cases.items()]
+        costs = in_turns(setting.sized(_ROUNDS), partial(floor, setting, self._traffic.requests), *measures)
+        self._floor, *per_span = (cost / self._traffic.spans for cost in costs)
+        self.per_span = dict(zip(cases, per_span, strict=True))
+
+    def _ingest(self, name: str, traffic: Traffic, protocol: str) -> Cost:
+        with serving(self._setting) as served:
+            cost = served.ingest(traffic.requests, protocol)
+            served.expect(traffic.spans, traffic.runs)
+        self._shares_of_wire[name] = database_bytes(served.store.path) / traffic.wire_bytes
+        return cost
+
+    def figures(self) -> Iterator[Figure]:
+        spans, runs, size = self._traffic.spans, self._traffic.runs, self._traffic.wire_bytes
+        yield Reading("workload", f"{spans:,} spans of {size / spans:,.0f} bytes in {runs:,} runs")
+        yield span_rate("floor", self._floor)
+        for name, cost in self.per_span.items():
+            yield span_rate(name, cost)
+            yield ratio(f"{name} / floor", cost, self._floor, at_most=_MAX_TIMES_FLOOR)
+            yield Ratio(f"{name}: store / wire bytes", self._shares_of_wire[name], _MAX_SHARE_OF_WIRE)
+
+
+def large_trace(setting: Setting) -> Iterator[Figure]:
+    """Ten times the spans would cost a hundred times as much if each batch derived the trace anew."""
+    costs = []
+    for spans in (setting.sized(10_000, 4), setting.sized(100_000, 4)):
+        run = agent_run(0, "long", random_calls(spans // 2 - 1))
+        traffic = traffic_of([run], batch=_LARGE_TRACE_BATCH)
+        with serving(setting) as served:
+            costs.append(served.ingest(traffic.requests))
+            served.expect(traffic.spans, runs=1)
+            name = f"{traffic.spans:,} spans in {len(traffic.requests)} batches"
+            yield duration(name, costs[-1])
+            yield Reading(f"{name}: peak memory", f"{peak_bytes(served.process) / MIB:.0f} MiB")
+    yield ratio("larger / smaller", costs[1], costs[0], at_most=15)
+
+
+def memory(setting: Setting) -> Iterator[Figure]:
+    traffic, peaks = traffic_of(agent_runs(setting.sized(100_000 // SPANS_PER_RUN))), []
+    with serving(setting) as served:
+        yield Reading("idle", f"{peak_bytes(served.process) / MIB:.0f} MiB")
+        for rounds in (range(1), range(1, 10)):
+            cost = served.ingest(traffic.replayed(rounds))
+            spans = traffic.spans * rounds.stop
+            served.expect(spans, traffic.runs * rounds.stop)
+            peaks.append(peak_bytes(served.process) / MIB)
+            yield span_rate(f"up to {spans:,} spans", cost / (traffic.spans * len(rounds)))
+            yield Ratio(f"up to {spans:,} spans: peak MiB", peaks[-1], at_most=250)
+    yield Ratio("later peak / earlier peak", peaks[1] / peaks[0], at_most=1.1)
