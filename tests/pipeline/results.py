@@ -1,6 +1,6 @@
 """Gate results for the tests of the CI reports."""
 
-from dprov_analyzer.compare.findings import Comparison, Finding, Mark, Row, Severity
+from dprov_analyzer.compare.findings import Change, Comparison, Finding, Mark, Row, Severity
 from dprov_analyzer.gate.result import ContextResult, GateResult, Metric, Verdict
 from dprov_analyzer.runs.model import Run, Step
 
@@ -39,6 +39,12 @@ def regressed(context="refund", step="verify"):
     return ContextResult(context, Verdict.REGRESSION, 3, 1, (removed(step, context),), comparison)
 
 
+def overpaid():
+    change = Change("amount", 25, 250, Severity.MEDIUM)
+    finding = Finding("changed", Severity.MEDIUM, "refund", "refund gets another amount", changes=(change,))
+    return GateResult(Verdict.REGRESSION, (ContextResult("refund", Verdict.REGRESSION, 1, 1, (finding,)),))
+
+
 def mixed():
     noise = removed("think", "exchange", within_noise=True, evidence="in 2 of 3 golden runs")
     return GateResult(
@@ -56,7 +62,15 @@ def mixed():
 
 def saying(text):
     """A result with the text in every place that can hold a user's."""
-    quiet = Finding(text, Severity.LOW, text, text, text, evidence=f"{text}!")
+    quiet = Finding(
+        text,
+        Severity.LOW,
+        text,
+        text,
+        text,
+        evidence=f"{text}!",
+        changes=(Change(text, text.replace("\ud800", ""), 1, Severity.LOW),),
+    )
     contexts = (
         regressed(text, text),
         ContextResult(text, Verdict.INCONCLUSIVE, doubts=(text,)),

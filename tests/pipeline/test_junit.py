@@ -3,7 +3,7 @@ from junitparser import JUnitXml
 
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
 from dprov_analyzer.report.junit import SUITE_CASE, junit_report
-from tests.pipeline.results import AWKWARD_TEXTS, mixed, removed, saying
+from tests.pipeline.results import AWKWARD_TEXTS, mixed, overpaid, removed, saying
 
 PASSED = (ContextResult("refund", Verdict.PASS, 1, 1),)
 
@@ -15,6 +15,11 @@ def parsed(result):
 
 def outcomes(result):
     return {case.name: [type(each).__name__ for each in case.result] for case in parsed(result)}
+
+
+def test_a_changed_argument_is_quoted():
+    (case,) = parsed(overpaid())
+    assert case.result[0].message.endswith("refund gets another amount; amount: 25 -> 250")
 
 
 def test_each_context_is_a_case():

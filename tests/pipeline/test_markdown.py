@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
 from dprov_analyzer.report.markdown import MAX_BYTES, markdown_report
-from tests.pipeline.results import AWKWARD_TEXTS, aligned, mixed, regressed, removed, saying
+from tests.pipeline.results import AWKWARD_TEXTS, aligned, mixed, overpaid, regressed, removed, saying
 
 
 def rendered(result):
@@ -50,6 +50,10 @@ def test_findings_within_noise_are_folded_away_with_their_evidence():
     before, _, folded = markdown_report(mixed()).partition("<details>")
     assert "think" not in before
     assert "(high, within noise) in `exchange`: `think` is gone (in 2 of 3 golden runs)" in folded
+
+
+def test_a_changed_argument_is_quoted():
+    assert "<li><code>amount: 25 -&gt; 250</code></li>" in rendered(overpaid())
 
 
 def test_a_result_with_no_contexts_still_says_why():

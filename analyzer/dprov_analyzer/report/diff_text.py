@@ -35,13 +35,17 @@ def finding_lines(finding: Finding, fails: bool, paint: Paint = plain) -> Iterat
     if finding.engine and finding.engine != finding.step:
         line += f"  (engine: {printable(shorten(finding.engine, 60))})"
     yield line
-    details = [_change_text(change) for change in finding.changes[:_MAX_CHANGES]]
-    if len(finding.changes) > _MAX_CHANGES:
-        details.append("and more")
+    details = change_texts(finding)
     if finding.evidence and finding.evidence not in finding.message:
         details.append(printable(finding.evidence))
     for detail in details:
         yield " " * (len(head) + 6) + detail
+
+
+def change_texts(finding: Finding) -> list[str]:
+    """The old and the new value at each of the first few places that differ."""
+    texts = [_change_text(change) for change in finding.changes[:_MAX_CHANGES]]
+    return [*texts, "and more"] if len(finding.changes) > _MAX_CHANGES else texts
 
 
 def _change_text(change: Change) -> str:

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
+from dprov_analyzer.report.diff_text import change_texts
 from dprov_analyzer.report.text import printable
 
 SUITE_CASE = "(whole suite)"
@@ -61,7 +62,7 @@ def _case(context: ContextResult, result: GateResult) -> Element:
 def _sentence(finding: Finding) -> str:
     standing = f"{finding.severity}, within noise" if finding.within_noise else finding.severity
     evidence = f" ({finding.evidence})" if finding.evidence not in finding.message else ""
-    return f"{finding.kind} ({standing}): {finding.message}{evidence}"
+    return "; ".join([f"{finding.kind} ({standing}): {finding.message}{evidence}", *change_texts(finding)])
 
 
 def _lines(sentences: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from dprov_analyzer.compare.findings import Comparison, Finding, Mark, Row
 from dprov_analyzer.gate.result import ContextResult, GateResult, Metric, Verdict
+from dprov_analyzer.report.diff_text import change_texts
 from dprov_analyzer.report.text import counted, printable, shorten
 
 # GitHub refuses a comment of more than 65,536 characters. The rest is room for what CI adds.
@@ -105,7 +106,8 @@ def _findings(findings: Sequence[Finding], *, with_context: bool = False) -> str
         standing = f"{finding.severity}, within noise" if finding.within_noise else str(finding.severity)
         evidence = f" ({finding.evidence})" if finding.evidence not in finding.message else ""
         sentence = _prose(f"{finding.message}{evidence}", step=finding.step)
-        items.append(f"**{_prose(finding.kind)}** ({standing}){place}: {sentence}")
+        changes = "".join(f"\n  - {_code(_line(text, _SENTENCE_WIDTH))}" for text in change_texts(finding))
+        items.append(f"**{_prose(finding.kind)}** ({standing}){place}: {sentence}{changes}")
     return _list(items, total=len(findings))
 
 
