@@ -141,7 +141,7 @@ def test_paths_show_what_changed_between_two_labels(page, serve):
     page.get_by_role("button", name="Compare labels").click()
     expect(page.locator(".metro th small")).to_have_text(["", "gone", "gone", "new", "new"])
     expect(page.locator(".list tbody tr").first).to_have_text(
-        re.compile(r"verify_identity\s*100% 20\s*25% 5")
+        re.compile(r"verify_identity\s*100% 20 runs\s*25% 5 runs")
     )
     page.locator(".list .stop", has_text=re.compile(r"^D ")).click()
     expect(page.get_by_role("heading", name="11 runs match")).to_be_visible()

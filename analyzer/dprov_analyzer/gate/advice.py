@@ -57,8 +57,8 @@ def advice(result: GateResult, contexts: Sequence[Context], weighing: Weighing) 
             yield f"If the change is intended, make the candidate your golden, or accept it: {accept}"
         if any(len(each.goldens) == 1 for each in baselines):
             yield (
-                "One golden shows nothing of the agent's noise. If the agent varies, record more: "
-                "`dprov run --label golden --repeat 5 -- COMMAND`, then gate with `--golden label:golden`"
+                "One golden shows nothing of the agent's noise. If the agent varies, gate on `label:golden` "
+                "after you record more: `dprov run --label golden --repeat 5 -- COMMAND`"
             )
     if any(finding.rule for finding in failing):
         yield "Your own rules, budgets and edits to a baseline fail the gate whatever the noise."

@@ -31,7 +31,7 @@ def _judged(captured: Capture, gate: Gate) -> GateResult:
     if captured.runs:
         # The reader of a CI log does not have its store, and a label in use would bring older runs along.
         label = f"accepted-{captured.runs[0].trace_id[:6]}"
-        anew = f"`dprov run --label {label} --repeat 3 -- COMMAND`, then `dprov baseline label:{label}"
+        anew = f"`dprov run --label {label} --repeat 3 -- COMMAND` and then `dprov baseline label:{label}"
         advice = tuple(each.replace("`dprov baseline CANDIDATE", anew) for each in result.advice)
         result = structs.replace(result, advice=advice)
     return with_troubles(result, captured.troubles)

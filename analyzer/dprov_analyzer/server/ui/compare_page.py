@@ -17,9 +17,10 @@ def compare_page(site: Site, request: Request) -> Page:
 
 def judged(site: Site, golden: Run, candidate: Run) -> GateResult:
     # Most servers only receive, and start sooner without the gate.
-    from dprov_analyzer.gate.judge import judge
+    from dprov_analyzer.gate.check import Gate
+    from dprov_analyzer.gate.refs import Side
 
-    return judge([golden], [candidate], site.settings)
+    return Gate(Side((golden.id,), [golden]), site.settings).check(Side((candidate.id,), [candidate]))
 
 
 def named_pair(site: Site, request: Request) -> tuple[Run, Run]:
