@@ -9,7 +9,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dprov_analyzer.errors import DprovError
+from dprov_analyzer.errors import DprovError, InputError
 from dprov_analyzer.server import limits
 from dprov_analyzer.server.messages import refusal_reply
 from dprov_analyzer.server.options import ServerOptions
@@ -29,6 +29,8 @@ _REPLY_HEADERS = {
 # An orchestrator's probes carry no token, and must be answered under load.
 _PROBES = ("/healthz", "/readyz")
 _EXPORTS = ("/v1/traces", "/v1/logs", "/v1/metrics", "/ingest")
+# The opening of an HTTP/2 connection reads as a request with this method.
+_HTTP2_PREFACE = "PRI"
 
 
 class Access:
@@ -45,9 +47,8 @@ class Access:
         self._options = options
         self._refuse_export = refuse_export
         self._allowed_hosts = {_host_name(host) for host in options.allowed_hosts} - {""}
-        self._own_host = address.host
-        # A listener on a network goes by names that only its user knows.
-        self._checks_host = address.is_loopback() or bool(self._allowed_hosts)
+        self._own_names = {"localhost", address.host}
+        self._on_loopback = address.is_loopback()
         self._reads = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,8 +60,11 @@ class Access:
             await send(message)
 
         request, path = Request(scope), scope["path"]
-        is_read = path not in _EXPORTS and path not in _PROBES
+        is_export = path in _EXPORTS or request.method == _HTTP2_PREFACE
+        is_read = not is_export and path not in _PROBES
         try:
+            if request.method == _HTTP2_PREFACE:
+                raise InputError("a sender spoke gRPC or HTTP/2 to the HTTP port; give it the gRPC port")
             self._check_host(request)
             self._check_origin(request)
             if path not in _PROBES:
@@ -68,7 +72,7 @@ class Access:
             if is_read and self._reads >= limits.MAX_CONCURRENT_READS:
                 raise BusyError("the analyzer is busy: too many requests are in progress")
         except DprovError as error:
-            refusal = self._refuse_export(error) if path in _EXPORTS else refusal_for(error)
+            refusal = self._refuse_export(error) if is_export else refusal_for(error)
             await refusal_reply(request, refusal)(scope, receive, send_with_headers)
             return
         self._reads += is_read
@@ -80,11 +84,20 @@ class Access:
     def _check_host(self, request: Request) -> None:
         """A page can point its own domain at loopback, but it cannot change the Host header."""
         name = _host_name(request.headers.get("host", ""))
-        known = name == self._own_host or name in self._allowed_hosts or _is_loopback(name)
-        if self._checks_host and not known:
+        if not self._answers_to(name):
             raise ForeignRequestError(
                 f"this analyzer does not answer to the host {name!r}; `dprov serve --allow-host` adds a name"
             )
+
+    def _answers_to(self, name: str) -> bool:
+        if name in self._own_names or name in self._allowed_hosts:
+            return True
+        try:
+            # Probes reach a listener on a network by its address.
+            return ipaddress.ip_address(name).is_loopback or not self._on_loopback
+        except ValueError:
+            # Until some are given, such a listener goes by names that only its user knows.
+            return not (self._on_loopback or self._allowed_hosts)
 
     def _check_origin(self, request: Request) -> None:
         headers = request.headers
@@ -112,13 +125,6 @@ def _host_name(authority: str) -> str:
         return urlsplit(f"//{authority}").hostname or ""
     except ValueError:
         return ""
-
-
-def _is_loopback(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
 
 
 def _password(authorization: str) -> str:

@@ -20,12 +20,17 @@ class HttpListener:
     def __init__(self, address: Address, options: ServerOptions, app: ASGIApp) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            # httptools is a little quicker, but has no limit on headers, and drops the body of a request
+            # that offers an upgrade to HTTP/2, as Java's client does. Its spans would be lost.
+            http="h11",
+            h11_max_incomplete_event_size=limits.MAX_HEADER_BYTES,
             loop="asyncio",
             ws="none",
             lifespan="off",
             interface="asgi3",
             log_config=None,
+            # Its warnings are about single requests, and any sender could fill the log with them.
+            log_level="error",
             access_log=False,
             server_header=False,
             proxy_headers=False,

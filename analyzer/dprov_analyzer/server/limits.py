@@ -12,6 +12,8 @@ MAX_SILENCE_SECONDS: Final = 20.0
 # Requests to the API and the UI.
 MAX_CONCURRENT_READS: Final = 32
 MAX_QUERY_BODY_BYTES: Final = 1024 * 1024
+# The URL and the headers of one request.
+MAX_HEADER_BYTES: Final = 128 * 1024
 # The Python exporter drops a batch at once if the wait would take it past its 10-second deadline.
 RETRY_AFTER_SECONDS: Final = 1
 DRAIN_SECONDS: Final = 20

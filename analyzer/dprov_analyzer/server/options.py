@@ -40,6 +40,9 @@ class ServerOptions:
             raise SettingsError("hash-only mode belongs in the agent's process; the server only redacts")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise SettingsError("TLS needs both a certificate (--tls-cert) and its key (--tls-key)")
+        for host in self.allowed_hosts:
+            if "/" in host or "*" in host or "," in host:
+                raise SettingsError(f"--allow-host takes one name, such as dprov.example.com, not {host!r}")
         if not self.addresses:
             raise SettingsError("there is nothing to serve with both the gRPC and the HTTP port off")
         if self.is_exposed and not (self.token or self.allow_unauthenticated):
