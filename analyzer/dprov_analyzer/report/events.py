@@ -28,6 +28,13 @@ _SCORES = {Verdict.PASS: 1.0, Verdict.REGRESSION: 0.0}
 # With the cap on text this keeps a request under the 4 MiB that many receivers allow.
 _EVENTS_PER_REQUEST = 100
 _MAX_TEXT_CHARACTERS = 2000
+# The default of the SDKs' exporters.
+_TIMEOUT_SECONDS = 10
+_STATUSES_OF_BAD_EVENTS = (400, 413)
+
+
+class EventsRejectedError(ServerError):
+    """The endpoint has read the events and turned some down. Sent again, the others would count twice."""
 
 
 class Publisher:
@@ -38,22 +45,23 @@ class Publisher:
             "OTEL_EXPORTER_OTLP_HEADERS", ""
         )
         base = endpoint.strip().rstrip("/").removesuffix(_LOGS_PATH)
-        self._client = HttpClient(base, parse_env_headers(headers, liberal=True))
+        self._client = HttpClient(base, parse_env_headers(headers, liberal=True), _TIMEOUT_SECONDS)
 
     def send(self, events: Sequence[LogRecord]) -> None:
         for start in range(0, len(events), _EVENTS_PER_REQUEST):
             request = _request(events[start : start + _EVENTS_PER_REQUEST])
-            reply = self._client.send(_LOGS_PATH, request.SerializeToString(), "application/x-protobuf")
+            reply = self._client.post(_LOGS_PATH, request.SerializeToString(), "application/x-protobuf")
             if reply.status >= 400:
-                raise ServerError(
-                    f"{self._client.url}{_LOGS_PATH} refused the events with HTTP {reply.status}"
-                )
+                kind = EventsRejectedError if reply.status in _STATUSES_OF_BAD_EVENTS else ServerError
+                raise kind(f"{self._client.url}{_LOGS_PATH} refused the events with HTTP {reply.status}")
             # Some back ends answer in JSON whatever they were sent.
             with suppress(DecodeError):
                 partial = ExportLogsServiceResponse.FromString(reply.body).partial_success
                 if partial.rejected_log_records:
                     refused = counted(partial.rejected_log_records, "event")
-                    raise ServerError(f"{self._client.url} refused {refused}: {partial.error_message}")
+                    raise EventsRejectedError(
+                        f"{self._client.url} refused {refused}: {partial.error_message}"
+                    )
 
 
 def publish_verdict(result: GateResult, candidates: Sequence[Run], endpoint: str) -> None:

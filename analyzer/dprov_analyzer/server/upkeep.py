@@ -87,7 +87,7 @@ class Upkeep:
             logger.info("Pruned %s", counted(pruned.runs, "run"))
 
     def _publish(self) -> None:
-        from dprov_analyzer.report.events import anomaly_event
+        from dprov_analyzer.report.events import EventsRejectedError, anomaly_event
 
         assert self._publisher
         while waiting := min(len(self._unpublished), _PUBLISHED_AT_ONCE):
@@ -98,6 +98,7 @@ class Upkeep:
                     if run := self._store.get_run(run_id):
                         events += [anomaly_event(finding, run) for finding in of_run]
                 self._publisher.send(events)
-            except DprovError:
-                self._unpublished.extend(anomalies)
+            except DprovError as error:
+                if not isinstance(error, EventsRejectedError):
+                    self._unpublished.extend(anomalies)
                 raise

@@ -13,7 +13,6 @@ from dprov_analyzer.errors import ServerError, SettingsError
 
 _RETRYABLE_STATUSES = (429, 502, 503, 504)
 _RETRY_PAUSES_SECONDS = (0.25, 1.0, 2.0)
-_TIMEOUT_SECONDS = 60
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -26,13 +25,13 @@ class Reply:
 class HttpClient:
     """It follows no redirect, so its headers reach no other host. Errors are ServerError."""
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], timeout_seconds: float) -> None:
         self.url = url.strip().rstrip("/")
         host = _host_of(self.url)
         for name, value in headers.items():
             if not (f"{name}{value}".isascii() and f"{name}{value}".isprintable()):
                 raise SettingsError(f"the {name} header for {self.url} must be printable ASCII")
-        self._headers = dict(headers)
+        self._headers, self._timeout_seconds = dict(headers), timeout_seconds
         # Unlike the default opener, this has no handler for redirects, files or FTP.
         self._opener = OpenerDirector()
         if host not in _LOOPBACK:
@@ -41,9 +40,9 @@ class HttpClient:
         if self.url.lower().startswith("https:"):
             self._opener.add_handler(HTTPSHandler(context=ssl.create_default_context()))
 
-    def send(self, path: str, body: bytes | None = None, content_type: str = "application/json") -> Reply:
-        """A GET, or with a body a POST. It is tried again while the service says that it is busy."""
-        headers = self._headers if body is None else {**self._headers, "Content-Type": content_type}
+    def post(self, path: str, body: bytes, content_type: str) -> Reply:
+        """It is tried again while the service says that it is busy."""
+        headers = {**self._headers, "Content-Type": content_type}
         for pause in _RETRY_PAUSES_SECONDS:
             reply = self._send_once(Request(self.url + path, body, headers))
             if reply.status not in _RETRYABLE_STATUSES:
@@ -53,7 +52,7 @@ class HttpClient:
 
     def _send_once(self, request: Request) -> Reply:
         try:
-            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+            with self._opener.open(request, timeout=self._timeout_seconds) as response:
                 if 300 <= response.status < 400:
                     raise ServerError(
                         f"{self.url} redirects to {response.headers.get('location')}, which is not followed; "

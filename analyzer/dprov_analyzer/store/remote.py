@@ -20,6 +20,8 @@ from dprov_analyzer.store.http_client import HttpClient
 API_PATH: Final = "/api/v1"
 MAX_PAGE: Final = 10_000
 _IDS_PER_REQUEST = 1000
+# Longer than the server gives a query.
+_TIMEOUT_SECONDS = 60
 # The codes that tell a run that is not there from a route that is not.
 _NOT_FOUND, _UNIMPLEMENTED = 5, 12
 # When any of these differs from what the server now says, a run was derived from stale spans.
@@ -60,7 +62,8 @@ class RemoteStore:
 
     def __init__(self, url: str, *, token: str | None = None) -> None:
         self._token = token or os.environ.get("DPROV_TOKEN", "").strip()
-        self._client = HttpClient(url, {"Authorization": f"Bearer {self._token}"} if self._token else {})
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        self._client = HttpClient(url, headers, _TIMEOUT_SECONDS)
         # The runs of the trace that was fetched last: a test session may put hundreds in one.
         self._last_trace: dict[tuple[str, str], Run] = {}
 
@@ -145,10 +148,8 @@ class RemoteStore:
             raise self._no_analyzer(error) from error
 
     def _fetch(self, route: str, **parameters: Any) -> bytes:
-        reply, url = (
-            self._client.send(f"{API_PATH}/{route}", json.dumps(parameters).encode()),
-            self._client.url,
-        )
+        url = self._client.url
+        reply = self._client.post(f"{API_PATH}/{route}", json.dumps(parameters).encode(), "application/json")
         if reply.status == 200:
             return reply.body
         if reply.status == 401:
