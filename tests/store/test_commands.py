@@ -87,10 +87,12 @@ def test_reindex_takes_new_rules(cli, tmp_path):
 
 def test_ages_and_sizes():
     assert [parse_age(text) for text in ("36h", " 1.5 D ", "2160min")] == [timedelta(hours=36)] * 3
-    assert [parse_size(text) for text in ("500", "1.5 mb", "2GiB", "3k")] == [500, 1_500_000, 2**31, 3000]
-    for parse, text in ((parse_age, "30"), (parse_age, "6M"), (parse_age, "-1d"), (parse_size, "1,5GB")):
-        with pytest.raises(SettingsError, match=text):
-            parse(text)
+    assert [parse_size(text) for text in ("1500000", "1.5 mb", "1500k")] == [1_500_000] * 3
+    assert (parse_size("2GiB"), parse_size("500B")) == (2**31, 500)
+    for parse, texts in ((parse_age, ("30", "6M", "-1d")), (parse_size, ("1,5GB", "10"))):
+        for text in texts:
+            with pytest.raises(SettingsError, match=text):
+                parse(text)
 
 
 def test_the_documented_queries_parse():

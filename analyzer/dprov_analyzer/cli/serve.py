@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dprov_analyzer.cli.options import config_option, db_option, warn
-from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.errors import SettingsError, StoreUnavailableError
 from dprov_analyzer.report.text import counted, printable
 
 if TYPE_CHECKING:
     from dprov_analyzer.server import Server
+    from dprov_analyzer.store.sqlite import SQLiteTraceStore
     from dprov_otel.privacy import Privacy
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -57,6 +58,7 @@ def command(db: Path, config: Path | None, rules: Path | None, **given: Any) -> 
     from dprov_analyzer.gate.rules_file import load_rules_file
     from dprov_analyzer.gate.settings import load_settings
     from dprov_analyzer.server import Server, ServerOptions
+    from dprov_analyzer.server.allocator import share_arenas
     from dprov_analyzer.store.retention import parse_age, parse_size
     from dprov_analyzer.store.sqlite import SQLiteTraceStore
 
@@ -78,8 +80,22 @@ def command(db: Path, config: Path | None, rules: Path | None, **given: Any) -> 
     )
     if options.token and options.is_exposed and not options.tls_cert:
         warn("without --tls-cert the token and the spans cross the network in the clear")
-    with closing(SQLiteTraceStore(db, rules=settings.rules)) as store:
+    share_arenas()
+    with SQLiteTraceStore(db, rules=settings.rules) as store:
+        _try_out(store)
         serve_until_stopped(Server(store, options, settings), str(db))
+
+
+def _try_out(store: "SQLiteTraceStore") -> None:
+    """A store opens even when it can only be read, and the first to find out should not be a sender."""
+    from dprov_analyzer.store.database import Database
+
+    try:
+        store.stats()
+        with closing(Database(store.path, create=False)) as database, database.writing():
+            pass
+    except StoreUnavailableError as error:
+        warn(f"{error} Senders are told to retry while this lasts.")
 
 
 def serve_until_stopped(server: "Server", source: str = "") -> None:

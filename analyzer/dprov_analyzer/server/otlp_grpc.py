@@ -1,6 +1,7 @@
 """OTLP over gRPC."""
 
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
@@ -40,6 +41,7 @@ class GrpcListener:
         self._options = options
         self._intake = intake
         self._reading = threading.Semaphore(_MESSAGES_READ_AT_ONCE)
+        self._reading_since: dict[grpc.ServicerContext, float] = {}
         self._threads = ThreadPoolExecutor(
             limits.MAX_CONCURRENT_EXPORTS + _THREADS_FOR_REFUSALS, "dprov-grpc"
         )
@@ -90,7 +92,7 @@ class GrpcListener:
         try:
             self._authorize(context)
             with self._intake.admit() as hold:
-                body = self._read(messages)
+                body = self._read(messages, context)
                 hold(len(body))
                 receipt = self._intake.export(lambda: protobuf.decode_request(body)).result()
         except Exception as error:
@@ -100,7 +102,7 @@ class GrpcListener:
     def _acknowledge(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
             self._authorize(context)
-            self._read(messages)
+            self._read(messages, context)
         except Exception as error:
             _abort(context, self._intake.refuse(error))
         self._intake.acknowledge_other_signal()
@@ -111,16 +113,25 @@ class GrpcListener:
         if not self._options.accepts_bearer(str(offered)):
             raise TokenError("this analyzer needs its token, as the header `authorization: Bearer TOKEN`")
 
-    def _read(self, messages: Iterator[bytes]) -> bytes:
+    def _read(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         if not self._reading.acquire(timeout=limits.MAX_BACKLOG_SECONDS):
+            self._cancel_stalled()
             raise BusyError("the analyzer is behind: other exports are still arriving")
+        self._reading_since[context] = time.monotonic()
         try:
             return next(messages)
         except (StopIteration, grpc.RpcError) as error:
             # gRPC has already answered for itself, with RESOURCE_EXHAUSTED if it was the size.
             raise InputError("a gRPC message was cut off, or is past the size limit") from error
         finally:
+            del self._reading_since[context]
             self._reading.release()
+
+    def _cancel_stalled(self) -> None:
+        """A peer that answers pings and never ends its message would keep its place for ever."""
+        for context, since in self._reading_since.copy().items():
+            if time.monotonic() - since > limits.MAX_SILENCE_SECONDS:
+                context.cancel()
 
 
 def _abort(context: grpc.ServicerContext, refusal: Refusal) -> NoReturn:

@@ -8,6 +8,7 @@ from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.query.times import seconds_in
 
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*(?:([kmgt])(i)?b?|b)?")
+_SMALLEST_BARE_SIZE: Final = 100_000
 _LONGEST_AGE: Final = timedelta(days=36_500)
 
 
@@ -23,7 +24,8 @@ def parse_age(text: str) -> timedelta:
 def parse_size(text: str) -> int:
     """Such as `500MB` or `2GiB`."""
     match = _SIZE.fullmatch(text.strip().lower())
-    if match is None:
+    # Whoever writes a bare 10 means gigabytes, and ten bytes would delete every run.
+    if match is None or (match[0] == match[1] and float(match[1]) < _SMALLEST_BARE_SIZE):
         raise SettingsError(f"{text!r} is not a size. Write a number and a unit, such as 500MB or 2GiB.")
     power = " kmgt".index(match[2] or " ")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
