@@ -4,8 +4,8 @@
 
 Senders export over HTTP and gRPC, in batches that cut across traces, and resend what was not
 acknowledged, as real exporters do. After each kill, and before anything is resent, every span that
-was acknowledged must be in the store once. At the end so must every span of every round, and
-SQLite's integrity check must pass. Exits with 1 otherwise.
+was acknowledged must be in the store. At the end so must every span of every round, none may
+count twice, and SQLite's integrity check must pass. Exits with 1 otherwise.
 """
 
 import argparse
@@ -83,19 +83,19 @@ class Sender:
     def __init__(self, protocol: str, seed: int) -> None:
         self.protocol = protocol
         self._spans = endless_spans(random.Random(seed))
-        self._unacknowledged: list[Span] = []
+        self.unacknowledged: list[Span] = []
         self.acknowledged: list[Span] = []
 
     def send_until_refused(self, address: str, under_load: threading.Event) -> None:
         self.acknowledged = []
         with (over_http if self.protocol == "HTTP" else over_grpc)(address) as send:
             while True:
-                batch = self._unacknowledged or [next(self._spans) for _ in range(SPANS_PER_BATCH)]
-                self._unacknowledged = batch
+                batch = self.unacknowledged or [next(self._spans) for _ in range(SPANS_PER_BATCH)]
+                self.unacknowledged = batch
                 if not send(encode_protobuf(batch)):
                     return
                 self.acknowledged += batch
-                self._unacknowledged = []
+                self.unacknowledged = []
                 under_load.set()
 
 
@@ -125,14 +125,19 @@ def load_and_kill(db: Path, senders: list[Sender], seconds: float) -> None:
         thread.join()
 
 
-def lost_and_doubled(db: Path, acknowledged: SpanIds) -> tuple[int, int]:
-    lost = doubled = 0
+def count_lost(db: Path, acknowledged: SpanIds) -> int:
     with closing(SQLiteTraceStore(db, create=False)) as store:
-        for trace_id, span_ids in acknowledged.items():
-            stored = [span.span_id for span in store.get_spans(trace_id)]
-            lost += len(span_ids - set(stored))
-            doubled += len(stored) - len(set(stored))
-    return lost, doubled
+        return sum(
+            len(span_ids - {span.span_id for span in store.get_spans(trace_id)})
+            for trace_id, span_ids in acknowledged.items()
+        )
+
+
+def count_doubled(db: Path, trace_ids: set[str]) -> int:
+    """How far the store's own count of spans is above that of the distinct ones."""
+    with closing(SQLiteTraceStore(db, create=False)) as store:
+        distinct = sum(len({span.span_id for span in store.get_spans(each)}) for each in trace_ids)
+        return store.stats().spans - distinct
 
 
 def runs_not_whole(db: Path, acknowledged: SpanIds) -> int:
@@ -156,11 +161,13 @@ def crash_test(db: Path, kills: int, seed: int) -> bool:
             span_id = sys.intern(span.span_id)
             this_round[span.trace_id].add(span_id)
             everything[span.trace_id].add(span_id)
-        lost, doubled = lost_and_doubled(db, this_round)
-        if lost or doubled:
-            print(f"after kill {kill}: {lost} lost, {doubled} doubled")
+        if lost := count_lost(db, this_round):
+            print(f"after kill {kill}: {lost} lost")
             return False
-    lost, doubled = lost_and_doubled(db, everything)
+    lost = count_lost(db, everything)
+    # A batch that was never acknowledged may have been stored all the same.
+    in_doubt = {span.trace_id for sender in senders for span in sender.unacknowledged}
+    doubled = count_doubled(db, everything.keys() | in_doubt)
     wrong_runs = runs_not_whole(db, everything)
     with closing(sqlite3.connect(db)) as connection:
         (integrity,) = connection.execute("PRAGMA integrity_check").fetchone()

@@ -16,8 +16,10 @@ import grpc
 import httpx
 import pytest
 
+from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.server import Server, ServerOptions
 from dprov_analyzer.store.memory import InMemoryTraceStore
+from tests.spans import agent, spans_of, tool
 
 FREE_PORT = "127.0.0.1:0"
 PROTOBUF = "application/x-protobuf"
@@ -68,6 +70,11 @@ def _announced_urls(process):
         if line.startswith("Ready"):
             return urls
     raise AssertionError(f"dprov serve ended with {process.wait()}")
+
+
+def export(*steps, **options):
+    """The body of a request with one run: an agent, and these steps or else a search."""
+    return encode_protobuf(spans_of(agent("a", *(steps or [tool("search")])), **options))
 
 
 def request(server, method, path, **arguments):

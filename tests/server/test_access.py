@@ -1,12 +1,17 @@
+import asyncio
 import socket
 import ssl
 
 import grpc
 import httpx
 import pytest
+from starlette.responses import Response
 
 from dprov_analyzer.errors import ServerError, SettingsError
 from dprov_analyzer.server import ServerOptions
+from dprov_analyzer.server.access import Access
+from dprov_analyzer.server.refusals import refusal_for
+from dprov_analyzer.server.sockets import Address
 from dprov_analyzer.store.remote import RemoteStore
 from tests.servers import TRACE_EXPORT, call, certificate, get, post, running
 
@@ -74,12 +79,30 @@ def test_probes_need_no_token(locked_server):
         ("other.example.test", 403),
         ("localhost.example.test", 403),
         ("127.0.0.1.example.test", 403),
+        ("192.0.2.7", 403),
         ("[", 403),
     ],
 )
 def test_only_known_host_names_are_answered(open_server, host, status):
     assert get(open_server, "/api/v1/runs", headers={"host": host}).status_code == status
     assert post(open_server, b"", headers={"host": host}).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("allowed", "host", "status"),
+    [
+        ((), "other.example.test", 200),
+        (("runs.example.test",), "other.example.test", 403),
+        (("runs.example.test",), "runs.example.test", 200),
+        # As an orchestrator's probe names it.
+        (("runs.example.test",), "192.0.2.7:4318", 200),
+    ],
+)
+def test_the_names_of_a_listener_on_a_network(allowed, host, status):
+    """Called in place, so that the test opens no port to the network."""
+    access = Access(Response(), Address("0.0.0.0", 4318), ServerOptions(allowed_hosts=allowed), refusal_for)
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(access), trust_env=False)
+    assert asyncio.run(client.get("http://localhost/", headers={"host": host})).status_code == status
 
 
 @pytest.mark.parametrize("origin", ["https://other.example.test", "http://127.0.0.1:1", "null", ""])

@@ -7,33 +7,53 @@ import sys
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import reduce
 from itertools import repeat
 from pathlib import Path
 
 import grpc
+import httpx
 import pytest
 import zstandard
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from dprov_analyzer.otlp.encode import encode_protobuf
-from dprov_analyzer.otlp.limits import MAX_REQUEST_BYTES, MIB
+from dprov_analyzer.otlp.limits import MAX_ATTRIBUTE_DEPTH, MAX_REQUEST_BYTES, MIB
 from dprov_analyzer.server import limits
+from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.memory import InMemoryTraceStore
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
-from tests.servers import PROTOBUF, call, eventually, get, post, running, serve_process
-from tests.spans import agent, spans_of, tool
+from tests.servers import (
+    PROTOBUF,
+    TRACE_EXPORT,
+    call,
+    eventually,
+    export,
+    get,
+    post,
+    request,
+    running,
+    serve_process,
+)
+from tests.spans import tool
 
+MEMORY_CAP = 1024 * MIB
+COMPRESSORS = {
+    "gzip": lambda: zlib.compressobj(wbits=31),
+    "deflate": zlib.compressobj,
+    "zstd": lambda: zstandard.ZstdCompressor().compressobj(),
+}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it sets limits on another process")
 
 
-def export(result=""):
-    return encode_protobuf(spans_of(agent("a", tool("search", result=result))))
+def export_of(result):
+    return export(tool("search", result=result))
 
 
 @contextmanager
@@ -72,9 +92,34 @@ def test_a_body_past_the_limit_is_refused_and_one_below_it_is_taken():
         assert post(server, repeat(bytes(MIB), 65)).status_code == 413
         error = grpc_error(server, bytes(MAX_REQUEST_BYTES + 1))
         assert (error.code(), error.trailing_metadata()) == (grpc.StatusCode.RESOURCE_EXHAUSTED, ())
-        large = export("x" * (MAX_REQUEST_BYTES - 1000))
+        large = export_of("x" * (MAX_REQUEST_BYTES - 1000))
         assert (post(server, large).status_code, call(server, large)) == (200, b"")
         assert eventually(lambda: (server.stats.backlog, server.stats.backlog_bytes) == (0, 0))
+
+
+def test_spans_past_a_limit_are_rejected_alone(monkeypatch):
+    monkeypatch.setattr(arrivals, "MAX_TRACE_SPANS", 3)
+    too_deep = reduce(lambda inner, _: [inner], range(MAX_ATTRIBUTE_DEPTH + 1), 1)
+    bodies = {
+        "nested": export(tool("x"), tool("y", attributes={"deep": too_deep})),
+        "limit for one trace": export(tool("x"), tool("y"), tool("z")),
+    }
+    with running(ui=False) as server:
+        for cause, body in bodies.items():
+            partial = ExportTraceServiceResponse.FromString(call(server, body)).partial_success
+            assert (partial.rejected_spans, cause in partial.error_message) == (1, True)
+        assert server.stats.spans_accepted == 5
+
+
+def test_a_question_past_a_limit_is_refused():
+    with running(grpc=None, ui=False) as server:
+        for query, status in (("a" * limits.MAX_QUERY_BODY_BYTES, 413), ("not " * 100 + "has a", 400)):
+            assert request(server, "POST", "/api/v1/runs", json={"query": query}).status_code == status
+        # The server may hang up before the client has read its 400.
+        with suppress(httpx.TransportError):
+            filler = {"filler": "x" * 8 * limits.MAX_HEADER_BYTES}
+            assert get(server, "/healthz", headers=filler).status_code == 400
+        assert get(server, "/healthz").is_success
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_CONCURRENT_EXPORTS", 1), ("MAX_BACKLOG_BYTES", 600)])
@@ -114,6 +159,31 @@ def test_a_sender_that_falls_silent_loses_its_place(monkeypatch):
         with connection.getresponse() as reply:
             assert reply.status == 503
         assert server.stats.backlog == 0
+
+
+def test_grpc_calls_that_never_send_give_way(monkeypatch):
+    finished = threading.Event()
+
+    def no_message():
+        finished.wait()
+        yield from ()
+
+    def is_taken():
+        with suppress(grpc.RpcError):
+            return call(server, export()) == b""
+
+    with (
+        running(http=None) as server,
+        grpc.insecure_channel(server.grpc_address, [("grpc.enable_http_proxy", 0)]) as channel,
+    ):
+        monkeypatch.setattr(limits, "MAX_SILENCE_SECONDS", 0)
+        stalled = [channel.stream_unary(TRACE_EXPORT).future(no_message()) for _ in range(3)]
+        try:
+            eventually(lambda: server.stats.backlog == len(stalled))
+            monkeypatch.setattr(limits, "MAX_BACKLOG_SECONDS", 0.5)
+            eventually(lambda: is_taken() and all(each.done() for each in stalled))
+        finally:
+            finished.set()
 
 
 def test_busy_readers_hold_up_neither_exports_nor_probes(monkeypatch):
@@ -170,10 +240,10 @@ def test_a_store_that_cannot_grow_is_retryable_and_recovers(tmp_path):
 
 def fill_then_recover(server, make_room):
     accepted = 0
-    while post(server, body := export(os.urandom(100_000).hex())).status_code == 200:
+    while post(server, body := export_of(os.urandom(100_000).hex())).status_code == 200:
         accepted += 1
         assert accepted < 200
-    assert_told_to_retry(server, export(os.urandom(MIB).hex()))
+    assert_told_to_retry(server, export_of(os.urandom(MIB).hex()))
     make_room()
     assert post(server, body).status_code == 200
     assert get(server, "/api/v1/runs").json()["total"] == accepted + 1 > 1
@@ -191,30 +261,67 @@ def test_a_full_disk_is_retryable_and_recovers(tmp_path):
         fill_then_recover(server, (disk / "ballast").unlink)
 
 
+@pytest.fixture
+def capped_server(tmp_path):
+    cap = ["sh", "-c", f'ulimit -v {MEMORY_CAP // 1024} && exec "$@"', "sh"]
+    with serve_process(tmp_path / "runs.db", launcher=cap) as server:
+        yield server
+
+
+def cpu_seconds(server):
+    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def leaving_unharmed(server, what):
+    """`pytest -s` shows what the refusal cost. It is not asserted, as it depends on the machine."""
+    before = cpu_seconds(server)
+    yield
+    print(f"{what}: {cpu_seconds(server) - before:.2f} s of the server's CPU")
+    assert (post(server, export()).status_code, call(server, export())) == (200, b"")
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) * 1024 < 4 * MAX_REQUEST_BYTES
+
+
 def bomb(compressor):
-    """256 MiB of zeros, in about a thousandth of that."""
-    return b"".join([*(compressor.compress(bytes(MIB)) for _ in range(256)), compressor.flush()])
+    """Zeros in about a thousandth of their size: each member is past the limit, and all are twice the cap."""
+    return b"".join([*(compressor.compress(bytes(MIB)) for _ in range(128)), compressor.flush()]) * 16
 
 
 @linux_only
-def test_bombs_are_refused_under_a_memory_cap_and_the_server_goes_on(tmp_path):
-    # Each is repeated until it would inflate to twice the cap.
-    bombs = {
-        "gzip": bomb(zlib.compressobj(wbits=31)) * 8,
-        "deflate": bomb(zlib.compressobj()) * 8,
-        "zstd": bomb(zstandard.ZstdCompressor().compressobj()) * 8,
-    }
-    cap = ["sh", "-c", 'ulimit -v 1048576 && exec "$@"', "sh"]
-    with serve_process(tmp_path / "runs.db", launcher=cap) as server:
-        for encoding, body in bombs.items():
-            for content_type in (PROTOBUF, "application/json"):
-                assert (
-                    post(server, body, content_type, headers={"content-encoding": encoding}).status_code
-                    == 413
-                )
-        for compression in (grpc.Compression.Gzip, grpc.Compression.Deflate):
-            error = grpc_error(server, bytes(256 * MIB), compression=compression)
-            assert error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
-        assert (post(server, export()).status_code, call(server, export())) == (200, b"")
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-        assert int(status.partition("VmHWM:")[2].split()[0]) * 1024 < 4 * MAX_REQUEST_BYTES
+@pytest.mark.parametrize("encoding", COMPRESSORS)
+def test_an_http_bomb_is_refused_under_a_memory_cap(capped_server, encoding):
+    body = bomb(COMPRESSORS[encoding]())
+    for content_type in (PROTOBUF, "application/json"):
+        with leaving_unharmed(capped_server, f"HTTP {encoding}"):
+            reply = post(capped_server, body, content_type, headers={"content-encoding": encoding})
+        assert reply.status_code == 413
+
+
+@linux_only
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_a_grpc_bomb_is_refused_under_a_memory_cap(capped_server, compression):
+    with leaving_unharmed(capped_server, f"gRPC {compression.name.lower()}"):
+        error = grpc_error(capped_server, bytes(4 * MAX_REQUEST_BYTES), compression=compression)
+    assert error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+@linux_only
+def test_a_crowd_of_senders_stays_under_the_memory_cap(capped_server):
+    """Together they send more than the cap. Each is taken or told to retry."""
+
+    def send(number):
+        if number % 2:
+            return post(capped_server, body).status_code
+        try:
+            return call(capped_server, body)
+        except grpc.RpcError as error:
+            return error.code()
+
+    body = export_of("x" * 16 * MIB)
+    with ThreadPoolExecutor(80) as pool:
+        answers = set(pool.map(send, range(80)))
+    assert answers & {200, b""}
+    assert answers <= {200, b"", 503, grpc.StatusCode.UNAVAILABLE}
+    assert post(capped_server, export()).status_code == 200

@@ -9,25 +9,31 @@ from pathlib import Path
 
 import grpc
 import pytest
-from click.testing import CliRunner
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from dprov_analyzer.cli import dprov
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
-from tests.servers import serve_process
+from tests.cli import invoke
+from tests.servers import certificate, serve_process
 
 HERE = Path(__file__).parent
 NO_CLOUD = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
 
 
-def test_what_the_python_exporters_sent_survives_kill_9(tmp_path):
-    db = tmp_path / "runs.db"
+@pytest.mark.parametrize("tls", [False, True])
+def test_what_the_python_exporters_sent_survives_kill_9(tmp_path, monkeypatch, tls):
+    db, arguments = tmp_path / "runs.db", []
+    if tls:
+        cert, key = certificate(tmp_path)
+        arguments = ["--tls-cert", cert, "--tls-key", key]
+        # Where the second is set already, it outranks the first for HTTP.
+        for variable in ("OTEL_EXPORTER_OTLP_CERTIFICATE", "REQUESTS_CA_BUNDLE"):
+            monkeypatch.setenv(variable, str(cert))
     headers = {"authorization": "Bearer sesame"}
-    with serve_process(db, env={"DPROV_TOKEN": "sesame"}) as server:
+    with serve_process(db, *arguments, env={"DPROV_TOKEN": "sesame"}) as server:
         traces = f"{server.http_url}/v1/traces"
         exporters = {
             "grpc": GrpcExporter(server.grpc_url, headers=headers),
@@ -56,8 +62,7 @@ def test_the_gate_names_the_step_that_a_langgraph_agent_dropped(tmp_path):
     db = tmp_path / "runs.db"
 
     def gate(candidate, *source):
-        arguments = ["gate", "--golden", "label:main", "--candidate", candidate, "--json", *source]
-        result = CliRunner().invoke(dprov, arguments)
+        result = invoke("gate", "--golden", "label:main", "--candidate", candidate, "--json", *source)
         return result.exit_code, [
             (each["kind"], each["step"]) for each in json.loads(result.stdout)["findings"]
         ]

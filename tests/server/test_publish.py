@@ -9,8 +9,13 @@ from dprov_analyzer.errors import ServerError
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
 from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.report.events import publish_verdict
+from tests.cli import invoke, saved
 from tests.servers import eventually, mock_service, post, running
 from tests.spans import agent, path, run_of, tool
+
+PARTLY_TAKEN = ExportLogsServiceResponse(
+    partial_success={"rejected_log_records": 1, "error_message": "too old"}
+).SerializeToString()
 
 
 def events_in(requests):
@@ -64,15 +69,33 @@ def test_a_gate_that_saw_nothing_says_so_with_no_score():
 
 
 def test_events_that_are_not_taken_are_an_error():
-    partly = ExportLogsServiceResponse(
-        partial_success={"rejected_log_records": 1, "error_message": "too old"}
-    )
-    for answer, cause in (((401, {}, b""), "HTTP 401"), ((200, {}, partly.SerializeToString()), "too old")):
+    for answer, cause in (((401, {}, b""), "HTTP 401"), ((200, {}, PARTLY_TAKEN), "too old")):
         with (
             mock_service(lambda _, answer=answer: answer) as backend,
             pytest.raises(ServerError, match=cause),
         ):
             publish_verdict(GateResult(Verdict.PASS), [path("search")], backend.url)
+
+
+@pytest.mark.parametrize(("status", "warning"), [(200, ""), (401, "refused the events with HTTP 401")])
+def test_the_gate_publishes_and_keeps_its_verdict_whatever_the_answer(tmp_path, status, warning):
+    golden, candidate = (saved(tmp_path / f"{each}.json", path(each).spans) for each in ("a b", "a"))
+    with mock_service(lambda _: (status, {}, b"")) as backend:
+        result = invoke("gate", "--golden", golden, "--candidate", candidate, "--publish", backend.url)
+    ((_, _, values),) = events_in(backend.requests)
+    assert (result.exit_code, values["gen_ai.evaluation.score.label"]) == (1, "regression")
+    assert warning in result.stderr if warning else not result.stderr
+
+
+@pytest.mark.parametrize("answer", [(400, {}, b""), (200, {}, PARTLY_TAKEN)])
+def test_the_server_does_not_repeat_events_that_were_turned_down(answer):
+    with (
+        mock_service(lambda _: answer) as backend,
+        running(grpc=None, ui=False, publish=backend.url) as server,
+    ):
+        post(server, encode_protobuf(run_of(tool("verify", error="down")).spans))
+        eventually(lambda: backend.requests)
+    assert len(backend.requests) == 1
 
 
 def test_the_server_publishes_an_anomaly_once_on_the_span_of_its_step():

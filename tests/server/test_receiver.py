@@ -1,6 +1,7 @@
 import gzip
 import json
 import zlib
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -11,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from dprov_analyzer.otlp.encode import encode_json, encode_protobuf
 from dprov_analyzer.runs.build import build_runs
-from tests.servers import PROTOBUF, call, get, post, running
+from tests.servers import PROTOBUF, call, eventually, get, post, running
 from tests.spans import agent, spans_of, tool
 
 JSON = "application/json"
@@ -57,6 +58,18 @@ def test_a_chunked_body_with_a_charset_is_read(server, spans):
     assert reply.request.headers["transfer-encoding"] == "chunked"
     assert reply.status_code == 200
     assert is_stored(server, spans)
+
+
+def test_a_request_that_offers_http2_keeps_its_body(server, spans):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAMAAABk"}
+    assert post(server, encode_protobuf(spans), headers=offer).status_code == 200
+    assert is_stored(server, spans)
+
+
+def test_grpc_sent_to_the_http_port_is_explained(server):
+    with pytest.raises(grpc.RpcError):
+        call(SimpleNamespace(grpc_address=server.http_url.removeprefix("http://")), b"")
+    assert eventually(lambda: "give it the gRPC port" in server.stats.last_refusal)
 
 
 def test_an_empty_request_is_accepted(server):

@@ -5,14 +5,13 @@ import socket
 from contextlib import closing
 
 import pytest
-from click.testing import CliRunner
 
-from dprov_analyzer.cli import dprov
 from dprov_analyzer.errors import QueryError, ServerError, SettingsError
 from dprov_analyzer.query import TraceQueryDSL
 from dprov_analyzer.store import arrivals, remote
 from dprov_analyzer.store.remote import RemoteStore
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
+from tests.cli import invoke
 from tests.frameworks import SOURCES, framework_run
 from tests.servers import mock_service, running
 from tests.spans import agent, span, spans_of, tool
@@ -45,8 +44,12 @@ def server(db):
 
 
 @pytest.fixture
-def reader(server, monkeypatch):
+def token(monkeypatch):
     monkeypatch.setenv("DPROV_TOKEN", "sesame")
+
+
+@pytest.fixture
+def reader(server, token, monkeypatch):
     monkeypatch.setattr(remote, "MAX_PAGE", 4)
     with closing(RemoteStore(server.http_url + "/")) as reader:
         yield reader
@@ -98,14 +101,29 @@ def test_late_and_refused_spans_show(monkeypatch):
         "diff label:good label:bad --json",
         "gate --golden label:good --candidate label:bad --json",
         "anomalies --json",
+        "anomalies label:bad --evaluate --json",
+        "paths --json",
+        "replay label:good --json",
+        "explain label:good verify --json",
+        "export label:good --format json",
     ],
 )
+@pytest.mark.usefixtures("token")
 def test_commands_take_a_server_in_place_of_a_store(db, server, command):
     local, served = (
-        CliRunner().invoke(dprov, [*command.split(), *source], env={"DPROV_TOKEN": "sesame"})
-        for source in (["--db", str(db)], ["--server", server.http_url])
+        invoke(*command.split(), *source) for source in (["--db", db], ["--server", server.http_url])
     )
     assert (served.exit_code, json.loads(served.stdout)) == (local.exit_code, json.loads(local.stdout))
+
+
+@pytest.mark.usefixtures("token")
+def test_a_baseline_from_a_server_is_the_one_from_its_store(db, server, tmp_path):
+    written = []
+    for option, source in (("db", db), ("server", server.http_url)):
+        result = invoke("baseline", "label:good", "--out", tmp_path / option, f"--{option}", source)
+        assert result.exit_code == 0, result.output
+        written.append([file.read_text() for file in (tmp_path / option).iterdir()])
+    assert written[0] == written[1] != []
 
 
 def test_a_missing_or_wrong_token_is_explained(server):

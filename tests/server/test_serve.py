@@ -12,19 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from click.testing import CliRunner
 
-from dprov_analyzer.cli import dprov
 from dprov_analyzer.errors import ServerError
-from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.store.memory import InMemoryTraceStore
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
-from tests.servers import FREE_PORT, PROTOBUF, call, eventually, get, post, running, serve_process
+from tests.cli import invoke
+from tests.servers import FREE_PORT, PROTOBUF, call, eventually, export, get, post, running, serve_process
 from tests.spans import agent, spans_of, tool
-
-
-def export(*steps, **options):
-    return encode_protobuf(spans_of(agent("a", *(steps or [tool("search")])), **options))
 
 
 def metrics(server):
@@ -33,9 +27,7 @@ def metrics(server):
 
 
 def refusal_to_serve(db, *arguments):
-    result = CliRunner().invoke(
-        dprov, ["serve", "--db", str(db), "--grpc", "off", "--http", FREE_PORT, *arguments]
-    )
+    result = invoke("serve", "--db", db, "--grpc", "off", "--http", FREE_PORT, *arguments)
     assert result.exit_code == 2, result.output
     return result.stderr
 
@@ -71,13 +63,14 @@ def is_listening(host, port):
 def test_stopping_answers_the_grpc_call_in_progress():
     class SlowStore(InMemoryTraceStore):
         def add_spans(self, spans):
+            storing.set()
             time.sleep(0.3)
             return super().add_spans(spans)
 
-    threads = set(threading.enumerate())
+    storing, threads = threading.Event(), set(threading.enumerate())
     with ThreadPoolExecutor() as pool, running(SlowStore(), ui=False) as server:
         reply = pool.submit(call, server, export())
-        eventually(lambda: server.stats.backlog_bytes)
+        eventually(storing.is_set)
     assert (reply.result(), server.store.count_runs()) == (b"", 1)
     eventually(lambda: set(threading.enumerate()) <= threads)
 
@@ -100,6 +93,8 @@ def test_a_taken_port_is_named_and_never_shared(tmp_path, option):
         (["--http", "http://localhost:0"], "not HOST:PORT"),
         (["--http", "off"], "nothing to serve"),
         (["--retain", "soon"], "soon"),
+        (["--max-size", "10"], "a number and a unit"),
+        (["--allow-host", "https://runs.example.test/"], "takes one name"),
         (["--redact-pattern", "("], "--redact-pattern '('"),
         (["--publish", "somewhere"], "not a URL"),
     ],
@@ -108,15 +103,46 @@ def test_a_wrong_option_is_explained(tmp_path, arguments, cause):
     assert cause in refusal_to_serve(tmp_path / "runs.db", *arguments)
 
 
-def test_a_file_that_is_no_store_is_named_and_left_alone(tmp_path):
-    text, foreign = tmp_path / "notes.db", tmp_path / "foreign.db"
-    text.write_text("not a database\n" * 100)
-    with closing(sqlite3.connect(foreign)) as connection:
-        connection.execute("CREATE TABLE theirs (x)")
-    for db in (text, foreign):
-        before = db.read_bytes()
-        assert db.name in refusal_to_serve(db)
-        assert db.read_bytes() == before
+def execute(db, statement):
+    with closing(sqlite3.connect(db)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def overwrite_runs(db):
+    ((page_size,),) = execute(db, "PRAGMA page_size")
+    pages = execute(db, "SELECT rootpage FROM sqlite_master WHERE tbl_name = 'runs' AND rootpage")
+    with db.open("r+b") as file:
+        for (page,) in pages:
+            file.seek((page - 1) * page_size)
+            file.write(b"\xff" * page_size)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda db: db.write_text("not a database\n" * 100), "is not a dprov store"),
+        (lambda db: (db.unlink(), execute(db, "CREATE TABLE theirs (x)")), "is not a dprov store"),
+        (lambda db: execute(db, "PRAGMA user_version = 99"), "was written by a newer release"),
+        (lambda db: db.write_bytes(db.read_bytes()[:9000]), "is damaged"),
+        (overwrite_runs, "is damaged"),
+    ],
+)
+def test_a_store_that_cannot_be_served_is_named_with_the_cause(tmp_path, spoil, cause):
+    db = tmp_path / "runs.db"
+    SQLiteTraceStore(db).close()
+    spoil(db)
+    assert f"{db} {cause}" in refusal_to_serve(db)
+
+
+def test_a_store_that_is_locked_at_the_start_is_served_once_it_is_free(tmp_path):
+    db = tmp_path / "runs.db"
+    SQLiteTraceStore(db).close()
+    with closing(sqlite3.connect(db)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with serve_process(db, stderr=subprocess.PIPE) as server:
+            assert f"{db} is locked" in server.process.stderr.readline()
+            other.rollback()
+            assert post(server, export()).status_code == 200
 
 
 def test_serve_applies_its_options(tmp_path):
@@ -201,7 +227,7 @@ def test_other_processes_gate_and_query_during_ingest(tmp_path):
                     ["gate", "--golden", "label:main", "--candidate", "label:pr"],
                     ["runs", "has t1"],
                 ):
-                    result = CliRunner().invoke(dprov, [*command, "--db", str(db)])
+                    result = invoke(*command, "--db", db)
                     assert result.exit_code == 0, result.output
         finally:
             stop.set()
