@@ -112,9 +112,9 @@ def test_a_noisy_suite_fails_as_a_whole_or_not_at_all(project):
     assert "in 24 of 24 golden runs, 0 of 8 now" in out
     assert 'failures="1"' in (project.root / "out.xml").read_text()
 
-    project.write("dprov.toml", '[[rules]]\ntype = "forbidden"\nstep = "wander"\n')
+    project.write("dprov.toml", '[[rules]]\ntype = "forbidden_step"\nstep = "wander"\n')
     code, out = project.run(WANDER="2")
-    assert code == 1 and "FAILED test_a.py::test_case[2]" in out
+    assert code == 1 and "FAILED test_a.py::test_case[2]" in out and "1 failed, 7 passed" in out
 
 
 def test_xdist_writes_the_same_files_and_lists_unused_ones(project):

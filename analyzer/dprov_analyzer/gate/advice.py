@@ -29,6 +29,16 @@ def notes(contexts: Sequence[Context], weighing: Weighing, false_alarm_rate: flo
             f"The goldens fail each other in {weighing.noisy:,} of {len(weighing.contexts):,} contexts. "
             f"Findings there were weighed against that noise, at {false_alarm_rate * 100:g}% false alarms."
         )
+    if weighing.is_widespread and weighing.noisy:
+        yield (
+            "The candidates differ from the goldens more than that noise explains, and no one step "
+            "accounts for it. So every finding fails, though some may be noise."
+        )
+    if weighing.presumed:
+        yield (
+            "A step that every golden takes is required, but there are too few runs to rule out chance: "
+            f"{too_few_runs(weighing)}."
+        )
     if weighing.tolerated and not any(each.undecided for each in weighing.contexts):
         enough = all(
             min(each.golden_count, len(each.candidates)) >= weighing.runs_needed

@@ -19,6 +19,7 @@ from dprov_analyzer.gate.settings import MAX_FILE_BYTES, Settings, read_text
 from dprov_analyzer.runs.model import Run
 
 _DEFAULTS = Settings()
+_ENOUGH_GOLDENS = 3
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,11 @@ def plan_baselines(
                 "Use fewer goldens, or gate on the runs themselves."
             )
         parse_baseline(after, str(path))
+        if old and len(baseline.goldens) < min(len(old.goldens), _ENOUGH_GOLDENS):
+            warnings.append(
+                f"{path} was learned from {len(old.goldens):,} goldens, and now from "
+                f"{len(baseline.goldens)}, so it allows less of the agent's noise."
+            )
         updates.append(Update(baseline.context, path, len(baseline.goldens), before, after))
     return Plan(tuple(updates), tuple(Path(each.source) for each in existing.values()), tuple(warnings))
 

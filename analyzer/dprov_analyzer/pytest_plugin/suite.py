@@ -126,7 +126,7 @@ class Suite:
     def _update(self, runs: Sequence[Run]) -> None:
         plan = plan_baselines(runs, self._folder, self._settings, force=True)
         plan.write()
-        self.summary += plan_lines(plan)
+        self.summary += [*plan_lines(plan), *map(printable, plan.warnings)]
 
     def _gate(self, session: pytest.Session, runs: Sequence[Run]) -> None:
         result = judge(

@@ -48,9 +48,10 @@ def _stability_lines(stability: Stability) -> Iterator[str]:
     yield f"One golden fails another in {failing / pairs:.0%} of pairs."
     if failing:
         yield "A baseline of them all allows what varies: `dprov baseline REF --out baselines`"
+        yield "To judge only what the agent changes, mark those tools and gate with `--only state-changing`"
     if stability.suggestions:
         quieted = sum(each.failing_pairs_if_quieted for each in measured)
-        yield f"These settings in dprov.toml would bring it to {quieted / pairs:.0%}."
+        yield f"These settings in dprov.toml would bring that share to {quieted / pairs:.0%}."
         yield "Each also hides real changes to its step, so take only those that you do not mind."
         for name, policy in stability.suggestions.items():
             yield from ("", f"[steps.{toml_key(name)}]")

@@ -22,6 +22,8 @@ from dprov_analyzer.runs.model import Run
 
 # A finding's kind, and its step's label.
 Topic = tuple[str, str]
+# Which golden had the odd argument is not kept.
+_SOME_GOLDEN = -1
 
 
 class Checker:
@@ -76,6 +78,12 @@ class Checker:
     def is_noisy(self) -> bool:
         return len(self._goldens) > 1 and any(True for _ in self.surprises())
 
+    @cached_property
+    def outliers(self) -> int:
+        """How many goldens would fail the baseline of the others."""
+        indexes = {index for index, _ in self.surprises()}
+        return len(indexes - {_SOME_GOLDEN}) or len(indexes)
+
     def surprises(self) -> Iterator[tuple[int, Finding]]:
         """What each golden, by its index, would be failed for if only the others were known."""
         for name, variation in self.baseline.variations.items():
@@ -84,10 +92,9 @@ class Checker:
             ignored = self.edits[label].ignore if label in self.edits else ()
             for field, agreeing in variation.agreeing.items():
                 if agreeing == len(holders) - 1 and field not in ignored and self._fail_on <= Severity.MEDIUM:
-                    # Which golden it was is not kept.
                     message = f"{label} gets another {field or 'argument'}"
                     changes = (Change(field, None, None, Severity.MEDIUM),)
-                    yield -1, Finding("changed", Severity.MEDIUM, label, message, changes=changes)
+                    yield _SOME_GOLDEN, Finding("changed", Severity.MEDIUM, label, message, changes=changes)
         twins = Counter(golden.identity for golden in self.goldens)
         for index, golden in enumerate(self.goldens):
             if twins[golden.identity] == 1 and len(twins) > 1:

@@ -51,7 +51,8 @@ class Standard:
             if edit.after is not None:
                 implied = 0
                 for other in edit.after:
-                    implied |= self.learned_order.get(other, 0)
+                    if self.learned.get(other, _UNSEEN).required:
+                        implied |= self.learned_order.get(other, 0)
                 order[label] = order.get(label, 0) & implied | sum(map(self._names.bit, set(edit.after)))
         return order
 

@@ -173,14 +173,14 @@ def _repeats(steps: Sequence[Step]) -> set[int]:
 
 
 def _lines(run: Run, numbers: dict[str, dict[bytes, int]]) -> list[str]:
-    seen: Counter[str] = Counter()
+    successes: Counter[str] = Counter()
     calls = []
     for step in run.steps:
         label = _label(step)
-        seen[label] += 1
+        successes[label] += not step.failed
         listed = numbers.get(label, {})
         number = 0 if step.arguments is None else listed[canonical(step.arguments)]
-        calls.append(None if number == usual_call(seen[label], len(listed)) else number)
+        calls.append(None if number == usual_call(step, successes[label], len(listed)) else number)
     return lines_of(run.steps, calls)
 
 

@@ -102,11 +102,12 @@ def predecessors(tallies: Sequence[Tally]) -> dict[str, int]:
 
 
 def nearest_predecessors(tallies: Sequence[Tally], names: Names) -> dict[str, tuple[str, ...]]:
-    """`predecessors` without those that come before another of them."""
+    """`predecessors` without those that come before a required one of them."""
     every = predecessors(tallies)
+    required = sum(names.bit(label) for label, each in expectations(tallies).items() if each.required)
     found = {}
     for label, bits in every.items():
-        nearest, left = bits, bits
+        nearest, left = bits, bits & required
         # The latest first, which in a long chain settles all the others at once.
         while left:
             latest = 1 << (left.bit_length() - 1)

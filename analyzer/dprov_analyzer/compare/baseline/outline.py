@@ -113,9 +113,12 @@ def _places(parents: Sequence[int | None], joins: Sequence[bool]) -> list[tuple[
     return [(number, mirrors[seq]) for seq, number in enumerate(numbers)]
 
 
-def usual_call(nth: int, listed: int) -> int:
-    """A step's first call has its first arguments, and so on; the last serve all further calls. 0 is none."""
-    return min(nth, listed)
+def usual_call(step: Step, successes: int, listed: int) -> int:
+    """The number of a call's arguments, where its line does not say. 0 is none, as for a failed call.
+
+    A step's first success has its first arguments, and so on; the last serve all further calls.
+    """
+    return 0 if step.failed else min(successes, listed)
 
 
 def steps_of(
@@ -126,7 +129,7 @@ def steps_of(
     joins: list[bool] = []
     outer: list[Step] = []
     agents: dict[int | None, str] = {None: ""}
-    seen: Counter[str] = Counter()
+    successes: Counter[str] = Counter()
     for line in lines:
         try:
             match = _LINE.fullmatch(line)
@@ -140,9 +143,10 @@ def steps_of(
             notes = {key: _unquoted(value) for key, value in _NOTE.findall(match["notes"] or "")}
             step = _step(len(steps), _unquoted(match["name"]), notes, agents[parent])
             name = label(step)
-            seen[name] += 1
+            successes[name] += not step.failed
             listed = arguments.get(name, ())
-            call = usual_call(max(0, int(notes.get("call", seen[name]))), len(listed))
+            call = int(notes.get("call", usual_call(step, successes[name], len(listed))))
+            call = max(0, min(call, len(listed)))
         except ValueError as error:
             raise ValueError(f"{line[:100]!r}: {error}") from None
         step = replace(step, parent=parent, depth=depth, arguments=listed[call - 1] if call else None)

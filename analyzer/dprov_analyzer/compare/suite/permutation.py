@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dprov_analyzer.compare.baseline.model import Signal
-from dprov_analyzer.compare.suite.signals import Pool
+from dprov_analyzer.compare.suite.signals import ANY_DIFFERENCE, Pool
 
 # So many deals are made that this many of them lie beyond the level.
 _DEALS_PER_ALARM: Final = 200
@@ -44,6 +44,8 @@ def chances(pools: Sequence[Pool], level: float) -> dict[tuple[Signal, int | Non
         table -= table.mean(axis=0)
         spread = table.std(axis=0)
         standard = table * (np.array([_weight(each) for each in signals]) / np.maximum(spread, _TOLERANCE))
+        # Within one context, the last column only repeats the others.
+        standard[:, -1] = 0
         np.maximum(most, standard.max(axis=1)[pick], out=most)
         for column, signal in enumerate(signals):
             if spread[column] > _TOLERANCE:
@@ -78,7 +80,7 @@ def _table(pool: Pool, deals: int) -> tuple[list[Signal], _Table]:
         table[:, column] = _dissent(chosen, values)
     # So that a context counts in proportion to its runs, not to their square.
     table /= size
-    return [*pool.scores, *pool.values], table
+    return [*pool.scores, *pool.values, ANY_DIFFERENCE], np.column_stack((table, table.max(axis=1)))
 
 
 def _dissent(chosen: _Table, values: Sequence[int]) -> _Table:

@@ -1,7 +1,8 @@
 """Scores for each way in which the runs of a context differ, given without regard to which are goldens.
 
 A run's score is the number of other runs against which it would have that finding. That way a step which
-nearly all runs take weighs more than one which half of them do.
+nearly all runs take weighs more than one which half of them do. It counts only if those runs outnumber half
+the goldens, so that no candidate is blamed for doing what most goldens do.
 """
 
 from collections import Counter
@@ -22,6 +23,9 @@ from dprov_analyzer.compare.verdicts import SPARE_CALLS
 
 # One step's place is tested against no more than this many others.
 _MAX_CROSSINGS: Final = 16
+
+# Whichever difference is the greatest in each context: a change may hit another step in every one.
+ANY_DIFFERENCE: Final = Signal("any", WHOLE_RUN)
 
 
 class Pool(Struct, frozen=True):
@@ -59,7 +63,12 @@ def pool_of(checker: Checker, fail_on: Severity) -> Pool:
         return SEVERITIES[signal.kind] >= fail_on and not checker.standard.is_edited(signal)
 
     found = [*_of_calls(runs, checker), *_of_order(runs, checker.names)]
-    scores = {signal: each for signal, each in sorted(found) if counts(signal)}
+    half = len(checker.goldens) / 2
+    scores = {
+        signal: [score * (score > half) for score in each]
+        for signal, each in sorted(found)
+        if counts(signal) and max(each) > half
+    }
     for kind in ("removed", "added"):
         _share_out([each for signal, each in scores.items() if signal.kind == kind and not signal.detail])
     values = {signal: each for signal, each in sorted(_of_arguments(checker, candidates)) if counts(signal)}
@@ -86,8 +95,7 @@ def _of_calls(runs: Sequence[Tally], checker: Checker) -> Iterator[tuple[Signal,
             if detail == EXTRA and not checker.policy.of(label).state_changing:
                 continue
             score = {run: float(sum(n for other, n in alike.items() if test(run, other))) for run in alike}
-            if any(score.values()):
-                yield Signal(kind, label, detail), [score[run] for run in every]
+            yield Signal(kind, label, detail), [score[run] for run in every]
 
 
 def _share_out(signals: list[list[float]]) -> None:

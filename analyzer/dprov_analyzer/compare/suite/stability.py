@@ -1,26 +1,23 @@
 """How much the goldens of a context vary, and which settings would quiet that."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import permutations
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dprov_analyzer.compare.baseline.check import Checker
 from dprov_analyzer.compare.baseline.learn import are_unrelated
 from dprov_analyzer.compare.baseline.model import Baseline, Variation
-from dprov_analyzer.compare.findings import Comparison, Finding, Severity
+from dprov_analyzer.compare.findings import Comparison, Severity
 from dprov_analyzer.compare.pair import compare_runs
 from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.compare.suite.suggestions import suggest, with_suggestions
 from dprov_analyzer.runs.model import Run
-from dprov_otel.vocabulary import Priority
 
 # Of more goldens than this, an even sample is compared in pairs.
-MAX_PAIRED: Final = 20
-_INDEX: Final = re.compile(r"\[\d+\]")
+_MAX_PAIRED: Final = 20
 
 
 class StepVariation(Struct, frozen=True):
@@ -61,19 +58,13 @@ def stability_of(
 ) -> Stability:
     """Each baseline comes with its goldens as they were recorded, or else with its own."""
     checkers = [Checker(baseline, (), policy, fail_on) for baseline, _ in contexts]
-    samples = [runs[:: -(-len(runs) // MAX_PAIRED)] for _, runs in contexts]
+    samples = [runs[:: -(-len(runs) // _MAX_PAIRED)] for _, runs in contexts]
     failures = [_failures(runs, policy, fail_on) for runs in samples]
-    suggestions = _suggestions([each for found in failures for each in found], policy, fail_on)
-    merged = {
-        name: replace(
-            own := each.over(old := policy.steps.get(name, StepPolicy())), aliases=own.aliases + old.aliases
-        )
-        for name, each in suggestions.items()
-    }
-    quieted = Policy({**policy.steps, **merged}, policy.only_state_changing)
+    suggestions = suggest(checkers, [each for found in failures for each in found], policy)
+    quieted = with_suggestions(policy, suggestions)
     results = []
     for checker, runs, found in zip(checkers, samples, failures, strict=True):
-        baseline, surprises = checker.baseline, {index for index, _ in checker.surprises()}
+        baseline = checker.baseline
         results.append(
             ContextStability(
                 baseline.context,
@@ -82,8 +73,8 @@ def stability_of(
                 len(runs) * (len(runs) - 1),
                 len(found),
                 len(_failures(runs, quieted, fail_on)) if suggestions else len(found),
-                len(surprises - {-1}) or len(surprises),
-                not surprises,
+                checker.outliers,
+                not checker.outliers,
                 are_unrelated(baseline, policy),
                 tuple(_variations(checker)),
             )
@@ -94,12 +85,13 @@ def stability_of(
 
 
 def _failures(runs: Sequence[Run], policy: Policy, fail_on: Severity) -> list[Comparison]:
-    comparisons = (compare_runs(golden, other, policy) for golden, other in permutations(runs, 2))
-    return [each for each in comparisons if _failing(each, fail_on)]
-
-
-def _failing(comparison: Comparison, fail_on: Severity) -> list[Finding]:
-    return [finding for finding in comparison.findings if finding.severity >= max(fail_on, Severity.LOW)]
+    """The pairs that fail, each with only the findings that fail it."""
+    found = []
+    for golden, other in permutations(runs, 2):
+        pair = compare_runs(golden, other, policy)
+        if failing := tuple(each for each in pair.findings if each.severity >= max(fail_on, Severity.LOW)):
+            found.append(replace(pair, findings=failing))
+    return found
 
 
 def _variations(checker: Checker) -> Iterator[StepVariation]:
@@ -121,55 +113,3 @@ def _variations(checker: Checker) -> Iterator[StepVariation]:
         is_uneven = len(taken) < len(goldens) or len(set(taken)) > 1
         if is_uneven or variation.arguments or variation.swaps_with:
             yield variation
-
-
-def _suggestions(failures: Sequence[Comparison], policy: Policy, fail_on: Severity) -> dict[str, StepPolicy]:
-    """The noisiest step first. Nothing is suggested that would hide a change of state."""
-    noise: Counter[str] = Counter()
-    fields: dict[str, set[str]] = {}
-    aliases: dict[str, set[str]] = {}
-    optional: set[str] = set()
-    for comparison in failures:
-        before, now = (
-            {policy.name_of(step.name) for step in run.steps if step.role != "llm"}
-            for run in (comparison.golden, comparison.candidate)
-        )
-        for finding in _failing(comparison, fail_on):
-            name = policy.name_of(finding.step)
-            if policy.of(name).state_changing or name not in now:
-                continue
-            noise[name] += 1
-            if finding.kind == "changed":
-                paths = (change.path for change in finding.changes if change.severity > Severity.LOW)
-                fields.setdefault(name, set()).update(
-                    _INDEX.sub("", path).strip(".") or "*" for path in paths
-                )
-            elif finding.kind == "added" and name not in before and _took_steps(comparison.golden, policy):
-                optional.add(name)
-        for finding in comparison.findings:
-            if (
-                finding.kind == "substituted"
-                and finding.severity > Severity.LOW
-                and finding.candidate_seq is not None
-            ):
-                name, alias = sorted((finding.step, comparison.candidate.steps[finding.candidate_seq].name))
-                if (
-                    not any(alias in names or name in names for names in aliases.values())
-                    and alias not in aliases
-                ):
-                    aliases.setdefault(name, set()).add(alias)
-                    noise[name] += 1
-    found = {
-        name: StepPolicy(priority=Priority.STRUCTURAL)
-        if name in optional and name not in aliases
-        else StepPolicy(
-            aliases=tuple(sorted(aliases.get(name, ()))), ignore_arguments=tuple(sorted(fields.get(name, ())))
-        )
-        for name, _ in noise.most_common()
-    }
-    return {name: each for name, each in found.items() if each != StepPolicy()}
-
-
-def _took_steps(run: Run, policy: Policy) -> bool:
-    """A golden that did nothing does not show that a step is optional."""
-    return any(policy.priority_of(step) is Priority.CRITICAL for step in run.steps)

@@ -12,10 +12,10 @@ from dprov_analyzer.compare.baseline.check import Checker, Topic
 from dprov_analyzer.compare.baseline.model import Signal
 from dprov_analyzer.compare.findings import Comparison, Finding, Severity
 from dprov_analyzer.compare.suite.evidence import evidence, finding_of
-from dprov_analyzer.compare.suite.signals import pool_of
+from dprov_analyzer.compare.suite.signals import ANY_DIFFERENCE, pool_of
 
-# Steady contexts are judged one by one while no more than one context in so many is noisy.
-_CONTEXTS_PER_NOISY_ONE: Final = 20
+# With more noisy contexts than this, the agent is noisy, and no context counts as steady.
+_MAX_NOISY_SHARE: Final = 0.2
 # The test's share of the false-alarm rate. The rest is for contexts that were steady by luck.
 _TEST_SHARE: Final = 0.85
 # Evidence this many times stronger than it need be is not worth confirming.
@@ -39,8 +39,12 @@ class Weighing(Struct, frozen=True):
     noisy: int = 0
     # Findings that no golden shows, and that were put down to noise all the same.
     tolerated: int = 0
+    # Findings that fail though there are too few runs to test them.
+    presumed: int = 0
     # The goldens, and as many candidates, that a context needs for a fault in it alone to stand out.
     runs_needed: int = 0
+    # The candidates differ more than noise explains, and no one step accounts for it.
+    is_widespread: bool = False
     is_beyond_doubt: bool = False
 
 
@@ -49,41 +53,42 @@ class _Test(Struct, frozen=True):
 
     unexplained: dict[int | None, list[Signal]] = {}
     signal_count: int = 0
+    is_widespread: bool = False
     is_beyond_doubt: bool = False
 
 
 def weigh(contexts: Sequence[Checker], fail_on: Severity, false_alarm_rate: float) -> Weighing:
     level, fail_on = false_alarm_rate * _TEST_SHARE, max(fail_on, Severity.LOW)
     comparisons = [each.comparisons() for each in contexts]
-    strict = strict_contexts(contexts)
+    standing = [
+        [_standing(each, one, fail_on) for one in found]
+        for each, found in zip(contexts, comparisons, strict=True)
+    ]
     # A candidate whose steps could not be seen says nothing.
     pooled = {
         index: each
         for index, each in enumerate(contexts)
         if len(each.baseline.goldens) > 1 and not any(one.doubts for one in comparisons[index])
     }
-    varies = any(len(each.standard.goldens) > 1 or each.baseline.variations for each in pooled.values())
-    test = _test(pooled, fail_on, level) if varies else _Test()
+    test = _test(pooled, fail_on, level)
     suite = {signal: finding_of(signal, list(pooled.values())) for signal in test.unexplained.get(None, ())}
-    standing = [
-        [_standing(each, one, fail_on) for one in found]
-        for each, found in zip(contexts, comparisons, strict=True)
-    ]
-    # With this few runs not even a fault in every one of them would stand out.
-    ways = prod(comb(len(each.goldens) + len(each.candidates), len(each.goldens)) for each in pooled.values())
-    every_run = [topics for context in standing for topics in context]
-    undecidable = set.union(set(), *every_run) if ways < 1 / level else set.intersection(*every_run)
-    weighed, tolerated = [], 0
+    strict = [True] * len(contexts) if test.is_widespread else strict_contexts(contexts)
+    untestable = _untestable(list(pooled.values()), [run for each in standing for run in each], level)
+    weighed, tolerated, presumed = [], 0, 0
     for index, context in enumerate(contexts):
         local = {
             signal: replace(finding_of(signal, [context]), context=comparisons[index][0].candidate.context)
             for signal in test.unexplained.get(index, ())
         }
         proven = {topic: each for signal, each in (local | suite).items() for topic in _topics(signal)}
-        open_topics = set() if strict[index] else set.union(*standing[index]) - proven.keys()
-        tolerated += len(open_topics)
-        result = _of_context(context, comparisons[index], standing[index], proven, open_topics, undecidable)
-        told = set.union(*standing[index]).union(*map(_topics, suite))
+        found = set.union(*standing[index])
+        open_topics = set() if strict[index] else found - proven.keys()
+        # Where no test can tell, a step that all the goldens take is still required.
+        gone = {topic for topic in open_topics & untestable if _is_gone(context, topic)}
+        open_topics -= gone
+        tolerated, presumed = tolerated + len(open_topics), presumed + len(gone)
+        result = _of_context(context, comparisons[index], standing[index], proven, open_topics, untestable)
+        told = found.union(*map(_topics, suite))
         extra = [each for signal, each in local.items() if (signal.kind, signal.step) not in told]
         weighed.append(replace(result, findings=(*extra, *result.findings)))
     return Weighing(
@@ -91,22 +96,33 @@ def weigh(contexts: Sequence[Checker], fail_on: Severity, false_alarm_rate: floa
         tuple(suite.values()),
         sum(each.is_noisy for each in contexts),
         tolerated,
+        presumed,
         _runs_needed(test.signal_count, level),
+        test.is_widespread,
         test.is_beyond_doubt,
     )
 
 
 def strict_contexts(contexts: Sequence[Checker]) -> list[bool]:
-    """Which contexts fail on any finding. The goldens alone decide it."""
-    noisy = sum(each.is_noisy for each in contexts)
-    is_mostly_steady = noisy <= max(1, len(contexts) // _CONTEXTS_PER_NOISY_ONE)
+    """Which contexts fail on any finding. The goldens alone decide it.
+
+    A context with a single odd golden would have looked steady if that run had been its candidate. So where
+    there are several noisy contexts, one of that sort shows that the steady ones may be so by luck.
+    """
+    noisy = [each for each in contexts if each.is_noisy]
+    is_steadiness_real = len(noisy) <= 1 or (
+        len(noisy) <= len(contexts) * _MAX_NOISY_SHARE
+        and all(each.outliers > 1 and len(each.goldens) > 2 for each in noisy)
+    )
     return [
-        each.baseline.strict or len(each.baseline.goldens) == 1 or (is_mostly_steady and not each.is_noisy)
+        each.baseline.strict or len(each.baseline.goldens) == 1 or (is_steadiness_real and not each.is_noisy)
         for each in contexts
     ]
 
 
 def _test(pooled: dict[int, Checker], fail_on: Severity, level: float) -> _Test:
+    if not any(len(each.standard.goldens) > 1 or each.baseline.variations for each in pooled.values()):
+        return _Test()
     pools = [pool_of(each, fail_on) for each in pooled.values()]
     signal_count = sum(len(pool.scores) + len(pool.values) for pool in pools)
     if not signal_count:
@@ -114,11 +130,23 @@ def _test(pooled: dict[int, Checker], fail_on: Severity, level: float) -> _Test:
     from dprov_analyzer.compare.suite.permutation import chances
 
     indexes, found = list(pooled), chances(pools, level)
+    is_beyond_doubt = min(found.values(), default=1) <= level / _BEYOND_DOUBT
+    differs_at_large = found.pop((ANY_DIFFERENCE, None), 1) <= level
     unexplained: dict[int | None, list[Signal]] = {}
     for (signal, place), chance in sorted(found.items(), key=lambda item: item[1]):
         if chance <= level:
             unexplained.setdefault(None if place is None else indexes[place], []).append(signal)
-    return _Test(unexplained, signal_count, min(found.values(), default=1) <= level / _BEYOND_DOUBT)
+    return _Test(unexplained, signal_count, differs_at_large and not unexplained, is_beyond_doubt)
+
+
+def _untestable(pooled: Sequence[Checker], runs: Sequence[set[Topic]], level: float) -> set[Topic]:
+    """What the test's silence does not clear: even a fault in every one of the runs would not stand out."""
+    ways = prod(comb(len(each.goldens) + len(each.candidates), len(each.goldens)) for each in pooled)
+    return set.union(*runs) if ways < 1 / level else set.intersection(*runs)
+
+
+def _is_gone(context: Checker, topic: Topic) -> bool:
+    return topic[0] == "removed" and all(topic[1] not in each.calls for each in context.candidates)
 
 
 def _topics(signal: Signal) -> list[Topic]:
@@ -141,7 +169,7 @@ def _of_context(
     standing: Sequence[set[Topic]],
     proven: dict[Topic, Finding],
     open_topics: set[Topic],
-    undecidable: set[Topic],
+    untestable: set[Topic],
 ) -> Weighed:
     """Each finding is told once, for the worst candidate that has it."""
     goldens, runs = len(context.baseline.goldens), Counter(topic for topics in standing for topic in topics)
@@ -160,17 +188,17 @@ def _of_context(
             key = topic, finding.severity, finding.within_noise
             is_open = topic in open_topics and not (finding.rule or finding.within_noise)
             if topic in standing[index] and not finding.within_noise and goldens + len(comparisons) > 2:
-                counts = f"in {runs[topic]:,} of {len(comparisons):,} runs now, and in no golden"
+                counts = f"in 0 of {goldens:,} golden runs, {runs[topic]:,} of {len(comparisons):,} now"
                 if topic in proven:
                     counts = proven[topic].evidence
-                elif topic[0] == "removed" and all(topic[1] not in each.calls for each in context.candidates):
+                elif _is_gone(context, topic):
                     counts = evidence(Signal(*topic), [context])
                 finding = replace(finding, evidence=counts, within_noise=is_open)
             own.append(finding)
             if key not in said:
                 told.add(key)
                 findings.append(finding)
-                if is_open and topic in undecidable:
+                if is_open and topic in untestable:
                     undecided.append(finding)
         shown.append(replace(comparison, findings=tuple(own)))
     doubts = dict.fromkeys(doubt for comparison in comparisons for doubt in comparison.doubts)
