@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeVar, cast
 
+from dprov_otel.text_fields import replace_fields
 from dprov_otel.wording import is_free_text, masked
 
 _Item = TypeVar("_Item")
 
 REDACTED = "[REDACTED]"
 _DIGEST_BYTES = 8
+_OFF = ("", "0", "false", "no", "off")
 
 # Compared with the end of a key, so `db_password` and `X-Api-Key` match and `max_tokens` does not.
 _SECRET_KEY_ENDINGS = (
@@ -44,10 +46,6 @@ _SECRET_SHAPES = tuple(
         (
             ("PRIVATE KEY",),
             r"(?s)()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
-        ),
-        (
-            ("ssword=", "SSWORD=", "ecret=", "ECRET=", "ey=", "EY=", "oken=", "OKEN="),
-            r"(?i)((?:password|secret|api_?key|(?:access|auth|api)_?token)=[\"']?)[^\s&;,\"'\\)]+",
         ),
     )
 )
@@ -93,11 +91,12 @@ class Redactor:
         return key in self._keys or (self._secrets and (key == "token" or key.endswith(_SECRET_KEY_ENDINGS)))
 
     def redact(self, text: str) -> str:
-        """The text without the secrets and patterns in it."""
+        """The text without the secrets, hidden fields and patterns in it."""
         if self._secrets and (len(text) > _SHORT_TEXT_CHARS or _ANY_LITERAL.search(text)):
             for literals, shape in _SECRET_SHAPES:
                 if any(literal in text for literal in literals):
                     text = shape.sub(r"\1" + REDACTED, text)
+        text = replace_fields(text, self.hides, REDACTED)
         for pattern in self._patterns:
             text = pattern.sub(REDACTED, text)
         return text
@@ -146,9 +145,14 @@ def redactor() -> Redactor:
     if _redactor is None:
         _redactor = Redactor(
             Privacy(
-                keys=os.environ.get("DPROV_REDACT_KEYS", "").replace(",", " ").split(),
-                hash_only=os.environ.get("DPROV_HASH_ONLY", "").strip().lower() not in ("", "0", "false"),
+                keys=_listed_keys(os.environ.get("DPROV_REDACT_KEYS", "")),
+                hash_only=os.environ.get("DPROV_HASH_ONLY", "").strip().lower() not in _OFF,
                 hash_key=os.environ.get("DPROV_HASH_KEY", ""),
             )
         )
     return _redactor
+
+
+def _listed_keys(text: str) -> list[str]:
+    """A space may part two keys or stand inside one, and a wrong guess would leak. So it does both."""
+    return [key for entry in text.split(",") if entry.strip() for key in (entry, *entry.split())]

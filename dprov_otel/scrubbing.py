@@ -43,8 +43,6 @@ _STRUCTURE = re.compile(
 )
 _MESSAGE_LISTS = ("gen_ai.output.messages", "gen_ai.input.messages")
 _MESSAGE_STRUCTURE = frozenset({"role", "type", "id", "name", "finish_reason"})
-# A quoted key, in JSON, in JSON inside JSON, or in the `repr` of a dict, and the text it holds.
-_QUOTED_FIELD = re.compile(r"""(["'])([\w .-]{1,64})\1(: ?)(["'])(?:\\.|(?!\4)[^\\])*+\4""")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -167,10 +165,4 @@ def _redacted_text(text: str, policy: Redactor) -> str:
     if text[:1] in ("{", "[") and (inner := parsed(text)) is not text and not policy.hash_only:
         scrubbed = _scrubbed(inner, policy)
         return text if scrubbed == inner else _encode(scrubbed).decode()
-    if "':" in text or '":' in text:
-        text = _QUOTED_FIELD.sub(lambda field: _redacted_field(field, policy), text)
     return policy.redact(text)
-
-
-def _redacted_field(field: re.Match[str], policy: Redactor) -> str:
-    return field.expand(rf"\1\2\1\3\4{REDACTED}\4") if policy.hides(field[2]) else field[0]

@@ -41,6 +41,34 @@ def test_secret_keys_at_any_depth():
     assert json.loads(captured(value)) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (r'{"password": "a\"b", "n": 1, "pin":1234}', '{"password": "#", "n": 1, "pin":"#"}'),
+        ("{'home': {'street': 'a}', 'pin': [1]}, 'n': 1}", "{'home': '#', 'n': 1}"),
+        ("User(home=Home(street='a'), pin=b'12', n=1)", "User(home=#, pin=#, n=1)"),
+        (
+            "login --api-key=abc DB_PASSWORD='a b' /?pin=1&n=1",
+            "login --api-key=# DB_PASSWORD='#' /?pin=#&n=1",
+        ),
+        ('{"n": 1, "home": ["cut o', '{"n": 1, "home": "#"'),
+        ("if pin==1: max_tokens=5, the pin: 1, pin=", None),
+    ],
+)
+def test_keys_are_redacted_inside_text(text, expected):
+    set_privacy(Privacy(keys=["pin", "home"]))
+    expected = (expected or text).replace("#", "[REDACTED]")
+    assert json.loads(captured(text)) == expected
+    assert foreign_span({"said": f"got {text}"}).attributes["said"] == f"got {expected}"
+
+
+def test_a_key_in_the_environment_may_hold_a_space_and_off_is_off(monkeypatch):
+    monkeypatch.setenv("DPROV_REDACT_KEYS", "first name,")
+    monkeypatch.setenv("DPROV_HASH_ONLY", "off")
+    set_privacy(None)
+    assert json.loads(captured({"first_name": "a", "-": "b"})) == {"first_name": "[REDACTED]", "-": "b"}
+
+
 def test_a_secret_across_the_cut():
     assert "sk-" not in captured(" " * (MAX_TEXT_CHARS - 12) + KEY + " " * 100)
 
