@@ -111,6 +111,13 @@ def test_spans_past_a_limit_are_rejected_alone(monkeypatch):
         assert server.stats.spans_accepted == 5
 
 
+def test_a_request_with_too_many_spans_is_refused_whole(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_REQUEST_SPANS", 2)
+    with running(grpc=None, ui=False) as server:
+        statuses = [post(server, export(*[tool("x")] * calls)).status_code for calls in (2, 1)]
+        assert (statuses, server.store.count_runs()) == ([413, 200], 1)
+
+
 def test_a_question_past_a_limit_is_refused():
     with running(grpc=None, ui=False) as server:
         for query, status in (("a" * limits.MAX_QUERY_BODY_BYTES, 413), ("not " * 100 + "has a", 400)):

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from dprov_analyzer.errors import StoreError
+from dprov_analyzer.errors import LimitError, StoreError
 from dprov_analyzer.otlp.batch import Batch
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.server import limits
@@ -120,6 +120,8 @@ class Intake:
             raise BusyError("the analyzer is behind: the export waited too long for its turn")
         batch = decode()
         spans = batch.spans
+        if len(spans) > limits.MAX_REQUEST_SPANS:
+            raise LimitError(f"the request has more than the limit of {limits.MAX_REQUEST_SPANS:,} spans")
         if self._redactor:
             from dprov_analyzer.server.redaction import redact_spans
 

@@ -1,7 +1,9 @@
-"""How much the server takes on at once. The limits on a single request are in `otlp.limits`."""
+"""How much the server takes on at once. The limits that files share are in `otlp.limits`."""
 
 from typing import Final
 
+# Tiny spans would fit over a million in one body, and hold up every other export for minutes.
+MAX_REQUEST_SPANS: Final = 500_000
 MAX_CONCURRENT_EXPORTS: Final = 64
 # Bodies that have been received and wait to be stored.
 MAX_BACKLOG_BYTES: Final = 128 * 1024 * 1024
