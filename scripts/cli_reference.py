@@ -11,7 +11,7 @@ _WIDTH = 110
 
 
 def reference() -> str:
-    top = click.Context(dprov, info_name="dprov", terminal_width=_WIDTH)
+    top = click.Context(dprov, info_name="dprov", terminal_width=_WIDTH, **dprov.context_settings)
     parts = ["# Commands\n\nGenerated from `--help` by `scripts/cli_reference.py`.\n"]
     parts.append(f"```text\n{top.get_help()}\n```\n")
     for name in dprov.list_commands(top):
