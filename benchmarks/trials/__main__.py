@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -14,15 +16,18 @@ from benchmarks.trials import suites
 from benchmarks.trials.data import load_tasks, spans_of
 from benchmarks.trials.speed import statistics_cost
 from benchmarks.trials.suites import FAULTS, Design, Suite, Tasks, sample_suites
+from benchmarks.trials.synthetic import AGENTS
 from dprov_analyzer.otlp.encode import encode_json
 
-_PARTS = ("suites", "runs", "growth", "speed")
+Rows = Iterator[tuple[str, str]]
+
 _GROWTH = [
-    *(Design(tasks) for tasks in (1, 3, 5, 10, 30, 50)),
+    *(Design(tasks) for tasks in (1, 2, 3, 5, 10, 40)),
     Design(20, 2, 1),
     Design(20, 2, 2),
     *(Design(10, goldens, candidates) for goldens, candidates in ((5, 1), (5, 3), (7, 7))),
 ]
+_SYNTHETIC = [Design(), Design(20, 10), Design(100)]
 _PEER_SUITES = 100
 # A design in which this few suites have a tool that five tasks rely on says little.
 _MAX_DRAWS_PER_SUITE = 5
@@ -43,7 +48,8 @@ def _red(tasks: Tasks, design: Design, count: int, seed: int) -> str:
     return _share(map(suites.is_red, islice(sample_suites(tasks, design, seed), count)))
 
 
-def _peers(python: Path, sample: list[Suite]) -> dict[str, dict[str, float]]:
+def _peers(python: Path, tasks: Tasks, seed: int) -> Rows:
+    sample = list(islice(sample_suites(tasks, Design(), seed), _PEER_SUITES))
     trials = {each for suite in sample for task in (*suite.goldens, *suite.candidates) for each in task}
     given = {
         "trials": {
@@ -66,41 +72,60 @@ def _peers(python: Path, sample: list[Suite]) -> dict[str, dict[str, float]]:
     done = subprocess.run(
         command, input=json.dumps(given), stdout=subprocess.PIPE, text=True, env=offline, check=True
     )
-    return json.loads(done.stdout)
+    for name, rates in json.loads(done.stdout).items():
+        yield (
+            f"unchanged, red: {name}",
+            f"{rates['suites']:.1%} of {len(sample)} ({rates['tasks']:.0%} of tasks)",
+        )
 
 
-def _report(tasks: Tasks, options: argparse.Namespace, show: Callable[[str, str], None]) -> None:
-    count, seed, design = options.suites, options.seed, Design()
-    if "suites" in options.parts:
-        show("unchanged, red", _red(tasks, design, count, seed))
-        for name in FAULTS:
-            show(f"{name}, red and named", _caught(tasks, design, name, count, seed))
-        random, sample = Random(seed), islice(sample_suites(tasks, design, seed), count)
-        show(
-            "dropped in 1 of 19 steady tasks",
-            _share(suites.is_caught_beside_noise(each, random) for each in sample),
-        )
-    if options.peers and (sample := list(islice(sample_suites(tasks, design, seed), _PEER_SUITES))):
-        for name, rates in _peers(options.peers, sample).items():
-            show(
-                f"unchanged, red: {name}",
-                f"{rates['suites']:.1%} of {len(sample)} ({rates['tasks']:.0%} of tasks)",
-            )
-    if "runs" in options.parts:
-        successful, failed = suites.flagged_per_run(tasks)
-        show(
-            "state-changing only, flagged",
-            f"{successful:.1%} of successful runs, {failed:.1%} of failed runs",
-        )
-    for each in _GROWTH if "growth" in options.parts else ():
-        half = _caught(tasks, each, "dropped half the time", count, seed)
-        figures = f"unchanged {_red(tasks, each, count, seed)}; dropped half the time {half}"
-        show(f"{each.tasks} tasks, {each.goldens} + {each.candidates} runs", figures)
-    if "speed" in options.parts:
-        show(
-            "200 contexts, 5 + 5 runs, CPU",
-            ", ".join(f"{k} {v:.2f} s" for k, v in statistics_cost(tasks).items()),
-        )
+def _suites(tasks: Tasks, count: int, seed: int) -> Rows:
+    yield "unchanged, red", _red(tasks, Design(), count, seed)
+    for name in FAULTS:
+        yield f"{name}, red and named", _caught(tasks, Design(), name, count, seed)
+    random, sample = Random(seed), islice(sample_suites(tasks, Design(), seed), count)
+    yield (
+        "dropped in 1 of 19 steady tasks",
+        _share(suites.is_caught_beside_noise(each, random) for each in sample),
+    )
+
+
+def _runs(tasks: Tasks, count: int, seed: int) -> Rows:
+    successful, failed = suites.flagged_per_run(tasks)
+    yield "state-changing only, flagged", f"{successful:.1%} of successful runs, {failed:.1%} of failed runs"
+
+
+def _growth(tasks: Tasks, count: int, seed: int) -> Rows:
+    for design in _GROWTH:
+        found = Counter(map(suites.outcome, islice(sample_suites(tasks, design, seed), count)))
+        shares = ", ".join(f"{name} {n / found.total():.1%}" for name, n in sorted(found.items()))
+        half = _caught(tasks, design, "dropped half the time", count, seed)
+        if found:
+            yield str(design), f"unchanged: {shares}; dropped half the time: {half}"
+
+
+def _speed(tasks: Tasks, count: int, seed: int) -> Rows:
+    costs = statistics_cost(tasks)
+    yield "200 contexts, 5 + 5 runs, CPU", ", ".join(f"{name} {cpu:.2f} s" for name, cpu in costs.items())
+
+
+def _synthetic(count: int, seed: int) -> Rows:
+    for agent in AGENTS:
+        tasks = agent.tasks(seed)
+        for design in _SYNTHETIC:
+            sample = islice(sample_suites(tasks, replace(design, candidates=2), seed), count)
+            before, after = zip(*map(suites.red_before_and_after_confirming, sample), strict=True)
+            yield f"{agent}; {design}", f"unchanged, red {_share(before)}; confirmed {_share(after)}"
+
+
+def _print(title: str, rows: Rows) -> None:
+    print(title)
+    for name, value in rows:
+        print(f"  {name:<60} {value}", flush=True)
+
+
+_OF_TRIALS = {"suites": _suites, "runs": _runs, "growth": _growth, "speed": _speed}
+_PARTS = (*_OF_TRIALS, "synthetic")
 
 
 def main() -> None:
@@ -112,8 +137,13 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, metavar="PYTHON", help="one with agentevals and dprovenancekit")
     options = parser.parse_args()
     for path in sorted(options.folder.glob("*.jsonl")):
-        print(path.stem)
-        _report(load_tasks(path), options, lambda name, value: print(f"  {name:<60} {value}", flush=True))
+        tasks = load_tasks(path)
+        for part in (each for each in options.parts if each in _OF_TRIALS):
+            _print(f"{path.stem}: {part}", _OF_TRIALS[part](tasks, options.suites, options.seed))
+        if options.peers:
+            _print(f"{path.stem}: peers", _peers(options.peers, tasks, options.seed))
+    if "synthetic" in options.parts:
+        _print("synthetic", _synthetic(options.suites, options.seed))
     print(f"{time.process_time():.0f} s of CPU")
 
 

@@ -10,6 +10,8 @@ from statistics import fmean
 from benchmarks.trials import data
 from benchmarks.trials.data import Trial, run_of
 from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.errors import RefError
+from dprov_analyzer.gate.confirmation import confirmed
 from dprov_analyzer.gate.judge import judge
 from dprov_analyzer.gate.result import GateResult, Verdict
 from dprov_analyzer.gate.settings import Settings
@@ -24,6 +26,9 @@ class Design:
     tasks: int = 20
     goldens: int = 3
     candidates: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.tasks} tasks, {self.goldens} + {self.candidates} runs"
 
 
 @dataclass(frozen=True)
@@ -74,8 +79,24 @@ def names(result: GateResult, kind: str, step: str) -> bool:
     return any((each.kind, each.step) == (kind, step) and result.fails(each) for each in result.findings)
 
 
+def outcome(suite: Suite) -> str:
+    """The verdict, or that the goldens were refused as unrelated."""
+    try:
+        return suite.judged().verdict
+    except RefError:
+        return "refused"
+
+
 def is_red(suite: Suite) -> bool:
-    return suite.judged().verdict is not Verdict.PASS
+    return outcome(suite) != Verdict.PASS
+
+
+def red_before_and_after_confirming(suite: Suite) -> tuple[bool, bool]:
+    """As `--confirm 1` has it. Each task's second candidate stands for the run made to confirm."""
+    first, again = (Suite(suite.goldens, [[task[nth]] for task in suite.candidates]) for nth in (0, 1))
+    result = first.judged()
+    final = confirmed(result, again.judged()) if result.doubtful else result
+    return result.verdict is not Verdict.PASS, final.verdict is not Verdict.PASS
 
 
 def is_caught(suite: Suite, fault: Fault, random: Random) -> bool:

@@ -17,6 +17,9 @@ class Agent:
     slips: float
     noisy_tasks: float = 1.0
 
+    def __str__(self) -> str:
+        return f"slips in {self.slips:.0%} of runs of {self.noisy_tasks:.0%} of tasks"
+
     def tasks(self, seed: int) -> list[list[Trial]]:
         random = Random(seed)
         return [self._trials(f"task {number}", random) for number in range(_TASKS)]
@@ -32,6 +35,9 @@ class Agent:
                 calls = _slipped(calls, random)
             trials.append(Trial(task, number, calls == plan, (*((call,) for call in calls), ())))
         return trials
+
+
+AGENTS = (Agent(0), Agent(0.01), Agent(0.03), Agent(0.1), Agent(0.5), Agent(0.5, noisy_tasks=0.1))
 
 
 def _call(tool: str, random: Random) -> Call:

@@ -90,6 +90,12 @@ def test_an_optional_step_may_vanish_everywhere_unless_most_goldens_take_it():
     assert failures(result) == {("removed", "think")}
 
 
+def test_the_evidence_leaves_out_contexts_that_would_hide_it():
+    result = suite([*[NOISY] * 10, *[["search", "search", USUAL]] * 10], *["search"] * 10)
+    (finding,) = (each for each in result.suite_findings if each.kind == "removed")
+    assert finding.evidence == "in 30 of 30 golden runs, 0 of 10 now, in the contexts that rely on it"
+
+
 def test_another_fault_in_each_context_fails():
     goldens = [[f"{text} own_{n}" for text in NOISY] for n in range(10)]
     result = suite(goldens)

@@ -15,6 +15,7 @@ from dprov_analyzer.gate.contexts import Context, pair_contexts, unrelated_golde
 from dprov_analyzer.gate.metrics import weigh_usage
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
 from dprov_analyzer.gate.settings import Settings
+from dprov_analyzer.gate.unused import unused_settings
 from dprov_analyzer.runs.model import Run
 
 _DEFAULTS = Settings()
@@ -55,7 +56,11 @@ def judge(
         suite_doubts=(*_missing_runs(goldens, candidates, expect_runs), *unknown),
         fail_on=settings.fail_on,
         metrics=tuple(metrics),
-        notes=(*warnings, *notes(contexts, weighing, settings.false_alarm_rate)),
+        notes=(
+            *warnings,
+            *unused_settings(settings, candidates),
+            *notes(contexts, weighing, settings.false_alarm_rate),
+        ),
     )
     judged = [
         _of_context(each, weighed.get(each.name), weighing, result, settings, allow_incomplete)

@@ -89,7 +89,7 @@ def document_of(baseline: Baseline, policy: Policy) -> Document:
     ignored = {label: edit.ignore for label, edit in baseline.edits.items() if edit.ignore}
     with_model_calls = has_only_model_calls(baseline.goldens, policy)
     goldens = [
-        _outline(run_without(run, ignored, policy, is_golden=True), baseline, policy, with_model_calls)
+        _outline(run_without(run, ignored, policy, is_golden=True), policy, with_model_calls)
         for run in baseline.goldens
     ]
     numbers: dict[str, dict[bytes, int]] = {}
@@ -132,7 +132,7 @@ def _label(step: Step) -> str:
     return label_of(step, _PLAIN)
 
 
-def _outline(run: Run, baseline: Baseline, policy: Policy, with_model_calls: bool) -> Run:
+def _outline(run: Run, policy: Policy, with_model_calls: bool) -> Run:
     keep = [
         max(step.priority, policy.priority_of(step)) >= Priority.STRUCTURAL
         or (with_model_calls and step.role == "llm")
@@ -143,8 +143,7 @@ def _outline(run: Run, baseline: Baseline, policy: Policy, with_model_calls: boo
 
     def arguments(step: Step) -> Any:
         own = policy.of(step.name)
-        # The arguments of a failed attempt are not among those that the goldens agree on.
-        if step.arguments is None or (step.failed and len(baseline.goldens) > 1):
+        if step.arguments is None:
             return None
         is_conversation = step.role in ("agent", "llm", "embedding") or step.origin == "node"
         if is_conversation and not (own.require_arguments or (own.state_changing and step.origin != "node")):

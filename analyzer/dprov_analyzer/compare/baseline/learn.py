@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from msgspec import structs
+
 from dprov_analyzer.compare.baseline.fields import ABSENT, Values, is_required, run_without, values_by_field
 from dprov_analyzer.compare.baseline.model import Baseline, Expectation, Usage, Variation
 from dprov_analyzer.compare.baseline.tally import NO_CALLS, Names, Tally
@@ -20,6 +22,7 @@ def learn(context: str, goldens: Sequence[Run], policy: Policy) -> Baseline:
     if len(goldens) == 1:
         return Baseline(context, tuple(goldens), usage=usage)
     policy = replace(policy, only_state_changing=False)
+    goldens = list(map(_without_failed_arguments, goldens))
     tallies = tallies_of(goldens, policy, Names())
     variations = _variations(tallies)
     if variations:
@@ -36,6 +39,14 @@ def learn(context: str, goldens: Sequence[Run], policy: Policy) -> Baseline:
     return Baseline(
         context, tuple(tally.run for tally in sorted(tallies, key=oddness)), variations, usage=usage
     )
+
+
+def _without_failed_arguments(run: Run) -> Run:
+    """The arguments of a failed attempt are not among those that the goldens agree on."""
+    if not any(step.failed for step in run.steps):
+        return run
+    steps = (structs.replace(step, arguments=None) if step.failed else step for step in run.steps)
+    return structs.replace(run, steps=tuple(steps))
 
 
 def has_only_model_calls(goldens: Iterable[Run], policy: Policy) -> bool:

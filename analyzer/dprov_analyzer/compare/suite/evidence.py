@@ -1,6 +1,7 @@
 """What the runs show of a signal, in words."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from dprov_analyzer.compare.baseline.check import Checker
 from dprov_analyzer.compare.baseline.departures import SEVERITIES, changed_fields
@@ -24,8 +25,14 @@ def evidence(signal: Signal, contexts: Sequence[Checker]) -> str:
             )
         )
         return f"{_mean(before)} calls a run in {len(before):,} golden runs, {_mean(now)} in {len(now):,} now"
-    goldens = [_shows(signal, run, each) for each in contexts for run in each.goldens]
-    candidates = [_shows(signal, run, each) for each in contexts for run in each.candidates]
+    goldens, candidates = _showings(signal, contexts)
+    where = ""
+    if kind == "removed" and fmean(candidates) > fmean(goldens) / 2:
+        # The step may have moved to other contexts, which the totals would hide.
+        relying = [each for each in contexts if fmean(_showings(signal, [each])[0]) > 1 / 2]
+        if 0 < len(relying) < len(contexts):
+            goldens, candidates = _showings(signal, relying)
+            where = ", in the contexts that rely on it"
     what = {
         "failed": "ends in error ",
         "reordered": f"before {detail} ",
@@ -34,7 +41,14 @@ def evidence(signal: Signal, contexts: Sequence[Checker]) -> str:
     counts = (
         f"{sum(goldens):,} of {len(goldens):,} golden runs, {sum(candidates):,} of {len(candidates):,} now"
     )
-    return f"{what.get(kind, '')}in {counts}"
+    return f"{what.get(kind, '')}in {counts}{where}"
+
+
+def _showings(signal: Signal, contexts: Sequence[Checker]) -> tuple[list[bool], list[bool]]:
+    return (
+        [_shows(signal, run, each) for each in contexts for run in each.goldens],
+        [_shows(signal, run, each) for each in contexts for run in each.candidates],
+    )
 
 
 def _mean(counts: Sequence[int]) -> str:
