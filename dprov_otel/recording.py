@@ -24,6 +24,8 @@ _BATCH_SPANS = 4_096
 in_use = False
 # The stores that take every span, inside a `traced_run` or not.
 standing_sinks: list[SpanSink] = []
+# The open runs that `traced_run` was given a store for.
+stored_runs: "set[Recording]" = set()
 # The instrumentations that this package switched on: what they capture is ours to redact.
 redacted_scopes: set[str] = set()
 # Each waits for a framework that reports from threads of its own.

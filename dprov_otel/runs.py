@@ -38,24 +38,30 @@ class TracedRun:
         follow_threads()
         providers.serve_waiting_tracers()
         providers.collect_from(providers.active_provider())
-        if (outer := recording.current()) and outer.is_open:
+        outer, around = recording.current(), context.get_current()
+        if outer and outer.is_open:
             self._sinks += outer.sinks
             self._attributes = outer.inherited | self._attributes
             self._provider = self._provider or outer.provider
-        self._start(self._provider)
+        elif outer and getattr(trace.get_current_span(), "end_time", None):
+            # A worker that outlived the run it started in would put all its runs beneath that one.
+            around = trace.set_span_in_context(trace.INVALID_SPAN)
+        self._start(self._provider, around)
         if self._recording.sinks and self._recording.root is None:
             # The application's provider samples this run out, or cannot be listened to.
             self._root.end()
-            self._start(providers.private_provider())
+            self._start(providers.private_provider(), around)
             if self._recording.root is None:
                 warn_once("dprov records nothing, because OTEL_SDK_DISABLED is set")
+        if self._sinks:
+            recording.stored_runs.add(self._recording)
         self._token = context.attach(trace.set_span_in_context(self._root, self._context))
         return self
 
-    def _start(self, provider: trace.TracerProvider | None) -> None:
+    def _start(self, provider: trace.TracerProvider | None, around: context.Context) -> None:
         self._recording = Recording(self._sinks, provider)
         self._recording.inherited = self._attributes
-        self._context = context.set_value(RECORDING_KEY, self._recording)
+        self._context = context.set_value(RECORDING_KEY, self._recording, around)
         token = context.attach(self._context)
         try:
             self._root = providers.own_tracer.start_span("dprov.run", attributes=self._attributes)
@@ -73,6 +79,7 @@ class TracedRun:
             end_step()
         end_span(self._root, error)
         self._recording.is_open = False
+        recording.stored_runs.discard(self._recording)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()

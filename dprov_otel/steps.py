@@ -65,6 +65,12 @@ def start_step(span_name: str, attributes: dict[str, Any], start_time: int | Non
         return INVALID_SPAN
     if run := recording.current():
         run.latest_steps[attributes[STEP_NAME]] = span
+    if recording.stored_runs and not (run and run.is_open):
+        warn_once(
+            "dprov traced %s outside the run that is open. If an older thread or task does that run's "
+            "work, pass it contextvars.copy_context()",
+            attributes[STEP_NAME],
+        )
     return span
 
 

@@ -1,6 +1,9 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from contextvars import copy_context
+from multiprocessing.pool import ThreadPool
 
 import pytest
 from opentelemetry import trace
@@ -101,6 +104,32 @@ def test_threads_follow_their_run_and_a_shared_worker_follows_none():
         list(agents.map(agent, sinks))
         pool.submit(record_event, "stray").result()
     assert {name: sink.names() for name, sink in sinks.items()} == {"a": ["a"] * 6, "b": ["b"] * 6}
+
+
+@pytest.mark.parametrize("older_run", [False, True])
+def test_a_step_that_misses_the_open_run_is_logged(sink, caplog, older_run):
+    with traced_run() if older_run else nullcontext():
+        pool = ThreadPool(1)
+    with pool:
+        pool.apply(record_event, ["between runs"])
+        assert not caplog.records
+        with traced_run(sink):
+            pool.apply(copy_context().run, [record_event, "carried"])
+            assert not caplog.records
+            pool.apply(record_event, ["stray"])
+    assert sink.names() == ["carried"]
+    assert "stray outside the run" in caplog.text
+
+
+def test_a_worker_that_outlived_its_run_starts_runs_of_its_own(sink):
+    def job():
+        with traced_run(sink):
+            record_event("work")
+
+    with traced_run(context_id="start-up"):
+        worker = copy_context()
+    worker.run(job)
+    assert sink[-1].parent is None
 
 
 def test_a_nested_run_reaches_the_outer_store_and_inherits_its_context(sink):
