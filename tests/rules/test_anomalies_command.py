@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from dprov_analyzer.cli import dprov
 from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
+from tests.cli import invoke, saved
 from tests.frameworks import trace_file
 from tests.servers import running
 from tests.spans import path
@@ -71,6 +72,39 @@ def test_seeing_nothing_is_no_pass():
     assert anomalies("--rules", "rules.json", "--allow-incomplete") == (1, ["tool_drop:verify"])
     said = CliRunner().invoke(dprov, ["anomalies", "--rules", "rules.json"]).stdout
     assert "In 1 run, the rule tool_drop:verify could not be checked: the run is incomplete." in said
+
+
+def test_a_ref_that_names_nothing_is_no_pass_beside_one_that_does():
+    keep(path("search", context="c").spans)
+    done = invoke("anomalies", "context:c", "label:mian")
+    assert (done.exit_code, "no run with the label 'mian'" in done.stderr) == (3, True)
+
+
+@pytest.mark.parametrize("entries", [[], [{**NEEDS_VERIFY[0], "contexts": "suport"}]])
+def test_runs_that_no_rule_applies_to_are_no_pass(entries):
+    keep(path("search", context="support").spans, RuleSet(parse_rules(entries), defaults=()))
+    done = invoke("anomalies")
+    assert (done.exit_code, "nothing was checked" in done.stderr) == (3, True)
+
+
+def test_settings_that_bear_on_no_run_are_named(project):
+    (project / "dprov.toml").write_text("""
+        steps.Refund.state_changing = true
+        steps.Search.aliases = ["search"]
+        rules = [
+            {type = "tool_drop", required_step = "verify", contexts = "suport"},
+            {type = "looping", step = "tool_call.start"},
+            {type = "looping", step = "Search"},
+            {type = "forbidden_step", step = "delete"},
+        ]
+    """)
+    runs = [saved(project / f"{name}.json", path("search refund", context="support").spans) for name in "ab"]
+    idle = "rules ask about: tool_drop:verify, looping:tool_call.start."
+    assert idle in invoke("anomalies", *runs).stderr
+    done = invoke("gate", "--golden", runs[0], "--candidate", runs[1], "--only", "state-changing", "--json")
+    rules, miscased, nothing_judged = json.loads(done.stdout)["notes"]
+    assert (done.exit_code, rules.endswith(idle)) == (0, True)
+    assert "for Refund do not apply to refund" in miscased and "No candidate calls" in nothing_judged
 
 
 def test_a_path_is_new_once_and_the_store_agrees():

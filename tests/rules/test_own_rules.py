@@ -244,3 +244,9 @@ def test_a_name_in_the_wrong_letter_case_is_no_silent_pass():
     assert check(path("delete"), "forbidden_step", step="Delete") == [
         "? no step is named Delete, but delete differs only in letter case"
     ]
+
+
+def test_nor_is_it_in_a_query():
+    (reason,) = check(path("delete"), "query", query="has Delete")
+    assert "differs only in letter case" in reason
+    assert check(path("delete"), "query", query="count(Delete) > 1 or count(delete) > 1") == []

@@ -11,6 +11,7 @@ from dprov_analyzer.cli.options import (
     json_option,
     resolver,
     server_option,
+    warn,
 )
 from dprov_analyzer.gate.anomalies import find_anomalies
 from dprov_analyzer.gate.rules_file import load_rules_file
@@ -60,6 +61,8 @@ def command(
         rules = settings.rules if config or settings.rules != RuleSet() else None
     with resolver(db, server) as resolve:
         found = find_anomalies(resolve, refs, rules, evaluate=evaluate, allow_incomplete=allow_incomplete)
+    for warning in found.warnings:
+        warn(warning)
     if as_json:
         echo_json(
             {

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dprov_analyzer.compare.findings import Finding
-from dprov_analyzer.gate.refs import Resolver
+from dprov_analyzer.gate.refs import Resolver, Side
 from dprov_analyzer.gate.result import Verdict
 from dprov_analyzer.rules import RuleSet
+from dprov_analyzer.rules.ruleset import idle_notes
 from dprov_analyzer.runs.model import Run, RunSummary
 
 
@@ -16,7 +17,9 @@ class Anomalies:
     run_count: int = 0
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[Finding] = field(default_factory=list)
-    # Some of the unchecked rules are the user's own.
+    # What a REF failed to name, and the rules that had nothing to check.
+    warnings: list[str] = field(default_factory=list)
+    # A REF named nothing, no rule applied, or one of the user's own could not be checked.
     in_doubt: bool = False
     # They are what the store had saved, which leaves out the rules that could not be checked.
     saved: bool = False
@@ -38,13 +41,23 @@ def find_anomalies(
 ) -> Anomalies:
     """With no `rules`, those that the store applies, or for files the default ones."""
     side = resolver.runs_side(*refs) if refs else None
+    found = _find(resolver, side, rules, evaluate, allow_incomplete)
+    if side and side.empty:
+        found.warnings += side.empty
+        found.in_doubt = True
+    return found
+
+
+def _find(
+    resolver: Resolver, side: Side | None, rules: RuleSet | None, evaluate: bool, allow_incomplete: bool
+) -> Anomalies:
     if side is not None and not side.from_store:
         return _evaluate(side.runs, rules or RuleSet(), side.runs, allow_incomplete)
     reader = resolver.reader
     # An analyzer on another machine does not hand out its rules, only what they found.
     in_force: RuleSet | None = getattr(reader, "rules", None)
     may_read = rules is None and not (evaluate or allow_incomplete)
-    if may_read and side is None and not (in_force and in_force.rules):
+    if may_read and side is None and (in_force is None or (in_force.defaults and not in_force.rules)):
         return Anomalies(reader.count_runs(), reader.get_anomalies(), saved=True)
     if (
         may_read
@@ -68,7 +81,7 @@ def _evaluate(
         if past.complete or allow_incomplete:
             first_seen[past.context].setdefault(past.fingerprint, _age(past))
     own = {rule.title for rule in rules.rules}
-    found = Anomalies()
+    found, idle, any_applied = Anomalies(), list(rules.rules), bool(rules.defaults)
     for run in runs:
         paths = first_seen[run.context]
         # A rule asks only whether there is any earlier path, and whether this one is among them.
@@ -81,6 +94,13 @@ def _evaluate(
         # Every history has a first run, so that one is no reason for doubt.
         excused = {rule.title for rule in rules.rules if rule.type == "new_path" and run.complete}
         found.in_doubt |= any(note.rule in own - excused for note in outcome.unchecked)
+        idle = [rule for rule in idle if not rules.bears_on(rule, run)]
+        any_applied = any_applied or any(rule.applies_to(run.context) for rule in rules.rules)
+    if found.run_count:
+        found.warnings += idle_notes(idle)
+        if not any_applied:
+            found.warnings.append("no rule applies to these runs, so nothing was checked")
+            found.in_doubt = True
     return found
 
 

@@ -48,12 +48,13 @@ class RequiredOrder(Rule, frozen=True, tag="required_order"):
         guards = evidence.steps(self.preceded_by)
         guard_seqs = {guard.seq for guard in guards}
         guarded = [step for step in evidence.steps(self.step) if step.seq not in guard_seqs]
-        early = _not_preceded(guarded, [guard for guard in guards if not guard.failed])
-        for calls in evidence.by_name(early).values():
-            step = calls[0]
-            if any(guard.precedes(step) for guard in guards):
+        early = list(_not_preceded(guarded, [guard for guard in guards if not guard.failed]))
+        unguarded = {step.seq for step in _not_preceded(early, guards)}
+        first_mirror = min((guard.mirror for guard in guards), default=0)
+        for step, *_ in evidence.by_name(early).values():
+            if step.seq not in unguarded:
                 how = f"after {self.preceded_by} had failed"
-            elif any(not step.precedes(guard) for guard in guards):
+            elif guards and (guards[0].seq < step.seq or first_mirror < step.mirror):
                 how = f"alongside {self.preceded_by}, not after it"
             else:
                 how = f"before {self.preceded_by}" if guards else f"without {self.preceded_by}"

@@ -108,8 +108,18 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     @property
     def subject(self) -> str | None:
         """What tells this rule from others of its type."""
+        return self.watched
+
+    @property
+    def watched(self) -> str | None:
+        """The name or glob of the steps that it looks at, if it has one."""
         step: str | None = getattr(self, "step", None)
         return step
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The names and globs that would make it pass, unnoticed, if they were misspelt."""
+        return [self.watched] if self.watched else []
 
     @property
     def title(self) -> str:

@@ -1,6 +1,6 @@
 """The rules in force, applied to runs."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -11,6 +11,7 @@ from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.failures import IgnoredError
 from dprov_analyzer.rules.parse import parse_rules, rule_data
+from dprov_analyzer.rules.presence import ForbiddenStep
 from dprov_analyzer.rules.repetition import Looping, Oscillation
 from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Evidence, Rule, Unknown, is_named
 from dprov_analyzer.rules.whole_run import NewPath
@@ -90,6 +91,14 @@ class RuleSet:
         }
         return Outcome(tuple(sorted(findings, key=lambda each: -each.severity)), tuple(notes.values()))
 
+    def bears_on(self, rule: Rule, run: Run) -> bool:
+        """Whether the run gives the rule anything to check. A forbidden step is meant to be absent."""
+        if not rule.applies_to(run.context):
+            return False
+        if rule.watched is None or isinstance(rule, ForbiddenStep):
+            return True
+        return bool(Evidence(run, self.policy, None, run.complete).steps(rule.watched))
+
     def to_json(self) -> str:
         """Equal text for rule sets that give equal findings by the same rules."""
         rules = [rule_data(rule) for rule in self.rules]
@@ -105,25 +114,34 @@ class RuleSet:
         return RuleSet(parse_rules(saved.rules, "saved rules"), Policy(dict(saved.steps)), saved.defaults)
 
 
+def idle_notes(idle: Sequence[Rule]) -> list[str]:
+    """For the rules that bore on none of the runs, which may be right or a misspelt name."""
+    titles = ", ".join(dict.fromkeys(rule.title for rule in idle))
+    return [f"No run has the context and the step that these rules ask about: {titles}."] if idle else []
+
+
 def _answers(rule: Rule, evidence: Evidence) -> Iterator[Breach | Unknown]:
     answers = list(rule.check(evidence))
     if not (answers or evidence.complete or rule.pass_is_final):
         yield Unknown(INCOMPLETE)
-    yield from answers
-    pattern = getattr(rule, "step", None)
-    if pattern and not answers and not evidence.steps(pattern):
+    yield from answers or _miscased(rule.names, evidence)
+
+
+def _miscased(patterns: Sequence[str], evidence: Evidence) -> Iterator[Unknown]:
+    for pattern in patterns:
+        if evidence.steps(pattern):
+            continue
         for step in evidence.run.steps:
-            if is_named(step.name.lower(), pattern.lower()):
-                yield Unknown(
-                    f"no step is named {pattern}, but {step.name} differs only in letter case", step
-                )
+            if is_named(step.name.lower(), pattern.lower()) and step.name not in patterns:
+                reason = f"no step is named {pattern}, but {step.name} differs only in letter case"
+                yield Unknown(reason, step)
                 break
 
 
 def _is_taken_over(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:
     """A user who allows ten searches does not want to hear from the default rule at four."""
     for rule in own:
-        step, engine = getattr(rule, "step", None), getattr(rule, "engine", None)
+        step, engine = rule.watched, getattr(rule, "engine", None)
         if answer.at is None:
             if step is None:
                 return True

@@ -82,6 +82,13 @@ class Query(Rule, frozen=True, tag="query"):
 
         return to_text(parsed_query(self.query))
 
+    @property
+    def names(self) -> list[str]:
+        from dprov_analyzer.query.hints import named_steps
+        from dprov_analyzer.rules.queries import parsed_query
+
+        return named_steps(parsed_query(self.query))
+
     def check(self, evidence: Evidence) -> Answers:
         from dprov_analyzer.rules.queries import check_query
 
