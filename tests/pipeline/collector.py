@@ -10,7 +10,7 @@ from tests.servers import eventually
 
 CONFIGS = ROOT / "collector-config"
 # Its own metrics would take a fixed port.
-_NO_TELEMETRY = "yaml:service::telemetry::metrics::level: none"
+_NO_TELEMETRY = "service::telemetry::metrics::level: none"
 
 
 @dataclass
@@ -31,8 +31,10 @@ def free_addresses(count):
 
 
 @contextmanager
-def running_collector(config, folder, **variables):
-    command = [collector_binary(), "--config", CONFIGS / config, "--config", _NO_TELEMETRY]
+def running_collector(config, folder, *changes, **variables):
+    """Each change is a line of YAML to lay over the config, with `::` between its keys."""
+    command = [collector_binary(), "--config", CONFIGS / config]
+    command += [f"--config=yaml:{change}" for change in (_NO_TELEMETRY, *changes)]
     grpc, http = free_addresses(2)
     environment = clean_environment(LISTEN_GRPC=grpc, LISTEN_HTTP=http, **variables)
     log = folder / "collector.log"

@@ -1,14 +1,15 @@
 """Every config, with real traffic through a Collector that was built from collector-config/builder.yaml."""
 
+import json
 from contextlib import closing
 
 import pytest
 
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 from tests.pipeline.collector import CONFIGS, collector_binary, free_addresses, running_collector
-from tests.pipeline.programs import PYTHON_AGENT, answer, dprov, execute, failing, tool
+from tests.pipeline.programs import PYTHON_AGENT, answer, dprov, execute, failing
 from tests.pipeline.scripted_agent import request_of, span, spans_of
-from tests.servers import eventually, post, running, serve_process
+from tests.servers import certificate, eventually, post, running, serve_process
 
 AGENT_RUNS = {("refund", 8, True), ("exchange", 8, True)}
 
@@ -42,9 +43,10 @@ def test_the_config_is_valid(config, tmp_path):
 
 
 def test_fan_out_feeds_the_back_end_and_the_analyzer(tmp_path):
+    zstd = "exporters::otlp_http/backend::compression: zstd"
     with running() as backend, running() as analyzer:
         targets = {"BACKEND_URL": backend.http_url, "DPROV_GRPC": analyzer.grpc_address}
-        with running_collector("fan-out.yaml", tmp_path, **targets) as collector:
+        with running_collector("fan-out.yaml", tmp_path, zstd, **targets) as collector:
             run_agent(collector, tmp_path)
             eventually(lambda: runs_in(backend.store) == runs_in(analyzer.store) == AGENT_RUNS)
 
@@ -108,11 +110,21 @@ def test_the_files_of_a_ci_job_can_be_gated(tmp_path):
     assert len(answer(dprov(tmp_path, "show", "traces.jsonl", "--json"))["runs"]) == 2
 
 
+def test_a_collector_takes_the_verdict_as_an_event_of_the_trace(project):
+    spans = spans_of(["search", "decide"])
+    (project / "candidate.json").write_text(request_of(spans))
+    logs = "service::pipelines::logs: {receivers: [otlp], exporters: [file]}"
+    with running_collector("ci-files.yaml", project, logs, TRACE_FILE="events.json") as collector:
+        sides = ["--golden", "golden.json", "--candidate", "candidate.json"]
+        done = dprov(project, "gate", *sides, "--publish", collector.http_url)
+    assert (done.returncode, done.stderr) == (1, "")
+    (resource,) = json.loads((project / "events.json").read_text())["resourceLogs"]
+    (event,) = resource["scopeLogs"][0]["logRecords"]
+    assert (event["eventName"], event["traceId"]) == ("gen_ai.evaluation.result", spans[0]["traceId"])
+
+
 def test_tokens_are_checked_on_the_way_in_and_sent_over_tls_on_the_way_out(tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    openssl = tool("openssl", "the system's package manager")
-    assert execute([openssl, *request.split(), "-out", cert, "-keyout", key], tmp_path).returncode == 0
+    cert, key = certificate(tmp_path)
     with running(token="for-dprov", tls_cert=cert, tls_key=key) as analyzer:
         settings = {"AGENT_TOKEN": "for-agents", "DPROV_TOKEN": "for-dprov", "DPROV_CA_FILE": cert}
         with running_collector(

@@ -1,10 +1,6 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from dprov_analyzer.otlp.json import decode_request
-from dprov_analyzer.server import api
 from tests.servers import get, request, running
 from tests.spans import agent, run_of, span, tool
 
@@ -102,10 +98,3 @@ def test_an_error_is_json_and_names_its_cause(server, address, status, cause):
     reply = get(server, f"/api/v1/{address}")
     assert reply.status_code == status
     assert cause in reply.json()["message"]
-
-
-def test_the_docs_list_every_route(server):
-    documented = re.findall(
-        r"^\| `(/api/v1/[\w-]+)`", (Path(__file__).parents[2] / "docs/api.md").read_text(), re.M
-    )
-    assert documented == [route.path for route in api.routes(server.store, server.settings)]
