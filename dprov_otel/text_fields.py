@@ -17,7 +17,8 @@ def replace_fields(text: str, is_chosen: Callable[[str], bool], stand_in: str) -
     if "=" not in text and '":' not in text and "':" not in text:
         return text
     chosen = [key for key in _REVERSED_KEY.finditer(text[::-1]) if is_chosen((key[1] or key[3])[::-1])]
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for key in reversed(chosen):
         start = len(text) - key.start()
         if key[2] and text.startswith(" ", start):
