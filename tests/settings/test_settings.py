@@ -184,3 +184,8 @@ def test_a_mistake_in_a_rules_file(write, content, message):
     with pytest.raises(SettingsError) as caught:
         load_rules_file(write(content, "rules.json"))
     assert message in str(caught.value)
+
+
+def test_one_default_rule_needs_no_list(tmp_path):
+    (tmp_path / "one.toml").write_text('default_rules = "looping"')
+    assert load_settings(tmp_path / "one.toml").rules.defaults == ("looping",)

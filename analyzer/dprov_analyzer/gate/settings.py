@@ -119,9 +119,9 @@ def default_rules(value: Any, where: str) -> tuple[str, ...]:
     """True, false, or the default rules to keep."""
     if isinstance(value, bool):
         return tuple(DEFAULT_RULES) if value else ()
-    if not isinstance(value, list):
+    if not isinstance(value, list | str):
         raise SettingsError(f"{where}: expected true, false or a list of names, got {describe(value)}")
-    kept = {choice(name, DEFAULT_RULES, where).type for name in value}
+    kept = {choice(name, DEFAULT_RULES, where).type for name in listed(value)}
     return tuple(name for name in DEFAULT_RULES if name in kept)
 
 
