@@ -11,6 +11,7 @@ from dprov_analyzer.cli.options import (
     paint,
     resolver,
     server_option,
+    warn,
 )
 from dprov_analyzer.gate.diff import diff_sides
 from dprov_analyzer.gate.settings import load_settings
@@ -41,6 +42,11 @@ def command(
         sides = refs.runs_side(golden), refs.runs_side(candidate)
     exit_if_empty(*sides)
     comparisons = diff_sides(*sides, policy)
+    contexts = [{run.context for run in side.runs} for side in sides]
+    if max(map(len, contexts)) > 1:
+        for ref, own, other in zip((golden, candidate), contexts, reversed(contexts), strict=True):
+            if alone := sorted(own - other):
+                warn(f"not compared, since only {ref} has them: {', '.join(alone)}")
     if as_json:
         findings = [finding_data(finding) for each in comparisons for finding in each.findings]
         echo_json({"findings": findings, "comparisons": [comparison_data(each) for each in comparisons]})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
+import zstandard
 from msgspec.structs import replace
 
 from dprov_analyzer.cli.options import db_option, resolver, server_option
@@ -41,14 +42,14 @@ def command(refs: tuple[str, ...], out: Path | None, form: Form | None, db: Path
     """
     if out and out.exists() and db.exists() and out.samefile(db):
         raise click.UsageError("--out names the store itself.")
-    runs: dict[tuple[str, str], Run] = {}
     with resolver(db, server) as resolve:
-        for ref in refs:
-            found = resolve.runs(ref)
-            if not found or not all(run.spans for run in found):
-                raise RefError(f"{ref} holds no runs with spans, so there is nothing to export")
-            runs |= {(run.trace_id, run.id): run for run in found}
-    spans = [span for run in runs.values() for span in _standalone(run)]
+        side = resolve.side(*refs)
+    if side.baselines and not side.runs:
+        raise RefError("A baseline holds no spans, so there is nothing to export")
+    if side.empty:
+        raise RefError(f"There is nothing to export: {'; '.join(side.empty)}")
+    runs = side.runs
+    spans = [span for run in runs for span in _standalone(run)]
     pieces = encode_file(spans, form or _form_of(out))
     if out is None or str(out) == "-":
         for piece in pieces:
@@ -63,8 +64,12 @@ def command(refs: tuple[str, ...], out: Path | None, form: Form | None, db: Path
 def _write(out: Path, pieces: Iterable[bytes]) -> None:
     # Encoded first, so that an interrupt on the way leaves an older file as it was.
     content = b"".join(pieces)
+    if out.suffix.lower() == ".gz":
+        content = gzip.compress(content, mtime=0)
+    elif out.suffix.lower() == ".zst":
+        content = zstandard.compress(content)
     out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(gzip.compress(content, mtime=0) if out.suffix.lower() == ".gz" else content)
+    out.write_bytes(content)
 
 
 def _standalone(run: Run) -> Sequence[Span]:
@@ -83,5 +88,5 @@ def _names(run: Run) -> dict[str, str]:
 
 
 def _form_of(out: Path | None) -> Form:
-    name = out.name.lower().removesuffix(".gz") if out else ""
+    name = out.name.lower().removesuffix(".gz").removesuffix(".zst") if out else ""
     return _FORM_OF_SUFFIX.get(Path(name).suffix, "jsonl")

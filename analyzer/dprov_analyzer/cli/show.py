@@ -10,6 +10,7 @@ from dprov_analyzer.cli.options import (
     paint,
     resolver,
     server_option,
+    warn,
 )
 from dprov_analyzer.report.data import run_data
 from dprov_analyzer.report.run_text import run_text
@@ -34,3 +35,5 @@ def command(ref: tuple[str, ...], db: Path, server: str | None, as_json: bool) -
     elif side.runs:
         click.echo("\n\n".join(run_text(run, paint()) for run in side.runs))
     exit_if_empty(side)
+    for reason in side.empty:
+        warn(reason)

@@ -78,14 +78,15 @@ class Resolver:
         return self.runs_side(*refs).runs
 
     def one_run(self, ref: str) -> Run:
-        runs = self.runs(ref)
+        side = self.runs_side(ref)
+        runs = side.runs
         if len(runs) > 1:
             raise RefError(
                 f"{ref} names {len(runs)} runs, and this needs one: {_some_ids(runs)}. "
                 "Give a run's id, after `dprov import` if they are in files"
             )
         if not runs:
-            raise RefError(f"{ref} names no run")
+            raise RefError(f"{ref} names no run: {'; '.join(side.empty)}")
         return runs[0]
 
     def duplicates(self, run: Run) -> int:
