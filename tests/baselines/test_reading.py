@@ -31,6 +31,7 @@ def test_a_byte_order_mark_and_crlf_change_nothing(tmp_path):
     ("old", "new", "message"),
     [
         ("version = 1", "version = 2", "Upgrade dprov-otel"),
+        ("version = 1", 'version = "1"', "version: expected"),
         ("version = 1", "", "not a baseline"),
         ("version = 1", "<<<<<<< HEAD", "not valid TOML"),
         ("required = true", "requierd = true", "Did you mean 'required'"),

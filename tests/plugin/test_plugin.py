@@ -166,6 +166,30 @@ def test_async_tests(project, plugin, mark, fixture):
     assert code == 1 and "verify is gone" in out
 
 
+def test_unittest_cases(project):
+    project.write(
+        "test_a.py",
+        """
+        import pytest, unittest
+        from agent import call
+
+        pytestmark = pytest.mark.golden_trace
+
+        class TestPlain(unittest.TestCase):
+            def test_it(self):
+                call("search", "verify")
+
+        class TestAsync(unittest.IsolatedAsyncioTestCase):
+            async def test_it(self):
+                call("search", "verify")
+        """,
+    )
+    assert project.run("--dprov-update")[0] == 0
+    assert ["runs = 3" in text for text in project.baselines().values()] == [True, True]
+    code, out = project.run(SKIP="verify")
+    assert code == 1 and "Suite verdict: 2 traced tests failed" in out and "verify is gone" in out
+
+
 def test_each_run_in_a_test_has_a_baseline(project):
     source = """
         from agent import call

@@ -91,7 +91,7 @@ def test_an_optional_step_may_vanish_everywhere_unless_most_goldens_take_it():
 
 
 def test_the_evidence_leaves_out_contexts_that_would_hide_it():
-    result = suite([*[NOISY] * 10, *[["search", "search", USUAL]] * 10], *["search"] * 10)
+    result = suite([*[NOISY] * 10, *[["search"] * 3] * 10], *["search"] * 10)
     (finding,) = (each for each in result.suite_findings if each.kind == "removed")
     assert finding.evidence == "in 30 of 30 golden runs, 0 of 10 now, in the contexts that rely on it"
 

@@ -69,7 +69,7 @@ def parse_baseline(text: str, source: str) -> Baseline:
 def _document(values: dict[str, Any], source: str) -> Document:
     if "version" not in values or "context" not in values:
         raise SettingsError(f"{source}: it is not a baseline: it lacks a version or a context")
-    if values["version"] != VERSION:
+    if isinstance(values["version"], int) and values["version"] > VERSION:
         raise SettingsError(
             f"{source}: its format is version {values['version']!r}, and this dprov reads version {VERSION}. "
             "Upgrade dprov-otel."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
+from unittest import TestCase
 
 import pytest
 from msgspec import msgpack
@@ -50,11 +51,12 @@ class GoldenTrace:
             async with run:
                 return await test(*args, **kwargs)
 
-        item.obj = recorded
-        try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(item, "obj", recorded)
+            if isinstance(item.instance, TestCase):
+                # unittest looks the method up for itself.
+                patch.setattr(item.instance, item.name, recorded)
             yield
-        finally:
-            item.obj = test
 
     def packed(self) -> str:
         return b64encode(msgpack.encode(self.spans)).decode()

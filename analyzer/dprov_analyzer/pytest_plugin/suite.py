@@ -17,7 +17,6 @@ from dprov_analyzer.compare.suite.weigh import strict_contexts
 from dprov_analyzer.errors import DprovError
 from dprov_analyzer.gate.baseline_files import read_folder
 from dprov_analyzer.gate.baseline_writing import plan_baselines
-from dprov_analyzer.gate.contexts import unfit
 from dprov_analyzer.gate.judge import judge
 from dprov_analyzer.gate.result import GateResult, Verdict
 from dprov_analyzer.gate.settings import Settings, load_settings
@@ -26,7 +25,7 @@ from dprov_analyzer.pytest_plugin import SPANS
 from dprov_analyzer.pytest_plugin.recording import PART, runs_of, unpacked
 from dprov_analyzer.report.stability import plan_lines
 from dprov_analyzer.report.terminal import gate_text
-from dprov_analyzer.report.text import printable, printable_lines
+from dprov_analyzer.report.text import counted, printable, printable_lines
 from dprov_analyzer.runs.model import Run
 
 _VERDICT = "dprov::suite"
@@ -85,8 +84,11 @@ class Suite:
     def _problem(self, test: str, runs: Sequence[Run]) -> str:
         if not runs:
             return _NOTHING_RECORDED
-        if reason := next(filter(None, (unfit(run, "recorded", False) for run in runs)), ""):
-            return printable(reason)
+        if incomplete := [run for run in runs if not run.complete]:
+            gap = next(iter(incomplete[0].gaps), "spans are missing")
+            return printable(
+                f"The test's run is incomplete: {gap}. Let the agent finish before the test ends."
+            )
         if self._is_updating:
             return ""
         if missing := [run.context for run in runs if run.context not in self._baselines]:
@@ -95,6 +97,7 @@ class Suite:
             )
         if lost := {each.context for each in self._goldens(test)} - {run.context for run in runs}:
             return printable(f"The test no longer makes the run of {self._baselines[min(lost)].source}.")
+        # A budget is for the suite's mean, which is not known yet.
         result = judge(self._goldens(test), runs, replace(self._settings, budgets=Budgets()))
         if any(
             result.fails(each) and (each.rule or each.context in self._strict) for each in result.findings
@@ -140,9 +143,9 @@ class Suite:
 
     def _remarks(self, collected: Collection[str], made: Collection[str]) -> Iterator[str]:
         if self._failed and self._is_updating:
-            yield f"No baseline was written for the tests that failed: {', '.join(sorted(self._failed))}"
+            yield f"No baseline was written for the {counted(len(self._failed), 'traced test')} that failed."
         elif self._failed:
-            yield f"Suite verdict: failed in {', '.join(sorted(self._failed))}"
+            yield f"Suite verdict: {counted(len(self._failed), 'traced test')} failed."
         # Given one test's id, or --lf, pytest collects no others from its file.
         is_partial = any("::" in each for each in self._config.args) or self._config.getoption("lf", False)
         for context, baseline in self._baselines.items():

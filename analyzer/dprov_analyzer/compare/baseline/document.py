@@ -76,7 +76,7 @@ class Observed(_Table, frozen=True):
 
 
 class Document(_Table, frozen=True, kw_only=True):
-    version: int
+    version: Annotated[int, Meta(ge=1)]
     context: str
     strict: bool = False
     paths: Annotated[list[PathTable], Meta(min_length=1)]
