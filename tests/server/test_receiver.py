@@ -117,6 +117,12 @@ def test_a_wrong_request_gets_its_status(server, spans, arguments, status):
     assert server.store.get_run(spans[0].trace_id) is None
 
 
+@pytest.mark.parametrize("path", ["/", "/v1/traces/v1/traces"])
+def test_spans_sent_to_a_wrong_path_are_noted(server, path):
+    assert post(server, b"", path=path).status_code == 404
+    assert f"sent to {path!r}" in server.stats.last_refusal
+
+
 def test_only_post_exports(server):
     reply = get(server, "/v1/traces")
     assert (reply.status_code, reply.headers["allow"]) == (405, "POST")

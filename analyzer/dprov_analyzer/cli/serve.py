@@ -16,7 +16,7 @@ from dprov_analyzer.errors import SettingsError, StoreUnavailableError
 from dprov_analyzer.report.text import counted, printable
 
 if TYPE_CHECKING:
-    from dprov_analyzer.server import Server
+    from dprov_analyzer.server import Server, ServerOptions
     from dprov_analyzer.store.sqlite import SQLiteTraceStore
     from dprov_otel.privacy import Privacy
 
@@ -131,12 +131,18 @@ def _announce(server: "Server", source: str) -> None:
         "OTLP/HTTP": options.receive and options.http and server.http_url,
         "Web UI": options.ui and options.http and f"{server.http_url}/",
         "Store": printable(source),
-        "Access": options.token and "with the token",
+        "Access": _who_may_connect(options),
     }
     for name, value in lines.items():
         if value:
             click.echo(f"{name:<10} {value}")
     click.echo("Ready. Press Ctrl-C to stop.")
+
+
+def _who_may_connect(options: "ServerOptions") -> str:
+    """The addresses above are those for this machine, whatever else it listens on."""
+    where = "the network" if options.is_exposed else "this machine"
+    return f"from {where}, with {'the' if options.token else 'no'} token"
 
 
 def _unless_off(address: str) -> str | None:

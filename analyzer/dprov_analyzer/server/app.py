@@ -1,13 +1,16 @@
 """Everything on the HTTP port."""
 
+from functools import partial
+
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
 
-from dprov_analyzer.errors import DprovError
+from dprov_analyzer.errors import DprovError, InputError
 from dprov_analyzer.gate.settings import Settings
+from dprov_analyzer.otlp.batch import quoted
 from dprov_analyzer.server import api, health, otlp_http, v1
 from dprov_analyzer.server.intake import Intake
 from dprov_analyzer.server.messages import refusal_reply
@@ -25,7 +28,8 @@ def build_app(store: TraceStore, options: ServerOptions, settings: Settings, int
         from dprov_analyzer.server import ui
 
         routes += ui.routes(store, settings, receiving=options.receive)
-    app = Starlette(routes=routes, exception_handlers={DprovError: _refuse, HTTPException: _no_such_route})
+    no_such_route = partial(_no_such_route, intake if options.receive else None)
+    app = Starlette(routes=routes, exception_handlers={DprovError: _refuse, HTTPException: no_such_route})
     # Python's exporter takes a redirect for success, and the spans would be lost.
     app.router.redirect_slashes = False
     return app
@@ -35,11 +39,14 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return refusal_reply(request, refusal_for(error))
 
 
-async def _no_such_route(request: Request, error: Exception) -> Response:
+async def _no_such_route(intake: Intake | None, request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    message = error.detail
+    message, path = error.detail, request.scope["path"]
     if request.method == "POST":
         message += "; spans go to /v1/traces"
+        # An exporter's endpoint lacks the path, or has it twice.
+        if intake and (path == "/" or "/v1/trace" in path):
+            intake.refuse(InputError(f"it was sent to {quoted(path)}, and spans go to /v1/traces"))
     reply = refusal_reply(request, Refusal(error.status_code, "UNIMPLEMENTED", message))
     reply.headers.update(error.headers or {})
     return reply

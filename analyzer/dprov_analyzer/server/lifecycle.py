@@ -77,7 +77,6 @@ class Server:
                 self._listeners["gRPC"] = GrpcListener(grpc, options, self._intake)
             if http := addresses.get("HTTP"):
                 app = build_app(self.store, options, self.settings, self._intake)
-                app.state.server = self
                 guarded = Access(app, http, options, self._intake.refuse)
                 self._listeners["HTTP"] = HttpListener(http, options, guarded)
             self._running = stack.pop_all()
