@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from dprov_otel.dialects import (
+    agent_framework,
     explicit,
     genai,
     google_adk,
+    haystack,
     langfuse,
     langsmith,
+    llama_index,
     logfire,
     mcp,
     mlflow,
@@ -29,6 +32,7 @@ from dprov_otel.dialects.model import (
     Request,
     Standing,
 )
+from dprov_otel.dialects.values import python_literal
 
 __all__ = ["Content", "Identity", "Request", "Standing", "classify", "identify"]
 
@@ -44,6 +48,9 @@ _DIALECTS = (
     google_adk.DIALECT,
     logfire.DIALECT,
     genai.DIALECT,
+    agent_framework.DIALECT,
+    haystack.DIALECT,
+    llama_index.DIALECT,
 )
 _MARKERS = explicit.MARKERS.union(*(dialect.markers for dialect in _DIALECTS))
 
@@ -76,6 +83,8 @@ def classify(
     if identity.standing is _PLUMBING:
         return None
     content = dialect.read(identity.role, attributes, events)
+    if type(content.arguments) is str and content.arguments.startswith("{'"):
+        content.arguments = python_literal(content.arguments) or content.arguments
     return identity, explicit.override_content(content, attributes) if is_explicit else content
 
 

@@ -77,6 +77,9 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
         return Identity(role, workflow, workflow, Standing.WORKFLOW)
     step = text(first(attributes, *_NAME_KEYS.get(role, ())))
     if role == "agent":
+        if not step and suffix == name != operation:
+            # Not the conventions' agent span, but a crew or a task that borrows its operation.
+            return Identity(role, name, name, Standing.WORKFLOW)
         # An unnamed agent's span may be named after its model, and a new model is not a new agent.
         step = step or (UNNAMED_AGENT if suffix == attributes.get("gen_ai.request.model") else suffix)
         return Identity(role, step, step)

@@ -5,11 +5,12 @@ from typing import Any
 from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Identity, Standing
 from dprov_otel.dialects.values import count, parsed, text
 
-_STOCK_NODES = frozenset({"agent", "model", "tools"})
+_STOCK_NODES = frozenset({"agent", "model", "model_request", "tools"})
 _BUILT_IN_NODES = frozenset(
     {"__start__", "__end__", "pre_model_hook", "post_model_hook", "generate_structured_response"}
 )
 _MIDDLEWARE_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
+METADATA_KEYS = ("lc_agent_name", "langgraph_node", "langgraph_step", "ls_integration")
 # LangGraph pauses a graph and hands over control by raising, which instrumentations record as errors.
 CONTROL_FLOW_EXCEPTIONS = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
 

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from dprov_otel.dialects import langchain
-from dprov_otel.dialects.model import Attributes, Content, Dialect, EventView, Identity
+from dprov_otel.dialects.model import Attributes, Content, Dialect, EventView, Identity, Standing
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.values import call_arguments, count, first, mapping, parsed, text
 
 _PREFIX = "langfuse.observation."
 _METADATA = _PREFIX + "metadata."
+# How `@observe` begins the input that it records.
+_OBSERVED_CALL = '{"args": '
 _ROLES = {
     "generation": "llm",
     "tool": "tool",
@@ -23,15 +25,39 @@ _ROLES = {
 
 def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     kind = text(attributes[_PREFIX + "type"]).lower()
-    # Its LangChain handler calls any chain an agent if its name contains the word.
-    if kind == "chain" or (kind == "agent" and _METADATA + "langgraph_node" in attributes):
-        return langchain.identify_chain(name, attributes, _METADATA)
+    metadata = _langchain_metadata(attributes)
+    if kind == "span" and text(attributes.get(_PREFIX + "input")).startswith(_OBSERVED_CALL):
+        return Identity("step", name, standing=Standing.FUNCTION)
+    # In Python its LangChain handler calls any chain an agent if its name contains the word. In
+    # JavaScript it calls every chain a span.
+    if kind == "chain" or (kind == "agent" and "langgraph_node" in metadata) or (kind == "span" and metadata):
+        return langchain.identify_chain(name, metadata)
     role = _ROLES.get(kind)
     if role is None:
         return None
     if role in ("llm", "embedding"):
         name = text(attributes.get(_PREFIX + "model.name")) or name
-    return Identity(role, name, name if role == "agent" else langchain.agent_name(attributes, _METADATA))
+    return Identity(role, name, name if role == "agent" else langchain.agent_name(metadata))
+
+
+def _langchain_metadata(attributes: Attributes) -> Attributes:
+    """The Python SDK writes each value as JSON, and the JavaScript one writes text bare."""
+    found = {
+        key: attributes[_METADATA + key] for key in langchain.METADATA_KEYS if _METADATA + key in attributes
+    }
+    return {key: parsed(value) if text(value).startswith('"') else value for key, value in found.items()}
+
+
+def _tokens(usage: Attributes, side: str, *totals: str) -> int | None:
+    """Under its own names, cached and reasoning tokens are taken out of the count and stand beside it."""
+    rest = count(usage.get(side))
+    if rest is None:
+        return count(first(usage, *totals))
+    # A service tier's count is no part of the whole, but the whole again.
+    parts = (
+        key for key in usage if key.startswith(side + "_") and "priority" not in key and key not in totals
+    )
+    return rest + sum(count(usage[key]) or 0 for key in parts)
 
 
 def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
@@ -39,8 +65,8 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
     if role in ("llm", "embedding", "agent"):
         usage = mapping(attributes.get(_PREFIX + "usage_details"))
         content = Content(
-            input_tokens=count(first(usage, "input", "input_tokens", "prompt_tokens")),
-            output_tokens=count(first(usage, "output", "output_tokens", "completion_tokens")),
+            input_tokens=_tokens(usage, "input", "input_tokens", "prompt_tokens"),
+            output_tokens=_tokens(usage, "output", "output_tokens", "completion_tokens"),
             requests=requests_in(output) if role == "llm" else (),
         )
     else:

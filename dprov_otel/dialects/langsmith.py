@@ -3,17 +3,25 @@
 from collections.abc import Sequence
 
 from dprov_otel.dialects import genai, langchain
-from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity
+from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity, Standing
 from dprov_otel.dialects.values import parsed, text
 
 _KIND = "langsmith.span.kind"
 _METADATA = "langsmith.metadata."
+_NODE = _METADATA + "langgraph_node"
 _ROLES = {"llm": "llm", "tool": "tool", "retriever": "retrieval", "embedding": "embedding"}
 
 
 def identify(name: str, attributes: Attributes, scope: str) -> Identity:
     kind = text(attributes[_KIND]).lower()
     if kind == "chain":
+        # LangChain wraps its own middleware in `@traceable` too, and a graph node passes its metadata down.
+        if (
+            attributes.get(_METADATA + "ls_method") == "traceable"
+            and "." not in name
+            and _NODE not in attributes
+        ):
+            return Identity("step", name, standing=Standing.FUNCTION)
         return langchain.identify_chain(name, attributes, _METADATA)
     role = _ROLES.get(kind)
     if role is None:

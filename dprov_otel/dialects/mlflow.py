@@ -2,10 +2,19 @@
 
 from collections.abc import Sequence
 
-from dprov_otel.dialects import langchain
-from dprov_otel.dialects.model import Attributes, Content, Dialect, EventView, Identity, Standing
+from dprov_otel.dialects import langchain, llama_index
+from dprov_otel.dialects.model import (
+    DSPY_FINAL_ANSWERS,
+    PLUMBING,
+    Attributes,
+    Content,
+    Dialect,
+    EventView,
+    Identity,
+    Standing,
+)
 from dprov_otel.dialects.replies import requests_in
-from dprov_otel.dialects.values import call_arguments, count, mapping, parsed, text
+from dprov_otel.dialects.values import call_arguments, count, first, mapping, parsed, text
 
 _TYPE = "mlflow.spanType"
 _ROLES = {
@@ -28,13 +37,22 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     metadata = mapping(attributes.get("metadata"))
     if kind == "CHAIN":
         return langchain.identify_chain(name, metadata)
-    if kind == "WORKFLOW":
+    # Its integrations name spans like `AgentRunner.run`, around the agent that has a name.
+    if kind == "WORKFLOW" or (kind == "AGENT" and "." in name):
         return Identity("agent", name, name, Standing.WORKFLOW)
+    if kind == "UNKNOWN" and "mlflow.spanFunctionName" in attributes:
+        return Identity("step", name, standing=Standing.FUNCTION)
     role = _ROLES.get(kind)
     if role is None:
         return None
     if role in ("llm", "embedding"):
-        name = text(parsed(attributes.get("mlflow.llm.model"))) or name
+        if llama_index.is_preparation(name):
+            return PLUMBING
+        name = text(parsed(first(attributes, "mlflow.llm.model", "model"))) or name
+    elif role == "tool" and "." in name:
+        if name.removeprefix("Tool.") in DSPY_FINAL_ANSWERS:
+            return Identity(role, name, standing=Standing.FINAL_ANSWER)
+        name = text(parsed(attributes.get("name"))) or name
     return Identity(role, name, name if role == "agent" else langchain.agent_name(metadata))
 
 

@@ -11,6 +11,8 @@ from dprov_otel.vocabulary import Priority
 Attributes = Mapping[str, Any]
 
 UNNAMED_AGENT = "agent"
+# The tools with which DSPy's ReAct ends its loop, now and in earlier versions.
+DSPY_FINAL_ANSWERS = ("submit", "finish")
 
 
 class EventView(Protocol):
@@ -32,6 +34,8 @@ class Standing(Enum):
     STOCK_NODE = "stock node"
     # Stands for the agent only when no agent runs inside it.
     WORKFLOW = "workflow"
+    # A function under a decorator that does not say what it is. It may be a tool, or only wrap others.
+    FUNCTION = "function"
     # A framework's built-in way to return the answer. It proves that tools are traced.
     FINAL_ANSWER = "final answer"
     PLUMBING = "plumbing"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dprov_otel.dialects import genai, langchain
+from dprov_otel.dialects import genai, langchain, llama_index
 from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity, Standing
 from dprov_otel.dialects.values import call_arguments, count, first, flattened_requests, mapping, parsed, text
 
@@ -32,7 +32,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     # LangChain's tracer calls any chain an agent if its name contains the word.
     if kind == "CHAIN" or (role == "agent" and "langgraph_node" in metadata):
         return langchain.identify_chain(name, metadata)
-    if role is None:
+    if role is None or (role == "llm" and llama_index.is_preparation(name)):
         return PLUMBING
     if role == "agent":
         if agent := text(first(attributes, "agent.name", "gen_ai.agent.name", "graph.node.id")):

@@ -15,6 +15,8 @@ _REQUEST_ROLES = {"chat": "llm", "completion": "llm", "embedding": "embedding", 
 def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     kind = attributes.get(_KIND)
     entity = text(attributes.get("traceloop.entity.name")) or name.removesuffix(f".{kind}")
+    # The decorators use a function's qualified name.
+    entity = entity.rpartition("<locals>.")[2]
     engine = langchain.agent_name(attributes, _PROPERTY) or text(attributes.get("gen_ai.agent.name"))
     if kind == "tool":
         return Identity("tool", text(attributes.get("gen_ai.tool.name")) or entity, engine)
@@ -28,9 +30,9 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     if role := _REQUEST_ROLES.get(text(attributes.get(_REQUEST_TYPE))):
         return Identity(role, text(attributes.get("gen_ai.request.model")) or name, engine)
     if kind == "task" and attributes.get(genai.OPERATION) in (None, "execute_task"):
-        # Only the `@task` decorator writes to this scope: the user chose that function as a step.
+        # Only the `@task` decorator writes to this scope.
         if scope == "traceloop.tracer":
-            return Identity("step", entity, engine)
+            return Identity("step", entity, engine, Standing.FUNCTION)
         return langchain.identify_chain(entity, attributes, _PROPERTY)
     general = genai.identify(name, attributes, scope)
     if general is None or general is PLUMBING or general.role == "agent":

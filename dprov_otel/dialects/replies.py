@@ -9,7 +9,7 @@ from dprov_otel.dialects.values import MAX_PAYLOAD_DEPTH, first, may_be_too_deep
 
 # Left out on purpose: calls that the provider runs itself, which never get a tool span.
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call", "function")
-_CALL_HOLDERS = ("tool_calls", "toolCalls", "toolUse", "function_call", "functionCall")
+_CALL_HOLDERS = ("tool_calls", "tool_call", "toolCalls", "toolUse", "function_call", "functionCall")
 _CONTAINERS = ("parts", "content", "message", "choices", "output", "generations", "kwargs", "data")
 
 
@@ -74,7 +74,7 @@ def _collect(value: Any, found: list[Request], *, is_call: bool) -> None:
         return
     elif is_call or value.get("type") in _CALL_TYPES:
         function = value["function"] if isinstance(value.get("function"), dict) else value
-        if name := text(first(function, "name", "toolName")):
+        if name := text(first(function, "name", "toolName", "tool_name")):
             call_id = text(first(value, "call_id", "id", "toolCallId", "toolUseId"))
             found.append(Request(name, call_id, parsed(first(function, "arguments", "args", "input"))))
     # LangChain repeats a message's calls among its content, so a holder ends the search.

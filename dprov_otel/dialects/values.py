@@ -1,5 +1,6 @@
 """Attribute values as producers write them: JSON inside strings, envelopes, flattened lists."""
 
+import ast
 import re
 from collections import defaultdict
 from typing import Any
@@ -10,6 +11,8 @@ from dprov_otel.dialects.model import Attributes, Request
 
 # JSON nested deeper than this stays text, so that no reader of a payload can overflow its stack.
 MAX_PAYLOAD_DEPTH = 64
+
+_MAX_LITERAL = 10_000
 
 _decode_json = msgspec.json.Decoder().decode
 _JSON_STARTS = frozenset('{["-0123456789tfn \t\r\n')
@@ -27,6 +30,16 @@ def parsed(value: Any) -> Any:
     if type(decoded) is str or len(value) <= 2 * MAX_PAYLOAD_DEPTH or not may_be_too_deep(value):
         return decoded
     return value if _is_too_deep(decoded) else decoded
+
+
+def python_literal(source: str) -> Any:
+    """A value that was written with `str()`, as JSON would hold it. None if it is no literal, or a long one."""
+    if len(source) > _MAX_LITERAL:
+        return None
+    try:
+        return parsed(msgspec.json.encode(ast.literal_eval(source), order="deterministic").decode())
+    except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+        return None
 
 
 def may_be_too_deep(json: str) -> bool:

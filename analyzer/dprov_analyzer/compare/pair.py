@@ -39,8 +39,11 @@ def compare_runs(golden: Run, candidate: Run, policy: Policy = _NO_SETTINGS) -> 
 
 
 def _unseen_tools(golden: Run, candidate: Run) -> str:
-    has_tool_spans = any(step.role == "tool" and step.origin != "request" for step in golden.steps)
-    if not (has_tool_spans and any(step.origin == "request" for step in candidate.steps)):
+    requested = {step.name for step in candidate.steps if step.origin == "request"}
+    traced = {step.name for step in golden.steps if step.role == "tool" and step.origin != "request"}
+    # Where only some tools have spans, requests stand in for the others on both sides.
+    is_mixed = traced.isdisjoint(requested) and any(step.name in traced for step in candidate.steps)
+    if not (requested and traced) or is_mixed:
         return ""
     return (
         "the candidate has no tool spans, only the calls that its model asked for, "

@@ -24,7 +24,7 @@ from dprov_otel.dialects.model import UNNAMED_AGENT
 __all__ = ["DERIVATION_VERSION", "build_runs", "distinct_spans", "runs_of_trace"]
 
 # Raise it with any change that makes other runs of the same spans: stores then derive theirs again.
-DERIVATION_VERSION = 1
+DERIVATION_VERSION = 2
 
 
 def build_runs(spans: Iterable[Span]) -> list[Run]:

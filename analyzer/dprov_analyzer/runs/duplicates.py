@@ -57,6 +57,8 @@ def absorb(call: Call, twin: Call) -> None:
     if twin.identity.explicit:
         call.identity = replace(twin.identity, superstep=call.identity.superstep)
         call.origin = twin.origin
+    elif _lacks_model_name(call):
+        call.identity = replace(call.identity, name=twin.identity.name)
     if not call.identity.engine:
         call.identity = replace(call.identity, engine=twin.identity.engine)
     if more.arguments is not None and (content.arguments is None or twin.identity.explicit):
@@ -72,6 +74,12 @@ def absorb(call: Call, twin: Call) -> None:
     call.other_spans += (twin.span, *(twin.other_spans or ()))
     if twin.members:
         call.members = (call.members or []) + twin.members
+
+
+def _lacks_model_name(call: Call) -> bool:
+    """A wrapper often does not know which model it calls."""
+    identity = call.identity
+    return identity.role in MODEL_ROLES and identity.name == call.span.name and not identity.explicit
 
 
 def _take_error(call: Call, twin: Call) -> None:

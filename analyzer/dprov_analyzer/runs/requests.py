@@ -66,16 +66,8 @@ def _answer(call: Call, model: Call, request: Request) -> None:
         call.content.arguments = request.arguments
 
 
-def needs_stand_ins(calls: list[Call]) -> bool:
-    """Whether only the model client is traced: it asked for calls, and no span reports any."""
-    if any(call.identity.role == "tool" for call in calls):
-        return False
-    asked = {request.name for call in calls for request in call.content.requests}
-    return bool(asked) and asked.isdisjoint(call.identity.name for call in calls)
-
-
-def stand_ins(model: Call) -> list[Call]:
-    """The calls that a model asked for, as steps that follow it at once."""
+def stand_ins(model: Call, untraced: set[str]) -> list[Call]:
+    """The calls of these tools that a model asked for, as steps that follow it at once."""
     return [
         Call(
             Identity(
@@ -92,5 +84,5 @@ def stand_ins(model: Call) -> list[Call]:
             asked_by=model,
         )
         for request in model.content.requests
-        if request.name not in _FINAL_ANSWERS
+        if request.name in untraced and request.name not in _FINAL_ANSWERS
     ]

@@ -29,7 +29,10 @@ def non_steps(nodes: list[Node]) -> set[str]:
             dropped.add(span.span_id)
         if identity or span.span_id in holds_step:
             holds_step.add(span.parent_id)
-        if span.span_id in holds_agent or (identity and identity.role == "agent"):
+        # An agent that a tool or a graph node calls does not take the workflow's place.
+        role = identity.role if identity else ""
+        is_caller = role == "tool" or (identity and identity.standing is Standing.NODE)
+        if role == "agent" or (span.span_id in holds_agent and not is_caller):
             holds_agent.add(span.parent_id)
     return dropped
 

@@ -7,29 +7,28 @@ from itertools import count
 import msgspec
 
 from dprov_analyzer.runs.call import BRANCH, Call
+from dprov_analyzer.runs.functions import settle_functions
 from dprov_analyzer.runs.model import Step
 from dprov_analyzer.runs.nesting import nest_calls
-from dprov_analyzer.runs.requests import match_by_id, needs_stand_ins
+from dprov_analyzer.runs.requests import match_by_id
 from dprov_analyzer.runs.tree import Node
 from dprov_analyzer.runs.turns import into_turns
-from dprov_otel.dialects import Content, Standing
+from dprov_otel.dialects import Content
 from dprov_otel.vocabulary import default_priority
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
 def derive_steps(nodes: list[Node]) -> tuple[Step, ...]:
+    untraced = settle_functions(nodes)
     outermost, calls = nest_calls(nodes)
     if not calls:
         return ()
     match_by_id(calls)
-    with_stand_ins = needs_stand_ins(calls) and not any(
-        node.identity and node.identity.standing is Standing.FINAL_ANSWER for node in nodes
-    )
     whole = Call(BRANCH, Content(), nodes[0].span, 0, 0, (), members=outermost)
     holders = [whole]
     for holder in holders:
-        holder.turns = into_turns(holder.members or [], with_stand_ins)
+        holder.turns = into_turns(holder.members or [], untraced)
         holders += [call for turn in holder.turns for call in turn if call.members]
     for holder in reversed(holders):
         _sort_turns(holder)

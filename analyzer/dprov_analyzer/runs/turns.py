@@ -21,16 +21,15 @@ class _Turn(Struct, gc=False):
     asked_by: Call | None
 
 
-def into_turns(siblings: list[Call], with_stand_ins: bool) -> list[list[Call]]:
-    if len(siblings) == 1 and not with_stand_ins:
+def into_turns(siblings: list[Call], untraced: set[str]) -> list[list[Call]]:
+    if len(siblings) == 1 and not untraced:
         return [siblings]
     siblings.sort(key=_PLACE)
     if _any_overlap(siblings):
         siblings = without_twins(siblings)
-    if with_stand_ins:
-        siblings = [each for call in siblings for each in (call, *stand_ins(call))]
-    else:
-        match_by_name(siblings)
+    match_by_name(siblings)
+    if untraced:
+        siblings = [each for call in siblings for each in (call, *stand_ins(call, untraced))]
     is_numbered = _sort_by_sequence(siblings)
     return _one_by_one(siblings) or [turn.calls for turn in _group(siblings, is_numbered)]
 
