@@ -53,9 +53,7 @@ class Condition:
             case And(()) | Or(()) | InOrder(()):
                 return "1"
             case _ if shape == "r.shape" and _asks_only_of_steps(node):
-                return (
-                    f"{self._shape_of_run} IN (SELECT h.key FROM shapes h WHERE {self._node(node, 'h.key')})"
-                )
+                return f"{self._shape_of_run} IN ({self._shapes(node)})"
             case And(children) | Or(children):
                 # SQLite's parser has a stack of 100. With the bulkiest part first, a level takes one slot.
                 ordered = sorted(children, key=_bulk, reverse=True)
@@ -81,6 +79,27 @@ class Condition:
                     f"AND s.seq < f.seq AND s.mirror < f.mirror AND {self._step(earlier)})"
                 )
         raise TypeError(f"not a query node: {node!r}")
+
+    def _shapes(self, node: Node) -> str:
+        """The shapes that satisfy a question about steps alone.
+
+        The index lists the shapes that have a name, in order, and under `ORDER BY` SQLite merges such lists.
+        That is several times quicker than asking each shape, which is left for the other terms.
+        """
+        having, lacking, others = [], [], []
+        for term in node.nodes if isinstance(node, And) else (node,):
+            match term:
+                case Has(StepPattern(name=str()) as step):
+                    having.append(f"SELECT s.shape AS key FROM steps s WHERE {self._step(step)}")
+                case Not(Has(StepPattern(name=str()) as step)):
+                    lacking.append(f"SELECT s.shape FROM steps s WHERE {self._step(step)}")
+                case _:
+                    others.append(term)
+        listed = " EXCEPT ".join([" INTERSECT ".join(having) or "SELECT key FROM shapes", *lacking])
+        if not others:
+            return f"{listed} ORDER BY 1"
+        rest = self._node(others[0] if len(others) == 1 else And(tuple(others)), "h.key")
+        return f"SELECT h.key FROM (SELECT DISTINCT key FROM ({listed})) h WHERE {rest}"
 
     def _in_order(self, steps: tuple[StepPattern, ...], shape: str) -> str:
         """Each stage keeps the steps that one from the stage before precedes, in one sorted pass."""
