@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from dprov_otel.backpressure.ledger import Ledger
 from dprov_otel.backpressure.tiers import Item, loss_report
 
-_MAX_STRIKES = 5
-# More failing single spans than this are an outage, and taking further ones would only fill memory.
+# The bar rises whenever a suspect passes after all: that endpoint fails at random.
+_FIRST_STRIKES, _MAX_STRIKES = 5, 80
+# More failing single spans than this may be an outage, where taking further ones would only fill memory.
 _MAX_SUSPECTS = 8
+# Only new spans can show that it is none, so this many batches are still taken before one has passed.
+_MAX_PROBES = 8
 
 
 @dataclass
@@ -31,22 +34,34 @@ class Outbox:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.parcels: deque[Parcel] = deque()
-        self._successes = 0
+        self._successes = self._probes = 0
+        self._strikes_allowed = _FIRST_STRIKES
         self.failures_in_a_row = 0
 
     def has_room(self) -> bool:
-        """Whether nothing is left but a few single spans, which must not hold up the rest."""
-        return len(self.parcels) <= _MAX_SUSPECTS and all(len(parcel.items) == 1 for parcel in self.parcels)
+        """Whether nothing is left but single spans, which must not hold up the rest."""
+        if any(len(parcel.items) > 1 for parcel in self.parcels):
+            return False
+        if len(self.parcels) <= _MAX_SUSPECTS:
+            return True
+        return self._probes < _MAX_PROBES and self.parcels[0].successes_seen == self._successes
 
     def add(self, items: list[Item]) -> None:
-        """Try these next."""
+        """Try these new spans next."""
+        self._probes += len(self.parcels) > _MAX_SUSPECTS
+        self._put_first(items)
+
+    def _put_first(self, items: list[Item]) -> None:
         self.parcels.appendleft(Parcel(items, successes_seen=self._successes))
 
     def succeeded(self) -> None:
         """The exporter accepted the first parcel."""
         self._successes += 1
-        self.failures_in_a_row = 0
-        for item in self.parcels.popleft().items:
+        self.failures_in_a_row = self._probes = 0
+        parcel = self.parcels.popleft()
+        if parcel.strikes:
+            self._strikes_allowed = min(2 * self._strikes_allowed, _MAX_STRIKES)
+        for item in parcel.items:
             self._ledger.delivered[item.tier] += 1
             self._ledger.settle(item.epoch)
 
@@ -55,12 +70,12 @@ class Outbox:
         self.failures_in_a_row += 1
         parcel = self.parcels.popleft()
         if half := len(parcel.items) // 2:
-            self.add(parcel.items[half:])
-            self.add(parcel.items[:half])
+            self._put_first(parcel.items[half:])
+            self._put_first(parcel.items[:half])
             return
         parcel.strikes += parcel.successes_seen != self._successes
         parcel.successes_seen = self._successes
-        if parcel.strikes < _MAX_STRIKES:
+        if parcel.strikes < self._strikes_allowed:
             self.parcels.append(parcel)
         else:
             self._give_up(parcel.items[0])
@@ -81,4 +96,5 @@ class Outbox:
             self._ledger.settle(item.epoch)
             return
         self._ledger.lose(item.tier, "the endpoint refuses them and accepts others")
-        self.add([Item(loss_report(Counter([item.tier]), item.span.parent, item.span), None, item.epoch)])
+        report = loss_report(Counter([item.tier]), item.span.parent, item.span)
+        self._put_first([Item(report, None, item.epoch)])

@@ -1,4 +1,5 @@
 import gc
+import random
 from collections import Counter
 
 import pytest
@@ -12,6 +13,9 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
 
 from dprov_otel import Priority, PriorityBatchSpanProcessor
+from dprov_otel.backpressure.ledger import Ledger
+from dprov_otel.backpressure.retries import Outbox
+from dprov_otel.backpressure.tiers import Item
 from tests.agent.endpoint import TIERS, Endpoint
 from tests.agent.recorded import exporting_provider, run_script
 
@@ -149,6 +153,28 @@ def test_one_refused_span_does_not_cost_its_neighbours_and_its_run_is_told():
     assert pipeline.endpoint.delivered() == {"critical": 50, "structural": 1}
     assert pipeline.endpoint.reported() == pipeline.counted("shed") == {"critical": 1}
     assert not pipeline.endpoint.orphans()
+
+
+def test_many_refused_spans_do_not_hold_up_later_ones():
+    pipeline = Pipeline(Endpoint(lambda spans: any("poison" in span.attributes for span in spans)))
+    pipeline.endpoint.opened.set()
+    for _ in range(10):
+        pipeline.start("critical", poison=True).end()
+    for _ in range(7):
+        pipeline.processor.force_flush()
+        pipeline.start("critical").end()
+    pipeline.drain()
+    assert pipeline.endpoint.delivered() == {"critical": 7}
+    assert pipeline.endpoint.reported() == pipeline.counted("shed") == {"critical": 10}
+
+
+def test_an_endpoint_that_fails_at_random_costs_no_span():
+    ledger, chance = Ledger(None), random.Random(0)
+    outbox = Outbox(ledger)
+    outbox.add([Item(ReadableSpan("span"), Priority.CRITICAL, 0)] * 500)
+    while outbox.parcels:
+        outbox.failed() if chance.random() < 0.7 else outbox.succeeded()
+    assert ledger.delivered == {Priority.CRITICAL: 500}
 
 
 def test_with_no_room_on_disk_the_loss_is_counted_and_flush_fails():
