@@ -11,7 +11,8 @@ _VOLATILE = re.compile(
     r"|(?P<address>\b0x[0-9a-f]{8,16}\b)",
     re.IGNORECASE | re.ASCII,
 )
-_SHORTEST_VOLATILE = 10
+# Each of those holds a match of this, which gets through prose many times quicker.
+_VOLATILE_HINT = re.compile(r"[-0-9](?:[0-9a-fA-F]{2,4}-|[xX]?[0-9a-fA-F]{7})")
 # One ASCII word that does not end like a sentence: an id, a code, a path, an address, an enum's value.
 _IDENTIFIER = re.compile(r"[!-~]{0,511}[^\s.!?,;:]", re.ASCII)
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -36,7 +37,7 @@ def _words(key: str) -> tuple[str, ...]:
 def masked(key: str, value: Any) -> Any:
     """The value of this argument with UUIDs, timestamps and memory addresses replaced by their kind."""
     if isinstance(value, str):
-        if len(value) < _SHORTEST_VOLATILE:
+        if not _VOLATILE_HINT.search(value):
             return value
         return _VOLATILE.sub(lambda match: f"<{match.lastgroup}>", value)
     if isinstance(value, int | float) and value >= 10**9 and not _TIME_WORDS.isdisjoint(_words(key)):
