@@ -5,6 +5,7 @@ from types import TracebackType
 from typing import Self
 
 from opentelemetry import context, trace
+from opentelemetry.sdk.trace.sampling import ParentBased
 
 from dprov_otel import providers, recording
 from dprov_otel.capture import encodable
@@ -50,9 +51,14 @@ class TracedRun:
         if self._recording.sinks and self._recording.root is None:
             # The application's provider samples this run out, or cannot be listened to.
             self._root.end()
+            provider = self._provider or providers.active_provider()
             self._start(providers.private_provider(), around)
             if self._recording.root is None:
                 warn_once("dprov records nothing, because OTEL_SDK_DISABLED is set")
+            elif not isinstance(getattr(provider, "sampler", None), ParentBased | None):
+                warn_once(
+                    "dprov's run lacks the spans that the application's sampler drops. Use a parent-based one"
+                )
         if self._sinks:
             recording.stored_runs.add(self._recording)
         self._token = context.attach(trace.set_span_in_context(self._root, self._context))

@@ -7,7 +7,7 @@ from multiprocessing.pool import ThreadPool
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, DEFAULT_OFF
 
 from dprov_otel import DProvSpanProcessor, EdgeType, current_step, link, record_event, traced, traced_run
 from tests.agent.recorded import Sink, exporting_provider, run_script
@@ -73,6 +73,15 @@ def test_a_store_gets_a_run_that_the_application_samples_out(sink):
     with traced_run(sink, tracer_provider=provider):
         record_event("seen")
     assert (sink.names(), exporter.get_finished_spans()) == (["seen"], ())
+
+
+@pytest.mark.parametrize(("sampler", "is_kept"), [(DEFAULT_OFF, True), (ALWAYS_OFF, False)])
+def test_the_applications_spans_reach_such_a_run_or_their_loss_is_logged(sink, caplog, sampler, is_kept):
+    provider, _ = exporting_provider(sampler=sampler)
+    with traced_run(sink, tracer_provider=provider):
+        provider.get_tracer("other").start_span("theirs").end()
+    assert ("theirs" in [span.name for span in sink]) is is_kept
+    assert ("parent-based" in caplog.text) is not is_kept
 
 
 def test_concurrent_tasks_never_mix():
