@@ -10,7 +10,9 @@ from typing import TypeVar
 
 from benchmarks.trials.data import Trial, spans_of
 from dprov_analyzer.compare.baseline.check import Checker
+from dprov_analyzer.compare.suite.permutation import chances
 from dprov_analyzer.compare.suite.signals import pool_of
+from dprov_analyzer.compare.suite.weigh import strict_contexts
 from dprov_analyzer.gate.contexts import pair_contexts
 from dprov_analyzer.gate.judge import judge
 from dprov_analyzer.gate.settings import Settings
@@ -24,9 +26,11 @@ _RUNS = 5
 
 
 def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
-    """CPU seconds. Tasks and trials are used more than once, since there are not that many."""
-    from dprov_analyzer.compare.suite.permutation import chances
+    """CPU seconds. Tasks and trials are used more than once, since there are not that many.
 
+    The statistics are the tallies, the leave-one-out among goldens and the permutation test. The whole
+    verdict also learns the baselines and aligns each candidate with a golden.
+    """
     costs, settings = {}, Settings()
 
     def timed(name: str, work: Callable[[], T]) -> T:
@@ -55,6 +59,7 @@ def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
         checkers = [
             Checker(each.baseline, each.candidates, settings.policy, settings.fail_on) for each in contexts
         ]
+        strict_contexts(checkers)
         return chances([pool_of(each, settings.fail_on) for each in checkers], settings.false_alarm_rate)
 
     timed("statistics", statistics)
