@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.clocks import Cost
 from benchmarks.exporters import over_http
 from benchmarks.peers.environments import program
-from benchmarks.processes import CHECKOUT, database_bytes, peak_bytes, running, timed_in, wait_until
+from benchmarks.processes import CHECKOUT, peak_bytes, running, timed_in, wait_until
 from benchmarks.setting import Setting
 from benchmarks.workloads.agent import agent_runs
 from benchmarks.workloads.traffic import traffic_of
@@ -37,6 +37,7 @@ class NoNamespaceError(Exception):
 class Ingested:
     per_span: Cost
     idle_bytes: int
+    # What its store grew by. An empty one is large already.
     share_of_wire: float
 
 
@@ -61,7 +62,7 @@ def _inside_namespace(phoenix: Path, folder: Path, runs: int) -> None:
     environment = os.environ | _SETTINGS | {"PHOENIX_WORKING_DIR": str(folder)}
     with running([phoenix, "serve"], folder, environment, log) as process:
         wait_until(_is_listening, process, log)
-        idle_bytes = peak_bytes(process)
+        idle_bytes, empty_bytes = peak_bytes(process), _used_bytes(db)
 
         def send_and_wait() -> None:
             over_http(f"{_HOST}:{_PORT}", traffic.requests)
@@ -69,9 +70,7 @@ def _inside_namespace(phoenix: Path, folder: Path, runs: int) -> None:
             wait_until(lambda: _stored_spans(db) == traffic.spans, process, log)
 
         cost = timed_in(process, send_and_wait) / traffic.spans
-    with closing(sqlite3.connect(db)) as connection:
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    print(json.dumps([cost.cpu, cost.wall, idle_bytes, database_bytes(db) / traffic.wire_bytes]))
+    print(json.dumps([cost.cpu, cost.wall, idle_bytes, (_used_bytes(db) - empty_bytes) / traffic.wire_bytes]))
 
 
 def _is_listening() -> bool:
@@ -80,8 +79,16 @@ def _is_listening() -> bool:
 
 
 def _stored_spans(db: Path) -> int:
+    return _number(db, "SELECT count(*) FROM spans")
+
+
+def _used_bytes(db: Path) -> int:
+    return _number(db, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+
+
+def _number(db: Path, sql: str) -> int:
     with closing(sqlite3.connect(db)) as connection:
-        return int(connection.execute("SELECT count(*) FROM spans").fetchone()[0])
+        return int(connection.execute(sql).fetchone()[0])
 
 
 if __name__ == "__main__":
