@@ -37,9 +37,10 @@ class DProvSpanProcessor(EndingProcessor):
     def __init__(self, *, redact: bool = False) -> None:
         self._redact = redact
 
-    def _starting(self, span: Span, parent_context: Context | None) -> None:
+    def _starting(self, span: Any, parent_context: Context | None) -> None:
         # Kept on the span rather than in a table, so that a span which never ends leaks nothing.
-        span.__dict__["_dprov_parent"] = span_in(parent_context)
+        # Not through `__dict__`: asking for that slows every later use of the span's attributes.
+        span._dprov_parent = span_in(parent_context)
         if recording.in_use:
             recording.claim(span, parent_context)
 
@@ -92,10 +93,8 @@ def _inherited_engine(span: Any) -> str:
         if count != len(attributes):
             # A copy, since another thread may be adding to them.
             seen = attributes.copy()
-            _, engine = span.__dict__["_dprov_engine"] = (
-                len(seen),
-                identity_of(span.name, seen, scope_of(span)).engine,
-            )
+            engine = identity_of(span.name, seen, scope_of(span)).engine
+            span._dprov_engine = len(seen), engine
         if engine or RUN_ID in attributes:
             return str(engine)
     return ""

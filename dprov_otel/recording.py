@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from opentelemetry import context
 from opentelemetry.context import Context
@@ -114,9 +115,9 @@ def current(where: Context | None = None) -> Recording | None:
     return found
 
 
-def claim(span: Span, parent_context: Context | None) -> None:
+def claim(span: Any, parent_context: Context | None) -> None:
     """Note on a starting span which recording it belongs to."""
-    if "_dprov_recording" in span.__dict__:
+    if hasattr(span, "_dprov_recording"):
         return
     recording = current(parent_context)
     if recording is None:
@@ -126,14 +127,14 @@ def claim(span: Span, parent_context: Context | None) -> None:
         recording = Recording(())
     if recording is not None and recording.root is None:
         recording.root = span
-    span.__dict__["_dprov_recording"] = recording
+    span._dprov_recording = recording
 
 
-def collect(span: Span) -> None:
+def collect(span: Any) -> None:
     """Hand an ending span to its recording, once, however many processors see it."""
-    recording = span.__dict__.get("_dprov_recording")
-    if recording is not None and "_dprov_collected" not in span.__dict__:
-        span.__dict__["_dprov_collected"] = True
+    recording = getattr(span, "_dprov_recording", None)
+    if recording is not None and not hasattr(span, "_dprov_collected"):
+        span._dprov_collected = True
         recording.add(span)
 
 
