@@ -10,6 +10,7 @@ from dprov_otel.dialects import (
     agent_framework,
     explicit,
     genai,
+    genkit,
     google_adk,
     haystack,
     langfuse,
@@ -19,7 +20,9 @@ from dprov_otel.dialects import (
     mcp,
     mlflow,
     openinference,
+    openlit,
     openllmetry,
+    spring_ai,
     vercel,
 )
 from dprov_otel.dialects.model import (
@@ -47,8 +50,11 @@ _DIALECTS = (
     openllmetry.DIALECT,
     google_adk.DIALECT,
     logfire.DIALECT,
+    openlit.DIALECT,
+    spring_ai.DIALECT,
     genai.DIALECT,
     agent_framework.DIALECT,
+    genkit.DIALECT,
     haystack.DIALECT,
     llama_index.DIALECT,
 )

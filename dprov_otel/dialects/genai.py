@@ -56,6 +56,8 @@ _NAME_KEYS = {
 _USUAL = {
     operation: (role, _NAME_KEYS[role][0]) for operation, role in _ROLES.items() if role in ("llm", "tool")
 }
+# One instrumentation of the OpenAI Agents SDK writes this on the steps of every agent.
+_PLACEHOLDER = "OpenAI Agent"
 _DETAILS = "gen_ai.client.inference.operation.details"
 _FLAT_CALL = re.compile(r"(\d{1,9})\.tool_calls\.(\d{1,9})\.(?:function\.)?(id|name|arguments)")
 
@@ -66,7 +68,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     if type(operation) is str and (usual := _USUAL.get(operation)):
         step, engine = attributes.get(usual[1]), attributes.get("gen_ai.agent.name", "")
         if type(step) is str and type(engine) is str and step and "gen_ai.transfer.mode" not in attributes:
-            return Identity(usual[0], step, engine)
+            return Identity(usual[0], step, "" if engine == _PLACEHOLDER else engine)
     operation = text(operation) or _implied_operation(attributes)
     role = _ROLES.get(operation)
     if role is None:
@@ -81,11 +83,16 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
             # Not the conventions' agent span, but a crew or a task that borrows its operation.
             return Identity(role, name, name, Standing.WORKFLOW)
         # An unnamed agent's span may be named after its model, and a new model is not a new agent.
-        step = step or (UNNAMED_AGENT if suffix == attributes.get("gen_ai.request.model") else suffix)
+        step = step or (
+            UNNAMED_AGENT if suffix in (operation, attributes.get("gen_ai.request.model")) else suffix
+        )
         return Identity(role, step, step)
     if role == "tool" and "gen_ai.transfer.mode" in attributes:
         role = "handoff"
-    return Identity(role, step or suffix, text(attributes.get("gen_ai.agent.name")))
+    elif role == "handoff" and (target := text(attributes.get("gen_ai.handoff.to_agent"))):
+        step = f"handoff to {target}"
+    engine = text(attributes.get("gen_ai.agent.name"))
+    return Identity(role, step or suffix, "" if engine == _PLACEHOLDER else engine)
 
 
 def _implied_operation(attributes: Attributes) -> str:

@@ -10,7 +10,7 @@ from dprov_otel.dialects.values import call_arguments, count, first, mapping, pa
 _PREFIX = "langfuse.observation."
 _METADATA = _PREFIX + "metadata."
 # How `@observe` begins the input that it records.
-_OBSERVED_CALL = '{"args": '
+_OBSERVED_CALL = '{"args":'
 _ROLES = {
     "generation": "llm",
     "tool": "tool",

@@ -4,12 +4,15 @@ from dprov_otel.dialects import genai
 from dprov_otel.dialects.model import PLUMBING, Attributes, Dialect, Identity
 from dprov_otel.dialects.values import text
 
+METHOD = "mcp.method.name"
+
 
 def identify(name: str, attributes: Attributes, scope: str) -> Identity:
-    if attributes["mcp.method.name"] != "tools/call":
+    if attributes[METHOD] != "tools/call":
         return PLUMBING
-    tool = text(attributes.get("gen_ai.tool.name")) or name.removeprefix("tools/call ")
+    # The Python SDK's client names no tool, and its span is `MCP send tools/call search`.
+    tool = text(attributes.get("gen_ai.tool.name")) or name.rpartition("tools/call ")[2]
     return Identity("tool", tool, text(attributes.get("gen_ai.agent.name")))
 
 
-DIALECT = Dialect(("mcp.method.name",), identify, genai.read)
+DIALECT = Dialect((METHOD,), identify, genai.read)

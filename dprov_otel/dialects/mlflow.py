@@ -36,6 +36,10 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     kind = text(parsed(attributes[_TYPE])).upper()
     metadata = mapping(attributes.get("metadata"))
     if kind == "CHAIN":
+        if name == "Handoff" and (
+            target := text(mapping(attributes.get("mlflow.spanOutputs")).get("to_agent"))
+        ):
+            return Identity("handoff", f"handoff to {target}")
         return langchain.identify_chain(name, metadata)
     # Its integrations name spans like `AgentRunner.run`, around the agent that has a name.
     if kind == "WORKFLOW" or (kind == "AGENT" and "." in name):

@@ -4,7 +4,16 @@ import re
 from collections.abc import Sequence
 
 from dprov_otel.dialects import genai, langchain, llama_index
-from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity, Standing
+from dprov_otel.dialects.model import (
+    DSPY_FINAL_ANSWERS,
+    PLUMBING,
+    Attributes,
+    Content,
+    Dialect,
+    EventView,
+    Identity,
+    Standing,
+)
 from dprov_otel.dialects.values import call_arguments, count, first, flattened_requests, mapping, parsed, text
 
 _KIND = "openinference.span.kind"
@@ -53,6 +62,10 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
         return PLUMBING
     if tool == "final_answer" and (name == "FinalAnswerTool" or "smolagents" in scope):
         return Identity(role, tool, engine, Standing.FINAL_ANSWER)
+    if not tool and "dspy" in scope:
+        tool = name.rpartition(".")[0]
+        if tool in DSPY_FINAL_ANSWERS:
+            return Identity(role, tool, engine, Standing.FINAL_ANSWER)
     return Identity(role, tool or name, engine)
 
 

@@ -9,8 +9,26 @@ from dprov_otel.dialects.values import MAX_PAYLOAD_DEPTH, first, may_be_too_deep
 
 # Left out on purpose: calls that the provider runs itself, which never get a tool span.
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call", "function")
-_CALL_HOLDERS = ("tool_calls", "tool_call", "toolCalls", "toolUse", "function_call", "functionCall")
-_CONTAINERS = ("parts", "content", "message", "choices", "output", "generations", "kwargs", "data")
+_CALL_HOLDERS = (
+    "tool_calls",
+    "tool_call",
+    "toolCalls",
+    "toolUse",
+    "toolRequest",
+    "function_call",
+    "functionCall",
+)
+_CONTAINERS = (
+    "parts",
+    "content",
+    "message",
+    "choices",
+    "output",
+    "generations",
+    "kwargs",
+    "additional_kwargs",
+    "data",
+)
 
 
 class _Part(Struct, gc=False):
@@ -75,7 +93,7 @@ def _collect(value: Any, found: list[Request], *, is_call: bool) -> None:
     elif is_call or value.get("type") in _CALL_TYPES:
         function = value["function"] if isinstance(value.get("function"), dict) else value
         if name := text(first(function, "name", "toolName", "tool_name")):
-            call_id = text(first(value, "call_id", "id", "toolCallId", "toolUseId"))
+            call_id = text(first(value, "call_id", "id", "toolCallId", "toolUseId", "ref"))
             found.append(Request(name, call_id, parsed(first(function, "arguments", "args", "input"))))
     # LangChain repeats a message's calls among its content, so a holder ends the search.
     elif calls := first(value, *_CALL_HOLDERS):

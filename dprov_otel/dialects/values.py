@@ -33,7 +33,7 @@ def parsed(value: Any) -> Any:
 
 
 def python_literal(source: str) -> Any:
-    """A value that was written with `str()`, as JSON would hold it. None if it is no literal, or a long one."""
+    """A value that was written with `str()`, as JSON would hold it. None if it is no literal, or long."""
     if len(source) > _MAX_LITERAL:
         return None
     try:

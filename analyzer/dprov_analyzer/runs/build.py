@@ -53,6 +53,8 @@ def runs_of_trace(spans: Iterable[Span]) -> list[Run]:
 def _run_of(part: Part, steps: tuple[Step, ...], trace_span_ids: set[str]) -> Run:
     spans = tuple([node.span for node in part.nodes])
     found = completeness.check(part, trace_span_ids)
+    if not any(step.role == "tool" for step in steps) and (unseen := completeness.unseen_tools(part.nodes)):
+        found.warnings.append(unseen)
     errors = [error for root in found.roots if (error := error_of(root.span)) is not None]
     usage = total_usage(part.nodes, steps)
     input_tokens, output_tokens = usage.totals()

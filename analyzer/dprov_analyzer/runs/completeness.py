@@ -5,7 +5,10 @@ from msgspec import Struct
 from dprov_analyzer.otlp.span import FLAG_KNOWS_REMOTE, FLAG_PARENT_IS_REMOTE, KIND_SERVER
 from dprov_analyzer.runs.parts import Part
 from dprov_analyzer.runs.tree import Node
+from dprov_otel.dialects.values import first
 from dprov_otel.vocabulary import Priority
+
+_FINISH_REASON_KEYS = ("gen_ai.response.finish_reasons", "llm.finish_reason")
 
 
 class Completeness(Struct, gc=False):
@@ -37,6 +40,20 @@ def check(part: Part, trace_span_ids: set[str]) -> Completeness:
         if lost := part.shed.get(str(tier)):
             found.gaps.append(f"its producer shed {lost} {tier!s} {'span' if lost == 1 else 'spans'}")
     return found
+
+
+def unseen_tools(nodes: list[Node]) -> str:
+    """For a run with no tool step: a warning if a model stopped to have tools called all the same."""
+    found = [node for node in nodes if node.content is not None]
+    if any(node.content and node.content.requests for node in found):
+        return ""
+    for node in found:
+        if "tool" in str(first(node.span.attributes, *_FINISH_REASON_KEYS) or "").lower():
+            return (
+                "its model asked for tools, but there are no tool spans and the requests were not captured; "
+                "trace the tools, or switch content capture on"
+            )
+    return ""
 
 
 def _needs_no_parent(top: Node, part: Part) -> bool:

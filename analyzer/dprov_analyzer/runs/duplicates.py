@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.call import MODEL_ROLES, Call, same_arguments
+from dprov_otel.dialects.mcp import METHOD as MCP_METHOD
 
 # How many open calls of one name another instrumentation's span is tried against.
 _MAX_TWINS_TRIED = 64
@@ -27,7 +28,7 @@ def is_nested_report(outer: Call, inner: Call) -> bool:
         # A wrapper may make several requests. It is one step with the first.
         return one.role == other.role and all(inner.start < span.end_ns for span in outer.other_spans or ())
     if one.name != other.name:
-        return False
+        return one.role == other.role and _is_on_server(one.name, inner)
     if one.explicit or other.explicit:
         return (one.role == "agent") == (other.role == "agent") or outer.origin == "node"
     if one.role != other.role:
@@ -38,6 +39,12 @@ def is_nested_report(outer: Call, inner: Call) -> bool:
         # Layers number calls in their own ways, and fill in defaults.
         return True
     return not _conflict(outer, inner)
+
+
+def _is_on_server(name: str, inner: Call) -> bool:
+    """Frameworks put the name of an MCP server ahead of its tools' names."""
+    own = inner.identity.name
+    return MCP_METHOD in inner.span.attributes and name.endswith(tuple(mark + own for mark in "_-./:"))
 
 
 def _conflict(one: Call, other: Call) -> bool:
@@ -88,6 +95,30 @@ def _take_error(call: Call, twin: Call) -> None:
         call.error = call.borrowed_error_end = None
     if call.error is None and twin.error is not None:
         call.error, call.borrowed_error_end = twin.error, twin.end
+
+
+def distant_twins(models: list[Call]) -> list[Call]:
+    """Fold in, and give back, the model calls that another instrumentation reports elsewhere in the tree.
+
+    A framework's tracer often does not make its spans current, so the client's land under the application's.
+    """
+    twins = []
+    running: dict[tuple[int | None, int | None], deque[Call]] = {}
+    for call in sorted(models, key=lambda call: (call.start, -call.end, call.span.span_id)):
+        if not call.content.input_tokens:
+            continue
+        alike = running.setdefault((call.content.input_tokens, call.content.output_tokens), deque())
+        while alike and alike[0].end <= call.start:
+            alike.popleft()
+        for other in islice(alike, _MAX_TWINS_TRIED):
+            scopes = [span.scope.name for span in (other.span, *(other.other_spans or ()))]
+            if call.end <= other.end and call.span.scope.name not in scopes and not _conflict(other, call):
+                absorb(other, call)
+                twins.append(call)
+                break
+        else:
+            alike.append(call)
+    return twins
 
 
 def without_twins(siblings: list[Call]) -> list[Call]:

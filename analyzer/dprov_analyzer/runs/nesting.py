@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from dprov_analyzer.runs.call import BRANCH, Call, overlaps
-from dprov_analyzer.runs.duplicates import absorb, is_nested_report
+from dprov_analyzer.runs.duplicates import absorb, distant_twins, is_nested_report
 from dprov_analyzer.runs.failure import error_of
 from dprov_analyzer.runs.standing import non_steps
 from dprov_analyzer.runs.tree import Node
@@ -63,6 +63,10 @@ def _calls_of(nodes: list[Node]) -> list[Call | None]:
                 call = _unless_reported(call, outer)
         calls.append(call)
         around.append(call or outer)
+    models = [call for call in calls if call is not None and call.identity.role == "llm"]
+    if len({call.span.scope.name for call in models}) > 1:
+        folded = {id(call) for call in distant_twins(models)}
+        return [None if id(call) in folded else call for call in calls]
     return calls
 
 

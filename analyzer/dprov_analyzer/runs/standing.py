@@ -1,15 +1,21 @@
 """Settle the spans that only their place in the tree makes a step or plumbing."""
 
+from msgspec.structs import replace
+
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects import Standing
+from dprov_otel.vocabulary import Priority
 
 _STEP = Standing.STEP
+_GRAPH_NODES = (Standing.NODE, Standing.STOCK_NODE)
 _UNSETTLED = (Standing.WORKFLOW, Standing.STOCK_NODE, Standing.FINAL_ANSWER)
 
 
 def non_steps(nodes: list[Node]) -> set[str]:
     """The ids of spans that a dialect recognised, and that are no step all the same."""
     unusual = [node.identity for node in nodes if node.identity and node.identity.standing is not _STEP]
+    if any(identity.standing is Standing.NODE for identity in unusual):
+        _lower_loop_nodes(nodes)
     if not any(identity.standing in _UNSETTLED for identity in unusual):
         return set()
     dropped: set[str] = set()
@@ -37,11 +43,42 @@ def non_steps(nodes: list[Node]) -> set[str]:
     return dropped
 
 
+def _lower_loop_nodes(nodes: list[Node]) -> None:
+    """Where one node's model asks for a tool and the next node runs it, the two are the usual agent loop.
+
+    How often it goes round varies with how the model groups its calls, so the calls decide, not the nodes.
+    """
+    around: dict[str, Node] = {}
+    asked_in: dict[str, Node] = {}
+    in_loop: set[str] = set()
+    for node in nodes:
+        identity, graph_node = node.identity, around.get(node.span.parent_id)
+        if identity and identity.standing in _GRAPH_NODES:
+            graph_node = node
+        if graph_node is None:
+            continue
+        around[node.span.span_id] = graph_node
+        if node.content:
+            asked_in.update((request.name, graph_node) for request in node.content.requests)
+        asker = asked_in.get(identity.name) if identity and identity.role == "tool" else None
+        if asker and asker is not graph_node and asker.span.parent_id == graph_node.span.parent_id:
+            in_loop.update(each.identity.name for each in (asker, graph_node) if each.identity)
+    for node in nodes if in_loop else ():
+        identity = node.identity
+        if (
+            identity
+            and identity.standing is Standing.NODE
+            and identity.name in in_loop
+            and identity.priority is None
+        ):
+            node.identity = replace(identity, priority=Priority.STRUCTURAL)
+
+
 def _graphs(nodes: list[Node]) -> dict[str, set[str]]:
     """For each parent, the stock names among its graph nodes, and "" if it has any others."""
     graphs: dict[str, set[str]] = {}
     for node in nodes:
-        if node.identity and node.identity.standing in (Standing.NODE, Standing.STOCK_NODE):
+        if node.identity and node.identity.standing in _GRAPH_NODES:
             name = node.identity.name if node.identity.standing is Standing.STOCK_NODE else ""
             graphs.setdefault(node.span.parent_id, set()).add(name)
     return graphs

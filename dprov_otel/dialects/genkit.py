@@ -1,0 +1,32 @@
+"""Genkit's actions."""
+
+from collections.abc import Sequence
+
+from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Dialect, EventView, Identity, Standing
+from dprov_otel.dialects.replies import requests_in
+from dprov_otel.dialects.values import count, mapping, parsed, text
+
+_TYPE = "genkit:metadata:subtype"
+_ROLES = {"model": "llm", "tool": "tool", "retriever": "retrieval", "reranker": "rerank"}
+
+
+def identify(name: str, attributes: Attributes, scope: str) -> Identity:
+    kind = text(attributes[_TYPE])
+    if kind == "flow":
+        return Identity("agent", name, name, Standing.WORKFLOW)
+    return Identity(_ROLES[kind], name) if kind in _ROLES else PLUMBING
+
+
+def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
+    output = parsed(attributes.get("genkit:output"))
+    if role != "llm":
+        return Content(parsed(attributes.get("genkit:input")), output)
+    usage = mapping(mapping(output).get("usage"))
+    return Content(
+        input_tokens=count(usage.get("inputTokens")),
+        output_tokens=count(usage.get("outputTokens")),
+        requests=requests_in(output),
+    )
+
+
+DIALECT = Dialect((_TYPE,), identify, read)
