@@ -10,11 +10,12 @@ from tempfile import TemporaryDirectory
 import click
 
 from benchmarks.figures import Figure, Ratio
-from benchmarks.rows import gating, importing, ingest, querying, suite, tracing
+from benchmarks.rows import gating, importing, ingest, ingest_stages, querying, suite, tracing
 from benchmarks.setting import Setting
 
 ROWS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "ingest": ingest.agent_traffic,
+    "ingest-stages": ingest_stages.per_span,
     "frameworks": ingest.framework_traffic,
     "large-trace": ingest.large_trace,
     "memory": ingest.memory,

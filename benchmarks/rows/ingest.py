@@ -15,7 +15,7 @@ from benchmarks.workloads.long_runs import random_calls
 from benchmarks.workloads.traffic import Traffic, framework_runs, traffic_of
 
 _ROUNDS = 3
-_MINGLED_RUNS = 100
+MINGLED_RUNS = 100
 _MAX_TIMES_FLOOR = 6
 _MAX_SHARE_OF_WIRE = 0.6
 _LARGE_TRACE_BATCH = 500
@@ -23,9 +23,9 @@ _LARGE_TRACE_BATCH = 500
 
 def agent_traffic(setting: Setting) -> Iterator[Figure]:
     runs = list(agent_runs(setting.sized(100_000 // SPANS_PER_RUN)))
-    plain, mingled = traffic_of(runs), traffic_of(runs, at_once=_MINGLED_RUNS)
+    plain, mingled = traffic_of(runs), traffic_of(runs, at_once=MINGLED_RUNS)
     cases = {protocol: (plain, protocol) for protocol in EXPORTERS}
-    cases[f"HTTP, {_MINGLED_RUNS} runs at once"] = mingled, "HTTP"
+    cases[f"HTTP, {MINGLED_RUNS} runs at once"] = mingled, "HTTP"
     measured = _Measured(setting, cases)
     yield from measured.figures()
     if not setting.with_peers:

@@ -1,0 +1,67 @@
+"""Where the CPU of ingest goes: each stage alone, and all of them together, with no server around them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.clocks import Cost, in_turns, timed
+from benchmarks.figures import Figure, Reading, seconds
+from benchmarks.rows.ingest import MINGLED_RUNS
+from benchmarks.serving import floor
+from benchmarks.setting import Setting
+from benchmarks.workloads.agent import agent_runs
+from benchmarks.workloads.traffic import Traffic, traffic_of
+from dprov_analyzer.otlp.protobuf import decode_request
+from dprov_analyzer.rules import RuleSet
+from dprov_analyzer.runs.build import build_runs, runs_of_trace
+from dprov_analyzer.store import arrivals, chunks
+from dprov_analyzer.store.indexing import entry_of
+from dprov_analyzer.store.sqlite import SQLiteTraceStore
+
+
+def per_span(setting: Setting) -> Iterator[Figure]:
+    sent = list(agent_runs(setting.sized(1_000)))
+    plain, mingled = traffic_of(sent), traffic_of(sent, at_once=MINGLED_RUNS)
+    spans = [span for request in plain.requests for span in decode_request(request).spans]
+    traces, runs = list(arrivals.by_trace(spans).values()), build_runs(spans)
+    pieces = [
+        piece
+        for request in mingled.requests
+        for piece in arrivals.by_trace(decode_request(request).spans).values()
+    ]
+    packed_pieces = [chunk for piece in pieces for chunk in chunks.pack(piece)]
+    stages = {
+        "floor": partial(floor, setting, plain.requests),
+        "protobuf to spans": partial(_on_each, decode_request, plain.requests),
+        "spans to runs": partial(_on_each, runs_of_trace, traces),
+        "encode and compress": partial(_on_each, chunks.pack, traces),
+        "index rows": partial(_on_each, entry_of, runs),
+        "default rules": partial(_on_each, RuleSet().evaluate, runs),
+        "all, with SQLite": partial(_into_a_store, setting, plain),
+        f"{MINGLED_RUNS} at once: also compress the pieces": partial(_on_each, chunks.pack, pieces),
+        f"{MINGLED_RUNS} at once: also read them back": partial(_on_each, chunks.unpack, packed_pieces),
+        f"{MINGLED_RUNS} at once: all, with SQLite": partial(_into_a_store, setting, mingled),
+    }
+    for name, cost in zip(stages, in_turns(setting.sized(5), *stages.values()), strict=True):
+        yield Reading(name, f"{seconds(cost.cpu / plain.spans)} CPU a span")
+
+
+def _on_each(stage: Callable[[Any], object], inputs: Sequence[object]) -> Cost:
+    def work() -> None:
+        for each in inputs:
+            stage(each)
+
+    return timed(work)
+
+
+def _into_a_store(setting: Setting, traffic: Traffic) -> Cost:
+    with TemporaryDirectory(dir=setting.folder) as folder, SQLiteTraceStore(Path(folder, "runs.db")) as store:
+
+        def work() -> None:
+            for request in traffic.requests:
+                store.add_spans(decode_request(request).spans)
+            store.settle(0)
+
+        return timed(work)
