@@ -1,5 +1,6 @@
 """LangSmith's OpenTelemetry export. Its own kind outranks the GenAI operation, which it often mislabels."""
 
+import re
 from collections.abc import Sequence
 
 from dprov_otel.dialects import genai, langchain
@@ -8,19 +9,15 @@ from dprov_otel.dialects.values import parsed, text
 
 _KIND = "langsmith.span.kind"
 _METADATA = "langsmith.metadata."
-_NODE = _METADATA + "langgraph_node"
+_CLASS_NAME = re.compile(r"[A-Z][a-z0-9]+[A-Z]")
+_CHAIN_TAG = re.compile(r"seq:step:|map:key:")
 _ROLES = {"llm": "llm", "tool": "tool", "retriever": "retrieval", "embedding": "embedding"}
 
 
 def identify(name: str, attributes: Attributes, scope: str) -> Identity:
     kind = text(attributes[_KIND]).lower()
     if kind == "chain":
-        # LangChain wraps its own middleware in `@traceable` too, and a graph node passes its metadata down.
-        if (
-            attributes.get(_METADATA + "ls_method") == "traceable"
-            and "." not in name
-            and _NODE not in attributes
-        ):
+        if _is_traceable(name, attributes):
             return Identity("step", name, standing=Standing.FUNCTION)
         return langchain.identify_chain(name, attributes, _METADATA)
     role = _ROLES.get(kind)
@@ -28,6 +25,16 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity:
         return PLUMBING
     key = {"tool": "gen_ai.tool.name", "llm": "gen_ai.request.model"}.get(role, "")
     return Identity(role, text(attributes.get(key)) or name, langchain.agent_name(attributes, _METADATA))
+
+
+def _is_traceable(name: str, attributes: Attributes) -> bool:
+    """The decorator's mark is handed down to LangChain's own runs, which class names and tags give away."""
+    return (
+        attributes.get(_METADATA + "ls_method") == "traceable"
+        and _METADATA + "langgraph_node" not in attributes
+        and not _CLASS_NAME.match(name)
+        and not _CHAIN_TAG.search(text(attributes.get("langsmith.span.tags")))
+    )
 
 
 def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
