@@ -131,7 +131,7 @@ def _derive_one(db: sqlite3.Connection, key: int, wanted_edition: int) -> _Deriv
         return None
     trace_id, edition, earlier_edition, overflowed, span_count, active_ns = row
     copies = arrivals.Copies()
-    rows = db.execute("SELECT key, data FROM chunks WHERE trace = ? ORDER BY key", (key,)).fetchall()
+    rows = db.execute("SELECT key, data FROM chunks WHERE trace = ? ORDER BY key", (key,))
     try:
         parts = {chunk: copies.admit(chunks.unpack(data)) for chunk, data in rows}
     except chunks.DAMAGE:
