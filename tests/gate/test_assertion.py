@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import dprov_analyzer
@@ -32,3 +34,9 @@ def test_every_public_name_loads():
     assert sorted(name for names in dprov_analyzer._HOMES.values() for name in names) == sorted(
         dprov_analyzer.__all__
     )
+
+
+def test_a_pass_says_that_requested_tools_were_not_seen():
+    unseen = Path(__file__).parents[1] / "data/field/otel-no-content/golden.otlp.json.gz"
+    (note,) = assert_no_regression(unseen, unseen).notes
+    assert "asked for tools, but there are no tool spans" in note

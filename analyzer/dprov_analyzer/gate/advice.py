@@ -24,6 +24,10 @@ def notes(contexts: Sequence[Context], weighing: Weighing, false_alarm_rate: flo
     if new := [each.name for each in contexts if not each.golden_count]:
         what = "A new context has" if len(new) == 1 else f"{len(new):,} new contexts have"
         yield f"{what} no golden, so only rules apply there: {_some(new)}."
+    warnings = dict.fromkeys(
+        each for context in contexts for run in context.candidates for each in run.warnings
+    )
+    yield from (f"In a candidate run, {each}" for each in list(warnings)[:_NAMES_SHOWN])
     if weighing.noisy:
         yield (
             f"The goldens fail each other in {weighing.noisy:,} of {len(weighing.contexts):,} contexts. "

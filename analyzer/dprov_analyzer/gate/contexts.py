@@ -11,7 +11,8 @@ from dprov_analyzer.runs.model import Run
 
 _HOW_TO_SET_CONTEXTS = (
     "Give each case a context of its own: traced_run(context_id=...), the attribute dprov.context.id or "
-    "test.case.name on any span, or dprov import --context."
+    "test.case.name on any span, or dprov import --context. If each model call is a run by itself, "
+    "put one span around the whole run."
 )
 _GAPS_SHOWN = 3
 
