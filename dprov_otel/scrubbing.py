@@ -17,7 +17,7 @@ from dprov_otel.ending import editable_attributes, rename, replace_status
 from dprov_otel.identities import scope_of
 from dprov_otel.privacy import REDACTED, Redactor, redactor
 from dprov_otel.shield import warn_once
-from dprov_otel.vocabulary import STEP_ARGUMENTS, STEP_RESULT
+from dprov_otel.vocabulary import STEP_ARGUMENTS, STEP_REQUESTS, STEP_RESULT
 
 OWN_SCOPE = "dprov_otel"
 
@@ -25,7 +25,7 @@ OWN_SCOPE = "dprov_otel"
 # hide instead would leak whatever the next instrumentation invents.
 _STRUCTURE = re.compile(
     r"""
-    dprov\.(?!step\.(?:arguments|result)).* | test\.(?:case|suite)\.name | (?:error|exception)\.type
+    dprov\.(?!step\.(?:arguments|result|requests)).* | test\.(?:case|suite)\.name | (?:error|exception)\.type
     | (?:vcs|cicd)\..* | mcp\.method\.name | agent_name
     | gen_ai\.(?:operation\.name | system | provider\.name | (?:request|response)\.model | usage\..*
         | response\.(?:id|finish_reasons) | tool\.(?:name|type|status|call\.id) | data_source\.id
@@ -37,7 +37,8 @@ _STRUCTURE = re.compile(
     | langfuse\.observation\.(?:type|level|model\.name|usage_details)
     | mlflow\.(?:spanType|llm\.model|chat\.tokenUsage)
     | ai\.(?:operationId|toolCall\.(?:name|id)|model\.id|telemetry\.functionId)
-    | (?:.*\.)?(?:lc_agent_name|lc_tool_call_id|langgraph_node|langgraph_step|ls_integration)
+    | (?:.*\.)?(?:lc_agent_name|lc_tool_call_id|langgraph_node|langgraph_step|ls_integration|ls_method)
+    | code\.function
     """,
     re.VERBOSE,
 )
@@ -77,7 +78,7 @@ def scrubbed_message(message: str, policy: Redactor) -> str:
 def _hashed_content(
     span: ReadableSpan, attributes: dict[str, Any], scope: str, policy: Redactor
 ) -> dict[str, Any]:
-    """Arguments and result, taken out of their envelopes while those can still be read."""
+    """Arguments, result and requests, taken out of their envelopes while those can still be read."""
     found = classify(span.name, attributes, scope, span.events)
     if found is None:
         return {}
@@ -90,6 +91,12 @@ def _hashed_content(
         for key, value in ((STEP_ARGUMENTS, content.arguments), (STEP_RESULT, content.result))
         if value is not None
     }
+    if content.requests:
+        calls = [
+            {"name": each.name, "id": each.call_id, "arguments": _scrubbed(each.arguments, policy)}
+            for each in content.requests
+        ]
+        hashed[STEP_REQUESTS] = _encode(calls).decode()
     if content.failed and span.status.is_ok:
         replace_status(span, Status(StatusCode.ERROR))
     return hashed

@@ -8,6 +8,8 @@ STEP_NAME: Final = "dprov.step.name"
 STEP_ENGINE: Final = "dprov.step.engine"
 STEP_PRIORITY: Final = "dprov.step.priority"
 STEP_ARGUMENTS: Final = "dprov.step.arguments"
+# On a model call: the tool calls that it asked for, as a JSON list with `name`, `id` and `arguments`.
+STEP_REQUESTS: Final = "dprov.step.requests"
 STEP_RESULT: Final = "dprov.step.result"
 # An integer that orders sibling steps where the clock is too coarse to.
 STEP_SEQUENCE: Final = "dprov.step.sequence"

@@ -1,6 +1,7 @@
 """The `dprov.step.*` attributes, which any producer may set and which outrank every convention."""
 
 from dprov_otel.dialects.model import Attributes, Content, Identity, Standing
+from dprov_otel.dialects.replies import listed_requests
 from dprov_otel.dialects.values import parsed, text
 from dprov_otel.vocabulary import (
     STEP_ARGUMENTS,
@@ -8,13 +9,16 @@ from dprov_otel.vocabulary import (
     STEP_ENGINE_INHERITED,
     STEP_NAME,
     STEP_PRIORITY,
+    STEP_REQUESTS,
     STEP_RESULT,
     STEP_ROLE,
     Priority,
     default_priority,
 )
 
-MARKERS = frozenset({STEP_ROLE, STEP_NAME, STEP_ENGINE, STEP_PRIORITY, STEP_ARGUMENTS, STEP_RESULT})
+MARKERS = frozenset(
+    {STEP_ROLE, STEP_NAME, STEP_ENGINE, STEP_PRIORITY, STEP_ARGUMENTS, STEP_RESULT, STEP_REQUESTS}
+)
 
 
 def override(inferred: Identity, span_name: str, attributes: Attributes) -> Identity:
@@ -46,9 +50,11 @@ def override(inferred: Identity, span_name: str, attributes: Attributes) -> Iden
 
 
 def override_content(content: Content, attributes: Attributes) -> Content:
-    """Put the producer's own arguments and result in place of a convention's."""
+    """Put the producer's own arguments, result and requests in place of a convention's."""
     if STEP_ARGUMENTS in attributes:
         content.arguments = parsed(attributes[STEP_ARGUMENTS])
     if STEP_RESULT in attributes:
         content.result = parsed(attributes[STEP_RESULT])
+    if STEP_REQUESTS in attributes:
+        content.requests = listed_requests(attributes[STEP_REQUESTS])
     return content
