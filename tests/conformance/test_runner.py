@@ -11,7 +11,7 @@ from conformance.scenarios import SCENARIOS, check_scenarios, score
 
 def test_our_vectors_and_the_scenarios_pass():
     result = CliRunner().invoke(main, catch_exceptions=False)
-    assert result.stdout.endswith("43 passed, 0 failed\n"), result.stdout
+    assert result.stdout.endswith("45 passed, 0 failed\n"), result.stdout
     assert "Validation scenarios: 13 of 13" in result.stdout
     assert "precision 1.000, recall 1.000, F1 1.000" in result.stdout
     assert result.exit_code == 0
