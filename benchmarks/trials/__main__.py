@@ -25,7 +25,7 @@ _GROWTH = [
     *(Design(tasks) for tasks in (1, 2, 3, 5, 10, 40)),
     Design(20, 2, 1),
     Design(20, 2, 2),
-    *(Design(10, goldens, candidates) for goldens, candidates in ((5, 1), (5, 3), (7, 7))),
+    *(Design(10, *runs, min_trials=14) for runs in ((3, 1), (5, 1), (5, 3), (7, 7))),
 ]
 _SYNTHETIC = [Design(), Design(20, 10), Design(100)]
 _PEER_SUITES = 100

@@ -26,9 +26,12 @@ class Design:
     tasks: int = 20
     goldens: int = 3
     candidates: int = 1
+    # Designs can be compared only if they draw on the same tasks.
+    min_trials: int = 0
 
     def __str__(self) -> str:
-        return f"{self.tasks} tasks, {self.goldens} + {self.candidates} runs"
+        pool = f" of {self.min_trials} or more" if self.min_trials else ""
+        return f"{self.tasks} tasks, {self.goldens} + {self.candidates} runs{pool}"
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Suite:
 def sample_suites(tasks: Tasks, design: Design, seed: int) -> Iterator[Suite]:
     """Without end. Failed trials are drawn like any other, and so is which of them are the candidates."""
     random, size = Random(seed), design.goldens + design.candidates
-    eligible = [task for task in tasks if len(task) >= size]
+    eligible = [task for task in tasks if len(task) >= max(size, design.min_trials)]
     while len(eligible) >= design.tasks:
         drawn = [random.sample(task, size) for task in random.sample(eligible, design.tasks)]
         yield Suite([each[: design.goldens] for each in drawn], [each[design.goldens :] for each in drawn])

@@ -112,6 +112,24 @@ def test_an_argument_that_changes_throughout_fails():
     assert failures(judge(goldens, [run(case, 99) for case in range(10)])) == {("changed", "refund")}
 
 
+def test_arguments_that_vary_in_a_few_contexts_do_not_outshine_a_fault_in_many():
+    def run(case, *steps):
+        return run_of(agent("a", *steps), context=str(case))
+
+    def call(case, nth):
+        return tool(f"own_{case}", {"id": max(0, nth - 4)})
+
+    goldens = [run(case, call(case, nth), tool("verify")) for case in range(12) for nth in range(5)]
+    candidates = [
+        run(case, call(case, 5 + nth if case < 5 else 0), *[tool("verify")] * (nth > 0))
+        for case in range(12)
+        for nth in range(3)
+    ]
+    noise = [run("noisy", tool("search"), *[tool("think")] * (nth == 0)) for nth in range(4)]
+    result = judge([*goldens, *noise[:3]], [*candidates, noise[3]])
+    assert [(each.kind, each.step) for each in result.suite_findings] == [("removed", "verify")]
+
+
 def test_the_false_alarm_rate_sets_how_much_evidence_it_takes():
     verdicts = [suite([NOISY] * 5, *["search"] * 4, false_alarm_rate=rate).verdict for rate in (0.05, 0.002)]
     assert verdicts == ["regression", "pass"]

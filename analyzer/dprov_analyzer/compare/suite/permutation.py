@@ -24,6 +24,8 @@ _TOLERANCE: Final = 1e-4
 _SEED: Final = 0
 # Few runs give many ties. A step that is gone wins them.
 _FAVOUR: Final = 1.02
+# Standard deviations up to which a score is taken at face value.
+_ORDINARY: Final = 2.0
 
 _Table = NDArray[np.float32]
 
@@ -43,9 +45,12 @@ def chances(pools: Sequence[Pool], level: float) -> dict[tuple[Signal, int | Non
     for index, (signals, table), pick in zip(live, tables, picks, strict=True):
         table -= table.mean(axis=0)
         spread = table.std(axis=0)
-        standard = table * (np.array([_weight(each) for each in signals]) / np.maximum(spread, _TOLERANCE))
+        standard = table / np.maximum(spread, _TOLERANCE)
         # Within one context, the last column only repeats the others.
         standard[:, -1] = 0
+        for peaked in np.flatnonzero(standard.max(axis=0) > _ORDINARY):
+            _temper(standard[:, peaked], is_sample=False)
+        standard *= np.array([_weight(each) for each in signals], np.float32)
         np.maximum(most, standard.max(axis=1)[pick], out=most)
         for column, signal in enumerate(signals):
             if spread[column] > _TOLERANCE:
@@ -56,13 +61,29 @@ def chances(pools: Sequence[Pool], level: float) -> dict[tuple[Signal, int | Non
             total = np.zeros_like(most)
             for scores, pick, _ in shares:
                 total += scores[pick]
-            total *= _weight(signal) / sum(variance for _, _, variance in shares) ** 0.5
+            total /= sum(variance for _, _, variance in shares) ** 0.5
+            _temper(total, is_sample=True)
+            total *= _weight(signal)
             np.maximum(most, total, out=most)
             observed[signal, None] = float(total[0])
     most.sort()
     high = {key: value for key, value in observed.items() if value > _TOLERANCE}
     below = np.searchsorted(most, np.array(list(high.values())) - _TOLERANCE)
     return {key: float(len(most) - count) / len(most) for key, count in zip(high, below, strict=True)}
+
+
+def _temper(scores: _Table, *, is_sample: bool) -> None:
+    """Lower each score to what its rarity warrants, by the tail bound of a normal distribution.
+
+    A signal that is zero in all deals but one of fifty is seven deviations out in that one. A few such would
+    outshine any real fault. The highest of a sample stays: it may be far rarer than the sample shows.
+    """
+    high = np.flatnonzero(scores > _ORDINARY)
+    peaks = scores[high]
+    as_high = len(peaks) - np.searchsorted(np.sort(peaks), peaks - _TOLERANCE) - is_sample
+    with np.errstate(divide="ignore"):
+        warranted = np.sqrt(2 * np.log(len(scores) / as_high))
+    scores[high] = np.minimum(peaks, np.maximum(warranted, _ORDINARY))
 
 
 def _weight(signal: Signal) -> float:
