@@ -58,7 +58,7 @@ def command(db: Path, config: Path | None, rules: Path | None, **given: Any) -> 
     from dprov_analyzer.gate.rules_file import load_rules_file
     from dprov_analyzer.gate.settings import load_settings
     from dprov_analyzer.server import Server, ServerOptions
-    from dprov_analyzer.server.allocator import share_arenas
+    from dprov_analyzer.server.allocator import tune_allocator
     from dprov_analyzer.store.retention import parse_age, parse_size
     from dprov_analyzer.store.sqlite import SQLiteTraceStore
 
@@ -80,7 +80,7 @@ def command(db: Path, config: Path | None, rules: Path | None, **given: Any) -> 
     )
     if options.token and options.is_exposed and not options.tls_cert:
         warn("without --tls-cert the token and the spans cross the network in the clear")
-    share_arenas()
+    tune_allocator()
     with SQLiteTraceStore(db, rules=settings.rules) as store:
         _try_out(store)
         serve_until_stopped(Server(store, options, settings), str(db))

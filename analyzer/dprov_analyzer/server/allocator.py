@@ -1,16 +1,20 @@
-"""Keeps the C allocator from multiplying the server's memory by its threads."""
+"""Fits glibc's allocator to a server: several threads, and one large request after another."""
 
 import ctypes
 import platform
 
-_M_ARENA_MAX = -8
-_ARENAS = 2
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_OPTIONS = {
+    # Else each thread has an arena, which reserves 64 MiB of address space and keeps what was freed in it.
+    _M_ARENA_MAX: 2,
+    # Else the buffers of each usual export go back to the system, and the next one faults them in again.
+    _M_MMAP_THRESHOLD: 2 * 2**20,
+    _M_TRIM_THRESHOLD: 8 * 2**20,
+}
 
 
-def share_arenas() -> None:
-    """For a process that does nothing but serve, before it starts threads.
-
-    glibc gives each thread an arena, which reserves 64 MiB of address space and keeps what was freed in it.
-    """
+def tune_allocator() -> None:
+    """For a process that does nothing but serve, before it starts threads."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _ARENAS)
+        for option, value in _OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
