@@ -27,7 +27,7 @@ def test_a_wrong_published_vector_fails_the_run(shared, tmp_path):
     file = folder / "run_fingerprint.json"
     file.write_text(file.read_text().replace("Analyzer", "Other"))
     result = CliRunner().invoke(main, [str(folder)], catch_exceptions=False)
-    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "65 passed, 1 failed")
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "67 passed, 1 failed")
 
 
 def test_a_folder_with_no_vectors_is_no_pass(tmp_path):
