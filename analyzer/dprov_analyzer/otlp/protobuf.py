@@ -87,13 +87,13 @@ def _link(link: trace_pb2.Span.Link) -> Link | None:
 def _attributes(pairs: Sequence[KeyValue], depth: int = 0) -> dict[str, Any]:
     # An unset field reads as "" or 0, so the commonest kinds need no call to ask for the kind.
     # A slice is quicker than a loop over protobuf's own container, which ends with an exception.
-    return {
-        pair.key: (value := pair.value).string_value
-        or value.int_value
-        or value.double_value
-        or _value(value, depth)
-        for pair in pairs[:]
-    }
+    attributes: dict[str, Any] = {}
+    for pair in pairs[:]:
+        value = pair.value
+        attributes[pair.key] = (
+            value.string_value or value.int_value or value.double_value or _value(value, depth)
+        )
+    return attributes
 
 
 def _value(value: AnyValue, depth: int) -> Any:
