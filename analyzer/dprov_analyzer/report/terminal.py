@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 from dprov_analyzer.compare.findings import Finding, Mark
 from dprov_analyzer.gate.result import ContextResult, GateResult, Metric, Verdict
 from dprov_analyzer.report.diff_text import Paint, diff_lines, finding_lines, plain
-from dprov_analyzer.report.text import counted, printable
+from dprov_analyzer.report.text import counted, printable, shorten
 
 _STYLES = {Verdict.PASS: "green", Verdict.REGRESSION: "red", Verdict.INCONCLUSIVE: "yellow"}
 _MAX_CONTEXTS = 20
+# With more contexts than this to tell of, each that passed gets one line.
+_MAX_IN_FULL = 3
 _MAX_DIFFS = 5
 _MAX_FAILING = 25
 _MAX_OTHERS = 5
 _MAX_DIFF_ROWS = 30
+_NAME_WIDTH = 60
 _WIDTH = 100
 
 
@@ -22,6 +25,9 @@ def gate_text(result: GateResult, paint: Paint = plain) -> str:
     if result.suite_findings:
         blocks.append([paint("Across the suite", "bold"), *_findings(result.suite_findings, result, paint)])
     notable = [each for each in result.contexts if each.findings or each.doubts]
+    passed = [each for each in notable if each.verdict is Verdict.PASS and len(notable) > _MAX_IN_FULL]
+    if passed:
+        notable = [each for each in notable if each.verdict is not Verdict.PASS]
     for rank, context in enumerate(notable[:_MAX_CONTEXTS]):
         blocks.append(list(_context_lines(context, result, paint)))
         pair = context.comparison
@@ -32,6 +38,8 @@ def gate_text(result: GateResult, paint: Paint = plain) -> str:
         blocks.append(
             [f"... and {counted(len(notable) - _MAX_CONTEXTS, 'more context')}; see --json or --html."]
         )
+    if passed:
+        blocks.append(list(_passed_lines(passed, paint)))
     if changed := [text for metric in result.metrics if (text := _metric_text(metric))]:
         blocks.append([paint("Per run: " + "; ".join(changed), "dim")])
     blocks += [list(_sentences(result.notes)), list(_sentences(result.advice))]
@@ -57,6 +65,20 @@ def _context_lines(context: ContextResult, result: GateResult, paint: Paint) -> 
     yield f"{paint('Context ' + printable(context.context), 'bold')}  ({verdict}{runs})"
     yield from _sentences(context.doubts, "  ")
     yield from _findings(context.findings, result, paint)
+
+
+def _passed_lines(contexts: Sequence[ContextResult], paint: Paint) -> Iterator[str]:
+    yield paint("Passed with differences", "bold") + "  (--json and --html have them in full)"
+    names = [printable(shorten(each.context, _NAME_WIDTH)) for each in contexts[:_MAX_CONTEXTS]]
+    width = max(map(len, names))
+    for name, context in zip(names, contexts, strict=False):
+        noise = dict.fromkeys(f"{each.kind} {each.step}" for each in context.findings if each.within_noise)
+        parts = [printable(shorten("within noise: " + ", ".join(noise), _WIDTH))] if noise else []
+        if minor := sum(not each.within_noise for each in context.findings):
+            parts.append(f"{minor:,} below --fail-on")
+        yield f"  {name:<{width}}  {'; '.join(parts)}"
+    if len(contexts) > _MAX_CONTEXTS:
+        yield f"  ... and {len(contexts) - _MAX_CONTEXTS:,} more"
 
 
 def _findings(findings: Sequence[Finding], result: GateResult, paint: Paint) -> Iterator[str]:
