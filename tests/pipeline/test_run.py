@@ -205,6 +205,15 @@ def steps_of_the_stored_run(project):
     return [step["name"] for step in run["steps"] if step["role"] == "tool"]
 
 
+@pytest.fixture
+def _interruptible():
+    """A shell starts a background job with SIGINT ignored, and `dprov run` would inherit and respect that."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("_interruptible")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_reaches_the_agent_behind_a_shell_and_its_last_spans_are_kept(project, number):
     agent = ["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", SLEEPER, SCRIPTED_AGENT[1]]
@@ -222,6 +231,7 @@ def test_a_signal_reaches_the_agent_behind_a_shell_and_its_last_spans_are_kept(p
     assert steps_of_the_stored_run(project) == [f"caught {number}"]
 
 
+@pytest.mark.usefixtures("_interruptible")
 def test_on_a_terminal_the_agent_reads_from_it_and_gets_ctrl_c_once(project):
     keyboard, terminal = pty.openpty()
     log_in = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
