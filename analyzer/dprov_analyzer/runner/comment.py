@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from http.client import HTTPException
 from itertools import count
 from pathlib import Path
-from typing import Any
-from urllib.error import HTTPError
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
-from urllib.request import Request, urlopen
 
 from dprov_analyzer.errors import ServerError, SettingsError
+from dprov_analyzer.store.http_client import failure_cause, new_client, request_errors
+
+if TYPE_CHECKING:
+    import httpx
 
 _PAGE_SIZE = 100
 _TIMEOUT_SECONDS = 30
@@ -116,7 +117,7 @@ def _put(thread: Thread, marker: str, body: dict[str, str]) -> bool:
 
 
 def _author_test(thread: Thread) -> Callable[[dict[str, Any]], bool]:
-    """Somebody who pastes the report into a comment of their own must not have it overwritten."""
+    """Return a test for our own comments, so that a report which someone pasted is never overwritten."""
     try:
         user = _call(thread, "GET", "/user")
     except CommentRefusedError:
@@ -136,29 +137,30 @@ def _comments(thread: Thread) -> Iterator[dict[str, Any]]:
 
 def _call(thread: Thread, method: str, path: str, body: dict[str, str] | None = None) -> Any:
     url = thread.api.rstrip("/") + path
-    headers = {"Content-Type": "application/json", "User-Agent": "dprov"}
-    request = Request(url, json.dumps(body).encode() if body else None, headers, method=method)
-    request.add_unredirected_header("Authorization", f"Bearer {thread.token}")
+    headers = {"User-Agent": "dprov", "Authorization": f"Bearer {thread.token}"}
+    if not (thread.token.isascii() and thread.token.isprintable()):
+        raise SettingsError("the token for the comment must be printable ASCII")
     try:
-        with urlopen(request, timeout=_TIMEOUT_SECONDS) as reply:
-            return json.load(reply)
-    except HTTPError as error:
-        with error:
-            raise _translated(error, f"{method} {url} got {error.code} {error.reason}") from error
-    except (OSError, HTTPException, json.JSONDecodeError) as error:
-        raise _TemporaryError(f"{method} {url} failed: {error}") from error
+        # A renamed repository redirects. httpx leaves the token out if that leads to another host.
+        with new_client(url, timeout=_TIMEOUT_SECONDS, follow_redirects=method == "GET") as client:
+            reply = client.request(method, url, json=body, headers=headers)
+        if reply.is_success:
+            return reply.json()
+    except request_errors() as error:
+        raise _TemporaryError(f"{method} {url} failed: {failure_cause(error)}") from error
+    raise _error_for(reply, f"{method} {url} got {reply.status_code} {reply.reason_phrase}")
 
 
-def _translated(reply: HTTPError, problem: str) -> ServerError:
+def _error_for(reply: "httpx.Response", problem: str) -> ServerError:
     if reason := _stated_reason(reply):
         problem += f" ({reason[:_MAX_REASON_CHARS]!r})"
     named_seconds = _seconds_to_wait(reply)
-    is_forbidden = reply.code == HTTPStatus.FORBIDDEN
-    if reply.code == HTTPStatus.TOO_MANY_REQUESTS or (
+    is_forbidden = reply.status_code == HTTPStatus.FORBIDDEN
+    if reply.status_code == HTTPStatus.TOO_MANY_REQUESTS or (
         is_forbidden and (named_seconds or "rate limit" in reason.lower())
     ):
         return _TemporaryError(f"{problem}, which is a rate limit", named_seconds, _RATE_LIMIT_SECONDS)
-    if reply.code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+    if reply.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return _TemporaryError(problem, named_seconds)
     if is_forbidden:
         return CommentRefusedError(
@@ -168,15 +170,15 @@ def _translated(reply: HTTPError, problem: str) -> ServerError:
     return ServerError(problem)
 
 
-def _stated_reason(reply: HTTPError) -> str:
+def _stated_reason(reply: "httpx.Response") -> str:
     try:
-        return str(json.load(reply)["message"])
-    except (OSError, HTTPException, ValueError, LookupError, TypeError):
+        return str(reply.json()["message"])
+    except (ValueError, LookupError, TypeError):
         return ""
 
 
-def _seconds_to_wait(reply: HTTPError) -> int | None:
-    """At least 1, if the reply names a time."""
+def _seconds_to_wait(reply: "httpx.Response") -> int | None:
+    """Return the wait that the reply asks for, at least 1, or None if it names no time."""
     if (seconds := reply.headers.get("retry-after", "")).isdecimal():
         return max(1, int(seconds))
     # GitHub's headers have the prefix, and GitLab's have none.
