@@ -8,7 +8,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from dprov_analyzer.errors import StoreError
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.store.location import StoreLocation
 
 _DEFAULT_SCHEMA: Final = "dprov"
 # It stands in SQL as it is. PostgreSQL would cut a longer one short.

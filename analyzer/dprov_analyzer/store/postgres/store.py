@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
 from dprov_analyzer.runs.prices import Prices
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.store.location import StoreLocation
 from dprov_analyzer.store.postgres.address import address_of
 from dprov_analyzer.store.postgres.database import PostgresDatabase
 from dprov_analyzer.store.postgres.errors import ContendedError

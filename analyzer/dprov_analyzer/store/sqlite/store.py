@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final
 
 from dprov_analyzer.errors import StoreError, StoreUnavailableError
 from dprov_analyzer.runs.prices import Prices
-from dprov_analyzer.store.opening import StoreLocation, not_a_store
+from dprov_analyzer.store.location import StoreLocation, not_a_store
 from dprov_analyzer.store.sql.database import Connection, ReadOnlyError
 from dprov_analyzer.store.sql.reader import Choice
 from dprov_analyzer.store.sql.settings import Offer
