@@ -9,7 +9,6 @@ from dprov_analyzer.server.app import build_app
 from dprov_analyzer.server.background import BackgroundTasks
 from dprov_analyzer.server.http_listener import HttpListener
 from dprov_analyzer.server.intake import Intake, Stats
-from dprov_analyzer.server.older_store import up_to_date
 from dprov_analyzer.server.options import ServerOptions
 from dprov_analyzer.server.sockets import Address
 from dprov_analyzer.settings import Settings
@@ -35,9 +34,8 @@ class Server:
         self.store = store
         self.options = options or ServerOptions()
         self.settings = settings or Settings()
-        self._served = up_to_date(store)
-        self._intake = Intake(self._served, self.options.privacy)
-        self._background = BackgroundTasks(self._served, self.options, self.settings)
+        self._intake = Intake(self.store, self.options.privacy)
+        self._background = BackgroundTasks(self.store, self.options, self.settings)
         self._listeners: dict[str, _Listener] = {}
         self._running = ExitStack()
 
@@ -77,7 +75,7 @@ class Server:
 
                 self._listeners["gRPC"] = GrpcListener(grpc, options, self._intake)
             if http := addresses.get("HTTP"):
-                app = build_app(self._served, options, self.settings, self._intake, self._background)
+                app = build_app(self.store, options, self.settings, self._intake, self._background)
                 guarded = Access(app, http, options, self._intake.refuse)
                 self._listeners["HTTP"] = HttpListener(http, options, guarded)
             if options.receive:

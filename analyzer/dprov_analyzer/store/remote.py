@@ -47,10 +47,6 @@ class _Page(msgspec.Struct):
 
 
 class _Names(msgspec.Struct):
-    step_names: list[str]
-
-
-class _Values(msgspec.Struct):
     names: list[str]
 
 
@@ -123,10 +119,10 @@ class RemoteStore:
         return self._ask("runs", _Page, query=to_wire(as_query(query)), limit=0).total
 
     def step_names(self) -> list[str]:
-        return self._ask("step-names", _Names).step_names
+        return self.names("step")
 
     def names(self, kind: NameKind) -> list[str]:
-        return self.step_names() if kind == "step" else self._ask("names", _Values, kind=kind).names
+        return self._ask("names", _Names, kind=kind).names
 
     def totals(self, query: QueryLike | None = None) -> Totals:
         return self._ask("totals", Totals, query=to_wire(as_query(query)))
