@@ -145,7 +145,7 @@ class PostgresDatabase:
             db.session.commit()
         return has_more
 
-    def _look(self) -> schema.Found:
+    def _look(self) -> schema.SchemaState:
         with self._transaction(_READ, _READ_SECONDS, is_made=False) as db:
             return schema.look(db, self._address)
 

@@ -9,8 +9,11 @@ from dprov_analyzer.store.postgres import tables
 from dprov_analyzer.store.postgres.address import Address
 from dprov_analyzer.store.sql.database import Connection
 
+# Citus needs this for foreign keys between tables that are distributed in one transaction.
+_ONE_SHARD_AT_A_TIME = "SET LOCAL citus.multi_shard_modify_mode = 'sequential'"
 
-class Found(NamedTuple):
+
+class SchemaState(NamedTuple):
     # 0 if there is no store.
     version: int
     has_schema: bool
@@ -21,7 +24,7 @@ class Found(NamedTuple):
         return self.version == len(tables.MIGRATIONS) and not self.awaits_sharding
 
 
-def look(db: Connection, address: Address) -> Found:
+def look(db: Connection, address: Address) -> SchemaState:
     encoding, has_schema, is_owner, has_citus = db.execute(
         """SELECT current_setting('server_encoding'),
             EXISTS (SELECT 1 FROM pg_namespace WHERE nspname = :schema),
@@ -36,12 +39,12 @@ def look(db: Connection, address: Address) -> Found:
             "Use a database that was made with ENCODING 'UTF8'."
         )
     if is_owner is None:
-        return Found(0, has_schema, has_citus)
+        return SchemaState(0, has_schema, has_citus)
     version, is_sharded = db.execute(
         f'SELECT version, sharded FROM "{address.schema}".dprov_schema'
     ).fetchone()
     refuse_newer(version, address.name)
-    return Found(version, True, has_citus and is_owner and not is_sharded)
+    return SchemaState(version, True, has_citus and is_owner and not is_sharded)
 
 
 def refuse_newer(version: int, name: str) -> None:
@@ -63,9 +66,13 @@ def migrate(db: Connection, address: Address) -> None:
                 f'CREATE TABLE "{address.schema}".dprov_schema (version INTEGER PRIMARY KEY, sharded BOOLEAN)'
             )
             db.execute("INSERT INTO dprov_schema VALUES (0, FALSE)")
+        (is_sharded,) = db.execute("SELECT sharded FROM dprov_schema").fetchone()
+        if is_sharded:
+            db.execute(_ONE_SHARD_AT_A_TIME)
         for statements in tables.MIGRATIONS[found.version :]:
             for statement in statements:
-                db.execute(statement)
+                if is_sharded or "create_distributed_table" not in statement:
+                    db.execute(statement)
     except (errors.DuplicateTable, errors.DuplicateObject) as error:
         raise StoreError(
             f"The schema {address.schema} in {address.name} is in use ({error.diag.message_primary}). "
@@ -82,8 +89,7 @@ def migrate(db: Connection, address: Address) -> None:
 
 
 def _distribute(db: Connection) -> None:
-    # Foreign keys between tables that are distributed in one transaction need this.
-    db.execute("SET LOCAL citus.multi_shard_modify_mode = 'sequential'")
+    db.execute(_ONE_SHARD_AT_A_TIME)
     for table in tables.SHARED:
         db.execute("SELECT create_reference_table(?)", (table,))
     for table, column in tables.BY_TRACE.items():

@@ -11,7 +11,7 @@ _OF_RUN: Final = "FOREIGN KEY (trace, ordinal) REFERENCES runs ON DELETE CASCADE
 
 # For Citus: each with the column that it is sharded by, and ahead of those that refer to it.
 BY_TRACE: Final = {"traces": "key"} | dict.fromkeys(
-    ("chunks", "pins", "runs", "details", "model_usage", "anomalies"), "trace"
+    ("chunks", "pins", "runs", "details", "model_usage", "anomalies", "excerpts"), "trace"
 )
 # Those that every node has a copy of. The rest stay on the coordinator.
 SHARED: Final = ("shapes", "steps", "origins", "origin_models", "profiles", "model_names")
@@ -133,5 +133,18 @@ _STATE: Final = (
     "ALTER TABLE job_state REPLICA IDENTITY FULL",
 )
 
+_EXCERPTS: Final = (
+    f"""CREATE TABLE excerpts (
+        trace {_TEXT}, ordinal INTEGER, input {_TEXT}, answer {_TEXT}, words {_TEXT},
+        returned_error BOOLEAN NOT NULL, PRIMARY KEY (trace, ordinal)
+    )""",
+    # On Citus, a table has to be distributed before it can refer to one that is.
+    """SELECT create_distributed_table('excerpts', 'trace', colocate_with => 'traces')""",
+    f"ALTER TABLE excerpts ADD {_OF_RUN}",
+)
+
 # Each takes a store from the version before it to its own. A released one never changes.
-MIGRATIONS: Final = ((*_SPANS, *_RUNS, *_SHARED, *_STATE),)
+MIGRATIONS: Final = (
+    (*_SPANS, *_RUNS, *_SHARED, *_STATE),
+    (*_EXCERPTS, "UPDATE traces SET behind = TRUE"),
+)

@@ -10,11 +10,12 @@ from typing import Final
 from dprov_analyzer.errors import StoreError
 from dprov_analyzer.store.sqlite.schema_1 import FIRST
 from dprov_analyzer.store.sqlite.schema_2 import SECOND
+from dprov_analyzer.store.sqlite.schema_3 import THIRD
 
 APPLICATION_ID: Final = int.from_bytes(b"dprv")
 
 # Entry N takes a file from version N to N + 1. Append to the list; never edit a released entry.
-MIGRATIONS: Final[list[tuple[str, ...]]] = [FIRST, SECOND]
+MIGRATIONS: Final[list[tuple[str, ...]]] = [FIRST, SECOND, THIRD]
 
 
 def version_of(db: sqlite3.Connection, path: str) -> int:
