@@ -5,9 +5,9 @@ from typing import Any
 
 from dprov_otel.dialects import SOURCES
 from dprov_otel.dialects.exchange import with_events
-from dprov_otel.dialects.messages import Message, messages_in
+from dprov_otel.dialects.messages import Message, has_library_marks, has_only_messages, messages_in
 from dprov_otel.dialects.model import DSPY_FINAL_ANSWERS, FINAL_ANSWERS, Attributes, EventView
-from dprov_otel.dialects.values import call_arguments, first, parsed, structured
+from dprov_otel.dialects.values import call_arguments, count, first, parsed, structured
 from dprov_otel.dialects.withheld import is_repr, texts_in
 
 _MAX_ENVELOPES = 6
@@ -22,6 +22,8 @@ _ENVELOPES = (
     ({"text", "files"}, ("object", "text")),  # Mastra
     ({"outputs", "kwargs"}, ("outputs",)),  # OpenLLMetry
 )
+# These hold the user's own structured output, whatever it looks like.
+_STRUCTURED_KEYS = ("structured_response", "structuredResponse", "json_dict", "pydantic", "object")
 # What DSPy's predictions hold besides their outputs.
 _WORKINGS = ("history", "trajectory", "reasoning", "termination_reason")
 # A span with one of these describes the framework's own machinery, not what was asked.
@@ -66,37 +68,63 @@ def question_in(messages: Sequence[Message]) -> Any:
     return structured(asked.text) if asked and asked.is_legible else None
 
 
+def question_of_turn(attributes: Attributes) -> Any:
+    """The question in Pydantic AI's transcript, which alone has it when the first model call fails."""
+    messages = messages_in(parsed(attributes.get("pydantic_ai.all_messages")), "user") or []
+    new = messages[count(attributes.get("pydantic_ai.new_message_index")) or 0 :]
+    return question_in([message for message in new if message.role == "user"][:1] or messages)
+
+
 def states_output(attributes: Attributes) -> bool:
     return not _OUTPUT_KEYS.isdisjoint(attributes)
 
 
-def agent_output(name: str, attributes: Attributes, *, is_graph: bool) -> Any:
+def agent_output(name: str, attributes: Attributes, *, is_graph: bool, reply: Any = None) -> Any:
     """What the span of an agent, a graph or a function says that it returned. None if it does not."""
     value = own_text(first(attributes, *SOURCES.outputs))
     if isinstance(value, dict) and name.endswith((".forward", ".__call__")):
         value = {key: each for key, each in value.items() if key not in _WORKINGS}
         value = _sole_answer(value)
     # MLflow describes an agent of the OpenAI Agents SDK there.
-    if isinstance(value, dict) and value.keys() <= {"output_type"}:
+    if isinstance(value, dict) and value.keys() <= {"output_type"} and value != reply:
         return None
-    return answer_in(value, is_graph=is_graph)
+    # Pydantic AI records the output itself, with nothing around it.
+    if "final_result" in attributes and isinstance(value, dict | list):
+        return value
+    return answer_in(value, is_graph=is_graph, reply=reply)
 
 
-def answer_in(value: Any, *, is_graph: bool = False) -> Any:
-    """The answer in a returned value. A graph's state is none, though its last message is."""
+def answer_in(value: Any, *, is_graph: bool = False, reply: Any = None) -> Any:
+    """The answer in a returned value. A graph's state is none, though its last message is.
+
+    `reply` is the model's last reply. A value that equals it is the model's own, whatever its shape.
+    """
     for _ in range(_MAX_ENVELOPES):
-        inner = _opened(value) if isinstance(value, dict) else value
-        if inner is value:
+        if isinstance(value, dict | list) and value == reply:
+            return value
+        key = _envelope_key(value) if isinstance(value, dict) else None
+        if key is None:
             break
-        is_graph = is_graph and "outputs" in value
-        value = inner
-    if messages := messages_in(value, "assistant"):
+        if key in _STRUCTURED_KEYS:
+            return None if is_repr(value[key]) else structured(value[key])
+        is_graph, value = is_graph and key == "outputs", value[key]
+    messages = messages_in(value, "assistant")
+    if messages and (is_graph or _is_transcript(value, messages, reply)):
         last = messages[-1]
         # A tool may end the run with its result.
         return last.results[-1].value if last.results else reply_in([last])
-    if isinstance(value, dict) and (is_graph or isinstance(value.get("messages"), list)):
+    if isinstance(value, dict) and (is_graph or value == {"messages": []}):
         return None
     return None if is_repr(value) else structured(value)
+
+
+def _is_transcript(value: Any, messages: Sequence[Message], reply: Any) -> bool:
+    """Whether a value that holds messages is a conversation, and not a structured answer."""
+    if has_library_marks(value):
+        return True
+    if not any(message.role == "user" for message in messages):
+        return len(messages) == 1 and has_only_messages(value)
+    return has_only_messages(value) or structured(messages[-1].text) == reply
 
 
 def reply_in(messages: Sequence[Message]) -> Any:
@@ -125,17 +153,17 @@ def own_text(value: Any) -> Any:
     return value if isinstance(decoded, int | float) else decoded
 
 
-def _opened(value: dict[str, Any]) -> Any:
+def _envelope_key(value: dict[str, Any]) -> str | None:
+    """The key under which a framework's result has the answer. None if the value is no such result."""
     for signs, keys in _ENVELOPES:
         # A model that could not be serialised is written as an empty object.
-        if signs <= value.keys() and (
-            held := [value[key] for key in keys if value.get(key) not in (None, {})]
-        ):
-            return held[0]
+        if signs <= value.keys() and (held := [key for key in keys if value.get(key) not in (None, {})]):
+            # Mastra's files would be lost, and so would those of a user's object with the same keys.
+            return None if value.get("files") else held[0]
     if value.keys() == {"output"}:
-        return value["output"]
+        return "output"
     inner = value.get("result")
-    return inner if isinstance(inner, dict) and "current_agent_name" in inner else value
+    return "result" if isinstance(inner, dict) and "current_agent_name" in inner else None
 
 
 def _has_answer(arguments: Any) -> bool:

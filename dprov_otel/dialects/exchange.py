@@ -8,8 +8,16 @@ from typing import Any
 from msgspec import Struct
 
 from dprov_otel.dialects import SOURCES, setups
-from dprov_otel.dialects.messages import Message, finish_reason_in, message_of, messages_in
+from dprov_otel.dialects.messages import (
+    Message,
+    finish_reason_in,
+    has_library_marks,
+    has_only_messages,
+    message_of,
+    messages_in,
+)
 from dprov_otel.dialects.model import Attributes, EventView
+from dprov_otel.dialects.parts import decoded_parts
 from dprov_otel.dialects.values import as_text, first, mapping, parsed, text, unflattened
 from dprov_otel.dialects.withheld import is_withheld
 
@@ -135,15 +143,28 @@ def _values(attributes: Attributes, keys: Sequence[str], role: str = "") -> list
             if key in attributes:
                 found.append(parsed(attributes[key]))
         elif items := unflattened(attributes, key):
-            found.append(
-                [{"role": role} | each if role and isinstance(each, dict) else each for each in items]
-            )
+            found.append([_flattened_message(key, item, role) for item in items] if role else items)
     return [value for value in found if value is not None]
+
+
+def _flattened_message(prefix: str, item: Any, role: str) -> Any:
+    if not isinstance(item, dict):
+        return item
+    # Only these attributes have no numbered keys for a message's parts, and so hold them as JSON.
+    if prefix.startswith("gen_ai.") and "content" in item:
+        item = item | {"content": decoded_parts(item["content"])}
+    return {"role": role} | item
+
+
+def _is_own_json(reply: Any) -> bool:
+    """Whether an object that may look like a message is what the model wrote."""
+    return isinstance(reply, dict) and not (has_only_messages(reply) or has_library_marks(reply))
 
 
 def _messages(values: list[Any], role: str) -> list[Message]:
     """From the first value that is made of messages. Failing that, a value is itself what was said."""
-    found = [messages for value in values if (messages := messages_in(value, role))]
+    readable = [value for value in values if role == "user" or not _is_own_json(value)]
+    found = [messages for value in readable if (messages := messages_in(value, role))]
     if not found:
         # With content capture off, some write an empty object.
         said = [value for value in values if value != {}]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_otel.dialects.model import Request
-from dprov_otel.dialects.parts import Parts, ToolResult, is_part, is_typed_part, tool_result
+from dprov_otel.dialects.parts import Parts, ToolResult, is_part, tool_result
 from dprov_otel.dialects.replies import listed_requests
 from dprov_otel.dialects.values import as_text, first, mapping, parsed, structured, text
 from dprov_otel.dialects.withheld import is_repr, is_withheld
@@ -27,6 +27,13 @@ _ITEM_ROLES = {"function_call": "assistant", "reasoning": "assistant", "function
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 _FINISH_HOLDERS = ("generation_info", "generationInfo", "response_metadata", "meta")
 _FINISH_SIGNS = frozenset((*_FINISH_KEYS, *_FINISH_HOLDERS, "incomplete_details"))
+_PLAIN_KEYS = frozenset({"role", "content", "parts", "name", "type", "reasoning"})
+# Keys that providers and frameworks write in and around messages, and a user's own JSON hardly does.
+_LIBRARY_KEYS = frozenset(
+    {*_FINISH_KEYS, *_FINISH_HOLDERS[:3], "lc", "additional_kwargs", "block_type", "done_reason", "refusal"}
+    | {"usage_metadata", "usageMetadata", "tool_calls", "tool_call_id", "function_call", "reasoning_content"}
+)
+_LIBRARY_TYPES = ("ai", "human", "message", "function_call", "function_call_output")
 # An attribute that was cut at the SDK's length limit.
 _is_cut_json = re.compile(r'\[?\{\s*"(?:role|parts|messages|generations|choices|model)"').match
 
@@ -53,15 +60,15 @@ class Message(Struct, frozen=True):
 
 
 def messages_in(value: Any, role: str) -> list[Message] | None:
-    """None for a value that is not made of messages. `role` is for those that name none."""
+    """Read the messages in a value, or return None if it has none. `role` is the default role."""
     if isinstance(value, list | tuple):
-        found = [messages_in(item, role) for item in value]
-        if found.count(None) == len(found):
+        readings = [messages_in(item, role) for item in value]
+        if readings.count(None) == len(readings):
             return None
         return [
             message
-            for item, each in zip(value, found, strict=True)
-            for message in ([message_of(item, role)] if each is None else each)
+            for item, messages in zip(value, readings, strict=True)
+            for message in ([message_of(item, role)] if messages is None else messages)
         ]
     if not isinstance(value, dict):
         return None
@@ -82,6 +89,34 @@ def messages_in(value: Any, role: str) -> list[Message] | None:
     return inner
 
 
+def has_library_marks(value: Any) -> bool:
+    """Whether a value that looks like messages has keys or types that only a library would write."""
+    if isinstance(value, list | tuple):
+        return any(map(has_library_marks, value))
+    if not isinstance(value, dict):
+        return False
+    if not _LIBRARY_KEYS.isdisjoint(value) or value.get("object") in ("response", "chat.completion"):
+        return True
+    if value.get("type") in _LIBRARY_TYPES and not value.keys().isdisjoint(("data", "role", "call_id")):
+        return True
+    listed = first(value, *_PART_LISTS, "content") if "role" in value else None
+    if value.get("type") in ("ai", "human") or (isinstance(listed, list) and any(map(is_part, listed))):
+        return True
+    return any(map(has_library_marks, value.values()))
+
+
+def has_only_messages(value: Any) -> bool:
+    """Whether a value holds nothing besides its messages' roles and contents."""
+    if isinstance(value, list | tuple):
+        return _is_pair(value) or all(map(has_only_messages, value))
+    if not isinstance(value, dict):
+        return False
+    held = [inner for inner in value.values() if inner is not None]
+    if _is_message(value):
+        return all(key in _PLAIN_KEYS for key, inner in value.items() if inner is not None)
+    return len(held) == 1 and has_only_messages(held[0])
+
+
 def _is_message(value: dict[str, Any]) -> bool:
     role = text(first(value, "role", "type"))
     if _BODIES.isdisjoint(value):
@@ -100,7 +135,7 @@ def _held_messages(value: dict[str, Any], role: str) -> list[Message] | None:
     for key in _LISTS:
         items = value.get(key)
         if key == "messages" and isinstance(items, list):
-            items = [{"role": each[0], "content": each[1]} if _is_pair(each) else each for each in items]
+            items = [{"role": item[0], "content": item[1]} if _is_pair(item) else item for item in items]
         if isinstance(items, list | dict) and (found := messages_in(items, role)):
             return found
     if "text" in value and not value.keys().isdisjoint((*_FINISH_KEYS, "generation_info", "generationInfo")):
@@ -145,10 +180,6 @@ def message_of(value: Any, role: str) -> Message:
 def _parts(message: dict[str, Any], role: str) -> Parts:
     found, content = Parts(), message.get("content")
     listed = first(message, *_PART_LISTS)
-    if isinstance(content, str) and content.startswith("[{"):
-        # Flattened attributes hold a list of parts as JSON.
-        decoded = parsed(content)
-        content = decoded if isinstance(decoded, list) and all(map(is_typed_part, decoded)) else content
     if isinstance(content, list) and (any(map(is_part, content)) or not (content or role == "tool")):
         listed = listed or content
     elif not isinstance(listed, list):

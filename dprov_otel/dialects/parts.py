@@ -29,6 +29,9 @@ _REASONING_KEYS = ("reasoning", "reasoningContent")
 _KEYS = frozenset(
     {"text", "thought", "thought_signature", "thoughtSignature", *_RESULT_KEYS, *_CALL_KEYS, *_REASONING_KEYS}
 )
+_TEXT_PART_KEYS = frozenset(
+    {"type", "text", "content", "annotations", "logprobs", "citations", "cache_control", "index", "extras"}
+)
 _ID_KEYS = ("tool_call_id", "call_id", "tool_use_id", "toolCallId", "toolUseId", "ref", "id")
 
 
@@ -75,13 +78,29 @@ class Parts(Struct):
 
 
 def is_part(value: Any) -> bool:
-    """Strictly, since a user's own JSON has fields named `text` and `type` too."""
-    if is_typed_part(value):
+    """Whether a value is a part of a message. A user's own JSON may have `text` and `type` too."""
+    if _is_typed_part(value):
         return True
     return isinstance(value, dict) and bool(value) and _KEYS.issuperset(_set_keys(value))
 
 
-def is_typed_part(value: Any) -> bool:
+def decoded_parts(content: Any) -> Any:
+    """Decode a list of parts that an attribute holds as JSON. Any other content comes back as it is."""
+    parts = parsed(content) if isinstance(content, str) and content.startswith("[{") else None
+    if not isinstance(parts, list) or not all(map(_is_typed_part, parts)):
+        return content
+    return content if any(map(_has_own_fields, parts)) else parts
+
+
+def _has_own_fields(part: dict[str, Any]) -> bool:
+    """Whether what looks like a text part has fields that no provider writes."""
+    others = set(_set_keys(part)) - _TEXT_PART_KEYS
+    if text(part.get("id")).startswith(("msg_", "lc_")):
+        others.remove("id")
+    return part.get("type") in _TEXT_TYPES and bool(others)
+
+
+def _is_typed_part(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kind = first(value, "type", "block_type")

@@ -9,7 +9,7 @@ from dprov_otel.dialects.withheld import is_withheld
 _MAX_WRAPPERS = 8
 _MAX_MESSAGE_CHARS = 1_000
 _NO_REASON = "the result reports an error, and gives no reason"
-_TEXT_PART_KEYS = frozenset({"type", "text", "annotations", "meta", "_meta", "id"})
+_MCP_ANNOTATIONS = frozenset({"audience", "priority", "lastModified"})
 _TEXT_TYPES = ("text", "input_text")
 _MCP_KEYS = frozenset(
     {"content", "structuredContent", "structured_content", "isError", "is_error", "meta", "_meta"}
@@ -109,13 +109,14 @@ def _unwrapped(value: Any) -> Any:
             return value[key]
     if "raw_output" in value and "tool_name" in value:
         return value["raw_output"]
-    if "response" in value and "name" in value and "id" in value and value.keys() <= _FUNCTION_RESPONSE_KEYS:
+    if type(value.get("response")) is dict and {"id", "name"} <= value.keys() <= _FUNCTION_RESPONSE_KEYS:
         return without_result_key(value["response"])
     if type(value.get("content")) is list and value.keys() <= _MCP_KEYS:
         if (data := first(value, "structuredContent", "structured_content")) is not None:
             return without_result_key(data)
-        if len(value) > 1 or (value["content"] and all(map(_is_text_part, value["content"]))):
-            return value["content"]
+        blocks = value["content"]
+        if not value.keys() <= {"content", "meta"} or (blocks and all(map(_is_text_part, blocks))):
+            return blocks
     return value
 
 
@@ -137,11 +138,16 @@ def _from_text(text: str) -> Any:
 
 
 def _is_text_part(value: Any) -> bool:
-    return (
-        type(value) is dict
-        and value.get("type") in _TEXT_TYPES
-        and type(value.get("text")) is str
-        and value.keys() <= _TEXT_PART_KEYS
+    """Whether a value is a block of text, with no field that could be the tool's own."""
+    if type(value) is not dict or value.get("type") not in _TEXT_TYPES or type(value.get("text")) is not str:
+        return False
+    return all(
+        key in ("type", "text", "_meta")
+        or (key in ("annotations", "meta", "id") and inner is None)
+        or (key == "annotations" and type(inner) is dict and inner.keys() <= _MCP_ANNOTATIONS)
+        # LangChain numbers the blocks of a result.
+        or (key == "id" and type(inner) is str and inner.startswith("lc_"))
+        for key, inner in value.items()
     )
 
 

@@ -25,6 +25,14 @@ WITHOUT_TOOLS = {
     *("autogen", "agent-framework-mcp", "logfire-mcp", "logfire-openai-agents", "mlflow-anthropic"),
     *("openinference-autogen", "openinference-dspy", "openllmetry-anthropic", "otel-openai-agents-v2"),
 }
+_HI = {"role": "user", "content": "Hi?"}
+_STRUCTURED_ANSWERS = [
+    {"role": "assistant", "content": "Dear Ann", "confidence": 0.4},
+    {"messages": [{"role": "assistant", "content": text} for text in ("Hello.", "Bye.")]},
+    {"messages": [_HI, {"role": "assistant", "content": "A draft."}], "subject": "Refund"},
+    {"messages": ["Hello.", "Bye."], "subject": "Refund"},
+    {"text": "See the file.", "files": ["a.pdf"]},
+]
 
 
 def said(*messages):
@@ -136,6 +144,10 @@ def test_models_inside_a_tool_or_after_the_agent_do_not_answer():
         ('{"amount": 5}', {"amount": 5}),
         ('{"messages": [{"type": "ai", "content": "Sorry."}], "count": 1}', "Sorry."),
         ('{"messages": [], "structured_response": {"amount": 5}}', {"amount": 5}),
+        ('[{"role": "user", "content": "Hi?"}, {"role": "assistant", "content": "No."}]', "No."),
+        ('{"role": "assistant", "content": "No."}', "No."),
+        (json.dumps({"messages": [_HI, {"role": "assistant", "content": "Yes."}], "turns": 1}), "Yes."),
+        *((json.dumps(value), value) for value in _STRUCTURED_ANSWERS),
         ("<app.Result object at 0x7f8ee525>", "Yes."),
         ("null", "Yes."),
     ],

@@ -21,7 +21,7 @@ _GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
 
 
 class Dialogue:
-    """The producer's own word comes first, then the outermost span that says, then the model's messages."""
+    """Finds the input and the answer: as declared, else in the outermost span, else in the messages."""
 
     def __init__(self, steps: Sequence["Step"], spans: Sequence[Span], agent: "Step | None" = None) -> None:
         self._calls = ModelCalls(steps, spans)
@@ -53,25 +53,33 @@ class Dialogue:
 
     def _inputs(self) -> Iterator[Any]:
         yield from self._declared(RUN_INPUT)
-        for span in self._spans_around(self._tops[0]) if self._tops else ():
+        around = self._spans_around(self._tops[0]) if self._tops else []
+        for span in around:
             if STEP_ARGUMENTS in span.attributes:
                 yield answers.input_in(parsed(span.attributes[STEP_ARGUMENTS]))
             yield answers.agent_input(span.attributes, span.events)
-        for model in self._models[:1]:
+        for model in self._models:
             exchange = self._calls.exchange(model)
             yield answers.question_in(exchange.sent) if exchange.has_request else None
+            # Some instrumentations record a request only together with its reply.
+            if not model.failed:
+                break
+        for span in around:
+            yield answers.question_of_turn(span.attributes)
 
     def _answers(self) -> Iterator[Any]:
         yield from self._declared(RUN_ANSWER)
         around = self._spans_around(self._tops[-1]) if self._tops else []
+        last = self._last_reply
+        reply = answers.reply_in(last.reply)
         for span in around:
             if STEP_RESULT in span.attributes:
-                yield answers.answer_in(parsed(span.attributes[STEP_RESULT]))
+                yield answers.answer_in(parsed(span.attributes[STEP_RESULT]), reply=reply)
             if answers.states_output(span.attributes):
-                yield answers.agent_output(span.name, span.attributes, is_graph=self._is_graph(span))
-        last = self._last_reply
+                is_graph = self._is_graph(span)
+                yield answers.agent_output(span.name, span.attributes, is_graph=is_graph, reply=reply)
         if last.reply:
-            yield answers.reply_in(last.reply)
+            yield reply
             if any(message.calls for message in last.reply):
                 return
         # After the model's own reply, since some join the words of all turns in the agent's messages.
@@ -121,7 +129,7 @@ class Dialogue:
         if any("tool" in reason.lower() for reason in last.finish_reasons):
             return False
         has_tools = any(step.role == "tool" for step in self._steps)
-        if has_tools and models[:-1] and not any(self._calls.reply(each).reply for each in models[:-1]):
+        if has_tools and models[:-1] and not any(self._calls.reply(call).reply for call in models[:-1]):
             return False
         return bool(last.finish_reasons) or any(map(_has_usage, self._calls.spans_of(models[-1])))
 
@@ -132,6 +140,6 @@ def _has_usage(span: Span) -> bool:
 
 
 def _first_known(values: Iterator[Any]) -> Any:
-    """What the privacy policy withheld is not looked for elsewhere."""
-    value = next((each for each in values if each is not None), None)
+    """The first value that is not None. If the privacy policy withheld it, the result is None."""
+    value = next((value for value in values if value is not None), None)
     return None if is_withheld(value) else value

@@ -4,6 +4,7 @@ from langchain_openai import ChatOpenAI
 from dprov_otel.integrations.langchain import register
 from tests.agent.clients.check import FUNCTIONS, check
 from tests.agent.clients.model import MODEL, PROMPT
+from tests.agent.clients.values import check_values
 
 
 def ask(url, question, schema):
@@ -14,3 +15,4 @@ def ask(url, question, schema):
 
 register()
 check(ask)
+check_values(ask)
