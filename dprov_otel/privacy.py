@@ -1,16 +1,18 @@
-"""The privacy policy: what is redacted or hashed before it leaves the process."""
+"""The privacy policy: what is redacted or hashed in spans, recordings and reports."""
 
 import hashlib
 import hmac
+import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
-from dprov_otel.text_fields import replace_fields
+from dprov_otel.credentials import credentials_in_field, known_shapes, may_name_credential, plain_name
+from dprov_otel.text_fields import find_fields
 from dprov_otel.wording import is_free_text, masked
 
 _Item = TypeVar("_Item")
@@ -18,47 +20,22 @@ _Item = TypeVar("_Item")
 REDACTED = "[REDACTED]"
 _DIGEST_BYTES = 8
 _HEADER_NAME = re.compile(r"[\w.-]{1,64}")
+_MAX_HEADER_NAME_BYTES = 64
 _NAMED_VALUES = {"value": ("name", "key"), "Value": ("Name", "Key")}
 _OFF = ("", "0", "false", "no", "off")
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 
-# Compared with the end of a key, so `db_password` and `X-Api-Key` match and `max_tokens` does not.
+# A span loses whatever stands under a name that ends like this, even if it looks harmless.
 _SECRET_KEY_ENDINGS = (
     "password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "privatekey",
     "authorization", "cookie", "credential", "credentials", "accesstoken", "apitoken", "authtoken",
-    "bearertoken", "idtoken", "refreshtoken", "sessiontoken",
+    "authorizationtoken", "bearertoken", "idtoken", "refreshtoken", "sessiontoken",
 )  # fmt: skip
-
-# Each shape comes with literals, one of which it must contain: looking for those is many times
-# quicker than the pattern, and nearly all text has none. Group 1 is context, and is kept.
-_START = r"((?<![\w-])|(?<=\\[nrt]))"
-_SECRET_SHAPES = tuple(
-    (literals, re.compile(pattern, re.ASCII))
-    for literals, pattern in (
-        (("sk-",), _START + r"sk-[\w-]{20,}"),
-        (("k_live_", "k_test_"), _START + r"[rs]k_(?:live|test)_\w{16,}"),
-        (("AKIA", "ASIA"), _START + r"A[KS]IA[0-9A-Z]{16}\b"),
-        (("AIza",), _START + r"AIza[\w-]{35}"),
-        (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), _START + r"gh[pousr]_[A-Za-z0-9]{30,}"),
-        (("github_pat_", "glpat-"), _START + r"(?:github_pat_|glpat-)[\w-]{20,}"),
-        (("hf_",), _START + r"hf_[A-Za-z0-9]{30,}"),
-        (("xox",), _START + r"xox[abeprs]-[\w-]{10,}"),
-        (("eyJ",), _START + r"eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*"),
-        (("earer ",), r"(\b[Bb]earer )[\w.~+/-]{16,}=*"),
-        (("://",), r"(://[^\s:/@\"]{0,128}:)[^\s/@\"]{1,256}(?=@)"),
-        (
-            ("PRIVATE KEY",),
-            r"(?s)()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
-        ),
-    )
-)
-_ANY_LITERAL = re.compile("|".join(re.escape(text) for literals, _ in _SECRET_SHAPES for text in literals))
-# Up to this length, one search for all the literals is quicker than one search for each.
-_SHORT_TEXT_CHARS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
 class Privacy:
-    """What to keep out of spans.
+    """What to keep out of spans, recordings and reports.
 
     Attributes:
         keys: Names of arguments and fields to redact, at any depth. Letter case and punctuation are ignored.
@@ -75,26 +52,44 @@ class Privacy:
     hash_key: str = field(default="", repr=False)
 
 
-class Redactor:
-    """A policy, compiled."""
+class _Secret(NamedTuple):
+    """A stretch of text to replace, and the quote to put around the replacement."""
 
-    def __init__(self, policy: Privacy) -> None:
+    start: int
+    end: int
+    value: str
+    quote: str = ""
+
+
+class Redactor:
+    """A compiled policy.
+
+    Args:
+        precise: Spare harmless values under names such as `token`, which a recording has to play back.
+        known: Credentials to redact wherever they stand.
+    """
+
+    def __init__(self, policy: Privacy, *, precise: bool = False, known: Collection[str] = ()) -> None:
+        self.policy = policy
         self.hash_only = policy.hash_only
-        self._secrets = policy.secrets
-        self._keys = frozenset(map(_normalised, listed(policy.keys)))
-        self._patterns = [
-            re.compile(each) if isinstance(each, str) else each for each in listed(policy.patterns)
-        ]
+        self._by_name = policy.secrets and not precise
+        self._known = known
+        self._keys = frozenset(map(plain_name, listed(policy.keys)))
+        self._patterns = [re.compile(pattern) for pattern in listed(policy.patterns)]
         self._hash_key = policy.hash_key.encode()
         self.hides = lru_cache(maxsize=4096)(self._hides)
+        self._is_of_interest = lru_cache(maxsize=4096)(
+            lambda name: self.hides(name) or (policy.secrets and may_name_credential(name))
+        )
 
     def _hides(self, key: str) -> bool:
-        key = _normalised(key)
-        return key in self._keys or (self._secrets and (key == "token" or key.endswith(_SECRET_KEY_ENDINGS)))
+        """Whether any value under this key is redacted."""
+        key = plain_name(key)
+        return key in self._keys or (self._by_name and (key == "token" or key.endswith(_SECRET_KEY_ENDINGS)))
 
     def hides_header(self, name: object) -> bool:
         """Whether this is the name in a pair of name and value, and the value is to be hidden."""
-        if type(name) is bytes and len(name) < _SHORT_TEXT_CHARS:
+        if type(name) is bytes and len(name) <= _MAX_HEADER_NAME_BYTES:
             name = name.decode("latin-1")
         return type(name) is str and _HEADER_NAME.fullmatch(name) is not None and self.hides(name)
 
@@ -105,16 +100,47 @@ class Redactor:
                 fields[value_key] = REDACTED
         return fields
 
-    def redact(self, text: str) -> str:
-        """The text without the secrets, hidden fields and patterns in it."""
-        if self._secrets and (len(text) > _SHORT_TEXT_CHARS or _ANY_LITERAL.search(text)):
-            for literals, shape in _SECRET_SHAPES:
-                if any(literal in text for literal in literals):
-                    text = shape.sub(r"\1" + REDACTED, text)
-        text = replace_fields(text, self.hides, REDACTED)
-        for pattern in self._patterns:
-            text = pattern.sub(REDACTED, text)
+    def redact(self, text: str, stand_in: Callable[[str], str] = lambda _: REDACTED) -> str:
+        """Replace each credential, hidden field and pattern in the text by `stand_in(value)`."""
+        if secrets := sorted(self._secrets_in(text), key=lambda secret: (secret.start, -secret.end)):
+            pieces: list[str] = []
+            done = 0
+            for start, end, value, quote in secrets:
+                if start >= done:
+                    pieces += text[done:start], quote, stand_in(value), quote
+                done = max(done, end)
+            text = "".join((*pieces, text[done:]))
+        if "\\" in text and text.lstrip()[:1] in ("{", "[", '"'):
+            return _JSON_STRING.sub(lambda match: self._redact_json_string(match[0], stand_in), text)
         return text
+
+    def _redact_json_string(self, literal: str, stand_in: Callable[[str], str]) -> str:
+        """Escapes would hide a value from the patterns, so the string is decoded first."""
+        try:
+            text = json.loads(literal) if "\\" in literal else ""
+        except ValueError:
+            return literal
+        clean = self.redact(text, stand_in)
+        return literal if clean == text else json.dumps(clean, ensure_ascii=literal.isascii())
+
+    def _secrets_in(self, text: str) -> Iterator[_Secret]:
+        for found in find_fields(text, self._is_of_interest):
+            is_users_key = found.form != "prose" and plain_name(found.name) in self._keys
+            if is_users_key or (found.form in ("data", "parameter", "header") and self.hides(found.name)):
+                yield _Secret(found.start, found.end, found.value, found.quote)
+            elif self.policy.secrets:
+                for start, end, _ in credentials_in_field(text, found):
+                    is_bare = (start, end) == (found.start, found.end)
+                    yield _Secret(start, end, text[start:end], found.quote if is_bare else "")
+        if self.policy.secrets:
+            yield from (_Secret(start, end, text[start:end]) for start, end, _ in known_shapes(text))
+        for value in self._known:
+            start = text.find(value)
+            while start >= 0:
+                yield _Secret(start, start + len(value), value)
+                start = text.find(value, start + len(value))
+        for pattern in self._patterns:
+            yield from (_Secret(*match.span(), match[0]) for match in pattern.finditer(text) if match[0])
 
     def digest(self, key: str, value: object) -> str:
         """Stands for the text, number or boolean under a key, and weighs with the gate as the value would."""
@@ -139,10 +165,6 @@ class Redactor:
 def listed(items: Collection[_Item]) -> Collection[_Item]:
     """Take a lone name or pattern for a list of one, not for its letters."""
     return cast("list[_Item]", [items]) if isinstance(items, str | re.Pattern) else items
-
-
-def _normalised(key: str) -> str:
-    return "".join(filter(str.isalnum, key.lower()))
 
 
 _redactor: Redactor | None = None
