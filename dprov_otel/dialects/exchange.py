@@ -123,6 +123,13 @@ def sent_messages(attributes: Attributes, events: Sequence[EventView]) -> list[M
     return _messages(_values(with_events(attributes, events), SOURCES.requests, "user"), "user")
 
 
+def whole_request(attributes: Attributes, events: Sequence[EventView]) -> list[Message]:
+    """The same, or no messages if the span has only digests of them or a piece."""
+    requests = _values(with_events(attributes, events), SOURCES.requests, "user")
+    sent = _messages(requests, "user")
+    return sent if _is_whole(sent, requests) else []
+
+
 def read_reply(attributes: Attributes, events: Sequence[EventView], error: str) -> Exchange:
     """The reply and its finish reasons alone, for a fraction of the cost."""
     attributes = with_events(attributes, events)

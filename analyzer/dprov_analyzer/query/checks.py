@@ -26,6 +26,7 @@ from dprov_analyzer.runs.dimensions import MAX_VALUE_CHARACTERS
 MAX_DEPTH: Final = 32
 MAX_TERMS: Final = 256
 MAX_SEQUENCE: Final = 32
+MAX_WORDS: Final = 64
 MAX_CHARACTERS: Final = 65_536
 MAX_SECONDS: Final = 30.0
 
@@ -137,6 +138,11 @@ def _check_comparison(term: Compare) -> None:
         _require(field, op, _ORDERING, fits, "a time between the years 1700 and 2262")
     elif field in nodes.FLAG_FIELDS:
         _require(field, op, ("=", "!="), isinstance(value, bool), "true or false")
+    elif field == nodes.MENTIONS:
+        _require(field, op, ("=", "!="), isinstance(value, str), "text")
+        check_text(value)
+        if not 0 < len(str(value).split()) <= MAX_WORDS:
+            raise QueryError(f"{field} takes from 1 to {MAX_WORDS} words")
     else:
         _require(field, op, _TEXTUAL, isinstance(value, str), "text")
         check_text(value)

@@ -9,6 +9,7 @@ from dprov_analyzer.query import nodes
 from dprov_analyzer.query.attributes import attribute_holds
 from dprov_analyzer.query.nodes import Name, Node, StepPattern
 from dprov_analyzer.query.values import argument_holds, compare, name_matches, nanoseconds
+from dprov_analyzer.runs.answers import searchable_words
 from dprov_analyzer.runs.model import Run, Step
 
 # Whether a query's name or glob stands for a step's or an engine's name.
@@ -112,6 +113,9 @@ def _precedes_all(earlier: Sequence[Step], steps: Sequence[Step]) -> bool:
 
 
 def _field_holds(term: nodes.Compare, run: Run) -> bool:
+    if term.field == nodes.MENTIONS:
+        words = searchable_words(run.input, run.answer)
+        return all(word in words for word in str(term.value).casefold().split()) != (term.op == "!=")
     if term.field == "model":
         op = "like" if term.op == "like" else "="
         return any(compare(name, op, term.value) for name in run.models or ("",)) != (term.op == "!=")

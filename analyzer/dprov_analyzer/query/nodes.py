@@ -18,7 +18,9 @@ PREFIX_FIELDS: Final = ("fingerprint", "tool_fingerprint")
 NUMBER_FIELDS: Final = ("tokens", "input_tokens", "output_tokens", "steps", "spans", "duration", "cost")
 TIME_FIELDS: Final = ("started", "ended")
 FLAG_FIELDS: Final = ("complete", "failed", "anomalous")
-FIELDS: Final = TEXT_FIELDS + PREFIX_FIELDS + NUMBER_FIELDS + TIME_FIELDS + FLAG_FIELDS
+# True if each word of the value occurs in the run's input or answer, in any letter case.
+MENTIONS: Final = "mentions"
+FIELDS: Final = (*TEXT_FIELDS, *PREFIX_FIELDS, *NUMBER_FIELDS, *TIME_FIELDS, *FLAG_FIELDS, MENTIONS)
 
 
 class Glob(Struct, frozen=True, forbid_unknown_fields=True, rename={"pattern": "glob"}):

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model_calls import ModelCalls
 from dprov_otel.dialects import SpanCategory, answers, classify, identify
-from dprov_otel.dialects.exchange import Exchange
-from dprov_otel.dialects.values import parsed, structured
+from dprov_otel.dialects.exchange import Exchange, whole_request
+from dprov_otel.dialects.messages import Message
+from dprov_otel.dialects.values import as_text, parsed, structured
 from dprov_otel.dialects.withheld import is_withheld
 from dprov_otel.vocabulary import RUN_ANSWER, RUN_INPUT, STEP_ARGUMENTS, STEP_RESULT
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 # A model that is called inside one of these speaks to that step, not to the user.
 _ASIDES = ("tool", "guardrail", "verify", "retrieval", "rerank")
 _GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
+# A search reads this much of an input, and as much of an answer.
+_SEARCHED_CHARACTERS = 4000
 
 
 class Dialogue:
@@ -59,13 +62,18 @@ class Dialogue:
                 yield answers.input_in(parsed(span.attributes[STEP_ARGUMENTS]))
             yield answers.agent_input(span.attributes, span.events)
         for model in self._models:
-            exchange = self._calls.exchange(model)
-            yield answers.question_in(exchange.sent) if exchange.has_request else None
+            yield answers.question_in(self._request(model))
             # Some instrumentations record a request only together with its reply.
             if not model.failed:
                 break
         for span in around:
             yield answers.question_of_turn(span.attributes)
+
+    def _request(self, model: "Step") -> list[Message]:
+        """The call's messages, without its settings and tools, which take far longer to read."""
+        spans = reversed(self._calls.spans_of(model))
+        whole = (span for span in spans if not (span.dropped_attributes or span.dropped_events))
+        return max((whole_request(span.attributes, span.events) for span in whole), key=len, default=[])
 
     def _answers(self) -> Iterator[Any]:
         yield from self._declared(RUN_ANSWER)
@@ -132,6 +140,12 @@ class Dialogue:
         if has_tools and models[:-1] and not any(self._calls.reply(call).reply for call in models[:-1]):
             return False
         return bool(last.finish_reasons) or any(map(_has_usage, self._calls.spans_of(models[-1])))
+
+
+def searchable_words(*values: Any) -> str:
+    """The distinct words of these texts or JSON values, with their case folded and a space between them."""
+    text = " ".join([as_text(value)[:_SEARCHED_CHARACTERS] for value in values if value is not None])
+    return " ".join(dict.fromkeys(text.casefold().split()))
 
 
 def _has_usage(span: Span) -> bool:

@@ -20,6 +20,7 @@ from dprov_analyzer.runs.replay import replay
 from dprov_analyzer.server.judging import PairJudge
 from dprov_analyzer.server.messages import json_reply, read_object
 from dprov_analyzer.store.aggregates import Totals
+from dprov_analyzer.store.listing import Order, in_order
 from dprov_analyzer.store.paths import find_paths
 from dprov_analyzer.store.protocol import NameKind, TraceStore
 from dprov_analyzer.store.remote import API_PATH, MAX_PAGE
@@ -41,6 +42,12 @@ class _Runs(_Parameters):
     id_prefix: str = ""
     limit: _Limit = 100
     offset: _Offset = 0
+    order: Order = "started"
+    ascending: bool = False
+
+
+class _Excerpts(_Parameters):
+    id: str | Annotated[list[str], msgspec.Meta(max_length=MAX_PAGE)]
 
 
 class _Run(_Parameters):
@@ -100,14 +107,20 @@ class _Answers(msgspec.Struct):
             query = TraceQueryDSL().and_(asked.query or "")
             query = query if asked.context is None else query.filter_context_id(asked.context)
             query = query if asked.label is None else query.filter_label(asked.label)
-            page = self.store.list_runs(query, limit=asked.limit, offset=asked.offset)
+            page = self.store.list_runs(
+                query, limit=asked.limit, offset=asked.offset, order=asked.order, ascending=asked.ascending
+            )
             total = self.store.count_runs(query)
         elif asked.query:
             raise QueryError("give a query or an id_prefix, not both")
         else:
             found = self.store.find_runs(id_prefix=asked.id_prefix, context=asked.context, label=asked.label)
+            found = in_order(found, asked.order, asked.ascending)
             page, total = found[asked.offset :][: asked.limit], len(found)
         return {"runs": [summary_data(run) for run in page], "total": total}
+
+    def excerpts(self, asked: _Excerpts) -> Any:
+        return {"excerpts": self.store.get_excerpts([asked.id] if isinstance(asked.id, str) else asked.id)}
 
     def run(self, asked: _Run) -> Any:
         run = self._get(asked.id)
@@ -182,6 +195,7 @@ def routes(store: TraceStore, judge: PairJudge) -> list[Route]:
     answers = _Answers(store, judge)
     return [
         _route("runs", _Runs, answers.runs),
+        _route("excerpts", _Excerpts, answers.excerpts),
         _route("run", _Run, answers.run),
         _route("spans", _Trace, answers.spans),
         _route("duplicates", _Trace, answers.duplicates),

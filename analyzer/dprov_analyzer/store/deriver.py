@@ -16,6 +16,7 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store.derivation import Identity, anomaly_identity, derive_runs, find_anomalies
+from dprov_analyzer.store.listing import Excerpt, excerpt_and_words
 
 if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet
@@ -61,6 +62,9 @@ class Judged(Struct, frozen=True):
     profile: bytes | None
     # None if the rules ask about earlier runs: those are known only inside the commit.
     findings: list[Finding] | None
+    excerpt: Excerpt = Excerpt()
+    # What a search finds it by.
+    words: str = ""
 
 
 class Claim(Protocol):
@@ -142,7 +146,8 @@ def judged(traces: Sequence[Loaded], criteria: Criteria) -> list[list[Judged]]:
     profiles = [_profile(run, rules) if run.complete else None for run in runs]
     needs_history = rules.needs_history
     findings = [None if needs_history else find_anomalies(rules, run, None) for run in runs]
-    results = map(Judged, runs, profiles, findings)
+    excerpts = [excerpt_and_words(run, rules.policy) for run in runs]
+    results = map(Judged, runs, profiles, findings, *zip(*excerpts, strict=True))
     return [[next(results) for _ in trace] for trace in derived]
 
 

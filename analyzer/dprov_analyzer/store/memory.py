@@ -19,6 +19,7 @@ from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
 from dprov_analyzer.store import aggregates, arrivals, derivation, deriver
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
+from dprov_analyzer.store.listing import Excerpt, Order, excerpt_and_words, in_order
 from dprov_analyzer.store.memory_traces import MemoryTraces, Trace
 from dprov_analyzer.store.outbox import InMemoryOutbox, anomaly_body
 from dprov_analyzer.store.protocol import NameKind, Pruned, StoreStats, TraceRecord, TraceState
@@ -129,11 +130,22 @@ class InMemoryTraceStore:
         return [_named(*each) for each in self._matching(query, limit)]
 
     def list_runs(
-        self, query: QueryLike | None = None, *, limit: int | None = None, offset: int = 0
+        self,
+        query: QueryLike | None = None,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        order: Order = "started",
+        ascending: bool = False,
     ) -> list[RunSummary]:
         offset = max(0, offset)
-        runs = self.query_runs(query, limit=None if limit is None else offset + limit)
-        return [run.summary() for run in runs[offset:]]
+        end = None if limit is None else offset + max(0, limit)
+        runs = self.query_runs(query, limit=end if order == "started" and not ascending else None)
+        return [run.summary() for run in in_order(runs, order, ascending)[offset:end]]
+
+    def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
+        runs = {run_id: named[1] for run_id in run_ids if (named := self._find(run_id))}
+        return {run_id: excerpt_and_words(run, self.rules.policy)[0] for run_id, run in runs.items()}
 
     def count_runs(self, query: QueryLike | None = None) -> int:
         return len(self._matching(query))

@@ -12,6 +12,7 @@ from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.derivation import Identity
+from dprov_analyzer.store.listing import Excerpt, Order
 from dprov_analyzer.store.outbox import Outbox
 
 if TYPE_CHECKING:
@@ -86,9 +87,18 @@ class RunReader(Protocol):
         """Newest first. Names match exactly, never as globs."""
 
     def list_runs(
-        self, query: "QueryLike | None" = None, *, limit: int | None = None, offset: int = 0
+        self,
+        query: "QueryLike | None" = None,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        order: Order = "started",
+        ascending: bool = False,
     ) -> list[RunSummary]:
-        """Newest first."""
+        """Newest first, or the highest value of `order` first. Unknown values always come last."""
+
+    def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
+        """By id, for those of the runs that the store has."""
 
     def count_runs(self, query: "QueryLike | None" = None) -> int: ...
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import msgspec
@@ -17,6 +17,7 @@ from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.derivation import derive_runs, readings, stand_in, trace_by_trace
 from dprov_analyzer.store.http_client import HttpClient
+from dprov_analyzer.store.listing import Excerpt, Order
 from dprov_analyzer.store.protocol import NameKind
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ class _Buckets(msgspec.Struct):
 
 class _Releases(msgspec.Struct):
     releases: list[Release]
+
+
+class _Excerpts(msgspec.Struct):
+    excerpts: dict[str, Excerpt]
 
 
 class _Duplicates(msgspec.Struct):
@@ -111,9 +116,21 @@ class RemoteStore:
         return self._runs(None, 0, id_prefix=id_prefix, context=context, label=label)
 
     def list_runs(
-        self, query: QueryLike | None = None, *, limit: int | None = None, offset: int = 0
+        self,
+        query: QueryLike | None = None,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        order: Order = "started",
+        ascending: bool = False,
     ) -> list[RunSummary]:
-        return self._runs(limit, offset, query=to_wire(as_query(query)))
+        # An older analyzer refuses parameters that it does not know.
+        sorting = {"order": order, "ascending": ascending} if ascending or order != "started" else {}
+        return self._runs(limit, offset, query=to_wire(as_query(query)), **sorting)
+
+    def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
+        pages = (self._ask("excerpts", _Excerpts, id=group) for group in _in_groups(run_ids))
+        return {run_id: excerpt for page in pages for run_id, excerpt in page.excerpts.items()}
 
     def count_runs(self, query: QueryLike | None = None) -> int:
         return self._ask("runs", _Page, query=to_wire(as_query(query)), limit=0).total
@@ -139,10 +156,7 @@ class RemoteStore:
         return self._ask("population", Population, query=to_wire(as_query(query)))
 
     def get_anomalies(self, run_ids: Iterable[str] | None = None) -> list[Finding]:
-        groups: list[list[str] | None] = [None]
-        if run_ids is not None:
-            ids = list(dict.fromkeys(run_ids))
-            groups = [ids[start : start + _IDS_PER_REQUEST] for start in range(0, len(ids), _IDS_PER_REQUEST)]
+        groups = [None] if run_ids is None else _in_groups(run_ids)
         pages = (page for group in groups for page in self._pages("anomalies", None, 0, id=group))
         return [_finding(data) for page in pages for data in page.anomalies]
 
@@ -235,6 +249,11 @@ class RemoteStore:
             f"{self._client.url} does not answer as an analyzer does ({sign}). "
             "Give the address of its HTTP port, such as http://localhost:4318"
         )
+
+
+def _in_groups(run_ids: Iterable[str]) -> Sequence[list[str] | None]:
+    ids = list(dict.fromkeys(run_ids))
+    return [ids[start : start + _IDS_PER_REQUEST] for start in range(0, len(ids), _IDS_PER_REQUEST)]
 
 
 def _finding(data: dict[str, Any]) -> Finding:

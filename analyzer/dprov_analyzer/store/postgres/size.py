@@ -12,6 +12,7 @@ _WEIGHTS: Final = {
     "chunks": ("trace", "150 + octet_length(data)"),
     "runs": ("trace", "900"),
     "details": ("trace", "150 + pg_column_size(attributes) + coalesce(pg_column_size(arguments), 0)"),
+    "excerpts": ("trace", "150 + pg_column_size(input) + pg_column_size(answer) + pg_column_size(words)"),
 }
 _PERCENTS: Final = (0.0001, 0.001, 0.01, 0.1, 1, 10)
 _SAMPLE_ROWS: Final = 20_000

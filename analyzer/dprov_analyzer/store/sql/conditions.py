@@ -144,6 +144,8 @@ class Conditions:
         return f"{column} = {self.bind(name)}"
 
     def _comparison(self, term: nodes.Compare) -> str:
+        if term.field == nodes.MENTIONS:
+            return self._mentions(term)
         if term.field == "model":
             wanted = self._field(nodes.Compare("model", "like" if term.op == "like" else "=", term.value))
             among = "NOT IN" if term.op == "!=" else "IN"
@@ -154,6 +156,13 @@ class Conditions:
             # Only then is the index used, which leaves out the runs that have none.
             return f"({self._field(term)} AND r.session != '')"
         return self._field(term)
+
+    def _mentions(self, term: nodes.Compare) -> str:
+        words = str(term.value).casefold().split()
+        has_all = " AND ".join(self._dialect.contains("e.words", self.bind(word)) for word in words)
+        of_run = "e.trace = r.trace AND e.ordinal = r.ordinal"
+        negation = "NOT " if term.op == "!=" else ""
+        return f"{negation}EXISTS (SELECT 1 FROM excerpts e WHERE {of_run} AND {has_all})"
 
     def _field(self, term: nodes.Compare) -> str:
         column, value = _FIELDS[term.field], term.value

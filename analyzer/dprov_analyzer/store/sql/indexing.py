@@ -79,6 +79,8 @@ def add_runs(
     )
     details = [(*place, *each.details) for place, each in placed if each.details]
     db.executemany("INSERT INTO details VALUES (?, ?, ?, ?)", details)
+    excerpts = [(*place, *entry.excerpt) for place, entry in placed if entry.excerpt]
+    db.executemany("INSERT INTO excerpts VALUES (?, ?, ?, ?, ?, ?)", excerpts)
     usage = [(*place, models[names.digest], *used) for place, each in placed for names, used in each.usage]
     db.executemany("INSERT INTO model_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)", usage)
     return _add_anomalies(db, [trace for trace, _ in traces], rules)

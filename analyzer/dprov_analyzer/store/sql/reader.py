@@ -17,6 +17,7 @@ from dprov_analyzer.store import aggregates, chunks, deriver
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.derivation import trace_by_trace
 from dprov_analyzer.store.deriver import Wanted
+from dprov_analyzer.store.listing import Excerpt, Order
 from dprov_analyzer.store.protocol import NameKind, StoreStats
 from dprov_analyzer.store.sql import aggregating, reading, settings, transfer
 from dprov_analyzer.store.sql.backlog import SqlBacklog
@@ -24,7 +25,7 @@ from dprov_analyzer.store.sql.database import Connection, Database, again_if_ske
 from dprov_analyzer.store.sql.loading import RunLoader, spans_of
 from dprov_analyzer.store.sql.reading import Snapshot
 from dprov_analyzer.store.sql.relevance import Relevance
-from dprov_analyzer.store.sql.selecting import Selection
+from dprov_analyzer.store.sql.selecting import NEWEST, Selection, Sorting
 from dprov_analyzer.store.sql.text import restored, storable
 
 if TYPE_CHECKING:
@@ -174,19 +175,35 @@ class SqlReader:
 
     @again_if_skewed
     def list_runs(
-        self, query: QueryLike | None = None, *, limit: int | None = None, offset: int = 0
+        self,
+        query: QueryLike | None = None,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        order: Order = "started",
+        ascending: bool = False,
     ) -> list[RunSummary]:
         node = as_query(query)
         with self._snapshot() as snapshot:
-            rows = self._page(snapshot, node, snapshot.summary, limit, offset)
+            rows = self._page(snapshot, node, snapshot.summary, limit, offset, (order, ascending))
             return reading.summaries_of(snapshot.db, rows)
 
+    def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
+        with self._snapshot() as snapshot:
+            return reading.excerpts(snapshot.db, run_ids)
+
     def _page(
-        self, snapshot: Snapshot, node: Node, columns: str, limit: int | None, offset: int
+        self,
+        snapshot: Snapshot,
+        node: Node,
+        columns: str,
+        limit: int | None,
+        offset: int,
+        sorting: Sorting = NEWEST,
     ) -> list[Any]:
         """The time limit is for finding the runs, not for what is made of them."""
         with snapshot.dialect.time_limit(snapshot.db, checks.MAX_SECONDS):
-            return Selection(snapshot, self._loader, node).page(columns, limit, offset)
+            return Selection(snapshot, self._loader, node).page(columns, limit, offset, sorting)
 
     @again_if_skewed
     def count_runs(self, query: QueryLike | None = None) -> int:

@@ -12,6 +12,7 @@ from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store.derivation import readings
 from dprov_analyzer.store.deriver import TraceKey
+from dprov_analyzer.store.listing import Excerpt
 from dprov_analyzer.store.protocol import NameKind
 from dprov_analyzer.store.sql import settings
 from dprov_analyzer.store.sql.database import Connection, Dialect, rows_among, shared_rows
@@ -167,6 +168,17 @@ def anomalies(db: Connection, run_ids: Iterable[str] | None) -> list[Finding]:
         for place in places
         for (data,) in db.execute(sql, (place.trace, place.ordinal))
     ]
+
+
+def excerpts(db: Connection, run_ids: Iterable[str]) -> dict[str, Excerpt]:
+    places = {run_id: place for run_id in run_ids if (place := place_of(db, run_id))}
+    sql = "SELECT trace, ordinal, input, answer, returned_error FROM excerpts WHERE trace IN ({})"
+    rows = rows_among(db, sql, {place.trace for place in places.values()})
+    stored = {
+        (trace, ordinal): Excerpt(restored(asked), restored(answer), bool(returned_error))
+        for trace, ordinal, asked, answer, returned_error in rows
+    }
+    return {run_id: stored.get((place.trace, place.ordinal), Excerpt()) for run_id, place in places.items()}
 
 
 def finding_of(shown_id: str, data: bytes) -> Finding:

@@ -47,6 +47,8 @@ class Entry(Struct, frozen=True, gc=False):
     details: tuple[str, bytes | None] | None
     # The names of a model, and what the run used of it.
     usage: list[tuple[Shared, tuple[Any, ...]]]
+    # None if the run has nothing for a row of `excerpts`.
+    excerpt: tuple[Any, ...] | None
 
 
 def entry_of(judged: Judged) -> Entry:
@@ -79,7 +81,14 @@ def entry_of(judged: Judged) -> Entry:
             )
             for each in uses
         ],
+        excerpt=_excerpt(judged),
     )
+
+
+def _excerpt(judged: Judged) -> tuple[Any, ...] | None:
+    excerpt = judged.excerpt
+    values = storable(excerpt.input), storable(excerpt.answer), storable(judged.words), excerpt.returned_error
+    return values if any(values) else None
 
 
 def _shared(values: tuple[Any, ...], members: list[tuple[Any, ...]]) -> Shared:

@@ -8,7 +8,8 @@ from typing import Any, Final
 
 from dprov_analyzer.query import Node, checks
 from dprov_analyzer.store.deriver import TraceKey
-from dprov_analyzer.store.sql.conditions import Conditions
+from dprov_analyzer.store.listing import Order
+from dprov_analyzer.store.sql.conditions import TOKENS, Conditions, duration_ns
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER
 from dprov_analyzer.store.sql.loading import RunLoader
 from dprov_analyzer.store.sql.reading import NEWEST_FIRST, Snapshot
@@ -20,6 +21,9 @@ _RUNS_PER_PART: Final = 500
 RunKey = tuple[TraceKey, int]
 # A condition on `runs r`, and its parameters by name.
 Part = tuple[str, dict[str, Any]]
+# What to sort by, and whether in ascending order.
+Sorting = tuple[Order, bool]
+NEWEST: Final[Sorting] = ("started", False)
 
 
 class Selection:
@@ -28,22 +32,32 @@ class Selection:
         self.is_exact = is_exact(node)
         self._deadline = time.monotonic() + checks.MAX_SECONDS
 
-    def page(self, columns: str, limit: int | None, offset: int) -> list[Any]:
-        """Newest first."""
+    def page(self, columns: str, limit: int | None, offset: int, sorting: Sorting = NEWEST) -> list[Any]:
         limit = LARGEST_INTEGER if limit is None else max(0, min(limit, LARGEST_INTEGER))
         offset = max(0, min(offset, LARGEST_INTEGER))
         # Citus asks each shard for their sum.
         limit = min(limit, LARGEST_INTEGER - offset)
+        order_by, is_by_time = self._order_by(*sorting), sorting[0] == "started"
         if not self.is_exact:
-            keys = islice(islice(self._tested(in_order=True), offset, None), limit)
+            keys = islice(islice(self._tested(order_by, in_order=is_by_time), offset, None), limit)
             return rows_at(self.snapshot, columns, list(keys))
-        conditions = Conditions(self.snapshot, in_order=True)
+        conditions = Conditions(self.snapshot, in_order=is_by_time)
         where, page = (
             conditions.sql(self._node),
             f"LIMIT {conditions.bind(limit)} OFFSET {conditions.bind(offset)}",
         )
-        sql = f"SELECT {columns} FROM runs r WHERE {where} {NEWEST_FIRST} {page}"
-        return self.snapshot.db.execute(sql, conditions.parameters).fetchall()
+        # Only time has an index. Any other order sorts every match, so it carries nothing but their keys.
+        selected = columns if is_by_time else "r.trace, r.ordinal"
+        sql = f"SELECT {selected} FROM runs r WHERE {where} {order_by} {page}"
+        rows = self.snapshot.db.execute(sql, conditions.parameters).fetchall()
+        return rows if is_by_time else rows_at(self.snapshot, columns, rows)
+
+    def _order_by(self, order: Order, ascending: bool) -> str:
+        if order == "started":
+            return NEWEST_FIRST.replace(" DESC", "") if ascending else NEWEST_FIRST
+        value = {"duration": duration_ns(self.snapshot.dialect), "tokens": TOKENS}.get(order)
+        direction = "ASC" if ascending else "DESC"
+        return NEWEST_FIRST.replace("BY", f"BY {value or self.snapshot.cost} {direction} NULLS LAST,", 1)
 
     def count(self) -> int:
         if not self.is_exact:
@@ -65,11 +79,11 @@ class Selection:
     def _keys(self) -> list[RunKey]:
         return list(self._tested(in_order=False))
 
-    def _tested(self, *, in_order: bool) -> Iterator[RunKey]:
+    def _tested(self, order_by: str = "", *, in_order: bool) -> Iterator[RunKey]:
         conditions = Conditions(self.snapshot, in_order=in_order)
         remainder = Remainder(self.snapshot, conditions, self._loader, self._node)
-        where, order = conditions.sql(bound(self._node)), NEWEST_FIRST if in_order else ""
-        sql = f"SELECT {', '.join(remainder.columns)} FROM runs r WHERE {where} {order}"
+        where = conditions.sql(bound(self._node))
+        sql = f"SELECT {', '.join(remainder.columns)} FROM runs r WHERE {where} {order_by}"
         for row in self.snapshot.dialect.stream(self.snapshot.db, sql, conditions.parameters):
             if time.monotonic() > self._deadline:
                 raise checks.too_slow(checks.MAX_SECONDS)
