@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dprov_analyzer.errors import QueryError
-from dprov_analyzer.query import ArgumentTest, StepPattern, TraceQueryDSL, as_query, unknown_name_hints
+from dprov_analyzer.query import ArgumentTest, StepPattern, TraceQueryDSL, as_query, query_hints
 from dprov_analyzer.query.checks import MAX_DEPTH, MAX_SEQUENCE, MAX_TERMS
 from dprov_analyzer.query.nodes import And, Compare, Has, Not, Or
 from tests.spans import path
@@ -120,7 +120,7 @@ def test_queries_at_the_limits_run(store, arguments):
 
 def test_an_unknown_name_suggests_near_ones():
     known = ["Verify", "search", "mcp.orders/look up"]
-    assert unknown_name_hints(as_query('search then verfy or orders or "se*" or zzz or x*'), known) == [
+    assert query_hints(as_query('search then verfy or orders or "se*" or zzz or s*'), lambda _: known) == [
         "no step is named verfy; did you mean Verify?",
         'no step is named orders; did you mean "mcp.orders/look up"?',
         'no step is named "se*"; for a glob, write like "se*"',

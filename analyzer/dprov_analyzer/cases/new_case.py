@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from dprov_analyzer.cases.expectations import expectations, returned_errors
-from dprov_analyzer.errors import RefError, ServerError
+from dprov_analyzer.errors import RefError
 from dprov_analyzer.query.nodes import Compare, all_of
 from dprov_analyzer.rules.parse import rule_data
 from dprov_analyzer.rules.rule import Rule
@@ -62,7 +62,7 @@ class CaseMaker:
 
     def __init__(self, rules: RuleSet, reader: "RunReader | None" = None, others: Sequence[Run] = ()) -> None:
         self._policy, self._reader, self._others = rules.policy, reader, others
-        self._stored = _rules_of(reader) if reader else None
+        self._stored = reader.rules if reader else None
         # Settings that say nothing must not bring back a default rule that the store has switched off.
         own = [rules] if rules != RuleSet() or self._stored is None else []
         self._rule_sets = [*own, *filter(None, [self._stored])]
@@ -80,8 +80,6 @@ class CaseMaker:
         if damage := damage_of(run):
             raise RefError(damage)
         expected = expectations(run, self._rule_sets, self._policy, self._earlier_paths(run))
-        if self._reader and self._stored is None:
-            self._check_nothing_is_missed(self._reader, run)
         asked = run.input if given_input is None else given_input
         earlier = tuple(each.input for each in self._earlier_turns(run))
         warnings = list(dict.fromkeys(expected.warnings))
@@ -120,23 +118,3 @@ class CaseMaker:
         before = [each for each in known if each.session == run.session and each.start_ns < run.start_ns]
         threads = map(runs_in, conversations([*before, run]))
         return next(turns[:-1] for turns in threads if turns[-1] is run)
-
-    def _check_nothing_is_missed(self, reader: "RunReader", run: Run) -> None:
-        paths = self._earlier_paths(run)
-        known = {finding.rule for rules in self._rule_sets for finding in rules.evaluate(run, paths)}
-        if missed := sorted({finding.rule for finding in reader.get_anomalies([run.id])} - known - {""}):
-            raise ServerError(
-                f"The run {run.id} breaks {', '.join(missed)}, and the server does not hand out its rules. "
-                "Give its settings with --config"
-            )
-
-
-def _rules_of(reader: "RunReader") -> RuleSet | None:
-    """None for a server of the first release, which has no route for them."""
-    rules: RuleSet | None = getattr(reader, "rules", None)
-    if rules is None and (fetch := getattr(reader, "get_rules", None)):
-        try:
-            rules = fetch()
-        except (RefError, ServerError):
-            return None
-    return rules

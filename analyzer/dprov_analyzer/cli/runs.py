@@ -8,7 +8,6 @@ import click
 
 from dprov_analyzer import figures
 from dprov_analyzer.cli.options import db_option, echo_json, json_option, open_reader, server_option, warn
-from dprov_analyzer.errors import ServerError
 from dprov_analyzer.query import Node, as_query, query_hints
 from dprov_analyzer.query.hints import hints_on_no_match
 from dprov_analyzer.report.data import summary_data
@@ -74,11 +73,7 @@ def command(
 
 
 def _cost_of_all(reader: RunReader, query: Node) -> TotalCost:
-    try:
-        totals = reader.totals(query)
-    except ServerError:
-        # An analyzer of the first release only counts.
-        return TotalCost(unknown=reader.count_runs(query))
+    totals = reader.totals(query)
     return TotalCost(totals.cost_at_least, totals.runs - totals.runs_without_cost, totals.runs_without_cost)
 
 

@@ -2,7 +2,7 @@
 
 from dprov_analyzer.query.builder import QueryLike, TraceQueryDSL, as_query
 from dprov_analyzer.query.evaluate import matches, matching_steps
-from dprov_analyzer.query.hints import query_hints, unknown_name_hints
+from dprov_analyzer.query.hints import query_hints
 from dprov_analyzer.query.nodes import ArgumentTest, Glob, Node, StepPattern
 from dprov_analyzer.query.wire import from_wire, to_wire
 from dprov_analyzer.query.writing import to_text
@@ -21,5 +21,4 @@ __all__ = [
     "query_hints",
     "to_text",
     "to_wire",
-    "unknown_name_hints",
 ]

@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Any
 
-from dprov_analyzer.errors import ServerError
 from dprov_analyzer.query import nodes
-from dprov_analyzer.query.checks import named_steps, near
+from dprov_analyzer.query.checks import near
 from dprov_analyzer.query.nodes import Glob, Name, Node
 from dprov_analyzer.query.values import glob_matches
 from dprov_analyzer.query.writing import quoted_if_needed
@@ -28,14 +27,7 @@ def query_hints(node: Node, names: Callable[[Any], Collection[str]]) -> list[str
 
     `names` gives the known ones of a kind: `step`, `engine`, `role`, `attribute` or one of `NAME_FIELDS`.
     """
-    try:
-        return _hints(node, cache(names))
-    except ServerError:
-        # An analyzer of the first release lists only the names of steps.
-        return unknown_name_hints(node, names("step"))
-
-
-def _hints(node: Node, known: Callable[[str], Collection[str]]) -> list[str]:
+    known = cache(names)
     hints = []
     for kind, name in dict.fromkeys(_names_in(node)):
         found = {*known("step"), *known("engine")} if kind == "inside" else known(kind)
@@ -62,11 +54,6 @@ def hints_on_no_match(node: Node) -> list[str]:
         "`fails_when = true` in the settings, run `dprov reindex --config dprov.toml`, "
         "and ask for `anomalous`"
     ]
-
-
-def unknown_name_hints(node: Node, step_names: Collection[str]) -> list[str]:
-    """The same for the names of steps alone."""
-    return [_hint("step", name, step_names) for name in named_steps(node) if name not in step_names]
 
 
 def _names_in(root: Node) -> Iterator[tuple[str, Name]]:

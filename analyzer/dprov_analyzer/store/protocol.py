@@ -75,6 +75,10 @@ class RunReader(Protocol):
     that id and the others go by `ID@TRACE_ID`, a form that names any run.
     """
 
+    @property
+    def rules(self) -> "RuleSet":
+        """The rules that are applied to runs as they are derived."""
+
     def get_run(self, run_id: str) -> Run | None:
         """The run with exactly this id. If its spans are damaged, an incomplete one that has none."""
 
@@ -134,10 +138,6 @@ class StoreReader(RunReader, Protocol):
     @property
     def name(self) -> str:
         """For messages. It holds no password."""
-
-    @property
-    def rules(self) -> "RuleSet":
-        """The rules that are applied to runs as they are derived."""
 
     @property
     def prices(self) -> Prices:

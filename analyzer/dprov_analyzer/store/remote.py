@@ -160,7 +160,8 @@ class RemoteStore:
         pages = (page for group in groups for page in self._pages("anomalies", None, 0, id=group))
         return [_finding(data) for page in pages for data in page.anomalies]
 
-    def get_rules(self) -> "RuleSet":
+    @property
+    def rules(self) -> "RuleSet":
         """The rules that the server applies."""
         from dprov_analyzer.rules import RuleSet
 
