@@ -13,7 +13,6 @@ from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.rules.parse import RULE_TYPES
 from dprov_analyzer.store.memory import InMemoryTraceStore
 from dprov_analyzer.store.opening import open_store
-from dprov_analyzer.store.remote import RemoteStore
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 from tests.cases.support import LOOP, add, rows, support, verdict
 from tests.cli import invoke
@@ -141,17 +140,12 @@ def test_aliases_that_only_the_store_knows_are_named():
     )
 
 
-def test_a_server_hands_out_its_rules_and_an_old_one_is_not_taken_to_have_none(monkeypatch):
+def test_a_server_hands_out_its_rules():
     with closing(InMemoryTraceStore(rules=RuleSet(parse_rules([VERIFY])))) as store, running(store) as server:
         store.add_spans(support("refund", context="prod"))
         command = ("add-case", "context:prod", "--server", server.http_url, "--cases")
         assert invoke(*command, "cases.jsonl").exit_code == 0
         assert rows()[0]["rules"] == [VERIFY]
-        monkeypatch.setattr(RemoteStore, "get_rules", lambda self: self._fetch("no-such-route"))
-        done = invoke(*command, "old.jsonl")
-        assert done.exit_code == 2 and "breaks tool_drop:verify" in done.stderr and "--config" in done.stderr
-        settings(VERIFY)
-        assert invoke(*command, "old.jsonl").exit_code == 0 and rows("old.jsonl") == rows()
 
 
 @pytest.mark.parametrize("asked", [None, "sha256:0123456789abcdef"])

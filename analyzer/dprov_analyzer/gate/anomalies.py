@@ -11,6 +11,7 @@ from dprov_analyzer.rules import RuleSet
 from dprov_analyzer.rules.ruleset import idle_notes
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store.derivation import damage_of
+from dprov_analyzer.store.remote import RemoteStore
 
 
 @dataclass
@@ -55,8 +56,8 @@ def _find(
     if side is not None and not side.from_store:
         return _evaluate(side.runs, rules or RuleSet(), side.runs, allow_incomplete)
     reader = resolver.reader
-    # An analyzer on another machine does not hand out its rules, only what they found.
-    in_force: RuleSet | None = getattr(reader, "rules", None)
+    # Applying a server's rules here would fetch every run, so its saved results are read instead.
+    in_force = None if isinstance(reader, RemoteStore) else reader.rules
     may_read = rules is None and not (evaluate or allow_incomplete)
     if may_read and side is None and (in_force is None or (in_force.defaults and not in_force.rules)):
         return Anomalies(reader.count_runs(), reader.get_anomalies(), saved=True)
