@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dprov_analyzer.baseline.prose import facts_of, lasting_facts, sentences_of
+from dprov_analyzer.features.prose import facts_of, lasting_facts, sentences_of
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from math import comb
 import numpy as np
 import pytest
 
-from dprov_analyzer.noise.drift import (
+from dprov_analyzer.stats.stratified import (
     Table,
     design_effect,
     least_p,

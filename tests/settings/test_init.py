@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dprov_analyzer import SQLiteTraceStore, judge
-from dprov_analyzer.gate.starter.writes import writing_tools
+from dprov_analyzer.features.effects import writing_tools
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.settings import Settings, load_settings
 from tests.cli import invoke, saved

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from dprov_analyzer.baseline.model import Answers, Observations
-from dprov_analyzer.baseline.prose import IS_JSON, KEY, facts_of, lasting_facts
 from dprov_analyzer.compare.arguments import digest
 from dprov_analyzer.compare.findings import Change, Finding
 from dprov_analyzer.compare.kinds import (
@@ -19,6 +18,7 @@ from dprov_analyzer.compare.kinds import (
     broken,
     expectation_of,
 )
+from dprov_analyzer.features.prose import IS_JSON, KEY, facts_of, lasting_facts
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.withheld import has_gaps
 

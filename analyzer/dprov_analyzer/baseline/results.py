@@ -1,66 +1,17 @@
 """Tools' results: those that report a failure, and those that all the goldens got alike."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-from msgspec.structs import replace
 
 from dprov_analyzer.baseline.model import Results
-from dprov_analyzer.baseline.prose import without_dates
 from dprov_analyzer.compare.arguments import digest
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.failures import reported_failure, reported_failures, with_errors
+from dprov_analyzer.features.prose import without_dates
 from dprov_analyzer.runs.model import Run, Step
-from dprov_otel.dialects import result_error
 from dprov_otel.dialects.values import as_text
 
 # Of a tool that gives more results than this in one run, none is kept.
 _MAX_DIGESTS = 8
-_KEPT = "_reported_failures"
-
-
-def reported_failure(step: Step, policy: Policy) -> str:
-    """What a call's result says, if by the step's settings that is a failure."""
-    rule = policy.of(step.name).fails_when if policy.steps else None
-    if rule is False:
-        return ""
-    if isinstance(rule, str):
-        return as_text(step.result) * bool(re.search(rule, as_text(step.result)))
-    if isinstance(rule, dict):
-        return as_text(step.result) * all(_at(step.result, path) == value for path, value in rule.items())
-    return result_error(step.result)
-
-
-def _at(value: Any, path: str) -> Any:
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def reported_failures(run: Run, policy: Policy) -> Mapping[int, str]:
-    """By `seq`, for the calls of tools. The run keeps them, since a store's rules and drift both ask."""
-    kept: tuple[Policy, dict[int, str]] | None = vars(run).get(_KEPT)
-    if kept is None or kept[0] is not policy:
-        found = {
-            step.seq: message
-            for step in run.steps
-            if step.role == "tool"
-            and step.result is not None
-            and not step.failed
-            and (message := reported_failure(step, policy))
-        }
-        kept = vars(run)[_KEPT] = policy, found
-    return kept[1]
-
-
-def with_errors(run: Run, errors: Mapping[int, str]) -> Run:
-    if not errors:
-        return run
-    steps = (
-        replace(step, status="error", error=errors[step.seq]) if step.seq in errors else step
-        for step in run.steps
-    )
-    return replace(run, steps=tuple(steps))
 
 
 def result_digest(step: Step) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Final
 
 from dprov_analyzer.baseline.model import AgentSetUp
-from dprov_analyzer.baseline.prose import sentences_of, without_dates
 from dprov_analyzer.compare.arguments import canonical, digest
+from dprov_analyzer.features.prose import sentences_of, without_dates
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.setups import SetUp
 

@@ -30,6 +30,13 @@ class Status(StrEnum):
     REGRESSION = "regression"
 
 
+class Affects(StrEnum):
+    # What the agent's user gets: the answer, the effects, a failed run, scores and the user's own rules.
+    OUTCOME = "outcome"
+    # How the agent got there.
+    ROUTE = "route"
+
+
 class Change(Struct, frozen=True):
     """One value that differs. None on either side means that it is absent there."""
 

@@ -17,10 +17,10 @@ from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.scores import score_hypotheses
 from dprov_analyzer.drift.shares import share_hypotheses
 from dprov_analyzer.drift.strata import EVERY_RUN, Strata
-from dprov_analyzer.noise.drift import Mask, p_value, visible_share
 from dprov_analyzer.population.gather import EXAMPLES, MAX_STEPS
 from dprov_analyzer.population.model import SAMPLE_SIZE, Population
 from dprov_analyzer.settings import DriftSettings
+from dprov_analyzer.stats.stratified import Mask, p_value, visible_share
 
 # The runs are too few if a step that came or went in this share of them could be missed.
 LARGE_CHANGE: Final = 0.5

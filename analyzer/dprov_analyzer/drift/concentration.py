@@ -10,7 +10,7 @@ from dprov_analyzer.drift.hypothesis import Observed
 from dprov_analyzer.drift.result import Concentration
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import Strata
-from dprov_analyzer.noise.drift import Indexes, Mask, p_value, share_z, table_of
+from dprov_analyzer.stats.stratified import Indexes, Mask, p_value, share_z, table_of
 
 CONTEXT: Final = "context"
 _FEWEST_RUNS: Final = 5

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from dprov_analyzer.drift.result import DriftFinding
-from dprov_analyzer.noise.drift import Mask, Numbers
+from dprov_analyzer.stats.stratified import Mask, Numbers
 
 
 class Family(Enum):

@@ -12,7 +12,7 @@ from dprov_analyzer.drift.hypothesis import Family, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding, Spread
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import Scope
-from dprov_analyzer.noise.drift import Mask, Numbers, least_p, mean_z, mix, ranks, share_z, table_of
+from dprov_analyzer.stats.stratified import Mask, Numbers, least_p, mean_z, mix, ranks, share_z, table_of
 
 
 class _Floor(NamedTuple):

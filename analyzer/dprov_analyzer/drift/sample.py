@@ -8,9 +8,9 @@ from typing import Final
 import numpy as np
 
 from dprov_analyzer.drift.strata import LEFT_OUT, Strata
-from dprov_analyzer.noise.drift import Indexes, Mask, Numbers, design_effect
 from dprov_analyzer.population.model import Population
 from dprov_analyzer.population.profile import Fact, Profile, facts_of
+from dprov_analyzer.stats.stratified import Indexes, Mask, Numbers, design_effect
 
 # A session with more runs than this, and more than this share of a side, is a fixed id and no conversation.
 _LONGEST_SESSION: Final = 50

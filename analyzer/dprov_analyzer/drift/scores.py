@@ -12,8 +12,8 @@ from dprov_analyzer.drift.hypothesis import Family, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import Scope, Strata
-from dprov_analyzer.noise.drift import INTERVAL_Z, Numbers, mean_z, mix
 from dprov_analyzer.population.profile import About, Fact
+from dprov_analyzer.stats.stratified import INTERVAL_Z, Numbers, mean_z, mix
 
 # The least change, as multiples of `min_effect`: in standard deviations, and in the score's own size.
 _LEAST_DEVIATIONS: Final = 2.0

@@ -31,8 +31,8 @@ from dprov_analyzer.drift.hypothesis import Family, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import EVERY_RUN, Scope, Strata
-from dprov_analyzer.noise.drift import Numbers, Table, effect_size, least_p, mix, share_interval, share_z
 from dprov_analyzer.population.profile import About, Fact
+from dprov_analyzer.stats.stratified import Numbers, Table, effect_size, least_p, mix, share_interval, share_z
 
 # Beside a failure that stays one.
 _RETRY_WEIGHT: Final = 0.25

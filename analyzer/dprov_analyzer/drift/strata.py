@@ -8,9 +8,9 @@ import numpy as np
 
 from dprov_analyzer import figures
 from dprov_analyzer.compare.kinds import WHOLE_RUN
-from dprov_analyzer.noise.drift import Indexes, Mask, Numbers, Table, p_value, share_z
 from dprov_analyzer.population.model import Counted, Population
 from dprov_analyzer.population.profile import About, Fact
+from dprov_analyzer.stats.stratified import Indexes, Mask, Numbers, Table, p_value, share_z
 
 EVERY_RUN: Final = Fact(About.TAKEN, WHOLE_RUN)
 LEFT_OUT: Final = -1

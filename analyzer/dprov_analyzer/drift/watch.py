@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from dprov_analyzer.drift.compare import compare_populations
 from dprov_analyzer.drift.result import DriftFinding, DriftResult, DriftVerdict
-from dprov_analyzer.noise.drift import level_of_look
 from dprov_analyzer.population.model import Population
 from dprov_analyzer.settings import DriftSettings
+from dprov_analyzer.stats.stratified import level_of_look
 
 FIRST_LOOK: Final = 30
 # Each look spends a part of the rate, so they grow rarer.

@@ -11,10 +11,10 @@ from shlex import join
 from msgspec import Struct
 
 from dprov_analyzer.baseline.file.text import toml_key, toml_value
-from dprov_analyzer.baseline.prose import is_date
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.compare.kinds import CHANGED
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.prose import is_date
 from dprov_analyzer.figures import first_few
 from dprov_analyzer.gate.assess import SuiteAssessment
 from dprov_analyzer.gate.causes import renames

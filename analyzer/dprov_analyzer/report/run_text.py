@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from dprov_analyzer import figures
-from dprov_analyzer.baseline.results import reported_failures
 from dprov_analyzer.compare.kinds import FLAWS
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.failures import reported_failures
 from dprov_analyzer.report.diff_text import Paint, plain, step_label
 from dprov_analyzer.report.text import brief, counted, printable, shorten
 from dprov_analyzer.runs.model import Run, Step

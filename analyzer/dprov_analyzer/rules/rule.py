@@ -101,7 +101,7 @@ class Evidence:
         policy = self.policy
         if results is False or not (results or any(each.fails_when for each in policy.steps.values())):
             return self
-        from dprov_analyzer.baseline.results import reported_failures, with_errors
+        from dprov_analyzer.features.failures import reported_failures, with_errors
 
         errors = {
             seq: message

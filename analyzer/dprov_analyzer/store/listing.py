@@ -35,7 +35,7 @@ class Excerpt(Struct, frozen=True, gc=False):
 
 def excerpt_and_words(run: Run, policy: "Policy") -> tuple[Excerpt, str]:
     """A run's excerpt, and the words by which a search finds it."""
-    from dprov_analyzer.baseline.results import reported_failures
+    from dprov_analyzer.features.failures import reported_failures
 
     try:
         asked, answer = run.input, run.answer

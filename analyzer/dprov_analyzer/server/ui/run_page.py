@@ -6,10 +6,10 @@ from functools import partial
 from starlette.requests import Request
 
 from dprov_analyzer import figures
-from dprov_analyzer.baseline.results import reported_failure
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.compare.kinds import FLAWS
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.failures import reported_failure
 from dprov_analyzer.gate.playback import call_counts
 from dprov_analyzer.query import TraceQueryDSL, to_text
 from dprov_analyzer.query.nodes import Compare

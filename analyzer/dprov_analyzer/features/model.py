@@ -1,0 +1,157 @@
+"""The table of evidence: a run is a row, and a feature of one subject, such as a tool, is a column.
+
+A family is a module that defines features and their kinds of finding. It says how one run differs from
+some others, and knows nothing of statistics, files or reports.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from dprov_analyzer.compare.findings import Affects, Change, Severity
+from dprov_analyzer.compare.policy import StepPolicy
+
+if TYPE_CHECKING:
+    from dprov_analyzer.features.reading import Reading
+
+V = TypeVar("V")
+
+# The subject of what is said of a run as a whole.
+WHOLE_RUN: Final = ""
+
+
+class Proof(Enum):
+    """What it takes before a difference fails the gate."""
+
+    # One run is enough where the goldens are steady. Elsewhere it is a suspect.
+    USUAL = auto()
+    # Goldens may agree on it by chance, so it has to recur however steady they are.
+    REPEATED = auto()
+    # It may do damage, so one showing is never a pass in a suite whose goldens agree on such things.
+    HARM = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """One way in which a run can differ from its goldens. Several kinds may share a name."""
+
+    # As reports and JSON give it, such as `removed` or `answer`.
+    name: str
+    severity: Severity
+    affects: Affects
+    # A sentence for many runs, as a format of `subject` and `detail`: "{subject} is missing".
+    trend: str
+    # What the evidence counts: "such an answer" in 0 of 5 golden runs, 4 of 4 now.
+    counted: str
+    proof: Proof = Proof.USUAL
+    strength: float = 1.0
+    # In about how many ways goldens that vary in this could be set apart from candidates by chance.
+    ways: int = 1
+
+
+class Signal(NamedTuple):
+    """What the statistics count: differences with one signal are showings of one thing."""
+
+    kind: Kind
+    subject: str
+    detail: str = ""
+
+
+class Difference(Struct, frozen=True):
+    """What a feature finds in one run."""
+
+    kind: Kind
+    subject: str
+    # A whole sentence without its full stop, which names the subject.
+    message: str
+    # Tells apart differences of one kind and subject: an argument's field, or the other step of a swap.
+    detail: str = ""
+    changes: tuple[Change, ...] = ()
+    # The step of the run that it is about, if there is one.
+    seq: int | None = None
+    # In place of the kind's own, as for a step that is not critical, or one that is an effect.
+    severity: Severity | None = None
+    affects: Affects | None = None
+    proof: Proof | None = None
+    # With `Proof.REPEATED`, runs count as showing the same only if they share one of these, such as a
+    # lost fact. With none, all count.
+    marks: frozenset[object] = frozenset()
+    # It breaks a limit that the user wrote into the baseline.
+    is_by_hand: bool = False
+
+    @property
+    def signal(self) -> Signal:
+        return Signal(self.kind, self.subject, self.detail)
+
+
+class Doubt(Struct, frozen=True):
+    """Something that matters and that the run's spans do not show, which is no pass."""
+
+    message: str
+
+
+class Unchecked(Struct, frozen=True):
+    """Something in the goldens of which nothing is compared."""
+
+    # `argument`, `result` or `answer`.
+    what: str
+    subject: str
+    field: str = ""
+    # What would check it, as a phrase: "add an `answer` rule or an evaluator".
+    remedy: str = ""
+    is_effect: bool = False
+
+
+class Edit(Struct, frozen=True):
+    """What the user set by hand for one step in a baseline file. None leaves it as learned."""
+
+    required: bool | None = None
+    count: tuple[int, int] | None = None
+    may_fail: bool | None = None
+    after: tuple[str, ...] | None = None
+    # Fields of its arguments that are not compared.
+    ignore: tuple[str, ...] = ()
+    # Nothing at all is asked of the step.
+    unchecked: bool = False
+
+
+class Cell(Struct, Generic[V], frozen=True):
+    """One run's value of a feature, with the values that it is held to."""
+
+    subject: str
+    value: V
+    # Never empty. To measure noise, the gate also sets goldens against each other: one against one, or,
+    # for a feature with `least_goldens`, each against the rest, which is one fewer than that.
+    goldens: Sequence[V]
+    # What the settings say of the subject, and the user's edits by subject.
+    policy: StepPolicy = StepPolicy()
+    edits: Mapping[str, Edit] = {}
+    # The run, for the wording of a message. It is None when noise is measured, so it must not decide.
+    reading: "Reading | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class Feature(Generic[V]):
+    # Its table in a baseline file, `[observed.NAME]`. In a file that lacks the table, it is unchecked.
+    name: str
+    # By subject. Values are compared with `==`.
+    read: Callable[["Reading"], Mapping[str, V]]
+    compare: Callable[[Cell[V]], Iterable[Difference | Doubt]]
+    # The type of a value, by which msgspec writes it to a baseline file and reads it back: numbers, text,
+    # sorted tuples, `Hidden` for the user's text, and structs that omit their defaults. TOML has no None.
+    # Without a type, the feature is read again from the calls that the file outlines.
+    stored_as: Any = None
+    # The value of a subject that a run lacks. With None, such a run says nothing of the subject.
+    absent: V | None = None
+    # With fewer goldens that have a value, it is not compared.
+    least_goldens: int = 1
+    # Reduces the goldens' values, in their order, to what `compare` needs, so that a file stays short and
+    # is the same when an unchanged agent is recorded again. A golden whose value becomes None has none.
+    condense: Callable[[Sequence[V]], Sequence[V | None]] | None = None
+    # Whether goldens with these values give the case an outcome that can be checked.
+    checks_outcome: Callable[[Sequence[V]], bool] | None = None
+    # What the goldens have of a subject that is not compared.
+    unchecked: Callable[[str, Sequence[V], StepPolicy], Iterable[Unchecked]] | None = None

@@ -1,0 +1,1 @@
+"""Statistical tests: counts in, p-values out. No I/O."""
