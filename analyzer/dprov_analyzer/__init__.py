@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dprov_analyzer.moved import keep_old_paths
-
 if TYPE_CHECKING:
     from dprov_analyzer.assertion import InconclusiveError, RegressionError, assert_no_regression
     from dprov_analyzer.compare.compare import compare_runs
@@ -99,8 +97,6 @@ __all__ = [
     "read_spans",
     "replay",
 ]
-
-keep_old_paths()
 
 
 def __getattr__(name: str) -> Any:

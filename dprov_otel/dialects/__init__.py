@@ -50,14 +50,10 @@ __all__ = [
     "Identity",
     "Request",
     "SpanCategory",
-    "Standing",
     "classify",
     "identify",
     "result_error",
 ]
-
-# Its name in the first release.
-Standing = SpanCategory
 
 # Most specific first: the others often carry GenAI attributes too, and some get them wrong.
 _DIALECTS = (

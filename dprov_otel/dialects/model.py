@@ -57,11 +57,6 @@ class Identity(Struct, frozen=True, gc=False):
     # The producer said so with `dprov.*` attributes; no convention did.
     explicit: bool = False
 
-    @property
-    def standing(self) -> SpanCategory:
-        """The first release's name for `category`."""
-        return self.category
-
 
 PLUMBING = Identity("", "", category=SpanCategory.PLUMBING)
 
