@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 
 from dprov_otel.capture import encodable
-from dprov_otel.cases import CASE_VARIABLE, Case, Row
+from dprov_otel.case_files.model import Case, Row
 from dprov_otel.privacy import redactor
 from dprov_otel.runs import TracedRun
 from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID, CONTEXT_ID, RUN_ID
@@ -42,9 +42,9 @@ def _in_runs(cases: Iterator[Case]) -> Iterator[Row]:
 
 
 def _checks(case: Case) -> dict[str, str]:
-    """Under `dprov run --cases`, that adds them itself. Redacted, they would be other checks."""
+    """The attribute for the row's checks. If the privacy policy would alter them, it names only the row."""
     checks, policy = case.checks, redactor()
-    if not checks or case.source == CASE_VARIABLE:
+    if not checks:
         return {}
     is_private = policy.hash_only or policy.redact(checks) != checks
     return {CASE_CHECKS: json.dumps({"source": case.source}) if is_private else checks}

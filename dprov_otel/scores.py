@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import Protocol, SupportsFloat
 
 from opentelemetry import trace
 
@@ -13,11 +13,14 @@ from dprov_otel.providers import own_tracer
 from dprov_otel.steps import innermost_span
 from dprov_otel.vocabulary import SCORE_SPAN
 
-if TYPE_CHECKING:
-    from dprov_otel.runs import TracedRun
+
+class Scorable(Protocol):
+    """What `traced_run` returns."""
+
+    def score(self, name: str, value: SupportsFloat) -> None: ...
 
 
-def score(name: str, value: SupportsFloat, *, run: "TracedRun | None" = None) -> None:
+def score(name: str, value: SupportsFloat, *, run: Scorable | None = None) -> None:
     """Give a run a score, where higher is better. A mistake is logged, and never raised.
 
     Args:
@@ -35,7 +38,7 @@ def score(name: str, value: SupportsFloat, *, run: "TracedRun | None" = None) ->
 
 
 def record_score(name: str, value: SupportsFloat, about: trace.Span) -> None:
-    """On a span of its own, since the span that it is about may have ended, or be another tracer's."""
+    """Put the score on a span of its own, since `about` may have ended, or be another tracer's."""
     number = float(value)
     if not (isinstance(name, str) and name and math.isfinite(number)):
         warn_once("dprov left out the score %r: it takes a name and a finite number", name)

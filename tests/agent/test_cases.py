@@ -8,11 +8,13 @@ import pytest
 from opentelemetry import context, trace
 
 from dprov_otel import cases, record_event, recording, traced, traced_run
-from dprov_otel.cases import MAX_FILE_BYTES, read_cases
+from dprov_otel.case_files import read_cases
+from dprov_otel.case_files.documents import MAX_FILE_BYTES
 from tests.agent.recorded import run_script
 
 ROWS = [{"id": "1", "input": 'a, "b"; c\nd'}, {"id": "2", "input": ""}]
 QUOTED = '"a, ""b""; c\nd"'
+ALIASES = "- &v0 [x, x]\n" + "".join(f"- &v{n + 1} [*v{n}, *v{n}]\n" for n in range(40))
 
 
 @pytest.fixture
@@ -62,7 +64,7 @@ def test_csv_is_read_as_spreadsheets_and_people_write_it(tmp_path, text):
         ("c.csv", b"id,input\n1,a, b", "line 2: the row has more cells"),
         ("c.csv", b'id,input\n1,"a\n2,b', "line 2: it is not valid CSV"),
         ("c.csv", b"id,input,Input\n1,a,b", "line 1: there are two columns"),
-        ("c.csv", b"name,language\nx,id\ny,en", 'line 1: there is no header with a column "id"'),
+        ("c.csv", b"Where is it?\nAnd when?", "line 1: there is no header"),
         ("c.csv", b"id\ncaf\xe9", "line 2: it is not UTF-8"),
         ("c.csv", b"id,input\n", "it has no test cases"),
         ("c.jsonl", b"", "it has no test cases"),
@@ -70,7 +72,14 @@ def test_csv_is_read_as_spreadsheets_and_people_write_it(tmp_path, text):
         ("c.jsonl", b'{"id": true}', "line 1: the id must be text or a number"),
         ("c.jsonl", b'{"id": NaN}', "line 1: NaN is no JSON"),
         ("c.jsonl", b'{"id": 1}\n{"id": ', "line 2: it is not JSON"),
-        ("c.json", b'[{"id": 1}]', "line 1: it is not a JSON object"),
+        ("c.json", b'[{"id": 1},\n{"id": 1}]', "line 2: the id '1' is already on line 1"),
+        ("c.json", b'[{"id": 1},\n{"id" 2}]', "line 2: it is not JSON"),
+        ("c.json", b'{"examples": [{"id": 1}, {"id": 2}]}', "these are no test cases that dprov reads"),
+        ("c.json", b'["a", "b"]', "these are no test cases that dprov reads"),
+        ("c.yaml", b"- id: a\n- id: [b\n", "line 3: it is not YAML"),
+        ("c.yaml", b"- id: a\n  input: !!binary aGk=\n", "line 2: it is not YAML"),
+        ("c.yaml", b"- &a {id: a, self: *a}", "line 1: it is nested too deeply"),
+        pytest.param("c.yaml", ALIASES.encode(), "its aliases expand past the limit", id="aliases"),
         pytest.param("c.jsonl", b"[" * 100_000, "line 1: it is nested too deeply", id="deep"),
     ],
 )
@@ -78,6 +87,30 @@ def test_an_error_names_the_file_and_the_line(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(ValueError, match=f"{name}(,|:) {re.escape(cause)}"):
         read_cases(tmp_path / name)
+
+
+def ids_of(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    return [case.row["id"] for case in read_cases(tmp_path / name)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.jsonl", '{"input": "Refund A-1", "user": 7}\n{"input": "Hi"}\n{"input": "Hi"}'),
+        ("c.json", '[{"user": 7, "input": "Refund A-1", "lacks": "x"}, {"input": "Hi"}, {"input": "Hi"}]'),
+        ("c.csv", "Our cases\nInput;User;Contains;Empty\nRefund A-1;7;A-1\nHi\nHi;;hello"),
+        ("c.yaml", "- {input: Refund A-1, user: 7, description: new}\n- input: Hi\n- input: Hi"),
+    ],
+)
+def test_rows_without_ids_are_named_by_their_input_alone(tmp_path, name, text):
+    assert ids_of(tmp_path, name, text) == ["refund-a-1-a74e10", "hi-f86006", "hi-f86006-2"]
+
+
+def test_a_new_row_renames_no_other(tmp_path):
+    before = ids_of(tmp_path, "c.csv", "name,language\nx,id\ny,en")
+    assert len(before) == 2
+    assert ids_of(tmp_path, "c.csv", "name,language\nx,en\nx,id\ny,en")[1:] == before
 
 
 def test_a_file_has_a_size_limit(file):
@@ -145,5 +178,5 @@ def test_tasks_keep_the_context_of_the_pass_that_started_them(file, contexts, ca
 
 
 def test_importing_the_module_does_not_hide_the_function():
-    source = "from dprov_otel.cases import read_cases; import dprov_otel; print(callable(dprov_otel.cases))"
+    source = "import dprov_otel.cases; import dprov_otel; print(callable(dprov_otel.cases))"
     assert run_script(source).stdout == "True\n"

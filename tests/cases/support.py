@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dprov_analyzer.gate.judge import judge
 from dprov_analyzer.otlp.span import Event, with_names
 from dprov_analyzer.runs.build import build_runs
-from dprov_otel.cases import read_cases
+from dprov_otel.case_files import read_cases
 from dprov_otel.vocabulary import EXECUTION_ID
 from tests.cli import invoke, saved
 from tests.spans import agent, spans_of, tool

@@ -8,7 +8,7 @@ import pytest
 
 from dprov_analyzer.rules import parse_rules
 from dprov_analyzer.rules.rows import parse_checks
-from dprov_otel.cases import read_cases
+from dprov_otel.case_files import read_cases
 from tests.cli import invoke
 from tests.pipeline.programs import answer, dprov
 

@@ -13,26 +13,28 @@ from pathlib import Path
 from typing import Any
 
 from dprov_analyzer.cases.limits import MAX_ID_CHARS, cell_text, passable
-from dprov_analyzer.cases.new_case import INPUT_COLUMN, TURNS_COLUMN, NewCase
+from dprov_analyzer.cases.new_case import NewCase
 from dprov_analyzer.errors import RefError, SettingsError
 from dprov_analyzer.output import write_whole
 from dprov_analyzer.rules.rows import parse_checks
 from dprov_analyzer.runs.model import RunSummary
-from dprov_otel.cases import (
+from dprov_otel.case_files import has_own_format, parse_cases
+from dprov_otel.case_files.documents import file_bytes, syntax_of, text_lines
+from dprov_otel.case_files.model import (
     CHECK_COLUMNS,
+    INPUT_COLUMN,
+    INPUT_NAMES,
     ORIGIN_COLUMN,
+    TURNS_COLUMN,
     Case,
     CasesError,
-    Header,
     Row,
-    csv_header,
-    file_bytes,
-    parse_cases,
+    own_case,
 )
+from dprov_otel.case_files.tables import Header, find_header
 from dprov_otel.dialects.values import structured
 
 _OUR_COLUMNS = ("id", TURNS_COLUMN, ORIGIN_COLUMN, *CHECK_COLUMNS)
-_INPUT_NAMES = ("question", "prompt", "query", "message", "request", "task", "text")
 _CSV_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _SLUG_CHARS = 40
 _SHORT_ID_CHARS = 8
@@ -73,7 +75,7 @@ def case_line(case: NewCase) -> str:
 def _added(
     name: str, data: bytes, cases: Sequence[NewCase], case_id: str | None, input_column: str | None
 ) -> tuple[list[Addition], bytes]:
-    old, header = parse_cases(name, data), csv_header(name, data)
+    old, header = parse_cases(name, data), _header(name, data)
     named = header.columns if header else [column for case in old for column in case.row]
     columns = [each for each in dict.fromkeys(named) if each and each.strip().lower() not in _OUR_COLUMNS]
     # In a CSV, a cell that is lacking is as good as empty, so only what the other rows fill in matters.
@@ -92,7 +94,7 @@ def _added(
         row = {"id": new_id, **asked, **row}
         for text in (*map(cell_text, asked.values()), cell_text(_as_cells(row) if is_csv else row)):
             passable(text, f"the row for the run {case.run.id}")
-        known.append(Case(new_id, row, name))
+        known.append(own_case(row, name))
         additions.append(Addition(case, new_id, row, True, tuple(_warnings(row, filled, is_csv))))
     if not (rows := [each.row for each in additions if each.is_new]):
         return additions, data
@@ -103,6 +105,17 @@ def _added(
         if added.checks:
             parse_checks(added.checks)
     return additions, after
+
+
+def _header(name: str, data: bytes) -> Header | None:
+    """The header of a CSV. None for JSON Lines, and for a file with nothing in it."""
+    lines = text_lines(name, data)
+    syntax, is_empty = syntax_of(name, lines), not any(map(str.strip, lines))
+    if syntax == "yaml" or not (is_empty or (syntax != "json" and has_own_format(name, data))):
+        raise SettingsError(
+            f"{name}: rows are added only to dprov's own JSON Lines or CSV. Name another file"
+        )
+    return find_header(name, lines) if syntax == "csv" and not is_empty else None
 
 
 def _placed(value: Any, columns: Sequence[str], chosen: str | None, name: str) -> Row:
@@ -117,7 +130,7 @@ def _placed(value: Any, columns: Sequence[str], chosen: str | None, name: str) -
     # An agent that takes several arguments, each of which has a column.
     if isinstance(value, dict) and value and all(key.lower() in spelt for key in value):
         return {spelt[key.lower()]: each for key, each in value.items()}
-    likely = [spelt[each] for each in _INPUT_NAMES if each in spelt] or columns
+    likely = [spelt[each] for each in INPUT_NAMES if each in spelt] or columns
     if len(likely) > 1:
         raise SettingsError(
             f"{name} has no column {INPUT_COLUMN}. Choose one with --input-column: {', '.join(likely)}"
@@ -137,7 +150,7 @@ def _twin(run: RunSummary, asked: Row, rest: Row, known: Sequence[Case]) -> Case
         ):
             return case
     question = _as_cells({**asked, TURNS_COLUMN: rest.get(TURNS_COLUMN, "")})
-    wanted = _rules_in(Case("", rest, ""))
+    wanted = _rules_in(own_case(rest, ""))
     for case in known:
         is_alike = all(cell_text(case.row.get(key, "")) == cell for key, cell in question.items())
         if is_alike and wanted <= _rules_in(case):

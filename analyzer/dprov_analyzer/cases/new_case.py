@@ -14,14 +14,19 @@ from dprov_analyzer.rules.ruleset import RuleSet
 from dprov_analyzer.runs.conversations import conversations, runs_in
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store.derivation import damage_of
-from dprov_otel.cases import LAST_TURN_COLUMN, ORIGIN_COLUMN, RULES_COLUMN, Row
+from dprov_otel.case_files.model import (
+    INPUT_COLUMN,
+    LAST_TURN_COLUMN,
+    ORIGIN_COLUMN,
+    RULES_COLUMN,
+    TURNS_COLUMN,
+    Row,
+)
 from dprov_otel.dialects.withheld import has_gaps
 
 if TYPE_CHECKING:
     from dprov_analyzer.store.protocol import RunReader
 
-INPUT_COLUMN = "input"
-TURNS_COLUMN = "turns"
 _ORIGIN_FIELDS = ("trace_id", "context", "label", "revision", "service", "version", "environment")
 _MAX_EARLIER_TURNS = 200
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from dprov_analyzer.cases.reading import checked_cases
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.otlp.span import Span, with_names
 from dprov_analyzer.pytest_plugin import NAME
-from dprov_analyzer.rules.rows import parse_checks
-from dprov_otel.cases import ORIGIN_COLUMN, Case, CasesError, read_cases
+from dprov_otel.case_files.model import ORIGIN_COLUMN, own_case
 from dprov_otel.vocabulary import CASE_CHECKS
 
 _ARGUMENT = "row"
@@ -17,11 +17,13 @@ def parametrize(metafunc: pytest.Metafunc, file: str) -> None:
     """One test for each row, named by its id. The file is found from pytest's root directory."""
     if _ARGUMENT not in metafunc.fixturenames:
         pytest.fail(f"With cases=, {metafunc.definition.name} needs an argument named {_ARGUMENT}", False)
+
+    def warn(message: str) -> None:
+        metafunc.definition.warn(pytest.PytestWarning(message))
+
     try:
-        cases = read_cases(metafunc.config.rootpath / file)
-        for checks in filter(None, (case.checks for case in cases)):
-            parse_checks(checks)
-    except (CasesError, SettingsError) as error:
+        cases = checked_cases(metafunc.config.rootpath / file, (), warn)
+    except SettingsError as error:
         raise pytest.Collector.CollectError(str(error)) from None
     mark = getattr(pytest.mark, NAME)
     metafunc.parametrize(
@@ -35,6 +37,6 @@ def with_checks(item: pytest.Item, spans: list[Span]) -> list[Span]:
     marked = [mark.kwargs[_ROW_MARK] for mark in item.iter_markers(NAME) if _ROW_MARK in mark.kwargs]
     # Of the parameters that the user reads from the file, only a row that dprov wrote is surely one.
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    added = (each for each in parameters if isinstance(each, dict) and each.get(ORIGIN_COLUMN))
-    checks = marked or [Case("", row, f"the row {row.get('id')}").checks for row in added]
+    added = (value for value in parameters if isinstance(value, dict) and value.get(ORIGIN_COLUMN))
+    checks = marked or [own_case(row, f"the row {row.get('id')}").checks for row in added]
     return with_names(spans, {CASE_CHECKS: checks[0]}) if checks and checks[0] else spans

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.rules.assertions import assertion_rules
 from dprov_analyzer.rules.parse import parse_rule, parse_rules
 from dprov_analyzer.rules.rule import Answers, Evidence, Rule
 from dprov_analyzer.rules.ruleset import RuleSet
 from dprov_analyzer.rules.tables import table
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_analyzer.runs.model import Run
-from dprov_otel.cases import ANSWER_CHECKS, LAST_TURN_COLUMN, RULES_COLUMN
+from dprov_otel.case_files.model import ANSWER_CHECKS, ASSERTIONS, LAST_TURN_COLUMN, RULES_COLUMN
 from dprov_otel.dialects.values import structured
 from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID
 
@@ -79,7 +80,7 @@ def parse_checks(text: str) -> tuple[Rule, ...]:
     expect = cells.pop("expect", None)
     if isinstance(expect, str) and expect.lstrip().startswith("{"):
         expect = _json(expect, f"{where}: expect")
-    rules = [*_rules(cells, where)]
+    rules: list[Rule] = [*assertion_rules(cells.pop(ASSERTIONS, ()), where), *_rules(cells, where)]
     # Any other value is the user's own record of what is expected.
     if isinstance(expect, dict):
         rules += _rules(

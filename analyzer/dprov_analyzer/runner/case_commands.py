@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dprov_analyzer.cases.limits import MAX_ID_CHARS, cell_text, passable
+from dprov_analyzer.cases.reading import checked_cases
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.rules.rows import parse_checks
 from dprov_analyzer.runner.case_names import pick, unnumbered
 from dprov_analyzer.runner.script_words import with_variables
-from dprov_otel.cases import CASE_VARIABLE, Case, CasesError, read_cases
+from dprov_otel.case_files.model import Case
+from dprov_otel.cases import CASE_VARIABLE
 
 # Neither a shell's `${name}` nor a piece of a script.
 _LIKE_A_PLACEHOLDER = re.compile(r"[^\s$]*\{(\w+)\}\S*")
@@ -40,10 +41,7 @@ def case_commands(
 
     With `is_script`, the command's last argument is a shell script that may hold placeholders.
     """
-    try:
-        cases = read_cases(file)
-    except CasesError as error:
-        raise SettingsError(str(error)) from None
+    cases = checked_cases(file, (), warn)
     ids = {case.id for case in cases}
     columns = {column for case in cases for column in case.row}
     for case in cases:
@@ -51,8 +49,6 @@ def case_commands(
             raise SettingsError(f"{case.source}: the id is over the limit of {MAX_ID_CHARS:,} characters")
         if (first := unnumbered(case.id)) != case.id and first in ids:
             raise SettingsError(f"{case.source}: {case.id!r} is what a later run of {first!r} is called")
-        if case.checks:
-            parse_checks(case.checks)
     picked = pick(ids, patterns, str(file))
     variables: dict[str, str] = {}
     if is_script:
@@ -74,8 +70,10 @@ def case_commands(
 def _column_named(argument: str, columns: Collection[str]) -> str | None:
     if not (argument.startswith("{") and argument.endswith("}")):
         return None
+    name = argument[1:-1]
     # A CSV's header may say Input, and its rows have that in lower case.
-    return next((name for name in (argument[1:-1], argument[1:-1].lower()) if name in columns), None)
+    in_any_case = (column for column in sorted(columns) if column.lower() == name.lower())
+    return name if name in columns else next(in_any_case, None)
 
 
 def _command_of(
