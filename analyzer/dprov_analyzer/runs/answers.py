@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model_calls import ModelCalls
+from dprov_analyzer.runs.step import Step
 from dprov_otel.dialects import SpanCategory, answers, classify, identify
 from dprov_otel.dialects.exchange import Exchange, whole_request
 from dprov_otel.dialects.messages import Message
 from dprov_otel.dialects.values import as_text, parsed, structured
 from dprov_otel.dialects.withheld import is_withheld
 from dprov_otel.vocabulary import RUN_ANSWER, RUN_INPUT, STEP_ARGUMENTS, STEP_RESULT
-
-if TYPE_CHECKING:
-    from dprov_analyzer.runs.model import Step
 
 # A model that is called inside one of these speaks to that step, not to the user.
 _ASIDES = ("tool", "guardrail", "verify", "retrieval", "rerank")
@@ -26,7 +24,7 @@ _SEARCHED_CHARACTERS = 4000
 class Dialogue:
     """Finds the input and the answer: as declared, else in the outermost span, else in the messages."""
 
-    def __init__(self, steps: Sequence["Step"], spans: Sequence[Span], agent: "Step | None" = None) -> None:
+    def __init__(self, steps: Sequence[Step], spans: Sequence[Span], agent: Step | None = None) -> None:
         self._calls = ModelCalls(steps, spans)
         self._steps, self._agent = steps, agent
         tops = [agent] if agent else [step for step in steps if step.parent is None]
@@ -69,7 +67,7 @@ class Dialogue:
         for span in around:
             yield answers.question_of_turn(span.attributes)
 
-    def _request(self, model: "Step") -> list[Message]:
+    def _request(self, model: Step) -> list[Message]:
         """The call's messages, without its settings and tools, which take far longer to read."""
         spans = reversed(self._calls.spans_of(model))
         whole = (span for span in spans if not (span.dropped_attributes or span.dropped_events))
@@ -101,7 +99,7 @@ class Dialogue:
             if key in span.attributes:
                 yield structured(answers.own_text(span.attributes[key]))
 
-    def _spans_around(self, step: "Step") -> list[Span]:
+    def _spans_around(self, step: Step) -> list[Span]:
         """The spans above a top step, the outermost first, then its own if it is an agent."""
         own = self._calls.spans_of(step)
         above: dict[str, Span] = {}
@@ -118,7 +116,7 @@ class Dialogue:
         )
 
     @cached_property
-    def _models(self) -> list["Step"]:
+    def _models(self) -> list[Step]:
         """The model calls that speak for the top steps. Some instrumentations put them beside the agent."""
         speaking = {step.seq for step in self._tops if step.role not in _ASIDES}
         for step in self._steps:
@@ -129,7 +127,7 @@ class Dialogue:
             return found
         return [step for step in self._steps if step.role == "llm" and step.parent is None]
 
-    def _said_nothing(self, models: list["Step"]) -> bool:
+    def _said_nothing(self, models: list[Step]) -> bool:
         """Instrumentations leave out an empty reply, but some leave out every reply, or a streamed one."""
         last = self._calls.exchange(models[-1])
         if not last.has_request or models[-1].failed:

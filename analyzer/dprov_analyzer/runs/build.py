@@ -22,7 +22,7 @@ from dprov_analyzer.runs.parts import (
     split_trace,
 )
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
-from dprov_analyzer.runs.scores import with_carriers
+from dprov_analyzer.runs.score_spans import with_carriers
 from dprov_analyzer.runs.steps import derive_steps
 from dprov_analyzer.runs.tree import Node, distinct_spans, error_of, grow_forest
 from dprov_analyzer.runs.usage import total_usage
@@ -33,7 +33,7 @@ from dprov_otel.vocabulary import CONTENT_SPAN, SCORE_SPAN
 __all__ = ["DERIVATION_VERSION", "build_runs", "distinct_spans", "runs_of_trace"]
 
 # Raise it with any change that makes other runs of the same spans: stores then derive theirs again.
-DERIVATION_VERSION = 4
+DERIVATION_VERSION = 5
 _OUTGROWN = (
     "there are pauses, hosted tools or other steps that its baseline of version 1 cannot check; "
     "write the baseline again"

@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer.runs.call import MODEL_ROLES
-from dprov_analyzer.runs.model import Step
 from dprov_analyzer.runs.prices import Charge
+from dprov_analyzer.runs.step import Step
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects.billing import COST_KEYS, model_names, provider_name, reported_cost
 

@@ -6,7 +6,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.runs.call import MODEL_ROLES, Call, same_arguments
+from dprov_analyzer.runs.call import MODEL_ROLES, same_arguments
+from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_otel.dialects.mcp import METHOD as MCP_METHOD
 from dprov_otel.dialects.results import without_result_key
 
@@ -20,7 +21,7 @@ def _reporter(span: Span) -> Reporter:
     return span.scope.name, span.name, span.kind
 
 
-def is_nested_report(outer: Call, inner: Call) -> bool:
+def is_nested_report(outer: StepBuilder, inner: StepBuilder) -> bool:
     """Whether `inner`, with no step between them, is the same call as `outer`."""
     one, other = outer.identity, inner.identity
     if one.explicit and other.explicit:
@@ -42,13 +43,13 @@ def is_nested_report(outer: Call, inner: Call) -> bool:
     return not _conflict(outer, inner)
 
 
-def _is_on_server(name: str, inner: Call) -> bool:
+def _is_on_server(name: str, inner: StepBuilder) -> bool:
     """Frameworks put the name of an MCP server ahead of its tools' names."""
     own = inner.identity.name
     return MCP_METHOD in inner.span.attributes and name.endswith(tuple(mark + own for mark in "_-./:"))
 
 
-def _conflict(one: Call, other: Call) -> bool:
+def _conflict(one: StepBuilder, other: StepBuilder) -> bool:
     first, second = one.content, other.content
     if first.call_id and second.call_id and first.call_id != second.call_id:
         return True
@@ -59,7 +60,7 @@ def _conflict(one: Call, other: Call) -> bool:
     return not same_arguments(first.arguments, second.arguments)
 
 
-def absorb(call: Call, twin: Call) -> None:
+def absorb(call: StepBuilder, twin: StepBuilder) -> None:
     """Add to a call what another span says of it."""
     content, more = call.content, twin.content
     if twin.identity.explicit:
@@ -91,13 +92,13 @@ def absorb(call: Call, twin: Call) -> None:
         call.members = (call.members or []) + twin.members
 
 
-def _lacks_model_name(call: Call) -> bool:
+def _lacks_model_name(call: StepBuilder) -> bool:
     """A wrapper often does not know which model it calls."""
     identity = call.identity
     return identity.role in MODEL_ROLES and identity.name == call.span.name and not identity.explicit
 
 
-def _take_error(call: Call, twin: Call) -> None:
+def _take_error(call: StepBuilder, twin: StepBuilder) -> None:
     """A wrapper often hands a failure to the model as a result. The last attempt inside it counts."""
     if call.borrowed_error_end is not None and twin.start >= call.borrowed_error_end:
         call.error = call.borrowed_error_end = None
@@ -105,13 +106,13 @@ def _take_error(call: Call, twin: Call) -> None:
         call.error, call.borrowed_error_end = twin.error, twin.end
 
 
-def distant_twins(models: list[Call], *, needs_tokens: bool) -> list[Call]:
+def distant_twins(models: list[StepBuilder], *, needs_tokens: bool) -> list[StepBuilder]:
     """Fold in, and give back, the model calls that another instrumentation reports elsewhere in the tree.
 
     A framework's tracer often does not make its spans current, so the client's land under the application's.
     """
     twins = []
-    running: deque[Call] = deque()
+    running: deque[StepBuilder] = deque()
     for call in sorted(
         models, key=lambda call: (call.start, -call.end, call.agent is None, call.span.span_id)
     ):
@@ -129,7 +130,7 @@ def distant_twins(models: list[Call], *, needs_tokens: bool) -> list[Call]:
     return twins
 
 
-def _is_twin(outer: Call, inner: Call) -> bool:
+def _is_twin(outer: StepBuilder, inner: StepBuilder) -> bool:
     scope, one, other = inner.span.scope.name, outer.content, inner.content
     if any(span.scope.name == scope for span in (outer.span, *(outer.other_spans or ()))):
         return False
@@ -151,11 +152,11 @@ def _is_twin(outer: Call, inner: Call) -> bool:
     return shorter in longer or _lacks_model_name(outer) or _lacks_model_name(inner)
 
 
-def without_twins(siblings: list[Call]) -> list[Call]:
+def without_twins(siblings: list[StepBuilder]) -> list[StepBuilder]:
     """Fold together siblings, sorted by start, that report one call while it runs."""
-    kept: list[Call] = []
-    by_id: dict[tuple[str, str], Call] = {}
-    running: dict[tuple[str, str], dict[Reporter, deque[Call]]] = {}
+    kept: list[StepBuilder] = []
+    by_id: dict[tuple[str, str], StepBuilder] = {}
+    running: dict[tuple[str, str], dict[Reporter, deque[StepBuilder]]] = {}
     for call in siblings:
         identity, call_id = call.identity, call.content.call_id
         is_model = identity.role in MODEL_ROLES
@@ -175,7 +176,7 @@ def without_twins(siblings: list[Call]) -> list[Call]:
     return kept
 
 
-def _twin_among(reporters: dict[Reporter, deque[Call]], call: Call) -> Call | None:
+def _twin_among(reporters: dict[Reporter, deque[StepBuilder]], call: StepBuilder) -> StepBuilder | None:
     own, is_model = _reporter(call.span), call.identity.role in MODEL_ROLES
     for reporter, calls in islice(reporters.items(), _MAX_TWINS_TRIED):
         if reporter == own or (is_model and reporter[0] == own[0]):
@@ -192,6 +193,6 @@ def _twin_among(reporters: dict[Reporter, deque[Call]], call: Call) -> Call | No
     return None
 
 
-def _mostly_overlap(earlier: Call, later: Call) -> bool:
+def _mostly_overlap(earlier: StepBuilder, later: StepBuilder) -> bool:
     shared = min(earlier.end, later.end) - later.start
     return 2 * shared >= min(earlier.end - earlier.start, later.end - later.start)

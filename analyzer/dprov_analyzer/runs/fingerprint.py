@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from hashlib import sha1
 
-from dprov_analyzer.runs.model import Step
+from dprov_analyzer.runs.step import Step
 from dprov_otel.vocabulary import Priority
 
 

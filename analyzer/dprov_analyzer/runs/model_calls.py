@@ -1,41 +1,39 @@
 """A run's model calls in full, and the set-ups that they were made with."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import json
 from msgspec.structs import replace
 
 from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs.step import Step
 from dprov_otel.dialects.exchange import Exchange, listed_tools, read_exchange, read_reply
 from dprov_otel.dialects.setups import SetUp
 from dprov_otel.dialects.withheld import is_withheld
-
-if TYPE_CHECKING:
-    from dprov_analyzer.runs.model import Step
 
 
 class ModelCalls:
     """Reads each call when it is asked for, and keeps none: together they are many times a run's size."""
 
-    def __init__(self, steps: Sequence["Step"], spans: Sequence[Span]) -> None:
+    def __init__(self, steps: Sequence[Step], spans: Sequence[Span]) -> None:
         self.steps = steps
         self.spans = {span.span_id: span for span in spans}
 
-    def spans_of(self, step: "Step") -> list[Span]:
+    def spans_of(self, step: Step) -> list[Span]:
         """The spans that report a step, the outermost first."""
         return [self.spans[each] for each in (step.span_id, *step.other_span_ids) if each in self.spans]
 
-    def exchange(self, step: "Step") -> Exchange:
+    def exchange(self, step: Step) -> Exchange:
         """All that the call's spans say between them. An inner one is nearer to the provider."""
         return _joined([_read(span) for span in reversed(self.spans_of(step))])
 
-    def reply(self, step: "Step") -> Exchange:
+    def reply(self, step: Step) -> Exchange:
         """The same with only the reply, which is far quicker to read than the history that was sent."""
         spans = reversed(self.spans_of(step))
         return _joined([read_reply(span.attributes, span.events, span.status_message) for span in spans])
 
-    def setup(self, step: "Step", exchange: Exchange) -> SetUp:
+    def setup(self, step: Step, exchange: Exchange) -> SetUp:
         tools = exchange.tools
         if tools is None or (not tools and any(message.calls for message in exchange.reply)):
             tools = self._tools_of_agent(step)
@@ -65,7 +63,7 @@ class ModelCalls:
         setups = [replace(s, tools=None) if s.agent in unlisted and not s.tools else s for s in setups]
         return tuple({_key(each): each for each in setups}.values())
 
-    def _tools_of_agent(self, step: "Step") -> dict[str, Any] | None:
+    def _tools_of_agent(self, step: Step) -> dict[str, Any] | None:
         while step.parent is not None and step.role != "agent":
             step = self.steps[step.parent]
         for span in self.spans_of(step) if step.role == "agent" else ():

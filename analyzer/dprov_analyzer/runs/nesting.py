@@ -5,9 +5,10 @@ from collections import defaultdict
 from msgspec import Struct
 
 from dprov_analyzer.otlp.span import STATUS_ERROR
-from dprov_analyzer.runs.call import BRANCH, Call, overlaps
+from dprov_analyzer.runs.call import overlaps
 from dprov_analyzer.runs.duplicates import absorb, distant_twins, is_nested_report
 from dprov_analyzer.runs.outcomes import read_outcome
+from dprov_analyzer.runs.step_builder import BRANCH, StepBuilder
 from dprov_analyzer.runs.step_filter import non_steps
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects import Content, SpanCategory
@@ -19,18 +20,18 @@ _GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
 class _Bundle(Struct, gc=False):
     """The outermost calls under one span, when there are several."""
 
-    calls: list[Call]
+    calls: list[StepBuilder]
     start: int
     end: int
 
 
-def nest_calls(nodes: list[Node], *, as_version_1: bool) -> tuple[list[Call], list[Call]]:
+def nest_calls(nodes: list[Node], *, as_version_1: bool) -> tuple[list[StepBuilder], list[StepBuilder]]:
     """The outermost calls, each holding its members; and all calls in one list."""
     calls = _calls_of(nodes, as_version_1)
     # Going backwards, a span finds the bundles of its children one level down.
-    below: defaultdict[int, list[Call | _Bundle]] = defaultdict(list)
+    below: defaultdict[int, list[StepBuilder | _Bundle]] = defaultdict(list)
     for node, call in zip(reversed(nodes), reversed(calls), strict=True):
-        found: Call | _Bundle | None = call
+        found: StepBuilder | _Bundle | None = call
         if node.children and (inner := below.pop(node.depth + 1, None)):
             if call is None:
                 found = inner[0] if len(inner) == 1 else _join(inner)
@@ -44,11 +45,11 @@ def nest_calls(nodes: list[Node], *, as_version_1: bool) -> tuple[list[Call], li
     return _calls_in(below[0]), [call for call in calls if call is not None]
 
 
-def _calls_of(nodes: list[Node], as_version_1: bool) -> list[Call | None]:
+def _calls_of(nodes: list[Node], as_version_1: bool) -> list[StepBuilder | None]:
     """For each span, the call that it is the first to report."""
     dropped = non_steps(nodes, as_version_1=as_version_1)
-    calls: list[Call | None] = []
-    around: list[Call | None] = [None]
+    calls: list[StepBuilder | None] = []
+    around: list[StepBuilder | None] = [None]
     for node in nodes:
         del around[node.depth + 1 :]
         outer, call, span = around[-1], None, node.span
@@ -57,7 +58,7 @@ def _calls_of(nodes: list[Node], as_version_1: bool) -> list[Call | None]:
             start, end = span.start_ns, span.end_ns
             if end < start:
                 end = start
-            call = Call(identity, content, span, start, end, (start, end))
+            call = StepBuilder(identity, content, span, start, end, (start, end))
             if span.status == STATUS_ERROR or content.failed or "error.type" in span.attributes:
                 call.error = node.error()
             if identity.category is not _STEP and identity.category in _GRAPH_NODES:
@@ -77,7 +78,7 @@ def _calls_of(nodes: list[Node], as_version_1: bool) -> list[Call | None]:
     return calls
 
 
-def _unless_reported(call: Call, outer: Call) -> Call | None:
+def _unless_reported(call: StepBuilder, outer: StepBuilder) -> StepBuilder | None:
     if is_nested_report(outer, call):
         absorb(outer, call)
         return None
@@ -87,14 +88,16 @@ def _unless_reported(call: Call, outer: Call) -> Call | None:
     return call
 
 
-def _calls_in(siblings: list[Call | _Bundle]) -> list[Call]:
-    calls = [each for each in siblings if type(each) is Call]
+def _calls_in(siblings: list[StepBuilder | _Bundle]) -> list[StepBuilder]:
+    calls = [each for each in siblings if type(each) is StepBuilder]
     return calls if len(calls) == len(siblings) else _join(siblings).calls
 
 
-def _join(siblings: list[Call | _Bundle]) -> _Bundle:
+def _join(siblings: list[StepBuilder | _Bundle]) -> _Bundle:
     """Pool the calls of sibling spans. Several that ran beside another span's stay apart, as a branch."""
-    bundles = [_Bundle([each], each.start, each.end) if isinstance(each, Call) else each for each in siblings]
+    bundles = [
+        _Bundle([each], each.start, each.end) if isinstance(each, StepBuilder) else each for each in siblings
+    ]
     if any(len(bundle.calls) > 1 for bundle in bundles):
         _wrap_branches(bundles)
     largest = max(bundles, key=lambda bundle: len(bundle.calls))
@@ -114,4 +117,6 @@ def _wrap_branches(bundles: list[_Bundle]) -> None:
         reach = max(reach, bundle.end)
         if is_beside and len(bundle.calls) > 1:
             start, end, calls = bundle.start, bundle.end, bundle.calls
-            bundle.calls = [Call(BRANCH, Content(), calls[0].span, start, end, (start, end), members=calls)]
+            bundle.calls = [
+                StepBuilder(BRANCH, Content(), calls[0].span, start, end, (start, end), members=calls)
+            ]

@@ -5,8 +5,8 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from dprov_analyzer.otlp.span import STATUS_ERROR
-from dprov_analyzer.runs.call import Call
-from dprov_analyzer.runs.model import Step
+from dprov_analyzer.runs.step import Step
+from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_analyzer.runs.tree import Node, error_of
 from dprov_otel.dialects import Content, Identity, claude_code, pauses, refusals
 from dprov_otel.dialects.model import Hold
@@ -76,7 +76,7 @@ def _is_made_up(node: Node) -> bool:
     return node.identity.name == _INVALID_TOOL or refusals.is_unknown_tool(node.identity.name, node.error())
 
 
-def read_outcome(call: Call, node: Node) -> None:
+def read_outcome(call: StepBuilder, node: Node) -> None:
     """Of a tool or another step that does not speak for the whole run."""
     span = node.span
     call.hold = pauses.hold_of(span.attributes, span.events, span.status_message)
@@ -88,7 +88,7 @@ def read_outcome(call: Call, node: Node) -> None:
         _read_children(call, node)
 
 
-def _read_children(call: Call, node: Node) -> None:
+def _read_children(call: StepBuilder, node: Node) -> None:
     for child in (each.span for each in node.children):
         if child.name == claude_code.EXECUTION:
             if (error := error_of(child, claude_code.has_failed(child.attributes))) is not None:
@@ -98,7 +98,9 @@ def _read_children(call: Call, node: Node) -> None:
                 call.error = "permission was denied"
             if is_denied or claude_code.asked_user(child.attributes):
                 content, place = Content(call.content.arguments), (call.start,)
-                call.pause = Call(pause_of(call.identity), content, child, call.start, call.start, place)
+                call.pause = StepBuilder(
+                    pause_of(call.identity), content, child, call.start, call.start, place
+                )
 
 
 def pause_of(identity: Identity) -> Identity:

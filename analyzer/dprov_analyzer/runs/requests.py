@@ -4,15 +4,16 @@ from bisect import bisect_right
 from itertools import islice
 from operator import attrgetter
 
-from dprov_analyzer.runs.call import Call, same_arguments
+from dprov_analyzer.runs.call import same_arguments
+from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_otel.dialects import Request
 
 MAX_REQUESTS_TRIED = 64
 
 
-def match_by_id(calls: list[Call]) -> None:
+def match_by_id(calls: list[StepBuilder]) -> None:
     """Across the whole run. Scripted models reuse ids, so the latest request ahead of the call is taken."""
-    asked: dict[str, list[tuple[Call, Request]]] = {}
+    asked: dict[str, list[tuple[StepBuilder, Request]]] = {}
     for model in sorted([call for call in calls if call.content.requests], key=attrgetter("place")):
         for request in model.content.requests:
             if request.call_id:
@@ -31,12 +32,12 @@ def match_by_id(calls: list[Call]) -> None:
             answer(call, model, request)
 
 
-def match_by_name(siblings: list[Call]) -> None:
+def match_by_name(siblings: list[StepBuilder]) -> None:
     """Among siblings in order, for calls that no id has matched."""
     if not [call for call in siblings if call.asked_by is None and call.identity.role != "llm"]:
         return
     answered = {(id(call.asked_by), call.request_id) for call in siblings if call.asked_by}
-    model: Call | None = None
+    model: StepBuilder | None = None
     waiting: dict[str, list[Request]] = {}
     for call in siblings:
         if call.content.requests:
@@ -48,12 +49,12 @@ def match_by_name(siblings: list[Call]) -> None:
             answer(call, model, requests.pop(_best_request(requests, call)))
 
 
-def _best_request(requests: list[Request], call: Call) -> int:
+def _best_request(requests: list[Request], call: StepBuilder) -> int:
     tried = enumerate(islice(requests, MAX_REQUESTS_TRIED))
     return next((i for i, request in tried if same_arguments(request.arguments, call.content.arguments)), 0)
 
 
-def answer(call: Call, model: Call, request: Request) -> None:
+def answer(call: StepBuilder, model: StepBuilder, request: Request) -> None:
     call.asked_by, call.request_id = model, request.call_id
     if call.place <= model.place:
         call.place = (*model.place, 1)

@@ -8,9 +8,10 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
-from dprov_analyzer.runs.call import Call, same_arguments
+from dprov_analyzer.runs.call import same_arguments
 from dprov_analyzer.runs.outcomes import pause_of
 from dprov_analyzer.runs.requests import MAX_REQUESTS_TRIED
+from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_analyzer.runs.told_results import ToldResults
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects import Content, Identity, Request, pauses, refusals
@@ -20,10 +21,10 @@ from dprov_otel.dialects.model import FINAL_ANSWERS, Hold, HostedCall
 _HANDOFF = "transfer_to_"
 _PLACE = attrgetter("place")
 
-Asked = tuple[Call, Request]
+Asked = tuple[StepBuilder, Request]
 
 
-def add_plain_stand_ins(calls: list[Call], untraced: set[str]) -> None:
+def add_plain_stand_ins(calls: list[StepBuilder], untraced: set[str]) -> None:
     """Take each request for one of these tools as a call that was made."""
     for model in calls:
         for request in model.content.requests:
@@ -31,7 +32,7 @@ def add_plain_stand_ins(calls: list[Call], untraced: set[str]) -> None:
                 _stand_in(model, request)
 
 
-def add_stand_ins(nodes: list[Node], calls: list[Call], untraced: set[str]) -> None:
+def add_stand_ins(nodes: list[Node], calls: list[StepBuilder], untraced: set[str]) -> None:
     """`untraced` are the tools that were asked for, in a run that marks no span as a tool."""
     models = [call for call in calls if call.content.requests or call.content.hosted]
     pairs = [(call.asked_by, call) for call in calls if call.asked_by is not None]
@@ -64,7 +65,7 @@ def add_stand_ins(nodes: list[Node], calls: list[Call], untraced: set[str]) -> N
                 _hosted(model, own, Request(own.name, own.call_id, own.arguments))
 
 
-def _is_routine(models: list[Call], pairs: list[tuple[Call, Call]]) -> bool:
+def _is_routine(models: list[StepBuilder], pairs: list[tuple[StepBuilder, StepBuilder]]) -> bool:
     """Most runs: each request has its span, with a result, right beside its model call."""
     ran = {
         call.request_id
@@ -75,7 +76,7 @@ def _is_routine(models: list[Call], pairs: list[tuple[Call, Call]]) -> bool:
     return len(ran) == len(pairs) == asked
 
 
-def _is_echo(model: Call, asker: Call | None) -> bool:
+def _is_echo(model: StepBuilder, asker: StepBuilder | None) -> bool:
     """A wrapper that made several requests repeats the reply of the last."""
     return (
         asker is not None
@@ -85,7 +86,9 @@ def _is_echo(model: Call, asker: Call | None) -> bool:
     )
 
 
-def _without_spans(asked: list[Asked], spans: list[Call], pairs: list[tuple[Call, Call]]) -> list[Asked]:
+def _without_spans(
+    asked: list[Asked], spans: list[StepBuilder], pairs: list[tuple[StepBuilder, StepBuilder]]
+) -> list[Asked]:
     """Pair off requests with spans that have no call id: by name, and then by any likeness."""
     waiting: dict[str, deque[int]] = {}
     taken, odd, ahead = set(), [], 0
@@ -109,11 +112,11 @@ def _without_spans(asked: list[Asked], spans: list[Call], pairs: list[tuple[Call
     return [each for index, each in enumerate(asked) if index not in taken]
 
 
-def _has_arguments(request: Request, call: Call) -> bool:
+def _has_arguments(request: Request, call: StepBuilder) -> bool:
     return same_arguments(request.arguments, call.content.arguments)
 
 
-def _is_alike(request: Request, call: Call) -> bool:
+def _is_alike(request: Request, call: StepBuilder) -> bool:
     """A span may add a prefix to its tool's name or lack one, start early on another clock, or rename it."""
     role, name = call.identity.role, call.identity.name
     if role == "handoff" or name == request.name:
@@ -126,11 +129,11 @@ def _is_alike(request: Request, call: Call) -> bool:
     return call.identity.explicit and bool(request.arguments) and _has_arguments(request, call)
 
 
-def _stand_in(model: Call, request: Request, *, is_pause: bool = False) -> Call:
+def _stand_in(model: StepBuilder, request: Request, *, is_pause: bool = False) -> StepBuilder:
     """A step that follows its model call at once."""
     role = "handoff" if request.name.startswith(_HANDOFF) else "tool"
     identity = Identity(role, request.name, model.identity.engine)
-    call = Call(
+    call = StepBuilder(
         pause_of(identity) if is_pause else identity,
         Content(request.arguments, call_id=request.call_id),
         model.span,
@@ -146,12 +149,12 @@ def _stand_in(model: Call, request: Request, *, is_pause: bool = False) -> Call:
     return call
 
 
-def _returns_answer(model: Call, name: str) -> bool:
+def _returns_answer(model: StepBuilder, name: str) -> bool:
     span = (model.agent or model).span
     return refusals.returns_answer(name, span.name, span.attributes)
 
 
-def _hosted(model: Call, own: HostedCall, request: Request) -> None:
+def _hosted(model: StepBuilder, own: HostedCall, request: Request) -> None:
     call = _stand_in(model, request, is_pause=own.awaits_approval)
     call.content.result, call.error = own.result, own.error
 
@@ -159,12 +162,12 @@ def _hosted(model: Call, own: HostedCall, request: Request) -> None:
 class _Run:
     """The evidence, each piece of it gathered when a request first needs it."""
 
-    def __init__(self, nodes: list[Node], calls: list[Call], untraced: set[str]) -> None:
+    def __init__(self, nodes: list[Node], calls: list[StepBuilder], untraced: set[str]) -> None:
         self._nodes, self._calls, self._untraced = nodes, calls, untraced
         self._offered: dict[int, dict[str, Any] | None] = {}
         self._stopped: dict[int, bool] = {}
 
-    def settle_span(self, model: Call, call: Call) -> None:
+    def settle_span(self, model: StepBuilder, call: StepBuilder) -> None:
         """Find the pause that came with a call whose span does not show one."""
         if call.hold or call.identity.role != "tool":
             return
@@ -174,24 +177,24 @@ class _Run:
             request = Request(call.identity.name, call.request_id, call.content.arguments)
             _stand_in(model, request, is_pause=True)
 
-    def _was_held_silently(self, model: Call, call: Call) -> bool:
+    def _was_held_silently(self, model: StepBuilder, call: StepBuilder) -> bool:
         """With no result, in a run that captures results, and the agent stopped there."""
         if not pauses.holds_silently(call.span.scope.name) or call.agent is not model.agent:
             return False
         return self._is_last(model) and self._captures_results
 
-    def _was_resumed(self, model: Call, call: Call) -> bool:
+    def _was_resumed(self, model: StepBuilder, call: StepBuilder) -> bool:
         asker, runner = model.agent, call.agent
         if asker is not runner and asker and runner and asker.identity.name == runner.identity.name:
             return asker.end <= runner.start
         return call.span.parent_id != model.span.parent_id and self._paused_between(model.end, call.start)
 
-    def _has_paused_span(self, call: Call) -> bool:
+    def _has_paused_span(self, call: StepBuilder) -> bool:
         held = self._by_name.get(call.identity.name, ())
         index = bisect_left(held, call.place, key=_PLACE)
         return any(each.hold for each in held[max(0, index - MAX_REQUESTS_TRIED) : index])
 
-    def settle_request(self, model: Call, request: Request) -> None:
+    def settle_request(self, model: StepBuilder, request: Request) -> None:
         name, is_untraced = request.name, request.name in self._untraced
         if name.startswith(FINAL_ANSWERS) or (name.startswith(_HANDOFF) and not is_untraced):
             return
@@ -215,7 +218,7 @@ class _Run:
             elif told is None and name in self.traced and self._is_asked_again(model, request):
                 call.error = "it was not run, and the model asked again"
 
-    def _is_made_up(self, model: Call, request: Request, told: object) -> bool:
+    def _is_made_up(self, model: StepBuilder, request: Request, told: object) -> bool:
         if refusals.is_unknown_tool(request.name, told):
             return True
         if request.name in self.traced or (told is not None and not refusals.is_complaint(told)):
@@ -235,18 +238,18 @@ class _Run:
             for other in again
         )
 
-    def _is_asked_again(self, model: Call, request: Request) -> bool:
+    def _is_asked_again(self, model: StepBuilder, request: Request) -> bool:
         return any(other.name == request.name for other in self._next_requests(model))
 
-    def _next_requests(self, model: Call) -> Iterable[Request]:
+    def _next_requests(self, model: StepBuilder) -> Iterable[Request]:
         following = self._following.get(id(model))
         return islice(following.content.requests, MAX_REQUESTS_TRIED) if following else ()
 
-    def _is_last(self, model: Call) -> bool:
+    def _is_last(self, model: StepBuilder) -> bool:
         """Whether the agent stopped after this reply."""
         return id(model) not in self._following
 
-    def _was_paused(self, model: Call) -> bool:
+    def _was_paused(self, model: StepBuilder) -> bool:
         following = self._following.get(id(model))
         agent = model.agent
         if agent and not following:
@@ -272,10 +275,10 @@ class _Run:
         return sorted(found, key=lambda node: node.span.start_ns)
 
     @cached_property
-    def _following(self) -> dict[int, Call]:
+    def _following(self) -> dict[int, StepBuilder]:
         """By a model call's `id`, the next one of its agent."""
-        found: dict[int, Call] = {}
-        latest: dict[int, Call] = {}
+        found: dict[int, StepBuilder] = {}
+        latest: dict[int, StepBuilder] = {}
         for model in self._told.models:
             key = id(model.agent)
             if key in latest:
@@ -288,8 +291,8 @@ class _Run:
         return ToldResults(self._calls)
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Call]]:
-        found: dict[str, list[Call]] = {}
+    def _by_name(self) -> dict[str, list[StepBuilder]]:
+        found: dict[str, list[StepBuilder]] = {}
         for call in sorted((each for each in self._calls if each.identity.role == "tool"), key=_PLACE):
             found.setdefault(call.identity.name, []).append(call)
         return found

@@ -6,13 +6,13 @@ from itertools import count
 
 import msgspec
 
-from dprov_analyzer.runs.call import BRANCH, Call, unlink
 from dprov_analyzer.runs.functions import settle_functions
-from dprov_analyzer.runs.model import Step
 from dprov_analyzer.runs.nesting import nest_calls
 from dprov_analyzer.runs.outcomes import drop_made_up_calls, pause_of, with_resumed
 from dprov_analyzer.runs.requests import match_by_id
 from dprov_analyzer.runs.stand_ins import add_plain_stand_ins, add_stand_ins
+from dprov_analyzer.runs.step import Step
+from dprov_analyzer.runs.step_builder import BRANCH, StepBuilder, unlink
 from dprov_analyzer.runs.ties import has_ties, match_tied, rank_ties, unknown_order
 from dprov_analyzer.runs.told_results import ToldResults
 from dprov_analyzer.runs.tree import Node
@@ -39,8 +39,8 @@ def derive_steps(nodes: list[Node], warnings: list[str], *, as_version_1: bool =
 
 def _steps_of(
     nodes: list[Node],
-    outermost: list[Call],
-    calls: list[Call],
+    outermost: list[StepBuilder],
+    calls: list[StepBuilder],
     untraced: set[str],
     warnings: list[str],
     as_version_1: bool,
@@ -54,7 +54,7 @@ def _steps_of(
         add_plain_stand_ins(calls, untraced)
     else:
         add_stand_ins(nodes, calls, untraced)
-    whole = Call(BRANCH, Content(), nodes[0].span, 0, 0, (), members=outermost)
+    whole = StepBuilder(BRANCH, Content(), nodes[0].span, 0, 0, (), members=outermost)
     holders = [whole]
     for holder in holders:
         holder.turns = into_turns(holder.members or [])
@@ -68,7 +68,7 @@ def _steps_of(
     return steps
 
 
-def _fill_in(asked: list[Call], calls: list[Call]) -> None:
+def _fill_in(asked: list[StepBuilder], calls: list[StepBuilder]) -> None:
     """Name the pauses, now that every call has met its request, and look up the results that spans lack."""
     told = None
     for call in asked:
@@ -79,13 +79,13 @@ def _fill_in(asked: list[Call], calls: list[Call]) -> None:
             call.content.result = told.result(call.asked_by, call.request_id, call.end)
 
 
-def _awaits_result(call: Call) -> bool:
+def _awaits_result(call: StepBuilder) -> bool:
     """A producer that declares a step and records no result may mean to keep it out."""
     identity = call.identity
     return identity.role == "tool" and call.error is None and not identity.explicit
 
 
-def _sort_turns(holder: Call) -> None:
+def _sort_turns(holder: StepBuilder) -> None:
     """Give each turn an order that owes nothing to timing. Members have had theirs already."""
     size = 1 if holder.identity.role else 0
     for turn in holder.turns:
@@ -97,12 +97,12 @@ def _sort_turns(holder: Call) -> None:
     holder.size, holder.shape = size, blake2b(names.encode(), digest_size=8).hexdigest()
 
 
-def _dissolved(call: Call) -> list[Call]:
+def _dissolved(call: StepBuilder) -> list[StepBuilder]:
     """A branch with a single turn has no order of its own to keep."""
     return call.turns[0] if not call.identity.role and len(call.turns) == 1 else [call]
 
 
-def _order_in_turn(call: Call) -> tuple[object, ...]:
+def _order_in_turn(call: StepBuilder) -> tuple[object, ...]:
     first = call
     while not first.identity.role:
         first = first.turns[0][0]
@@ -111,7 +111,7 @@ def _order_in_turn(call: Call) -> tuple[object, ...]:
     return identity.name, arguments, identity.role, identity.engine, call.shape, call.error is None
 
 
-def _number(whole: Call) -> tuple[Step, ...]:
+def _number(whole: StepBuilder) -> tuple[Step, ...]:
     steps: list[Step] = []
     turn_numbers = count()
     # Each yields on meeting a call with members, which are numbered before it goes on.
@@ -126,8 +126,13 @@ def _number(whole: Call) -> tuple[Step, ...]:
 
 
 def _number_members(
-    holder: Call, mirror: int, outer: Step | None, agent: str, steps: list[Step], turn_numbers: Iterator[int]
-) -> Iterator[tuple[Call, int, Step | None, str]]:
+    holder: StepBuilder,
+    mirror: int,
+    outer: Step | None,
+    agent: str,
+    steps: list[Step],
+    turn_numbers: Iterator[int],
+) -> Iterator[tuple[StepBuilder, int, Step | None, str]]:
     parent, depth = (outer.seq, outer.depth + 1) if outer else (None, 0)
     for calls in holder.turns:
         turn = -1

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
-from dprov_analyzer.runs.call import Call, same_arguments
-from dprov_analyzer.runs.model import Step
+from dprov_analyzer.runs.call import same_arguments
 from dprov_analyzer.runs.requests import MAX_REQUESTS_TRIED, answer
+from dprov_analyzer.runs.step import Step
+from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_otel.dialects import Request
 from dprov_otel.dialects.exchange import sent_messages
 from dprov_otel.vocabulary import Priority
@@ -15,7 +16,7 @@ from dprov_otel.vocabulary import Priority
 _NAMES_SHOWN = 4
 
 
-def has_ties(calls: list[Call]) -> bool:
+def has_ties(calls: list[StepBuilder]) -> bool:
     """Calls that take no time cannot have overlapped, so their starting together proves nothing."""
     instants = [call.start for call in calls if call.start == call.end]
     if not instants:
@@ -25,7 +26,7 @@ def has_ties(calls: list[Call]) -> bool:
     return any(starts[instant] > 1 or instant in ends for instant in instants)
 
 
-def rank_ties(calls: list[Call]) -> None:
+def rank_ties(calls: list[StepBuilder]) -> None:
     """A graph numbers its nodes, and each request to a model holds more than the one before."""
     starts = Counter(call.start for call in calls if call.identity.role == "llm")
     for call in calls:
@@ -37,11 +38,11 @@ def rank_ties(calls: list[Call]) -> None:
             call.place = (call.start, call.end, call.content.input_tokens or 0, sent)
 
 
-def match_tied(calls: list[Call]) -> None:
+def match_tied(calls: list[StepBuilder]) -> None:
     """Give each call with no id to a reply that asks for it, among those that it may have followed."""
     answered = {(id(call.asked_by), call.request_id) for call in calls if call.asked_by}
     models = sorted((call for call in calls if call.identity.role == "llm"), key=lambda call: call.place)
-    waiting: dict[str, list[tuple[int, Call, Request]]] = {}
+    waiting: dict[str, list[tuple[int, StepBuilder, Request]]] = {}
     for index, model in enumerate(models):
         until = models[index + 1].start if index + 1 < len(models) else 2**63
         for request in model.content.requests:

@@ -5,7 +5,7 @@ from collections import Counter
 from operator import attrgetter
 from typing import Any
 
-from dprov_analyzer.runs.call import Call
+from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_otel.dialects.exchange import sent_messages
 from dprov_otel.dialects.withheld import is_withheld
 
@@ -16,12 +16,12 @@ _MAX_REQUESTS_TRIED = 8
 class ToldResults:
     """The last request usually holds the whole history, so most runs cost the reading of one."""
 
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, calls: list[StepBuilder]) -> None:
         self.models = sorted((call for call in calls if call.identity.role == "llm"), key=attrgetter("place"))
         self._uses = Counter(request.call_id for model in self.models for request in model.content.requests)
         self._read: dict[int, dict[str, Any]] = {}
 
-    def result(self, asker: Call | None, request_id: str, end: int) -> Any:
+    def result(self, asker: StepBuilder | None, request_id: str, end: int) -> Any:
         """Of the call that ended at this time. None if no request tells."""
         models = self.models
         following = bisect_left(models, end, key=attrgetter("start"))

@@ -5,10 +5,11 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from dprov_analyzer.runs.call import Call, overlaps
+from dprov_analyzer.runs.call import overlaps
 from dprov_analyzer.runs.duplicates import without_twins
 from dprov_analyzer.runs.outcomes import PAUSE
 from dprov_analyzer.runs.requests import match_by_name
+from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_otel.dialects.model import Hold
 from dprov_otel.vocabulary import STEP_SEQUENCE
 
@@ -17,16 +18,16 @@ _PLACE = attrgetter("place", "span.span_id")
 
 
 class _Turn(Struct, gc=False):
-    calls: list[Call]
+    calls: list[StepBuilder]
     start: int
     end: int
     # It holds a call that this model reply asked for.
-    asked_by: Call | None
+    asked_by: StepBuilder | None
 
 
 def into_turns(
-    siblings: list[Call],
-) -> list[list[Call]]:
+    siblings: list[StepBuilder],
+) -> list[list[StepBuilder]]:
     if len(siblings) == 1 and not (siblings[0].stand_ins or siblings[0].pause):
         return [siblings]
     siblings.sort(key=_PLACE)
@@ -42,7 +43,7 @@ def into_turns(
     return [each for turn in turns for each in ([call.pause for call in turn if call.pause], turn) if each]
 
 
-def _any_overlap(siblings: list[Call]) -> bool:
+def _any_overlap(siblings: list[StepBuilder]) -> bool:
     end = 0
     for call in siblings:
         if call.start < end:
@@ -51,7 +52,7 @@ def _any_overlap(siblings: list[Call]) -> bool:
     return False
 
 
-def _sort_by_sequence(siblings: list[Call]) -> bool:
+def _sort_by_sequence(siblings: list[StepBuilder]) -> bool:
     """One producer's own numbering outranks its clock."""
     resource = siblings[0].span.resource
     for call in siblings:
@@ -61,7 +62,7 @@ def _sort_by_sequence(siblings: list[Call]) -> bool:
     return True
 
 
-def _one_by_one(siblings: list[Call]) -> list[list[Call]] | None:
+def _one_by_one(siblings: list[StepBuilder]) -> list[list[StepBuilder]] | None:
     """The usual run, a model call and then one action, again and again, needs no grouping."""
     end, model = -1, None
     for call in siblings:
@@ -79,13 +80,13 @@ def _one_by_one(siblings: list[Call]) -> list[list[Call]] | None:
     return [[call] for call in siblings]
 
 
-def _group(siblings: list[Call], is_numbered: bool) -> list[_Turn]:
+def _group(siblings: list[StepBuilder], is_numbered: bool) -> list[_Turn]:
     """Model calls share turns only with each other: a streamed reply stays open while its tools run."""
     turns: list[_Turn] = []
     by_cause: dict[Hashable, _Turn] = {}
     last_models: _Turn | None = None
     last_actions: _Turn | None = None
-    previous: Call | None = None
+    previous: StepBuilder | None = None
     for call in siblings:
         is_model = call.identity.role == "llm"
         cause = _cause(call)
@@ -111,7 +112,7 @@ def _group(siblings: list[Call], is_numbered: bool) -> list[_Turn]:
     return turns
 
 
-def _cause(call: Call) -> Hashable:
+def _cause(call: StepBuilder) -> Hashable:
     """What started this call together with others: a model's reply, or a graph's superstep."""
     if call.asked_by is not None:
         return id(call.asked_by), call.hold is Hold.PAUSED or call.identity.role == PAUSE
@@ -122,7 +123,7 @@ def _cause(call: Call) -> Hashable:
     return None
 
 
-def _ran_together(turn: _Turn, call: Call, is_numbered: bool) -> bool:
+def _ran_together(turn: _Turn, call: StepBuilder, is_numbered: bool) -> bool:
     if overlaps(turn.end, call.start) and call.end > turn.start:
         # A call that a later reply asked for came later, whatever the clocks of two machines say.
         return not (turn.asked_by and call.asked_by and turn.asked_by.end <= call.asked_by.start)
@@ -140,7 +141,7 @@ def _ran_together(turn: _Turn, call: Call, is_numbered: bool) -> bool:
     return True
 
 
-def _is_repeat(previous: Call | None, call: Call) -> bool:
+def _is_repeat(previous: StepBuilder | None, call: StepBuilder) -> bool:
     """With no word of what a model asked for, calls of one tool in a row are taken as asked together."""
     return (
         previous is not None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from dprov_analyzer.runs.model import Step
+from dprov_analyzer.runs.step import Step
 from dprov_analyzer.runs.tree import Node
 
 
