@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
 
 from dprov_analyzer.runs.model import Step
 from dprov_otel.vocabulary import Priority
@@ -21,6 +21,8 @@ class StepPolicy:
     require_arguments: tuple[str, ...] = ()
     # Which results are failures: none, those that match a regular expression, or those with these fields.
     fails_when: bool | str | dict[str, Any] | None = None
+    # What its arguments are written in. None leaves that to their content.
+    language: Literal["shell", "sql", "text"] | None = None
 
     def over(self, other: "StepPolicy") -> "StepPolicy":
         return StepPolicy(
@@ -30,6 +32,7 @@ class StepPolicy:
             self.ignore_arguments + other.ignore_arguments,
             self.require_arguments + other.require_arguments,
             other.fails_when if self.fails_when is None else self.fails_when,
+            self.language or other.language,
         )
 
 

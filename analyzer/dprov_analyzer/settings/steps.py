@@ -13,6 +13,7 @@ from dprov_otel.vocabulary import Priority
 
 _STEP_KEYS: Final = tuple(each.name for each in fields(StepPolicy))
 _NAME_LISTS: Final = ("aliases", "ignore_arguments", "require_arguments")
+_LANGUAGES: Final = {name: name for name in ("shell", "sql", "text")}
 
 
 def parse_policy(value: Any, where: str) -> Policy:
@@ -33,6 +34,8 @@ def _step_policy(value: Any, where: str, name: str) -> StepPolicy:
         if priority is None:
             choice(values["priority"], {str(tier): tier for tier in Priority}, f"{where}: priority")
         values["priority"] = priority
+    if "language" in values:
+        values["language"] = choice(values["language"], _LANGUAGES, f"{where}: language")
     for key in values.keys() & _NAME_LISTS:
         values[key] = listed(values[key])
     step = replace(typed(values, StepPolicy, where), fails_when=_fails_when(values.get("fails_when"), where))
