@@ -1,14 +1,9 @@
-import gzip
-import json
-
 import pytest
 
-from tests.released import verdicts
+from tests.released.verdicts import PARTS
 
 
-@pytest.mark.parametrize(("part", "judged"), [("pairs", verdicts.of_pairs), ("suites", verdicts.of_suites)])
-def test_the_gate_says_what_it_said(part, judged):
-    saved, now = json.loads(gzip.decompress(verdicts.SAVED.read_bytes()))[part], judged()
-    assert now.keys() == saved.keys()
-    for name, result in now.items():
-        assert result == saved[name], f"{name}. If that is meant, run: python -m tests.released.verdicts"
+@pytest.mark.parametrize("path", PARTS, ids=lambda path: path.stem)
+def test_the_gate_says_what_it_said(path):
+    saved = path.read_text(encoding="utf-8").splitlines()
+    assert list(PARTS[path]()) == saved, "If that is meant, run: python -m tests.released.verdicts"

@@ -1,8 +1,6 @@
-"""The gate's JSON on the framework pairs and on seeded suites. Run as a module, it saves them."""
+"""The verdicts on the framework pairs and on seeded suites, as rows. Run as a module, it saves them."""
 
-import gzip
-import json
-from itertools import islice
+from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
 
@@ -10,47 +8,55 @@ from benchmarks.trials.data import NEW_TOOL, run_of
 from benchmarks.trials.suites import FAULTS, Design, sample_suites
 from benchmarks.trials.synthetic import Agent
 from dprov_analyzer import judge
-from dprov_analyzer.report.data import gate_data, json_bytes
 from tests.frameworks import PAIRS, SOURCES, framework_run
 
-SAVED = Path(__file__).with_name("verdicts.json.gz")
+HERE = Path(__file__).parent
 DESIGNS = (Design(1), Design(2), Design(8), Design(5, 5, 3))
 
 
-def as_json(goldens, candidates):
-    return json.loads(json_bytes(gate_data(judge(goldens, candidates))))
+def rows_of(goldens, candidates):
+    """Return the verdict, and a row for each kind, step and status of finding. Noise is only counted."""
+    result = judge(goldens, candidates)
+    counts = Counter((finding.kind, finding.step, str(finding.status)) for finding in result.findings)
+    noise = sum(counts.pop(key) for key in list(counts) if key[2] == "noise")
+    rows = [
+        f"  {kind:<10} {step or '-':<24} {status}" + (f" x{count}" if count > 1 else "")
+        for (kind, step, status), count in sorted(counts.items())
+    ]
+    return (f"  {result.verdict}" + (f", with {noise} within noise" if noise else ""), *rows)
 
 
 def of_pairs():
-    return {
-        f"{source}: {pair['golden']}, {pair['candidate']}": as_json(
-            [framework_run(source, pair["golden"])], [framework_run(source, pair["candidate"])]
-        )
-        for source in SOURCES
-        for pair in PAIRS
-    }
+    """Frameworks with the same rows share them."""
+    for pair in PAIRS:
+        sources = defaultdict(list)
+        for source in SOURCES:
+            golden, candidate = (framework_run(source, pair[side]) for side in ("golden", "candidate"))
+            sources[rows_of([golden], [candidate])].append(source)
+        for rows, names in sources.items():
+            where = "all" if names == SOURCES else " ".join(names)
+            yield from (f"{pair['golden']} -> {pair['candidate']}: {where}", *rows)
 
 
 def of_suites():
-    found, random = {}, Random(0)
+    random = Random(0)
     for agent in (Agent(0.03), Agent(0.4)):
         tasks = agent.tasks(seed=0)
         for design in DESIGNS:
-            for name, suite in zip(
-                ("unchanged", *FAULTS), islice(sample_suites(tasks, design, 0), 6), strict=False
-            ):
-                candidates = [each for task in suite.candidates for each in task]
+            for name, suite in zip(("unchanged", *FAULTS), sample_suites(tasks, design, 0), strict=False):
+                trials = [trial for task in suite.candidates for trial in task]
                 if fault := FAULTS.get(name):
                     tool = NEW_TOOL if fault.kind == "added" else "tool_0"
-                    candidates = [
-                        fault.apply(each, tool) if random.random() < fault.rate else each
-                        for each in candidates
+                    trials = [
+                        fault.apply(trial, tool) if random.random() < fault.rate else trial
+                        for trial in trials
                     ]
-                goldens = [run_of(each) for task in suite.goldens for each in task]
-                found[f"{agent}; {design}; {name}"] = as_json(goldens, list(map(run_of, candidates)))
-    return found
+                goldens = [run_of(trial) for task in suite.goldens for trial in task]
+                yield from (f"{agent}; {design}; {name}", *rows_of(goldens, list(map(run_of, trials))))
 
+
+PARTS = {HERE / "pairs.txt": of_pairs, HERE / "suites.txt": of_suites}
 
 if __name__ == "__main__":
-    text = json.dumps({"pairs": of_pairs(), "suites": of_suites()}, indent=1)
-    SAVED.write_bytes(gzip.compress(text.encode(), mtime=0))
+    for path, rows in PARTS.items():
+        path.write_text("".join(f"{row}\n" for row in rows()), encoding="utf-8")
