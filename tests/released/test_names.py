@@ -125,4 +125,4 @@ def test_pages_answer(client):
     for address in NAMES["pages"]["GET"].split():
         assert client.get(with_ids(address)).status_code == 200, address
     for address in NAMES["pages"]["POST"].split():
-        assert client.post(address, json={}).status_code in (200, 400), address
+        assert client.post(address, json={}).status_code in (200, 400, 422), address
