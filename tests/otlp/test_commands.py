@@ -54,11 +54,22 @@ def test_bad_files_are_named_and_good_ones_kept(tmp_path):
     assert len(stored()) == 1
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("damage", [json_request(json_span(9))[:-9], b"disk full"])
+def test_a_damaged_line_costs_no_other_and_is_no_success(tmp_path, place, damage):
+    lines = [json_request(json_span(1)), json_request(json_span(2))]
+    lines.insert(place, damage)
+    (tmp_path / "a.jsonl").write_bytes(b"\n".join(lines))
+    result = call("import", "a.jsonl", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["spans"]) == (2, 2)
+    assert f"line {place + 1}" in result.stderr
+
+
 def test_rejected_spans_and_empty_files_are_told(tmp_path):
     (tmp_path / "a.json").write_bytes(json_request(json_span(1), json_span(2, traceId="nope")))
     (tmp_path / "b.json").touch()
     result = call("import", "a.json", "b.json")
-    assert result.exit_code == 0
+    assert result.exit_code == 2
     assert "Left out 1 span." in result.stdout
     assert "a.json: left out span 'span 2': its trace id 'nope'" in result.stderr
     assert "b.json: it holds no spans" in result.stderr

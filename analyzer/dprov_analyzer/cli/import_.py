@@ -50,8 +50,9 @@ def command(
 ) -> None:
     """Read trace files, or folders of them, into the store.
 
-    Reads OTLP (JSON, JSON Lines, protobuf), the Collector's files, Jaeger and Tempo downloads,
-    Python console dumps and DProvenanceKit stores. Spans that are imported twice count once.
+    Reads OTLP (JSON, JSON Lines, protobuf), the Collector's files, the exports of Langfuse, MLflow,
+    Jaeger and Tempo, Python console dumps and DProvenanceKit stores. Spans that are imported twice
+    count once. Of a damaged file it keeps what it can, and exits with 2.
 
     \b
     dprov import traces.jsonl --label main
@@ -72,7 +73,7 @@ def command(
         echo_json({**asdict(counts), "new_runs": new_runs, "stored_runs": runs})
     else:
         click.echo(_summary(counts, new_runs, runs, db))
-    if counts.failed_files:
+    if counts.failed_files or counts.rejected_spans:
         sys.exit(EXIT_BAD_INPUT)
 
 

@@ -29,8 +29,8 @@ def _span(span: dict[str, Any]) -> Span:
     return Span(
         *values.span_ids(context["trace_id"], context["span_id"], span.get("parent_id") or ""),
         name=values.text(span.get("name") or ""),
-        start_ns=_time(span["start_time"]),
-        end_ns=_time(span.get("end_time")),
+        start_ns=iso_time_ns(span["start_time"]),
+        end_ns=iso_time_ns(span.get("end_time")),
         attributes=values.attributes(span.get("attributes")),
         resource=_resource(span.get("resource") or {}),
         kind=values.enum(span.get("kind"), values.KINDS),
@@ -49,7 +49,7 @@ def _resource(resource: dict[str, Any]) -> Resource:
 
 def _event(event: dict[str, Any]) -> Event:
     attributes = values.attributes(event.get("attributes"))
-    return Event(values.text(event["name"]), _time(event.get("timestamp")), attributes)
+    return Event(values.text(event["name"]), iso_time_ns(event.get("timestamp")), attributes)
 
 
 def _link(link: dict[str, Any]) -> Link:
@@ -60,7 +60,7 @@ def _link(link: dict[str, Any]) -> Link:
     )
 
 
-def _time(stamp: str | None) -> int:
+def iso_time_ns(stamp: str | None) -> int:
     if not stamp:
         return 0
     moment = datetime.fromisoformat(stamp)

@@ -9,14 +9,20 @@ from dprov_analyzer.errors import InputError, LimitError
 from dprov_analyzer.otlp import limits, logs, values
 from dprov_analyzer.otlp.batch import Batch, quoted
 from dprov_analyzer.otlp.compression import CutOffError
-from dprov_analyzer.otlp.formats import console, jaeger
+from dprov_analyzer.otlp.formats import console, jaeger, langfuse, mlflow
 from dprov_analyzer.otlp.json import REQUEST_KEYS, decode_document, decode_if_regular
+from dprov_otel.dialects.values import structured
 
 _READ_CHARS: Final = 64 * 1024
 _OTHER_SIGNALS: Final = frozenset({*logs.LOG_KEYS, "resourceMetrics", "resource_metrics"})
-# Jaeger's API, Jaeger's v3 API and Tempo's v2 API.
-_WRAPPERS: Final = ("data", "result", "trace")
+# The APIs of Jaeger, Tempo and Langfuse, and MLflow's command line.
+_WRAPPERS: Final = ("data", "result", "trace", "traces")
+_UNKNOWN: Final = (
+    "JSON, but not in a known trace format. dprov reads OTLP, the exports of Langfuse, MLflow, Jaeger "
+    "and Tempo, and Python's console dumps"
+)
 _MAX_WRAPPERS: Final = 4
+_MAX_DAMAGED_LINES: Final = 100
 
 _CONTENT: Final = re.compile(r"[^\s\ufeff]").search
 _OPENING: Final = re.compile(r'(?:\[\s*){0,3}\{\s*(?:["}]|\Z)|\[\s*(?:\]|\Z)').match
@@ -95,23 +101,35 @@ class _Reader:
         self._stray: str | None = None
         self._seen_console = False
         self._seen_export = False
+        self._langfuse = langfuse.Reader()
 
     def batches(self) -> Iterator[Batch]:
+        """Go on after a damaged line, and raise for the first one at the end."""
         window, tried_line = self._window, 0
-        while window.skip_space():
+        damage: list[InputError] = []
+        while len(damage) < _MAX_DAMAGED_LINES and window.skip_space():
             line = window.line
             try:
                 batch = (self._regular_line() if line != tried_line else None) or self._next()
-            except CutOffError:
-                raise
+            except (CutOffError, LimitError) as error:
+                damage.append(
+                    error if isinstance(error, CutOffError) else LimitError(f"line {line}: {error}")
+                )
+                break
             except InputError as error:
-                raise type(error)(f"line {line}: {error}") from None
+                damage.append(InputError(f"line {line}: {error}"))
+                window.advance(window.line_end())
+                continue
             tried_line = line
             if self._stray and self._seen_export:
-                break
+                damage.append(InputError(self._stray))
+                self._stray = None
             batch.problems[:] = [f"{problem} (line {line})" for problem in batch.problems]
             yield batch
-        if self._stray and (self._seen_export or not self._seen_console):
+        yield self._langfuse.missing_roots()
+        if damage:
+            raise damage[0]
+        if self._stray and not self._seen_console:
             raise InputError(self._stray)
 
     def _regular_line(self) -> Batch | None:
@@ -143,9 +161,7 @@ class _Reader:
             return batch
         batch = Batch([])
         if not self._add(document, batch, 0):
-            self._note_stray(
-                line, "JSON, but not in a known trace format (OTLP, Jaeger, Tempo, console dump)"
-            )
+            self._note_stray(line, _UNKNOWN)
         return batch
 
     def _broken(self, error: json.JSONDecodeError) -> Batch:
@@ -203,8 +219,14 @@ class _Reader:
         elif not REQUEST_KEYS.isdisjoint(document):
             self._seen_export = True
             batch.extend(decode_document(document))
+        elif mlflow.is_trace(document):
+            self._seen_export = True
+            batch.extend(mlflow.decode_trace(document))
+        elif langfuse.is_export(document):
+            self._seen_export = True
+            batch.extend(self._langfuse.decode(document))
         elif wrapper := next((key for key in _WRAPPERS if key in document), None):
-            return self._add(document[wrapper], batch, depth + 1)
+            return self._add(structured(document[wrapper]), batch, depth + 1)
         else:
             return not document or not _OTHER_SIGNALS.isdisjoint(document)
         return True
