@@ -57,6 +57,18 @@ def test_with_a_cases_file_a_button_adds_the_row_once(page, project, start, bad_
         page.get_by_role("button", name="Add to cases.jsonl").click()
         expect(page.locator(".notice.done")).to_contain_text(says)
         assert json.loads(file.read_bytes())["input"] == QUESTION
+    assert shlex.split(page.locator("#next").text_content())[:4] == ["dprov", "run", "--cases", str(file)]
+
+
+def test_a_file_without_an_input_column_asks_which_to_use(page, serve, tmp_path):
+    spans, file = served(MONDAY_NS, question="Hello"), tmp_path / "cases.jsonl"
+    file.write_text('{"id": "a", "ask": "Hi", "tenant": "acme"}\n')
+    open_case(page, serve(spans, launch=Launch(cases=file)).http_url, spans)
+    page.get_by_role("button", name="Add to").click()
+    expect(page.get_by_role("alert")).to_contain_text("Which column takes the input?")
+    page.get_by_role("button", name="ask").click()
+    expect(page.locator(".notice.done")).to_be_visible()
+    assert json.loads(file.read_text().splitlines()[1])["ask"] == "Hello"
 
 
 def test_a_run_without_an_input_asks_for_one_and_a_good_run_expects_nothing(page, serve, tmp_path):

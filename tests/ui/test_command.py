@@ -81,3 +81,13 @@ def test_an_edited_copy_is_a_run_of_its_own_and_a_part_is_not(tmp_path):
 def test_a_runs_own_label_is_kept(tmp_path):
     (spans,) = traces_in([written(tmp_path / "t.json", spans_of(tool("a"), label="main"))], print).traces
     assert build_runs(spans)[0].label == "main"
+
+
+def test_files_that_share_a_label_or_a_folder_are_named(tmp_path):
+    for name, label in (("runs/a.json", None), ("runs/b.json", None), ("c.json", "main"), ("d.json", None)):
+        written(tmp_path / name, spans_of(tool("search"), label=label))
+    loaded = traces_in([tmp_path / name for name in ("runs", "c.json", "d.json")], print)
+    runs = [build_runs(spans)[0] for spans in loaded.traces]
+    shown = [(run.label, loaded.file_names.get(run.trace_id)) for run in runs]
+    assert shown == [("runs", "a.json"), ("runs", "b.json"), ("main", "c.json"), ("d.json", None)]
+    assert [path.name for path in loaded.sole_files.values()] == ["a.json", "b.json", "c.json", "d.json"]

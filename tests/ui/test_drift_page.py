@@ -26,6 +26,7 @@ def test_it_is_the_report_of_the_command_that_it_offers(page, home, project, sta
     expect(page.locator(".notice")).to_have_count(0)
     shown = page.locator(".verdict").evaluate(words)
     command = shlex.split(page.locator(".in-terminal code").text_content())
+    download = client.get(page.get_by_role("link", name="Download report").get_attribute("href"))
     page.locator(".reasons > li", has_text="issue_refund").first.get_by_role("link").first.click()
     expect(page.locator(".entry", has_text="issue_refund")).to_contain_text("returned an error")
 
@@ -34,6 +35,7 @@ def test_it_is_the_report_of_the_command_that_it_offers(page, home, project, sta
 
     report = project / "drift.html"
     assert CliRunner().invoke(dprov, [*command[1:], "--html", str(report)]).exit_code == 1
+    assert "attachment" in download.headers["content-disposition"] and "rate of 0.2%" in download.text
     home.append(report.as_uri())
     page.goto(report.as_uri())
     assert page.locator(".verdict").evaluate(words) == shown

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dprov_analyzer.compare.compare import compare_runs
@@ -139,6 +139,16 @@ def test_each_line_of_the_map_reads_as_its_path(paths):
     rows = path_map(paths).rows
     for index, steps in enumerate(paths):
         assert [row.name for row in rows for _ in range(row.stops[index])] == steps
+
+
+@given(st.permutations("abcdefg"), st.lists(st.sets(st.sampled_from("abcdefg")), min_size=1, max_size=6))
+@example("ayxc", ["axc", "ayc", "ayxc"])
+@example("axyc", ["axc", "ayc", "axyc"])
+def test_paths_that_agree_on_the_order_give_each_step_one_row(order, taken):
+    paths = [[step for step in order if step in steps] for steps in taken]
+    rows = path_map(paths).rows
+    assert sorted(row.name for row in rows) == sorted(set().union(*taken))
+    assert [[row.name for row in rows if row.stops[index]] for index in range(len(paths))] == paths
 
 
 def test_the_map_skips_what_long_paths_share():

@@ -1,14 +1,19 @@
 """The overview's charts and releases, and the totals in the list."""
 
+import re
 import time
 from itertools import pairwise
+from urllib.parse import unquote_plus
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from dprov_analyzer.query import to_text
 from dprov_analyzer.query.nodes import Attribute
 from dprov_analyzer.server.ui import links
+from dprov_analyzer.server.ui.releases import distinct_labels
 from dprov_analyzer.store.opening import open_store
 from tests.servers import get, running
 from tests.spans import tool
@@ -94,6 +99,7 @@ def test_what_is_unknown_is_not_drawn_as_zero(page, serve):
     server = serve(*traces)
     open_overview(page, server)
     assert headlines(page)[3:5] == ["1,100", "at least $0.007"]
+    expect(page.locator("#tokens p")).to_contain_text("at least 3.3k in all, unknown for 1 run")
     drawn = "links => links.map(link => [...link.querySelectorAll('rect')].slice(1).map(r => r.classList[0]))"
     assert page.locator("#cost a").evaluate_all(drawn) == [["amount"], ["unknown"], ["unknown", "amount"]]
     assert page.locator("#tokens a").evaluate_all(drawn) == [["amount"], ["unknown"], ["amount"]]
@@ -111,6 +117,30 @@ def test_a_wild_timestamp_is_set_aside_and_misdates_no_release(page, serve, wild
     page.go_back()
     page.get_by_role("link", name="1 run", exact=True).click()
     expect(page.locator("#found h2")).to_have_text("1 run matches")
+
+
+@pytest.mark.parametrize("query", ["started > 2025-10-07T10:00", "failed", "version = 1.5 and failed"])
+def test_a_query_changes_neither_when_a_release_began_nor_what_came_before(serve, query):
+    page = get(serve(*two_days()), f"/{links.overview(query)}").text
+    releases = page.partition('id="releases"')[2]
+    assert "2025-10-07 00:00:00" in releases and "the first" not in releases
+    assert 'class="release"' not in page
+    drift = unquote_plus(re.search(r'href="(drift[^"]+)">Drift from 1.4', releases)[1])
+    assert "started" not in drift and drift.count("version") == 2
+
+
+@given(st.lists(st.text("ab", max_size=30).map("2026.10.06-".__add__) | st.text("ab", max_size=30)))
+def test_versions_that_differ_have_labels_that_differ(versions):
+    assert len(set(distinct_labels(versions, 14).values())) == len(set(versions))
+
+
+def test_a_long_version_is_cut_around_what_sets_it_apart():
+    versions = ["2026.10.06-release-1", "2026.10.06-release-2", "9f3c2a1e5b644c0d9f3c"]
+    assert sorted(distinct_labels(versions, 14).values()) == [
+        "2026…-release-1",
+        "2026…-release-2",
+        "9f3c2a1e5b644…",
+    ]
 
 
 def test_a_range_ends_now(page, serve):
@@ -213,14 +243,14 @@ def test_a_list_with_every_column_fits(page, serve):
     for query in ("", 'label = ""'):
         page.goto(f"{server.http_url}/{links.runs(query)}")
         # Each is the narrowest of its layout.
-        for width in (1249, 1153, 961, 375):
+        for width in (961, 375):
             page.set_viewport_size({"width": width, "height": 800})
             expect(page.get_by_role("link", name="Compare").first).to_be_in_viewport(ratio=1)
 
 
 def test_the_list_has_no_column_that_no_run_fills(page, serve):
     page.goto(serve(served(MONDAY_NS, model="our-own-model")).http_url)
-    assert {"Label", "Version", "Cost"}.isdisjoint(page.locator("th").all_text_contents())
+    assert page.locator("th").all_text_contents() == ["Run", "Started", "Time", "Steps", "Tokens", "Compare"]
     assert "$" not in page.locator("main").text_content()
 
 

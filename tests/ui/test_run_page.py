@@ -178,3 +178,28 @@ def test_a_name_stays_a_name_in_the_header(serve, name, ending):
     (call,) = spans_of(tool(name))
     reply = get(serve([call]), f"/{links.payload(call.trace_id, step=0)}")
     assert reply.headers["content-disposition"] == f"attachment; filename={ending}"
+
+
+def test_a_replay_holds_the_answer_back_until_the_end(page, serve):
+    spans = scenes.served(scenes.MONDAY_NS, question="Where?", answer="In Oslo.")
+    page.goto(f"{serve(spans).http_url}/{links.run(spans[0].trace_id, at=0)}")
+    assert "Where?" in page.content() and "Oslo" not in page.content()
+    page.get_by_label("Replay").press("End")
+    expect(page.locator("#answer")).to_contain_text("In Oslo.")
+
+
+def test_a_payload_folds_and_is_copied_whole(page, serve):
+    result = {"error": "gateway 502", "rows": list(range(20_000)), "id": 2**62 + 1}
+    spans = scenes.served(scenes.MONDAY_NS, tool("refund", result=result), question="Refund it.")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(f"{serve(spans).http_url}/{links.run(spans[0].trace_id)}")
+    expect(page.locator(".troubles")).to_contain_text("refund returned an error in step 1: gateway 502")
+    page.get_by_role("link", name="refund returned an error", exact=True).first.click()
+    for name, read, expected in (("result", json.loads, result), ("input", str, "Refund it.")):
+        button = page.get_by_title(f"Copy the {name}").locator("visible=true").last
+        button.click()
+        expect(button).to_have_text("Copied")
+        assert read(page.evaluate("navigator.clipboard.readText()")) == expected
+    expect(page.locator(".part .payload details pre")).to_be_hidden()
+    page.get_by_role("heading", name="Result").click()
+    expect(page.locator(".part .payload")).to_be_hidden()

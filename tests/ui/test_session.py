@@ -58,3 +58,10 @@ def test_on_a_phone_any_text_stays_text_and_in_view(page, serve):
 def test_runs_without_a_session_are_none(serve):
     server = serve(served(MONDAY_NS))
     assert [get(server, address).status_code for address in ("/session", "/session?id=x")] == [404, 404]
+
+
+def test_an_error_late_in_a_long_turn_is_shown(serve):
+    calls = [tool(f"step{number}") for number in range(30)]
+    server = serve(served(MONDAY_NS, *calls, tool("refund", result={"error": "502"}), session="s"))
+    page = get(server, f"/{links.session('s')}").text
+    assert "refund · error" in page and "and 6 more" in page

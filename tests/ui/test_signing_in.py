@@ -64,3 +64,13 @@ def test_the_empty_page_names_the_token_that_sends(page, serve):
     page.goto(f"{server.http_url}/sign-in")
     sign_in(page, "for-reading")
     expect(page.get_by_text("Bearer%20$DPROV_WRITE_TOKEN")).to_be_visible()
+
+
+def test_signing_out_ends_the_browsers_access(page, serve):
+    server = serve(run_in("first"), **TOKENS)
+    page.goto(f"{server.http_url}/sign-in")
+    sign_in(page, "for-reading")
+    page.goto(f"{server.http_url}/paths")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.request.get(server.http_url).status == 401

@@ -41,6 +41,15 @@ _SHORT_ID_CHARS = 8
 _BOM = "\ufeff"
 
 
+class InputColumnError(SettingsError):
+    """A cases file has several columns that could hold the input."""
+
+    def __init__(self, file: str, columns: Sequence[str]) -> None:
+        choices = ", ".join(columns)
+        super().__init__(f"{file} has no column {INPUT_COLUMN}. Choose one with --input-column: {choices}")
+        self.columns = columns
+
+
 @dataclass(frozen=True)
 class Addition:
     """What became of one case. Unless it `is_new`, the row is the one that the file had for it."""
@@ -132,9 +141,7 @@ def _placed(value: Any, columns: Sequence[str], chosen: str | None, name: str) -
         return {spelt[key.lower()]: each for key, each in value.items()}
     likely = [spelt[each] for each in INPUT_NAMES if each in spelt] or columns
     if len(likely) > 1:
-        raise SettingsError(
-            f"{name} has no column {INPUT_COLUMN}. Choose one with --input-column: {', '.join(likely)}"
-        )
+        raise InputColumnError(name, likely)
     return {likely[0]: value}
 
 

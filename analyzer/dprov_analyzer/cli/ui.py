@@ -85,4 +85,6 @@ def _fill(store: TraceStore, refs: tuple[str, ...], db: StoreLocation, launch: "
         )
     # What the store calls ID@TRACE_ID may be plain ID here, which there means another run.
     is_stored = not paths and not any(run.id.endswith(f"@{run.trace_id}") for run in runs)
-    return launch if is_stored else replace(launch, db="", files=from_files.sole_files)
+    if is_stored:
+        return launch
+    return replace(launch, db="", files=from_files.sole_files, file_names=from_files.file_names)

@@ -41,6 +41,7 @@ def build_app(
     app = Starlette(routes=routes, exception_handlers={DprovError: _refuse, HTTPException: no_such_route})
     # Python's exporter takes a redirect for success, and the spans would be lost.
     app.router.redirect_slashes = False
+    app.state.is_signed_in = partial(sign_in.is_signed_in, options=options)
     # For the page that says how to send spans.
     variable = "DPROV_WRITE_TOKEN" if options.write_token or not options.token else "DPROV_TOKEN"
     app.state.sender_variable = variable if options.tokens else ""

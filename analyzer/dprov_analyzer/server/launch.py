@@ -13,6 +13,8 @@ class Launch:
     db: str = field(default="", repr=False)
     # By trace id, the file that holds that run and no other.
     files: Mapping[str, Path] = field(default_factory=dict)
+    # By trace id, the name of the file that it came from, where its label does not say.
+    file_names: Mapping[str, str] = field(default_factory=dict)
     config: Path | None = None
     rules: Path | None = None
     allow_incomplete: bool = False

@@ -58,6 +58,8 @@ def route(options: ServerOptions) -> Route:
         if request.method != "POST":
             return _page()
         form = parse_qs((await read_body(request, _MAX_FORM_BYTES)).decode("latin-1"))
+        if "sign_out" in form:
+            return _signed_out(options)
         token, wanted = form.get("token", [""])[0].strip(), form.get("wanted", [""])[0]
         if not options.accepts_token(token, Right.READ):
             known = options.accepts_token(token, Right.SEND)
@@ -80,6 +82,13 @@ def route(options: ServerOptions) -> Route:
         return reply
 
     return Route(PATH, sign_in, methods=["GET", "POST"])
+
+
+def _signed_out(options: ServerOptions) -> Response:
+    reply = RedirectResponse(f".{PATH}", 303)
+    for token in options.tokens:
+        reply.set_cookie(_cookie_name(token), "", max_age=0, path=None, httponly=True)
+    return reply
 
 
 def _page(*, root: str = "", wanted: str = "", problem: str = "", status: int = 200) -> Response:

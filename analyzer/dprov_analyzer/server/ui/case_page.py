@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def case_page(site: Site, request: Request) -> Page:
     # Most servers only receive, and start sooner without these.
-    from dprov_analyzer.cases.appending import add_cases, case_line
+    from dprov_analyzer.cases.appending import InputColumnError, add_cases, case_line
 
     run, file, is_adding = (
         site.run(request.query_params.get("id", "")),
@@ -31,13 +31,16 @@ def case_page(site: Site, request: Request) -> Page:
     if is_adding and "origin" not in request.headers:
         raise ForeignRequestError("A case is added only from its page. Elsewhere, use `dprov add-case`")
     values: dict[str, Any] = {"run": run, "file": file, "given": _given_input(request)}
-    values |= {"case": None, "row": "", "addition": None, "refusal": ""}
+    values |= {"case": None, "row": "", "addition": None, "refusal": "", "columns": ()}
     try:
         case = values["case"] = case_of(site, request, run)
         if case.input is not None:
             values["row"] = with_visible_escapes(case_line(case).strip())
-        if is_adding and file:
-            values["addition"] = add_cases(file, [case])[0]
+        if is_adding and file and case.input is not None:
+            column = request.query_params.get("column")
+            values["addition"] = add_cases(file, [case], input_column=column)[0]
+    except InputColumnError as error:
+        return Page("case.html", {**values, "columns": error.columns})
     except StoreError:
         raise
     except DprovError as error:

@@ -60,15 +60,18 @@ def _tokens(totals: Totals) -> Reading:
     if known is None:
         return Reading(None, "unknown", unknown=unknown)
     mean = known / (totals.runs - unknown)
-    return Reading(mean, f"{mean:,.0f}", _unknown_for(unknown) or f"{_short(known)} in all", unknown)
+    total = f"{_short(known)} in all"
+    remark = f"at least {total}, {_unknown_for(unknown)}" if unknown else total
+    return Reading(mean, f"{mean:,.0f}", remark, unknown)
 
 
 def cost_reading(totals: Totals) -> Reading:
     known, unknown = totals.cost_at_least, totals.runs_without_cost
     if known is None:
         return Reading(None, "unknown", unknown=unknown)
+    amount = figures.dollars(known)
     remark = _unknown_for(unknown) or f"{figures.dollars(known / totals.runs)} a run"
-    return Reading(known, "at least " * bool(unknown) + figures.dollars(known), remark, unknown)
+    return Reading(known, f"at least {amount}" if unknown else amount, remark, unknown)
 
 
 def _unknown_for(runs: int) -> str:
@@ -109,10 +112,10 @@ MEASURES = (
 
 def chart(measure: Measure, periods: Sequence[Totals], whole: Totals) -> Chart:
     readings = {index: measure.read(totals) for index, totals in enumerate(periods) if totals.runs}
-    top = _round_top(max((each.value or 0 for each in readings.values()), default=0))
+    top = _round_top(max((reading.value or 0 for reading in readings.values()), default=0))
     bars = [
-        Bar(index, max(each.value / top, _LEAST_HEIGHT) if each.value else 0, each)
-        for index, each in readings.items()
+        Bar(index, max(reading.value / top, _LEAST_HEIGHT) if reading.value else 0, reading)
+        for index, reading in readings.items()
     ]
     heights = () if not top else (1.0,) if measure.is_whole and top % 2 else (0.5, 1.0)
     scale = [(height, measure.on_scale(top * height)) for height in heights]

@@ -1,18 +1,21 @@
 """What the pages offer as files."""
 
 import unicodedata
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
 from dprov_analyzer.errors import InputError
 from dprov_analyzer.otlp.encode import encode_json
 from dprov_analyzer.report.html import html_report
+from dprov_analyzer.report.text import as_json
 from dprov_analyzer.server.ui.case_page import case_of
 from dprov_analyzer.server.ui.compare_page import judged, named_pair
-from dprov_analyzer.server.ui.inspector import select
+from dprov_analyzer.server.ui.drift_page import asked_drift
+from dprov_analyzer.server.ui.inspector import Inspection, inspect, select
 from dprov_analyzer.server.ui.site import Site, number
 
 _NAME_BYTES = 80
@@ -35,6 +38,18 @@ def report_download(site: Site, request: Request) -> Response:
     return _attachment(html, "text/html", f"report-{_plain(candidate.context)}.html")
 
 
+def drift_download(site: Site, request: Request) -> Response:
+    from dprov_analyzer.drift.check import find_drift
+    from dprov_analyzer.report.html.drift import drift_html
+
+    sides, across_contexts = asked_drift(request)
+    if not all(sides.values()):
+        raise InputError("A drift report needs a query for “before” and one for “after”")
+    before, after = sides.values()
+    result = find_drift(site.store, before, after, site.settings, across_contexts=across_contexts)
+    return _attachment(drift_html(result), "text/html", f"drift-{_plain(after)}.html")
+
+
 def case_download(site: Site, request: Request) -> Response:
     from dprov_analyzer.cases.appending import case_line
 
@@ -45,8 +60,16 @@ def case_download(site: Site, request: Request) -> Response:
 
 def payload_download(site: Site, request: Request) -> Response:
     run = site.run(request.query_params.get("id", ""))
-    selection = select(run, number(request, "step"), request.query_params.get("span"))
+    seq, span_id = number(request, "step"), request.query_params.get("span")
+    selection = select(run, seq, span_id)
     step = selection.step
+    if part := request.query_params.get("part"):
+        is_of_run = seq is None and span_id is None
+        parts = {"input": run.input, "answer": run.answer} if is_of_run else _parts(inspect(run, selection))
+        if part not in parts:
+            raise InputError(f"“part” takes {', '.join(parts)}")
+        value = parts[part]
+        return PlainTextResponse(value if isinstance(value, str) else as_json(value, indent=2))
     whole = {
         "name": (step or selection.span).name,
         "arguments": step and step.arguments,
@@ -58,8 +81,21 @@ def payload_download(site: Site, request: Request) -> Response:
     return _attachment(text, "application/json", f"{_plain((step or selection.span).name)}.json")
 
 
+def _parts(inspection: Inspection) -> dict[str, Any]:
+    """The payloads that the inspector offers to copy."""
+    step = inspection.selection.step
+    messages = msgspec.to_builtins([*inspection.sent, *inspection.reply], enc_hook=repr)
+    return {
+        "arguments": step and step.arguments,
+        "result": step and step.result,
+        "input": inspection.input,
+        "answer": inspection.answer,
+        "messages": [{key: value for key, value in message.items() if value} for message in messages],
+    }
+
+
 def _plain(name: str) -> str:
-    """Its letters and digits, of any script: safe as a file's name on any system."""
+    """Keep only a name's letters and digits, so that it is safe as a file's name on any system."""
     kept = (char if char == "_" or unicodedata.category(char)[0] in "LMN" else " " for char in name[:1000])
     return "-".join("".join(kept).split()).encode()[:_NAME_BYTES].decode(errors="ignore") or "unnamed"
 

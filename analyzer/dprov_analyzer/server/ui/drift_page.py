@@ -11,14 +11,19 @@ from dprov_analyzer.server.ui.search import problem_of
 from dprov_analyzer.server.ui.site import Page, Site
 
 
+def asked_drift(request: Request) -> tuple[dict[str, str], bool]:
+    """The query of each side, and whether to compare across contexts."""
+    parameters = request.query_params
+    sides = {side: parameters.get(side, "").strip().removeprefix("query:") for side in ("before", "after")}
+    return sides, parameters.get("contexts") == "across"
+
+
 def drift_page(site: Site, request: Request) -> Page:
     # Most servers only receive, and start sooner without the statistics.
     from dprov_analyzer.drift.check import find_drift
     from dprov_analyzer.report.drift import drift_view
 
-    parameters = request.query_params
-    sides = {side: parameters.get(side, "").strip().removeprefix("query:") for side in ("before", "after")}
-    across_contexts = parameters.get("contexts") == "across"
+    sides, across_contexts = asked_drift(request)
     values = {
         "sides": sides,
         "across_contexts": across_contexts,
@@ -34,8 +39,9 @@ def drift_page(site: Site, request: Request) -> Page:
         except QueryError as error:
             return Page("drift_page.html", {**values, "problem": problem_of(error), "faulty_side": side})
     if not all(sides.values()):
-        found = releases.listed(site.store, site.store.releases(), EVERY_RUN)
-        return Page("drift_page.html", {**values, "releases": found})
+        every = site.store.releases()
+        listed = releases.listed(site.store, every, every, EVERY_RUN)
+        return Page("drift_page.html", {**values, "releases": listed})
     settings = site.settings
     result = find_drift(
         site.store, sides["before"], sides["after"], settings, across_contexts=across_contexts

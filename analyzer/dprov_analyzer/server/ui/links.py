@@ -15,9 +15,10 @@ def _address(path: str, /, **parameters: object) -> str:
     return f"{path}?{query}" if query else path
 
 
-def runs(query: str = "", *, page: int = 1, golden: RunSummary | None = None) -> str:
+def runs(query: str = "", *, page: int = 1, golden: RunSummary | None = None, sort: str | None = None) -> str:
     """With `golden`, the list offers to compare each run with that one."""
-    return _address("./", q=query or None, page=page if page > 1 else None, golden=golden and golden.id)
+    page_number, golden_id = page if page > 1 else None, golden and golden.id
+    return _address("./", q=query or None, sort=sort or None, page=page_number, golden=golden_id)
 
 
 def overview(query: str = "", *, last: str = "", page: int | None = None) -> str:
@@ -26,6 +27,10 @@ def overview(query: str = "", *, last: str = "", page: int | None = None) -> str
 
 def drift(before: str | None = None, after: str | None = None, *, across_contexts: bool = False) -> str:
     return _address("drift", before=before, after=after, contexts="across" if across_contexts else None)
+
+
+def drift_report(before: str, after: str, *, across_contexts: bool = False) -> str:
+    return drift(before, after, across_contexts=across_contexts).replace("drift", "drift-report", 1)
 
 
 def session(session_id: str, *, run_id: str | None = None, page: int | None = None) -> str:
@@ -61,16 +66,16 @@ def baseline(run_id: str) -> str:
     return _address("baseline", id=run_id)
 
 
-def case(run_id: str, given_input: str | None = None) -> str:
-    return _address("case", id=run_id, input=given_input)
+def case(run_id: str, given_input: str | None = None, column: str | None = None) -> str:
+    return _address("case", id=run_id, input=given_input, column=column)
 
 
 def case_row(run_id: str, given_input: str | None = None) -> str:
     return _address("case-row", id=run_id, input=given_input)
 
 
-def payload(run_id: str, *, step: int | None = None, span: str | None = None) -> str:
-    return _address("payload", id=run_id, step=step, span=span)
+def payload(run_id: str, *, step: int | None = None, span: str | None = None, part: str | None = None) -> str:
+    return _address("payload", id=run_id, step=step, span=span, part=part)
 
 
 def report(golden_id: str, candidate_id: str) -> str:

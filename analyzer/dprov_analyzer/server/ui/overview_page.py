@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from dprov_analyzer.errors import InputError, QueryError
 from dprov_analyzer.query import Node, as_query, query_hints, to_text
-from dprov_analyzer.query.nodes import Compare, Not
+from dprov_analyzer.query.nodes import EVERY_RUN, Compare, Not
 from dprov_analyzer.query.values import moment_at
 from dprov_analyzer.report.text import shorten
 from dprov_analyzer.server.ui import charts, periods, releases
@@ -18,7 +18,7 @@ from dprov_analyzer.server.ui.failing_steps import failing_steps, first_period
 from dprov_analyzer.server.ui.periods import DAY_SECONDS, SECOND_NS, started_within
 from dprov_analyzer.server.ui.search import box_text, narrowed, problem_of, terms_of
 from dprov_analyzer.server.ui.site import Page, Paging, Site, number
-from dprov_analyzer.store.aggregates import Bucket
+from dprov_analyzer.store.aggregates import Bucket, Release
 from dprov_analyzer.store.protocol import RunReader
 
 # By the value of `last`: the name, and the seconds up to now. `all` has the strays too.
@@ -76,9 +76,7 @@ def _charted(
     usual = days if last == "all" else periods.without_strays(days, now_ns)
     span = periods.added(day.totals for day in usual)
     first_ns, last_ns = span.first_start_ns or 0, span.last_start_ns or 0
-    usual_days = started_within(
-        moment_at(usual[0].start_ns), moment_at(usual[-1].start_ns) + timedelta(days=1)
-    )
+    usual_days = _within(usual)
     strays = sum(day.totals.runs for day in days) - span.runs
     if seconds:
         axis, charted = periods.axis_over(now_ns - seconds * SECOND_NS, now_ns), days
@@ -93,8 +91,9 @@ def _charted(
         return {"latest_ns": last_ns}
     # A stray would date its release wrongly. One in the range that was asked for is no stray.
     strays = strays if not seconds or last_ns >= (whole.last_start_ns or 0) else 0
-    every = store.releases(narrowed(query, usual_days) if strays else query)
-    found = releases.listed(store, every, query)
+    selected = store.releases(narrowed(query, usual_days) if strays else query)
+    history = selected if query == EVERY_RUN else _all_releases(store, now_ns, with_strays=last == "all")
+    listed = releases.listed(store, selected, history, query)
 
     first = first_period(totals)
     population = store.population(narrowed(query, started_within(axis.edges[first], axis.edges[-1])))
@@ -111,23 +110,33 @@ def _charted(
         "charts": [charts.chart(measure, totals, whole) for measure in charts.MEASURES],
         "runs_in": runs_in,
         "failing": failing_steps(population),
-        "failing_since": axis.edges[first] if any(each.runs for each in totals[:first]) else None,
-        "marks": releases.marks(every, axis),
-        "releases": found,
-        "paging": Paging.nearest(page, _RELEASES_PER_PAGE, len(found)),
+        "failing_since": axis.edges[first] if any(period.runs for period in totals[:first]) else None,
+        "marks": releases.marks(listed[::-1], axis),
+        "releases": listed,
+        "paging": Paging.nearest(page, _RELEASES_PER_PAGE, len(listed)),
         "strays": 0 if seconds else strays,
         "strays_query": to_text(narrowed(query, Not(usual_days))),
     }
 
 
+def _within(days: Sequence[Bucket]) -> Node:
+    return started_within(moment_at(days[0].start_ns), moment_at(days[-1].start_ns) + timedelta(days=1))
+
+
+def _all_releases(store: RunReader, now_ns: int, *, with_strays: bool) -> list[Release]:
+    """The store's releases, whatever the page's query: it must not change when a release first ran."""
+    days = [] if with_strays else store.buckets(seconds=DAY_SECONDS)
+    return store.releases(_within(periods.without_strays(days, now_ns)) if days else None)
+
+
 def _choices(field: str, names: Sequence[str], query: Node) -> list[Choice]:
-    """Each takes the place of the one that the query has."""
+    """The links that narrow the page to one service or environment, in place of the query's own."""
     if len(names) < 2:
         return []
     terms = terms_of(query)
-    chosen = [each for each in terms if isinstance(each, Compare) and (each.field, each.op) == (field, "=")]
-    rest = [each for each in terms if each not in chosen]
-    current = [str(each.value) for each in chosen]
+    chosen = [term for term in terms if isinstance(term, Compare) and (term.field, term.op) == (field, "=")]
+    rest = [term for term in terms if term not in chosen]
+    current = [str(term.value) for term in chosen]
     shown = dict.fromkeys([*list(filter(None, names))[:_MOST_CHOICES], *filter(None, current)])
     return [
         Choice("", box_text(narrowed(*rest)), not chosen),

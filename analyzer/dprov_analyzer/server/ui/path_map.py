@@ -1,10 +1,14 @@
 """Several paths, aligned step by step for drawing."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from itertools import groupby, islice
+from functools import partial
+from graphlib import TopologicalSorter
+from heapq import heappop, heappush
+from itertools import groupby, islice, pairwise
 
 from msgspec import Struct
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, LCSseq
 
 # Aligning costs the product of two lengths.
 _MOST_STOPS = 5000
@@ -32,12 +36,14 @@ class PathMap(Struct, frozen=True):
 
 
 def path_map(paths: Sequence[Sequence[str]]) -> PathMap:
-    """Paths drawn like the stopping patterns of a railway: a row for each step, a line for each path."""
+    """Draw paths like the stopping patterns of a railway: a row for each step, a line for each path."""
     stations: list[Station] = []
     is_cut = False
     for index, path in enumerate(paths):
         stops = [(name, len(list(calls))) for name, calls in islice(groupby(path), _MOST_STOPS + 1)]
         is_cut |= len(stops) > _MOST_STOPS
+        names = [name for name, _ in stops[:_MOST_STOPS]]
+        stations = max(stations, _rearranged(stations, names), key=partial(_shared_stops, names))
         stations = _with_path(stations, stops[:_MOST_STOPS], index, len(paths))
     rows: list[Station | Stretch] = []
     for is_alike, group in groupby(stations, lambda station: len(set(station.stops)) == 1):
@@ -47,6 +53,35 @@ def path_map(paths: Sequence[Sequence[str]]) -> PathMap:
         else:
             rows += stretch
     return PathMap(rows[:_MOST_ROWS], is_cut or len(rows) > _MOST_ROWS)
+
+
+def _shared_stops(names: list[str], stations: list[Station]) -> int:
+    return LCSseq.similarity(names, [station.name for station in stations])
+
+
+def _rearranged(stations: list[Station], names: list[str]) -> list[Station]:
+    """Put stations in the order of a new path, as far as the paths that are drawn allow.
+
+    Two steps that no path has taken together have no order yet, and must not cost the new path a row.
+    """
+    places: defaultdict[str, deque[int]] = defaultdict(deque)
+    for place, name in enumerate(names):
+        places[name].append(place)
+    wanted = [places[station.name].popleft() if places[station.name] else -1 for station in stations]
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(stations)), ()))
+    for line in zip(*(station.stops for station in stations), strict=True):
+        for earlier, later in pairwise(row for row, times in enumerate(line) if times):
+            sorter.add(later, earlier)
+    sorter.prepare()
+    ready: list[tuple[int, int]] = []
+    ordered = []
+    while sorter.is_active():
+        for row in sorter.get_ready():
+            heappush(ready, (wanted[row], row))
+        _, row = heappop(ready)
+        ordered.append(stations[row])
+        sorter.done(row)
+    return ordered
 
 
 def _with_path(

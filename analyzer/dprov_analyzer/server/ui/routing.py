@@ -17,6 +17,7 @@ from dprov_analyzer.server.ui.compare_page import compare_page
 from dprov_analyzer.server.ui.downloads import (
     baseline_download,
     case_download,
+    drift_download,
     payload_download,
     report_download,
 )
@@ -37,6 +38,7 @@ _VIEWS: dict[str, _View] = {
     "/version": store_version,
     "/overview": overview_page,
     "/drift": drift_page,
+    "/drift-report": drift_download,
     "/session": session_page,
     "/run": run_page,
     "/case": case_page,
@@ -84,12 +86,19 @@ def _endpoint(site: Site, view: _View) -> Callable[[Request], Response]:
         except DprovError as error:
             status, heading = next(value for kind, value in _PROBLEMS.items() if isinstance(error, kind))
             reply = Page("problem.html", {"heading": heading, "message": str(error)}, status)
-        return _render(reply, site.shell.at(request), version) if isinstance(reply, Page) else reply
+        return _render(reply, site, request, version) if isinstance(reply, Page) else reply
 
     return endpoint
 
 
-def _render(page: Page, shell: Shell, version: int) -> Response:
+def _render(page: Page, site: Site, request: Request, version: int) -> Response:
     template = environment("dprov_analyzer.server.ui").get_template(page.template)
-    html = template.render(page.values, links=links, static=static.address, shell=shell, version=version)
+    html = template.render(
+        page.values,
+        links=links,
+        static=static.address,
+        shell=site.shell.at(request),
+        version=version,
+        is_signed_in=request.app.state.is_signed_in(request),
+    )
     return HTMLResponse(html, page.status)

@@ -1,15 +1,13 @@
 """One run: its tree and timeline, what is wrong with it, and the selected step in full."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from starlette.requests import Request
 
 from dprov_analyzer import figures
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.compare.kinds import FLAWS
-from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.features.failures import reported_failure
+from dprov_analyzer.features.failures import reported_failures
 from dprov_analyzer.gate.playback import call_counts
 from dprov_analyzer.query import TraceQueryDSL, to_text
 from dprov_analyzer.query.nodes import Compare
@@ -66,17 +64,12 @@ def run_page(site: Site, request: Request) -> Page:
         "edges": step_edges(site.store, run, selection.step, at),
         "failing": failing_step(run) if run.failed else None,
         "anomalies": list(zip(anomalies, repeats, strict=True)),
-        "returned_error": partial(returned_error, policy=site.store.rules.policy),
+        "returned_errors": reported_failures(run, site.store.rules.policy),
+        "file": site.shell.launch.file_names.get(run.trace_id),
         "repeat_tags": _repeat_tags(anomalies, repeats),
         "previous": _previous(site, run),
     }
     return Page("run.html", values)
-
-
-def returned_error(step: Step, policy: Policy) -> bool:
-    """Its span is fine, but the gate and drift count the call as failed."""
-    is_returned = step.role == "tool" and step.result is not None and not step.failed
-    return is_returned and bool(reported_failure(step, policy))
 
 
 def _dimensions(run: Run) -> dict[str, list[tuple[str, str]]]:

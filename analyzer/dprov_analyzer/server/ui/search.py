@@ -1,4 +1,4 @@
-"""What the search box finds: a query's runs, or else those with an id or a path as the list shows it.
+"""What the search box finds: the runs of a query, of an id or a path as pages show it, or of plain words.
 
 Also how a page narrows the query that is in the box.
 """
@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from dprov_analyzer.errors import QueryError
-from dprov_analyzer.query import Node, QueryLike, TraceQueryDSL, to_text
-from dprov_analyzer.query.nodes import EVERY_RUN, And, all_of
+from dprov_analyzer.query import Node, TraceQueryDSL, as_query, query_hints, to_text
+from dprov_analyzer.query.checks import MAX_WORDS
+from dprov_analyzer.query.nodes import EVERY_RUN, MENTIONS, And, Compare, Has, all_of, any_of
+from dprov_analyzer.store.aggregates import Totals
 from dprov_analyzer.store.protocol import RunReader
 
 # Fewer characters would find runs by accident.
@@ -18,17 +20,24 @@ _NAME = re.compile(r"""(?:id\s*==?\s*)?(["']?)(.{4,200}?)\1""", re.IGNORECASE)
 _HEX = re.compile("[0-9a-f]{4,40}", re.IGNORECASE)
 # The parser's message, the line of the query, and a caret under the place.
 _POINTING = re.compile(r"(.*)\n  (.*)\n  ( *)\^", re.DOTALL)
+_OPERATOR = re.compile(r"[=<>]|\w\(")
+_KEYWORD = re.compile(r"\b(?:has|missing|failed|before|after|then|like)\b", re.IGNORECASE)
+_PUNCTUATION = "\"'\u201c\u201d\u2018\u2019.,;:!?()…"
+_MOST_USERS = 3
+_RUNS_FOR_USERS = 50
 
 
-class Found(Struct, frozen=True):
-    query: QueryLike | None
-    total: int
-    # What the text was taken for, if not a query: an `id` or a `path`.
+class Matches(Struct, frozen=True):
+    query: Node
+    totals: Totals
+    # What the text was taken for, if not a query: `id`, `path` or `words`.
     by: str = ""
+    # Warnings about names in the query that no run has.
+    hints: list[str] = []
 
 
 class Problem(Struct, frozen=True):
-    """Why a query was refused, and its text around the character where."""
+    """Why a query was refused, and its text before, at and after the character in question."""
 
     reason: str
     before: str = ""
@@ -36,21 +45,55 @@ class Problem(Struct, frozen=True):
     after: str = ""
 
 
-def search(store: RunReader, text: str) -> Found:
+def search(store: RunReader, text: str) -> Matches:
+    """Read the text as a query. Where that fails, finds nothing or names no real step, read it otherwise."""
     try:
-        total = store.count_runs(text or None)
+        query = as_query(text)
     except QueryError:
-        if found := _by_name(store, text):
-            return found
+        other = _by_name(store, text) or _by_words(store, text)
+        if other and (other.totals.runs or not _KEYWORD.search(text)):
+            return other
         raise
-    return (None if total else _by_name(store, text)) or Found(text or None, total)
+    matches = Matches(query, store.totals(query), hints=query_hints(query, store.names))
+    if not text or (matches.totals.runs and not matches.hints):
+        return matches
+    other = _by_name(store, text) or _by_words(store, text)
+    return other if other and other.totals.runs else matches
 
 
-def _by_name(store: RunReader, text: str) -> Found | None:
+def suggestions(store: RunReader, text: str, matches: Matches) -> dict[str, int]:
+    """Other queries that plain words may mean, with how many runs each finds."""
+    words = _words_query(text)
+    if words is None or not (matches.by or matches.hints or isinstance(matches.query, Has)):
+        return {}
+    name = text.strip("\"'")
+    spellings = dict.fromkeys((name, name.lower(), name.title()))
+    runs = store.list_runs(Compare("user", "=", name), limit=1) or store.list_runs(
+        any_of(Compare("user", "like", f"*{spelling}*") for spelling in spellings), limit=_RUNS_FOR_USERS
+    )
+    users = list(dict.fromkeys(run.user for run in runs if run.user))[:_MOST_USERS]
+    queries = [Compare("user", "=", user) for user in users]
+    if not matches.by and matches.totals.runs and not _KEYWORD.search(text):
+        queries.append(words)
+    return {to_text(query): count for query in queries if (count := store.count_runs(query))}
+
+
+def _words_query(text: str) -> Compare | None:
+    words = list(filter(None, (word.strip(_PUNCTUATION) for word in text.split())))
+    is_plain = words and len(words) <= MAX_WORDS and not _OPERATOR.search(text)
+    return Compare(MENTIONS, "=", " ".join(words)) if is_plain else None
+
+
+def _by_words(store: RunReader, text: str) -> Matches | None:
+    query = _words_query(text)
+    return None if query is None else Matches(query, store.totals(query), "words")
+
+
+def _by_name(store: RunReader, text: str) -> Matches | None:
     match = _NAME.fullmatch(text)
     for by, query in _readings(match[2]) if match else ():
-        if total := store.count_runs(query):
-            return Found(query, total, by)
+        if (totals := store.totals(query)).runs:
+            return Matches(as_query(query), totals, by)
     return None
 
 
@@ -74,7 +117,7 @@ def _readings(name: str) -> Iterator[tuple[str, TraceQueryDSL]]:
 
 
 def problem_of(error: QueryError) -> Problem:
-    """In parts, since a caret on a line of its own would not stay in place where the text wraps."""
+    """Split the parser's message, since a caret on a line of its own is misplaced where the text wraps."""
     match = _POINTING.fullmatch(str(error))
     if not match:
         return Problem(str(error))
@@ -87,7 +130,7 @@ def terms_of(query: Node) -> tuple[Node, ...]:
 
 
 def narrowed(*queries: Node) -> Node:
-    """All of them, with each condition once."""
+    """Join queries with `and`, keeping each condition once."""
     return all_of(dict.fromkeys(term for query in queries for term in terms_of(query)))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 from starlette.requests import Request
 
+from dprov_analyzer.baseline.results import reported_failures
 from dprov_analyzer.compare.kinds import FLAWS
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.errors import RefError
@@ -15,7 +16,6 @@ from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.model import Run, RunSummary, Step
 from dprov_analyzer.server.ui.charts import cost_reading
 from dprov_analyzer.server.ui.periods import started_within
-from dprov_analyzer.server.ui.run_page import returned_error
 from dprov_analyzer.server.ui.search import narrowed
 from dprov_analyzer.server.ui.site import Page, Paging, Site, number
 from dprov_analyzer.store.protocol import RunReader
@@ -32,7 +32,7 @@ class Exchange(Struct, frozen=True):
     answer: Any = None
     flaw: str = ""
     error: str = ""
-    # Each with whether it failed, or returned an error.
+    # Pairs of a step and whether it failed or returned an error.
     steps: tuple[tuple[Step, bool], ...] = ()
     more_steps: int = 0
 
@@ -69,17 +69,19 @@ def _runs_before(store: RunReader, query: Node, run: RunSummary) -> int:
     start = moment_at(run.start_ns)
     earlier = store.count_runs(narrowed(query, started_within(moment_at(0), start)))
     alike = store.list_runs(narrowed(query, started_within(start, just_after(run.start_ns))))
-    return earlier + next((index for index, each in enumerate(reversed(alike)) if each.id == run.id), 0)
+    return earlier + next((index for index, other in enumerate(reversed(alike)) if other.id == run.id), 0)
 
 
 def _exchange(run: Run, policy: Policy) -> Exchange:
-    """The agent itself and its model calls are in every run, and say nothing of this one unless they fail."""
+    """List the first steps, and later ones that fail. The agent and its model calls are in every run."""
+    errors = reported_failures(run, policy)
     steps = [
-        step
+        (step, step.failed or step.seq in errors)
         for step in run.steps
         if (step.parent is not None or step.role != "agent")
-        and (step.failed or step.priority.value >= Priority.STRUCTURAL.value)
+        and (step.failed or step.seq in errors or step.priority.value >= Priority.STRUCTURAL.value)
     ]
-    shown = tuple((step, step.failed or returned_error(step, policy)) for step in steps[:_STEPS_SHOWN])
+    later_failures = [(step, failed) for step, failed in steps[_STEPS_SHOWN:] if failed]
+    shown = (*steps[:_STEPS_SHOWN], *later_failures[:_STEPS_SHOWN])
     flaw = FLAWS.get(run.answer_flaw, "")
     return Exchange(run.input, run.answer, flaw, run.error.strip(), shown, len(steps) - len(shown))

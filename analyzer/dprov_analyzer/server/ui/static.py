@@ -15,7 +15,7 @@ _BUNDLES = {
         SHARED_STYLES,
         ("site.css", "runs.css", "run.css", "paths.css", "overview.css", "session.css", "case.css"),
     ),
-    "ui.js": ("text/javascript", (SHARED_SCRIPT,), ("regions.js", "runs.js", "run.js", "case.js")),
+    "ui.js": ("text/javascript", (SHARED_SCRIPT,), ("regions.js", "runs.js", "run.js", "copy.js")),
     "icon.svg": ("image/svg+xml", (), ("icon.svg",)),
 }
 
@@ -23,7 +23,7 @@ _BUNDLES = {
 @cache
 def _content(name: str) -> bytes:
     _, shared, own = _BUNDLES[name]
-    parts = [*map(asset, shared), *(asset(each, "dprov_analyzer.server.ui") for each in own)]
+    parts = [*map(asset, shared), *(asset(file, "dprov_analyzer.server.ui") for file in own)]
     return "\n".join(parts).encode()
 
 

@@ -24,7 +24,9 @@ async function select(address, record, reveal = false) {
 async function showRun({ address, record, reveal }) {
   const page = await fetchPage(address);
   const wasInspecting = document.getElementById("inspector").contains(document.activeElement);
-  for (const id of ["rows", "inspector", "switch", "position"]) takeOver(page, id);
+  for (const id of ["rows", "inspector", "switch", "position", "answer"]) {
+    if (document.getElementById(id)) takeOver(page, id);
+  }
   if (record) history[record](null, "", address);
   if (wanted) return;
   slider.max = page.getElementById("at").max;
