@@ -65,7 +65,7 @@ def test_a_query_that_is_wrong_says_why(page, serve):
 def test_inspecting_a_payload_has_an_address_and_a_way_back(page, serve):
     open_run(page, serve, scenes.refund_pair()[0])
     page.locator(".entry", has_text="issue_refund").click()
-    expect(page.locator("#inspector > .payload")).to_contain_text(["42.5", "paid"])
+    expect(page.locator("#inspector .part .payload")).to_contain_text(["42.5", "paid"])
     page.get_by_text("Raw attributes").click()
     expect(page.get_by_text("gen_ai.tool.call.arguments")).to_be_visible()
     page.locator(".entry", has_text="get_policy").click()
@@ -104,7 +104,7 @@ def test_the_replay_slider_holds_back_what_has_not_happened(page, serve):
     expect(page.locator(".took")).to_have_text(["running", "30 ms", "10 ms", "pending"])
     expect(page).to_have_url(re.compile("at=2"))
     page.locator(".entry", has_text="outer").click()
-    expect(page.locator("#inspector > .payload").last).to_have_text("ready")
+    expect(page.locator("#inspector .part .payload").last).to_have_text("ready")
 
 
 def test_anomalies_and_lineage_lead_to_their_steps(page, serve):
@@ -141,7 +141,7 @@ def test_a_long_run_is_paged_and_the_slider_reaches_any_step(page, serve):
 
 def test_a_huge_payload_is_cut_and_can_be_had_in_full(page, serve):
     open_run(page, serve, spans_of(tool("read", result="x" * 3_000_000)))
-    expect(page.locator("#inspector > .payload .cut")).to_contain_text("2,960,000 more characters")
+    expect(page.locator("#inspector .part .payload .cut")).to_contain_text("2,960,000 more characters")
     assert len(page.content()) < 200_000
     assert len(json.loads(download(page, "Download in full")[1])["result"]) == 3_000_000
 

@@ -125,7 +125,7 @@ def test_on_a_phone_a_tapped_step_comes_into_view_and_there_is_a_way_back(page, 
     open_run(page, serve, scenes.refund_pair()[0])
     page.locator(".entry", has_text="get_customer").click()
     expect(page.locator("#inspector h2", has_text="get_customer")).to_be_in_viewport()
-    expect(page.locator("#inspector > .payload").last).to_be_in_viewport()
+    expect(page.locator("#inspector .part .payload").last).to_be_in_viewport()
     page.get_by_role("link", name="Back to the steps").click()
     expect(page.locator(".entry[aria-current]")).to_be_in_viewport()
 
