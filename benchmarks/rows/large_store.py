@@ -13,6 +13,7 @@ from benchmarks.setting import Setting
 from benchmarks.workloads.many_runs import VERSIONS, fill
 from dprov_analyzer import find_drift, open_store
 from dprov_analyzer.query import checks
+from dprov_analyzer.store.listing import Order
 from dprov_analyzer.store.protocol import TraceStore
 
 _ORIGINALS = 2_000
@@ -22,9 +23,11 @@ _PAGE = 50
 _MAX_SECONDS = 3_600
 
 
-def _page(store: TraceStore, query: str | None = None) -> int:
+def _page(store: TraceStore, query: str | None = None, order: Order = "started") -> int:
     """As the web UI lists them."""
-    store.get_anomalies([run.id for run in store.list_runs(query, limit=_PAGE)])
+    run_ids = [run.id for run in store.list_runs(query, limit=_PAGE, order=order)]
+    store.get_anomalies(run_ids)
+    store.get_excerpts(run_ids)
     return store.count_runs(query)
 
 
@@ -37,6 +40,8 @@ def _drift(store: TraceStore) -> int:
 _READS: dict[str, tuple[Callable[[TraceStore], int], int]] = {
     "runs list": (_page, 9),
     "step query": (partial(_page, query="has search and not has verify"), 5),
+    "sorted by duration": (partial(_page, order="duration"), 3),
+    "search by words": (partial(_page, query='mentions = "order a-0003"'), 3),
     "drift": (_drift, 3),
 }
 

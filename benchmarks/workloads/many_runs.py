@@ -14,10 +14,12 @@ from msgspec.structs import replace
 
 from benchmarks.databases import Database
 from benchmarks.workloads.agent import TOOLS, agent_runs
+from benchmarks.workloads.prose import prose
 from benchmarks.workloads.traffic import batches
 from dprov_analyzer import open_store
 from dprov_analyzer.otlp.span import Resource, Span
 from dprov_analyzer.population.profile import packed, unpacked
+from dprov_analyzer.runs.answers import searchable_words
 from dprov_analyzer.store.sql.rows import RUN_COLUMNS
 
 # They serve side by side, each half of the runs.
@@ -48,6 +50,7 @@ def fill(database: Database, originals: int, times: int) -> None:
         )
         _add_paths(database, shuffles)
         _add_runs(database)
+        _add_excerpts(database, originals)
 
 
 def _released(runs: int) -> Iterator[list[Span]]:
@@ -100,6 +103,22 @@ def _add_runs(database: Database) -> None:
         f"INSERT INTO runs ({', '.join(columns)}) SELECT {', '.join(columns.values())} FROM copied "
         "ORDER BY number"
     )
+
+
+def _add_excerpts(database: Database, originals: int) -> None:
+    """Give every run a question of about 100 characters and an answer of about 400."""
+    execute, random, rows = database.connection.execute, Random(0), []
+    for number in range(1, originals + 1):
+        asked, answer = f"Order A-{number:04}. {prose(random, 90)}", prose(random, 400)
+        rows.append((number, asked, answer[:160], searchable_words(asked, answer)))
+    execute("CREATE TEMP TABLE said (n BIGINT PRIMARY KEY, input TEXT, answer TEXT, words TEXT)")
+    _insert(database, "said", rows)
+    execute("DELETE FROM excerpts")
+    for trace, table in (("trace", "originals"), ("name" if database.is_postgres else "number", "copied")):
+        execute(
+            f"""INSERT INTO excerpts SELECT {trace}, ordinal, input, answer, words, FALSE
+            FROM {table} JOIN said USING (n) ORDER BY 1"""
+        )
 
 
 def _insert(database: Database, table: str, rows: Sequence[tuple[Any, ...]]) -> None:

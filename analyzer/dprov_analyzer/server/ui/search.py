@@ -68,8 +68,9 @@ def suggestions(store: RunReader, text: str, matches: Matches) -> dict[str, int]
         return {}
     name = text.strip("\"'")
     spellings = dict.fromkeys((name, name.lower(), name.title()))
+    alike = any_of(Compare("user", "like", f"*{spelling}*") for spelling in spellings)
     runs = store.list_runs(Compare("user", "=", name), limit=1) or store.list_runs(
-        any_of(Compare("user", "like", f"*{spelling}*") for spelling in spellings), limit=_RUNS_FOR_USERS
+        all_of([Compare("user", "!=", ""), alike]), limit=_RUNS_FOR_USERS
     )
     users = list(dict.fromkeys(run.user for run in runs if run.user))[:_MOST_USERS]
     queries = [Compare("user", "=", user) for user in users]
