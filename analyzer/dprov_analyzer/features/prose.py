@@ -1,7 +1,9 @@
 """What stays the same in text that varies: the facts of an answer, and the template of a prompt."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from time import gmtime, strftime
 from typing import Any, Final
 
@@ -23,7 +25,7 @@ _MONTH: Final = rf"(?:May|MAY|(?i:{'|'.join(_MONTHS.split())}))\b\.?"
 _DAY: Final = r"\d\d?(?:st|nd|rd|th|er)?\b"
 _TIME: Final = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\ ?[AaPp][Mm]\b)?(?:\ [+-]\d{4}\b)?"
 _YEAR: Final = r"(?:(?:,?\ |\ de\ |-)\d{4})?"
-_DATE: Final = re.compile(
+DATE: Final = re.compile(
     rf"""\b(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{{4}}\b|\d\d?/\d\d?/\d\d\b
     |\d\d\.\d\d\.\d\d\b|{_DAY}(?:\.?\ |\ of\ |\ de\ |-){_MONTH}{_YEAR}|{_TIME}|\d\d?\ ?[AaPp][Mm]\b
     |(?=\w{{3,9}}\.?\ \ ?\d){_MONTH}\ \ ?(?:{_TIME}|{_DAY}(?:-{_DAY})?(?:\ {_TIME})?{_YEAR}|\d{{4}})
@@ -32,7 +34,7 @@ _DATE: Final = re.compile(
     re.VERBOSE,
 )
 # What may be a day or a measured duration. An answer may state a fact so, but none is learned from it.
-_PASSING: Final = re.compile(
+DAY_OR_DURATION: Final = re.compile(
     r"\b(?:\d\d?/\d\d?|the \d\d?(?:st|nd|rd|th)|20\d\d-[01]\d|\d+ ?ms|\d+\.\d+ ?(?:m?s|secs?|seconds))\b"
 )
 _PROPER_NAME: Final = r"""["']?(?![a-z])\w[\w'-]*(?: [A-Z][\w'-]*){0,2}"""
@@ -48,10 +50,10 @@ _NAME: Final = re.compile(
     r"|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 )
 _SENTENCE_END: Final = re.compile(r"(?<=[.!?])\s+|\n")
-_LIST_NUMBER: Final = re.compile(r"^[ \t]*\d\d?[.)] ", re.MULTILINE)
+LIST_NUMBER: Final = re.compile(r"^[ \t]*\d\d?[.)] ", re.MULTILINE)
 _FENCE: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 # An identifier has a letter ahead of a digit. Anything else with a digit is a number, perhaps with a unit.
-_FACT: Final = re.compile(
+NUMBER_OR_IDENTIFIER: Final = re.compile(
     r"(?P<identifier>\b(?!(?:USD|EUR|GBP)\d)(?:\d*[A-Za-z]+[-_]?){1,4}+\d[A-Za-z\d]*(?:[-_]\d[A-Za-z\d]*)*)"
     r"|(?<!\d)(?P<number>\d{1,3}(?:(?P<group>[,.'\u00a0\u202f])\d{3})(?:(?P=group)\d{3})*(?:[.,]\d+)?(?!\d)"
     r"|\d+(?:[.,]\d+)?)",
@@ -60,15 +62,27 @@ _FACT: Final = re.compile(
 _DAY_SECONDS: Final = 86_400
 _HOLDER_CHARS: Final = 40
 _SMALL_NUMBERS: Final = "zero one two three four five six seven eight nine ten eleven twelve"
+_PLAIN_CHARACTERS: Final = {
+    **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), "-"),
+    **dict.fromkeys(map(ord, "\u2018\u2019\u201a\u201b\u02bc"), "'"),
+    **dict.fromkeys(map(ord, "\u201c\u201d\u201e\u201f\u00ab\u00bb"), '"'),
+    # A soft hyphen, spaces and joiners of no width, marks of direction, and the selector of emoji.
+    **dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff\ufe0f")),
+}
+
+
+def plain_typography(text: str) -> str:
+    """Put a text in one Unicode form, with ordinary spaces, hyphens and quotes."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_CHARACTERS)
 
 
 def without_dates(text: str) -> str:
     """With a mark for each date, time and UUID, which differ from one day or run to the next."""
-    return _DATE.sub("<time>", masked("", text))
+    return DATE.sub("<time>", masked("", text))
 
 
 def is_date(text: str) -> bool:
-    return _DATE.fullmatch(text) is not None
+    return DATE.fullmatch(text) is not None
 
 
 def sentences_of(prompt: str) -> list[str]:
@@ -88,13 +102,15 @@ def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
         answer = value if isinstance(value, dict | list) else answer
     facts = {IS_JSON: IS_JSON} if isinstance(answer, dict | list) else {}
     facts |= {KEY + without_dates(key): KEY + key for key in dict.fromkeys(_keys(answer))}
-    text = _LIST_NUMBER.sub("", without_dates(_text_of(answer)))
-    text = text if generously else _PASSING.sub("", text)
-    for match in _FACT.finditer(text):
+    text = LIST_NUMBER.sub("", without_dates(text_of_values(answer)))
+    text = text if generously else DAY_OR_DURATION.sub("", text)
+    for match in NUMBER_OR_IDENTIFIER.finditer(text):
         if match["identifier"]:
             facts[re.sub("[-_]", "", match[0]).lower()] = match[0]
         else:
-            facts |= dict.fromkeys(_readings(match[0], match["group"])[: None if generously else 1], match[0])
+            facts |= dict.fromkeys(
+                number_readings(match[0], match["group"])[: None if generously else 1], match[0]
+            )
     if generously:
         words = set(re.findall("[a-z]+", text.lower()))
         facts |= {str(number): word for number, word in enumerate(_SMALL_NUMBERS.split()) if word in words}
@@ -102,18 +118,27 @@ def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
 
 
 def lasting_facts(answer: Any, time_ns: int) -> set[str]:
-    """Without what the clock read at that time, in any zone: the year, 20261226, or seconds since 1970."""
-    now = time_ns // 10**9
-    days = [strftime("%Y%m%d", gmtime(max(0, now + shift))) for shift in (-_DAY_SECONDS, 0, _DAY_SECONDS)]
+    return {fact for fact in facts_of(answer) if not is_clock_reading(fact, time_ns)}
 
-    def is_reading(fact: str) -> bool:
-        digits = fact.partition(".")[0]
-        is_epoch = len(digits) in (10, 13, 16, 19) and digits.isdecimal()
-        if is_epoch and abs(int(digits[:10]) - now) < _DAY_SECONDS:
-            return True
-        return any(day in fact or fact == day[:4] for day in days)
 
-    return {fact for fact in facts_of(answer) if not is_reading(fact)}
+def is_clock_reading(fact: str, time_ns: int) -> bool:
+    """Whether a clock read this at that time, in any zone: the year, 20261226, or seconds since 1970."""
+    if len(fact) < 4:
+        return False
+    now, digits = time_ns // 10**9, fact.partition(".")[0]
+    if len(digits) in (10, 13, 16, 19) and digits.isdecimal() and abs(int(digits[:10]) - now) < _DAY_SECONDS:
+        return True
+    return any(day in fact or fact == day[:4] for day in _days_around(now))
+
+
+def is_long_past(year: int, time_ns: int) -> bool:
+    """Whether a date in this year is too long ago to have been counted from that day."""
+    return year < gmtime(time_ns // 10**9).tm_year - 1
+
+
+@lru_cache(maxsize=16)
+def _days_around(seconds: int) -> list[str]:
+    return [strftime("%Y%m%d", gmtime(max(0, seconds + shift))) for shift in (-_DAY_SECONDS, 0, _DAY_SECONDS)]
 
 
 def _keys(value: Any, holder: str = "") -> Iterator[str]:
@@ -127,14 +152,14 @@ def _keys(value: Any, holder: str = "") -> Iterator[str]:
             yield from _keys(each, holder)
 
 
-def _text_of(value: Any) -> str:
+def text_of_values(value: Any) -> str:
     """Values alone, and not as JSON, in which a list of numbers would read as one with separators."""
     if isinstance(value, dict | list):
-        return " ; ".join(map(_text_of, value.values() if isinstance(value, dict) else value))
+        return " ; ".join(map(text_of_values, value.values() if isinstance(value, dict) else value))
     return as_text(value)
 
 
-def _readings(number: str, group: str | None) -> list[str]:
+def number_readings(number: str, group: str | None) -> list[str]:
     """The likeliest first: 1,200 is twelve hundred, and 1.200 is 1.2."""
     texts = [number.replace(group, "") if group else number]
     if group in (".", ",") and len(number) - len(texts[0]) == 1 and texts[0].isdigit():

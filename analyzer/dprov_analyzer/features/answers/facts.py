@@ -1,10 +1,281 @@
-"""The facts that a text states."""
+"""Learn what the goldens' answers all state, and find what another answer has lost of it."""
 
-from dprov_analyzer.features.digests import Hidden
-from dprov_analyzer.features.prose import facts_of, lasting_facts
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import median_low
+from typing import Any, Final, NamedTuple
+
+from msgspec import Struct
+
+from dprov_analyzer.features.answers.mentions import MONEY, NAME, YEAR, Mention, Sort, stem
+from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, Stance
+from dprov_analyzer.features.answers.statement import Statement
+from dprov_analyzer.features.answers.structure import Structure
+from dprov_analyzer.features.digests import Hidden, digest
+from dprov_analyzer.features.prose import facts_of, lasting_facts, plain_typography
+from dprov_otel.dialects.values import as_text
+
+_STRONG: Final = (Sort.NUMBER, Sort.IDENTIFIER, Sort.NAME)
+_MAX_FACTS: Final = 40
+_MAX_FIELDS: Final = 100
+_MAX_WORDS: Final = 6
+
+
+class Facts(Struct, frozen=True, omit_defaults=True):
+    """What all goldens state, as a baseline file keeps it."""
+
+    # What they answered with. Of each group, such as the words of a name, an answer has to state one.
+    main: tuple[tuple[Hidden, ...], ...] = ()
+    # Facts that may be left out but not replaced, by their unit.
+    details: dict[str, tuple[Hidden, ...]] = {}
+    # Each yes, no or label, and words that they affirm or deny.
+    says: tuple[Hidden, ...] = ()
+    words: tuple[Hidden, ...] = ()
+    # The whole answer, if it is only a label.
+    label: Hidden | None = None
+    # Of JSON, as in `Structure`. The last column comes last, since it tends to hold what was asked for.
+    keys: tuple[Hidden, ...] = ()
+    labels: tuple[Hidden, ...] = ()
+    fields: tuple[Hidden, ...] = ()
+    columns: tuple[Hidden, ...] = ()
+    rows: Hidden | None = None
+    # From a file of version 2, which does not tell facts from asides. An answer has to state them all.
+    required: tuple[Hidden, ...] = ()
+
+    @property
+    def is_checkable(self) -> bool:
+        """Whether a wrong answer of the right form could be told from the goldens'."""
+        return any((self.main, self.says, self.label, self.labels, self.fields, self.columns, self.required))
+
+
+class _Fact(NamedTuple):
+    # Its first mention in each golden.
+    mentions: list[Mention]
+    # One of those in which it has its usual sort.
+    usual: Mention
+    sentence: int
+    position: int
+
+    @property
+    def hidden(self) -> Hidden:
+        return Hidden.of(self.usual.key, self.usual.text)
 
 
 def numbers_and_identifiers(text: str, run_start_ns: int) -> frozenset[Hidden]:
     """Find those that a text states, but for dates, UUIDs and others that differ from run to run."""
+    text = plain_typography(text)
     written = facts_of(text)
     return frozenset(Hidden.of(fact, written[fact]) for fact in lasting_facts(text, run_start_ns))
+
+
+def learn_facts(goldens: Sequence[Statement]) -> Facts:
+    shared = _shared_facts(goldens)
+    asked = goldens[0].asked
+    own = [fact for fact in shared if not _is_asked(fact.usual, asked)]
+    stances = [stance for stance in goldens[0].stances if all(_takes(golden, stance) for golden in goldens)]
+    says = [stance for stance in stances if stance.says not in (AFFIRMS, DENIES)]
+    words = [stance for stance in stances if stance not in says][:_MAX_WORDS]
+    labels = {golden.label for golden in goldens}
+    label = labels.pop() if len(labels) == 1 else ""
+    main = _main(own, goldens, [stance for stance in stances if stance.says != AFFIRMS])
+    return Facts(
+        tuple(sorted({_sorted(fact.hidden for fact in group) for group in main if group})),
+        _details(shared, goldens),
+        _sorted(map(hidden_stance, says)),
+        _sorted(map(hidden_stance, words)),
+        Hidden.of(label) if label else None,
+        *_shared_structure([golden.structure for golden in goldens]),
+    )
+
+
+def _shared_structure(goldens: Sequence[Structure]) -> tuple[Any, ...]:
+    """Return the values for `keys`, `labels`, `fields`, `columns` and `rows`."""
+
+    def shared(lists: Sequence[list[Hidden]]) -> tuple[Hidden, ...]:
+        return _sorted(set(lists[0]).intersection(*lists))[:_MAX_FIELDS]
+
+    columns = shared([golden.columns for golden in goldens])
+    lateness = {
+        column: sum(golden.columns.index(column) - len(golden.columns) for golden in goldens)
+        for column in columns
+    }
+    rows = {golden.rows for golden in goldens}
+    return (
+        # Where the goldens' rows have no values in common, the names of the columns are all there is.
+        shared([golden.keys + ([] if columns else golden.column_names) for golden in goldens]),
+        shared([golden.labels for golden in goldens]),
+        shared([golden.fields for golden in goldens]),
+        tuple(sorted(columns, key=lateness.__getitem__)),
+        rows.pop() if len(rows) == 1 and len(columns) > 1 else None,
+    )
+
+
+def hidden_stance(stance: Stance) -> Hidden:
+    return Hidden.of([stance.topic, stance.says], f"{stance.says} {stance.about}".strip())
+
+
+def lost_facts(facts: Facts, answer: Statement) -> list[Hidden]:
+    """List what an answer lacks of the facts that it needs. Yes, no and labels are not among them."""
+    structure = answer.structure
+    held = {*structure.keys, *structure.column_names, *structure.fields}
+    lost = [fact for fact in (*facts.keys, *facts.fields) if fact not in held]
+    if facts.required:
+        texts = (answer.answer, plain_typography(as_text(answer.answer)))
+        stated = {Hidden.of(fact) for text in texts for fact in facts_of(text, generously=True)}
+        lost += [fact for fact in facts.required if fact not in stated and fact not in answer.digests]
+    return list(dict.fromkeys([*lost, *_lost_columns(facts, structure), *_lost_in_prose(facts, answer)]))
+
+
+def _lost_columns(facts: Facts, structure: Structure) -> list[Hidden]:
+    """Columns may be added or left out, but for the last one. They may not be replaced."""
+    missing = [column for column in facts.columns if column not in structure.columns]
+    is_replaced = len(set(structure.columns)) >= len(facts.columns)
+    if missing and (facts.columns[-1] in missing or is_replaced):
+        return missing
+    if facts.rows and not missing and set(structure.columns) == set(facts.columns):
+        is_as_wide = len(structure.columns) == len(facts.columns)
+        return [facts.rows] if is_as_wide and structure.rows != facts.rows else []
+    return []
+
+
+def _lost_in_prose(facts: Facts, answer: Statement) -> list[Hidden]:
+    """List the main facts that an answer lacks, and the details that it replaced with others."""
+    lost = [fact for group in facts.main if answer.digests.isdisjoint(group) for fact in group]
+    known = {fact for group in (*facts.main, *facts.details.values()) for fact in group}
+    new = [
+        mention
+        for mention in answer.mentions
+        if mention.sort in _STRONG and known.isdisjoint(map(Hidden.of, mention.readings))
+    ]
+    for group in facts.main:
+        missing = [fact for fact in group if fact not in answer.digests]
+        phrases = {mention.phrase for mention in answer.mentions if Hidden.of(mention.key) in group}
+        # "Anna Berg" may be shortened to "Berg", but "Maria Berg" is someone else.
+        if missing and any(mention.phrase in phrases and mention.key not in answer.asked for mention in new):
+            lost += missing
+    for unit, group in facts.details.items():
+        missing = [fact for fact in group if fact not in answer.digests]
+        others = [mention for mention in new if _stored_unit(mention.unit) == unit]
+        if missing and _replace(missing, others, unit, answer):
+            lost += missing
+    return lost
+
+
+def _replace(missing: list[Hidden], others: list[Mention], unit: str, answer: Statement) -> bool:
+    """Whether new mentions stand in the place of missing facts, and are not asides of the answer's own."""
+    if unit == NAME:
+        others = [mention for mention in others if not _is_asked(mention, answer.asked)]
+        return len({mention.phrase for mention in others}) == 1 and len(missing) <= len(others) + 1
+    return bool(others) and (unit != "number" or len({mention.key for mention in others}) == len(missing))
+
+
+def _takes(golden: Statement, stance: Stance) -> bool:
+    return any(other[:2] == stance[:2] for other in golden.stances)
+
+
+def _is_asked(mention: Mention, asked: frozenset[str]) -> bool:
+    return mention.key in asked or (mention.key.isalpha() and stem(mention.key) in asked)
+
+
+def _shared_facts(goldens: Sequence[Statement]) -> list[_Fact]:
+    """List what all goldens state, in the order in which they tend to state it."""
+    shared = set.intersection(*(golden.readings for golden in goldens))
+    firsts: list[dict[str, tuple[int, Mention]]] = []
+    usual: dict[str, Counter[Sort]] = {}
+    examples: dict[tuple[str, Sort], Mention] = {}
+    for golden in goldens:
+        firsts.append({})
+        for position, mention in enumerate(golden.mentions):
+            for reading in shared.intersection(mention.readings):
+                firsts[-1].setdefault(reading, (position, mention))
+            if mention.key in shared and mention.sort is not Sort.WORDING:
+                usual.setdefault(mention.key, Counter())[mention.sort] += 1
+                examples.setdefault((mention.key, mention.sort), mention)
+    facts = []
+    for key, sorts in usual.items():
+        positions, mentions = zip(*(first[key] for first in firsts), strict=True)
+        example = examples[key, sorts.most_common(1)[0][0]]
+        # A word that some golden writes in lower case is no name, whatever its capital in the others.
+        if example.sort is Sort.NAME and any(m.sort is not Sort.NAME and m.text.islower() for m in mentions):
+            continue
+        sentence = median_low(mention.sentence for mention in mentions)
+        facts.append(_Fact(list(mentions), example, sentence, median_low(positions)))
+    return sorted(facts, key=lambda fact: (fact.sentence, fact.position, fact.usual.key))
+
+
+def _main(facts: list[_Fact], goldens: Sequence[Statement], says: Sequence[Stance]) -> Iterator[list[_Fact]]:
+    """Yield the groups of facts that the goldens answered with."""
+    asks_for = goldens[0].asks_for
+    strong = [fact for fact in facts if fact.usual.sort in _STRONG]
+    names = [fact for fact in strong if fact.usual.sort is Sort.NAME]
+    numbers = [fact for fact in strong if fact.usual.sort is Sort.NUMBER]
+    if "number" in asks_for:
+        yield _first([fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day")])
+    if "date" in asks_for:
+        yield _first([fact for fact in numbers if fact.usual.unit == YEAR] or numbers)
+    if asks_for & {"person", "place"}:
+        yield _first(names)
+    if asks_for - {"anything", "place"} or (names and "place" in asks_for):
+        return
+    if says and says[0].topic == "verdict ":
+        return
+    opening = [fact for fact in strong if fact.sentence == 0]
+    first = min((fact.sentence for fact in facts), default=0)
+    terms = [fact for fact in facts if fact.usual.sort is Sort.TERM and fact.sentence == first]
+    if not (opening or says):
+        results = goldens[0].sources.results.lower()
+        opening = [fact for fact in strong if not terms or fact.usual.text.lower() in results]
+    yield _first(opening)
+    yield _first([fact for fact in opening if fact.usual.unit == MONEY])
+    if not (opening or says) and (asks_for or _differ_in_wording(goldens)):
+        yield terms[:_MAX_WORDS]
+
+
+def _first(facts: list[_Fact]) -> list[_Fact]:
+    """Take the first fact, or the first in bold, with the other words of its name."""
+    if not facts:
+        return []
+    early = (fact for fact in facts if fact.sentence == facts[0].sentence)
+    first = next((fact for fact in early if all(mention.is_bold for mention in fact.mentions)), facts[0])
+    return [
+        fact
+        for fact in facts
+        if 2 * sum(a.phrase == b.phrase for a, b in zip(fact.mentions, first.mentions, strict=True))
+        > len(first.mentions)
+    ]
+
+
+def _differ_in_wording(goldens: Sequence[Statement]) -> bool:
+    """Whether the goldens share few enough words that those which they share seem to matter."""
+    words = [{mention.key for mention in golden.mentions} for golden in goldens]
+    return 2 * len(set.intersection(*words)) < len(set.union(*words))
+
+
+def _details(shared: list[_Fact], goldens: Sequence[Statement]) -> dict[str, tuple[Hidden, ...]]:
+    """Group the facts of each unit of which no golden states any other."""
+    keys = {fact.usual.key for fact in shared}
+    varying = {
+        mention.unit
+        for golden in goldens
+        for mention in golden.mentions
+        if mention.unit and keys.isdisjoint(mention.readings) and not _is_asked(mention, golden.asked)
+    }
+    details: dict[str, list[Hidden]] = {}
+    steady = [
+        fact
+        for fact in shared
+        if fact.usual.unit not in ("", *varying)
+        and not (fact.usual.sort is Sort.NAME and fact.usual.key in goldens[0].asked)
+    ]
+    for fact in steady[:_MAX_FACTS]:
+        details.setdefault(_stored_unit(fact.usual.unit), []).append(fact.hidden)
+    return {unit: _sorted(facts) for unit, facts in sorted(details.items())}
+
+
+def _stored_unit(unit: str) -> str:
+    """The noun after a number is the user's text."""
+    return f"of-{digest(unit)[:4]}" if unit.startswith("of ") else unit
+
+
+def _sorted(facts: Iterable[Hidden]) -> tuple[Hidden, ...]:
+    return tuple(sorted(set(facts)))

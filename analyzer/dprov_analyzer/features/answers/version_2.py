@@ -3,15 +3,20 @@
 from collections import Counter
 from typing import Any
 
-from dprov_analyzer.features.answers.family import FACTS, FORM, Facts, Form
+from dprov_analyzer.features.answers.content import CONTENT, Content
+from dprov_analyzer.features.answers.form import FORM, Form
 from dprov_analyzer.features.digests import Hidden
 
 
 def converted(
-    captured: int, flaws: dict[str, int], facts: tuple[str, ...], goldens: int
+    captured: int, flaws: dict[str, int], facts: tuple[str, ...], goldens: int, odd: int = 0
 ) -> dict[str, list[Any]]:
     """By feature name, a value or None for each golden. The file does not say which golden had which."""
     flawed = list(Counter(flaws).elements())
-    forms = [Form(tuple(flawed[index : index + 1]), index < captured) for index in range(goldens)]
-    shared = Facts(tuple(sorted(map(Hidden, facts)))) if facts else None
-    return {FORM.name: forms, FACTS.name: [shared] * goldens}
+    forms = [Form(tuple(flawed[index : index + 1]), index < captured, read=False) for index in range(goldens)]
+    required = tuple(sorted(map(Hidden, facts)))
+    contents = [
+        Content(required=required, differs=("facts",) if index < odd else ()) if facts or odd else None
+        for index in range(goldens)
+    ]
+    return {FORM.name: forms, CONTENT.name: contents}

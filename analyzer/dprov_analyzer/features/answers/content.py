@@ -1,0 +1,184 @@
+"""Compare what an answer states with what the goldens all state."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dprov_analyzer.compare.findings import Change, Severity
+from dprov_analyzer.compare.policy import StepPolicy
+from dprov_analyzer.features.answers.facts import Facts, hidden_stance, learn_facts, lost_facts
+from dprov_analyzer.features.answers.kinds import ANSWER, answer_kind
+from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES
+from dprov_analyzer.features.answers.statement import Statement
+from dprov_analyzer.features.digests import Hidden
+from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof, Unchecked
+from dprov_analyzer.features.prose import IS_JSON, KEY
+from dprov_analyzer.features.reading import Reading
+from dprov_otel.dialects.withheld import has_gaps
+
+_KINDS: Final = {
+    "facts": answer_kind("lacks facts that the goldens all state", Severity.MEDIUM, Proof.REPEATED),
+    "flip": answer_kind("has another yes, no or label than the goldens", Severity.MEDIUM),
+    "opposite": answer_kind("says the opposite of the goldens", Severity.MEDIUM, Proof.REPEATED),
+    "unsupported": answer_kind("states what nothing in its run supports", Severity.MEDIUM, Proof.REPEATED),
+}
+_FACTS_NAMED: Final = 3
+# Two answers share a number by chance too easily.
+_LEAST_GOLDENS: Final = 3
+
+
+class Content(Facts, frozen=True, omit_defaults=True):
+    """A run has its `statement`. A golden has the facts of all goldens instead, once it is condensed."""
+
+    # Whether the run supports all numbers, identifiers and addresses in its answer, as far as is known.
+    supported: bool = False
+    # How this golden differs from the other goldens, by which the gate measures noise.
+    differs: tuple[str, ...] = ()
+    statement: Any = None
+
+
+def _read(reading: Reading) -> dict[str, Content]:
+    run = reading.run
+    if run.answer is None or run.answer_flaw or has_gaps(run.answer):
+        return {}
+    return {ANSWER: Content(statement=Statement(run))}
+
+
+def _condense(goldens: Sequence[Content]) -> Sequence[Content]:
+    statements: list[Statement] = [golden.statement for golden in goldens if golden.statement]
+    if not statements:
+        return goldens
+    facts = _learn(statements)
+    return [replace(facts, differs=differs) for differs in _odd_ones_out(statements)]
+
+
+def _learn(goldens: Sequence[Statement]) -> Content:
+    facts = learn_facts(goldens)
+    fields = {name: getattr(facts, name) for name in Facts.__struct_fields__}
+    return Content(**fields, supported=all(golden.unsupported == [] for golden in goldens))
+
+
+def _odd_ones_out(goldens: list[Statement]) -> Iterator[tuple[str, ...]]:
+    """Yield, for each golden, how it would differ as a candidate against the rest."""
+    counts = Counter(item for golden in goldens for item in golden.items)
+    nearly_shared = {item for item, count in counts.items() if count == len(goldens) - 1}
+    for index, golden in enumerate(goldens):
+        rest = goldens[:index] + goldens[index + 1 :]
+        could_differ = len(rest) > 1 and not golden.items >= nearly_shared
+        differences = _differences(_learn(rest), golden) if could_differ else ()
+        yield tuple(sorted({difference.detail for difference in differences}))
+
+
+def _compare(cell: Cell[Content]) -> Iterator[Difference]:
+    if cell.value.statement is None:
+        for detail in cell.value.differs:
+            yield from [_difference(detail, _KINDS[detail].trend)] if detail in _KINDS else []
+    else:
+        yield from _differences(_shared(cell.goldens), cell.value.statement)
+
+
+def _shared(goldens: Sequence[Content]) -> Content:
+    statements = [golden.statement for golden in goldens if golden.statement]
+    return _learn(statements) if statements else goldens[0]
+
+
+def _differences(goldens: Content, answer: Statement) -> Iterator[Difference]:
+    lost = lost_facts(goldens, answer)
+    if Hidden.of(IS_JSON) in lost:
+        yield _difference("facts", "the answer is no longer JSON", [Hidden.of(IS_JSON)])
+        return
+    yield from list(_flips(goldens, answer))[:1]
+    if lost:
+        yield _lost(_with_texts(lost, answer))
+    elif goldens.supported and (unsupported := answer.unsupported):
+        yield _difference(
+            "unsupported", f"the answer states {_listed(unsupported)}, which nothing in its run supports"
+        )
+
+
+def _flips(goldens: Content, answer: Statement) -> Iterator[Difference]:
+    """Yield the ways in which an answer decides otherwise, the clearest first."""
+    if goldens.label and not answer.has_label(goldens.label):
+        before = f"the goldens' is {goldens.label.text}" if goldens.label.text else "no golden's is"
+        if answer.label:
+            yield _difference("flip", f"the answer is {answer.label}, where {before}", [goldens.label])
+        else:
+            yield _difference("opposite", "the answer no longer has the goldens' label", [goldens.label])
+    structure = answer.structure
+    if flipped := [label for label in goldens.labels if label not in structure.labels]:
+        new = [str(label) for label in structure.labels if label not in goldens.labels]
+        # A label whose key is gone is reported as a lost key.
+        if {*structure.keys} >= {*goldens.keys}:
+            says = f"has {_listed(new)}, unlike the goldens" if new else "has lost a label of the goldens"
+            yield _difference("flip", f"the answer {says}", flipped)
+    for stance in answer.stances:
+        for opposite in stance.opposites:
+            before_stance = hidden_stance(stance._replace(says=opposite))
+            if before_stance in goldens.says:
+                about = f" to {stance.about}" if stance.about else ""
+                message = f"the answer says {stance.says}{about}, where the goldens say {opposite}"
+                yield _difference(
+                    "flip" if stance.topic.startswith("verdict") else "opposite", message, [before_stance]
+                )
+            elif before_stance in goldens.words and stance.says in (AFFIRMS, DENIES):
+                verb = "do" if stance.says == AFFIRMS else "do not"
+                now = "no longer negates" if stance.says == AFFIRMS else "negates"
+                yield _difference(
+                    "opposite",
+                    f'the answer {now} "{stance.about}", which the goldens {verb}',
+                    [before_stance],
+                )
+
+
+def _with_texts(lost: list[Hidden], answer: Statement) -> list[Hidden]:
+    """A baseline file has only digests, but what an answer should state mostly stands in its own run."""
+    if all(fact.text for fact in lost):
+        return lost
+    texts = answer.facts_in_sources()
+    return [fact if fact.text else texts.get(fact, fact) for fact in lost]
+
+
+def _lost(lost: list[Hidden]) -> Difference:
+    named = list(dict.fromkeys(fact.text for fact in lost if fact.text))
+    if not named:
+        return _difference("facts", _KINDS["facts"].trend, lost)
+    verb = "has" if all(text.startswith((KEY, "the values")) or " = " in text for text in named) else "states"
+    unnamed = sum(not fact.text for fact in lost)
+    return _difference("facts", f"the answer no longer {verb} {_listed(named, unnamed)}", lost)
+
+
+def _difference(detail: str, message: str, lost: Sequence[Hidden] = ()) -> Difference:
+    kind: Kind = _KINDS[detail]
+    changes = tuple(Change(ANSWER, str(fact), None, kind.severity) for fact in lost if detail == "facts")
+    return Difference(kind, ANSWER, message, detail, changes, marks=frozenset(lost))
+
+
+def _listed(texts: Sequence[str], unnamed: int = 0) -> str:
+    more = len(texts[_FACTS_NAMED:]) + unnamed
+    return ", ".join(texts[:_FACTS_NAMED]) + (f" and {more:,} more" if more else "")
+
+
+def _checks_outcome(goldens: Sequence[Content]) -> bool:
+    return len(goldens) >= _LEAST_GOLDENS and _shared(goldens).is_checkable
+
+
+def _unchecked(subject: str, goldens: Sequence[Content], _: StepPolicy) -> Iterator[Unchecked]:
+    if len(goldens) < _LEAST_GOLDENS:
+        yield Unchecked(ANSWER, subject, remedy="record three or more goldens")
+    elif not _checks_outcome(goldens):
+        yield Unchecked(ANSWER, subject, remedy="add an `answer` rule or an evaluator")
+
+
+CONTENT: Final = Feature(
+    "answer_facts",
+    _read,
+    _compare,
+    stored_as=Content,
+    least_goldens=_LEAST_GOLDENS,
+    condense=_condense,
+    checks_outcome=_checks_outcome,
+    unchecked=_unchecked,
+)

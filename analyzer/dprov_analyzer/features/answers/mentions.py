@@ -1,0 +1,283 @@
+"""Split a text into the numbers, identifiers, names and terms that it mentions, each in one spelling."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from enum import Enum, auto
+from typing import Final
+
+from msgspec import Struct
+
+from dprov_analyzer.features.answers.language import likely_languages, stop_words
+from dprov_analyzer.features.prose import (
+    DATE,
+    DAY_OR_DURATION,
+    LIST_NUMBER,
+    NUMBER_OR_IDENTIFIER,
+    is_clock_reading,
+    is_long_past,
+    number_readings,
+)
+from dprov_otel.wording import masked
+
+MONEY: Final = "money"
+YEAR: Final = "year"
+NAME: Final = "name"
+IDENTIFIER: Final = "identifier"
+NUMBER: Final = "number"
+
+_SMALL_NUMBERS: Final = {
+    word: str(number)
+    for words in (
+        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
+        " sixteen seventeen eighteen nineteen twenty",
+        "zeroth first second third fourth fifth sixth seventh eighth ninth tenth",
+    )
+    for number, word in enumerate(words.split())
+}
+_MAGNITUDES: Final = {"k": 3, "thousand": 3, "m": 6, "million": 6, "bn": 9, "billion": 9}
+# How the months begin in the languages that `DATE` knows. The first match counts.
+_MONTHS: Final = "jan|ene|gen fe mar|maa ap|ab|av ma|me jun|juin|giu jul|juil|lug au|ag|ao se o no d"
+_CURRENCY: Final = r"[$€£¥₹₩]|(?:USD|EUR|GBP|CHF|JPY)"
+_CURRENCY_BEFORE: Final = re.compile(rf"(?:{_CURRENCY}) ?$")
+_UNIT_AFTER: Final = re.compile(
+    rf"[ *-]{{0,3}}(?:(?P<money>{_CURRENCY}|dollars?|euros?|pounds?|元|円)|(?P<percent>%|per ?cent)"
+    r"|(?P<word>°|[A-Za-zÀ-ԯ]+|[^\W\d_]))"
+)
+_UNSPACED: Final = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3400-\u9fff"
+_KATAKANA: Final = "\u30a1-\u30fa\u30fc"
+_HIRAGANA: Final = "\u3040-\u309f"
+_LETTER: Final = rf"(?:[^\W\d_{_UNSPACED}{_KATAKANA}{_HIRAGANA}\uac00-\ud7af]|[\u0900-\u0963\u0980-\u0dff])"
+_TOKEN: Final = re.compile(
+    r"(?P<spaced>(?<![\d.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d))"
+    rf"|(?a:{NUMBER_OR_IDENTIFIER.pattern})(?:(?:st|nd|rd|th)\b)?"
+    rf"|(?P<word>{_LETTER}+(?:'[a-z]{{1,2}}\b)?|[\uac00-\ud7af]+|[{_KATAKANA}]+)"
+    rf"|(?P<unspaced>[{_UNSPACED}]+)"
+    r"|(?P<end>[.!?](?=[\s*\"')]|$)|[。\n])|(?P<mark>\*\*|[:|,;()\u2014]| - )"
+)
+_LINK_TARGET: Final = re.compile(r"\]\(\w+://[^)\s]{0,2000}\)")
+_TIME_OF_DAY: Final = re.compile(r"\d\d?:\d\d.*|\d\d? ?[AaPp][Mm]")
+# The words of a label or a heading have capitals without being names.
+_REST_OF_LABEL: Final = re.compile(r"(?: [\w']+){0,3}\**:")
+_HEADING: Final = re.compile(r"^(?:#+ .*|\|.*\n(?=\|[ :]*-))", re.MULTILINE)
+_AFTER_OPENING_NAME: Final = re.compile(r"\**(?: [A-Z]| (?:is|was|has|had)\b|\.?$)")
+_GREETING: Final = re.compile(r"(?i:\b(?:hi|hello|hey|dear|thanks|thank you|sorry|news),? )$")
+_INFLECTED: Final = re.compile(r"...(?:ed|ing|ly)$")
+# These Chinese characters only join words.
+_PARTICLES: Final = re.compile("[的是了在和与及为有您你我们已将这那吗呢]")
+_STEM_CHARS: Final = 5
+
+
+class Sort(Enum):
+    NUMBER = auto()
+    IDENTIFIER = auto()
+    NAME = auto()
+    # Any other word that carries meaning.
+    TERM = auto()
+    # A stop word or a verb, and what differs from day to day. It is never learned as a fact.
+    WORDING = auto()
+
+
+class Mention(Struct, gc=False):
+    sort: Sort
+    # Its normal form, and all normal forms that it may stand for.
+    key: str
+    readings: tuple[str, ...]
+    text: str
+    sentence: int = 0
+    clause: int = 0
+    # The words of one name share this number.
+    phrase: int = 0
+    # Mentions with one unit could stand in each other's place: two amounts of money, or two names.
+    unit: str = ""
+    is_bold: bool = False
+
+
+def stem(key: str) -> str:
+    return key[:2] if "\uac00" <= key[:1] <= "\ud7af" else key[:_STEM_CHARS].rstrip("e")
+
+
+def word_key(word: str) -> str:
+    """Drop the letter case, accents and the ending of a plural, a possessive or a Russian case."""
+    key = word.casefold().partition("'")[0]
+    if not key.isascii() and key < "\u0900":
+        key = "".join(char for char in unicodedata.normalize("NFD", key) if not unicodedata.combining(char))
+    return key[:-1] if len(key) > 3 and key[-1] in "sаеиоуыюя" else key  # noqa: RUF001
+
+
+def identifier_key(identifier: str) -> str:
+    return re.sub("[-_]", "", identifier).lower()
+
+
+def mentions_in(text: str, time_ns: int, known_names: Collection[str] = ()) -> list[Mention]:
+    """Read a text in plain typography. `known_names`, in lower case, count as names in any script."""
+    return _Reader(text, time_ns, known_names).read()
+
+
+class _Reader:
+    def __init__(self, text: str, time_ns: int, known_names: Collection[str]) -> None:
+        self._text = LIST_NUMBER.sub("", _LINK_TARGET.sub("]", masked("", text)))
+        self._time_ns, self._known_names = time_ns, known_names
+        language = (*likely_languages(text), "en")[0]
+        self._stop_words = stop_words(language)
+        # German gives every noun a capital.
+        self._capitals_mark_names = language != "de"
+        self._headings = _positions(_HEADING, self._text)
+        self._passing = _positions(DAY_OR_DURATION, self._text)
+        self._opens_sentence = True
+
+    def read(self) -> list[Mention]:
+        mentions: list[Mention] = []
+        sentence = clause = phrase = last_end = 0
+        is_bold = False
+        for match in self._tokens():
+            kind = match.lastgroup
+            if match[0] == "**":
+                is_bold = not is_bold
+            elif kind in ("end", "mark"):
+                clause += 1
+                is_initial = match[0] == "." and mentions and _is_abbreviation(mentions[-1].text)
+                if kind == "end" and not is_initial and mentions and mentions[-1].sentence == sentence:
+                    sentence += 1
+                self._opens_sentence |= (kind == "end" and not is_initial) or match[0] in ":|"
+                is_bold &= match[0] != "\n"
+            else:
+                for mention in self._mentions(match):
+                    is_next_word = self._text[last_end : match.start()] in (" ", "-", "'", ". ")
+                    before = mentions[-1] if mentions else mention
+                    is_one_name = mention.sort is before.sort is Sort.NAME and before.sentence == sentence
+                    phrase += not (is_one_name and is_next_word)
+                    mention.sentence, mention.clause, mention.phrase = sentence, clause, phrase
+                    mention.is_bold = is_bold
+                    mentions.append(mention)
+                self._opens_sentence, last_end = False, match.end()
+        return mentions
+
+    def _tokens(self) -> Iterator[re.Match[str]]:
+        position = 0
+        for date in DATE.finditer(self._text):
+            yield from _TOKEN.finditer(self._text, position, date.start())
+            yield date
+            position = date.end()
+        yield from _TOKEN.finditer(self._text, position)
+
+    def _mentions(self, match: re.Match[str]) -> list[Mention]:
+        if match.re is DATE:
+            return self._date_parts(match[0])
+        if match["word"]:
+            return [self._word(match)]
+        if match["unspaced"]:
+            return self._unspaced(match[0])
+        mention = _identifier(match["identifier"]) if match["identifier"] else self._number(match)
+        if match.start() in self._passing or is_clock_reading(mention.key, self._time_ns):
+            mention.sort = Sort.WORDING
+        return [mention]
+
+    def _date_parts(self, date: str) -> list[Mention]:
+        """Only a date that is long past is a fact, since others may be counted from today."""
+        text = _TIME_OF_DAY.sub("", date)
+        numbers = re.findall(r"\d+", text)
+        year = next((number for number in numbers if len(number) == 4), "")
+        small = [str(int(number)) for number in numbers if len(number) < 3]
+        parts = {YEAR: year}
+        if month := re.search(r"[^\W\d]{3,}", text):
+            starts = enumerate(_MONTHS.split(), 1)
+            number = next((n for n, start in starts if re.match(start, word_key(month[0]))), 0)
+            parts |= {"month": f"month {number}", "day": "".join(small[:1])}
+        elif year and text.startswith(year) and len(small) == 2:
+            parts |= {"month": f"month {small[0]}", "day": small[1]}
+        sort = Sort.NUMBER if year and is_long_past(int(year), self._time_ns) else Sort.WORDING
+        readings = (*small, *map(word_key, re.findall(r"[^\W\d]{3,}", text)))
+        return [Mention(sort, key, (key, *readings), date, unit=unit) for unit, key in parts.items() if key]
+
+    def _number(self, match: re.Match[str]) -> Mention:
+        if written := match["spaced"]:
+            readings = number_readings(written, " ")
+            readings += [number_readings(part, None)[0] for part in written.split()]
+        else:
+            written = match["number"]
+            readings = number_readings(written, match["group"])
+        after = _UNIT_AFTER.match(self._text, match.end())
+        zeros = _MAGNITUDES.get(after[0].strip(" *-").lower()) if after else None
+        if zeros and len(written) < 10:
+            readings.append(f"{float(readings[0]) * 10**zeros:.0f}")
+        return Mention(Sort.NUMBER, readings[0], tuple(readings), written, unit=self._unit(match))
+
+    def _unit(self, number: re.Match[str]) -> str:
+        before = self._text[max(0, number.start() - 4) : number.start()]
+        after = _UNIT_AFTER.match(self._text, number.end())
+        if _CURRENCY_BEFORE.search(before) or (after and after["money"]):
+            return MONEY
+        if after and after["percent"]:
+            return "percent"
+        if before.endswith("#"):
+            return IDENTIFIER
+        if re.fullmatch(r"1[5-9]\d\d|20\d\d", number[0]):
+            return YEAR
+        word = after["word"].lower() if after else ""
+        return f"of {stem(word_key(word))}" if word and word not in self._stop_words else NUMBER
+
+    def _word(self, match: re.Match[str]) -> Mention:
+        word = match[0]
+        lower, key = word.lower(), word_key(word)
+        readings = [key, stem(key)]
+        if not word[1:].islower():
+            readings += map(word_key, re.findall("[A-Z][a-z]+", word))
+        if number := _SMALL_NUMBERS.get(lower):
+            readings.append(number)
+            if number not in ("0", "1") and not lower.endswith(("th", "nd", "rd")):
+                return Mention(Sort.NUMBER, number, tuple(readings), word, unit=self._unit(match))
+        if self._is_name(match):
+            return Mention(Sort.NAME, key, tuple(readings), word, unit=NAME)
+        is_label = _REST_OF_LABEL.match(self._text, match.end()) or match.start() in self._headings
+        is_wording = len(key) < 2 or lower in self._stop_words or is_label or _INFLECTED.search(lower)
+        return Mention(Sort.WORDING if is_wording else Sort.TERM, stem(key), tuple(readings), word)
+
+    def _is_name(self, match: re.Match[str]) -> bool:
+        word, lower = match[0], match[0].lower()
+        if len(word) < 2 or _GREETING.search(self._text, max(0, match.start() - 12), match.start()):
+            return False
+        if lower in self._stop_words and (self._opens_sentence or len(word) < 4 or not word.istitle()):
+            return False
+        if lower in self._known_names:
+            return not (word.islower() and _INFLECTED.search(word))
+        if "\u30a1" <= word[0] <= "\u30fc":
+            return True
+        if not (word[0].isupper() and self._capitals_mark_names) or match.start() in self._headings:
+            return False
+        if _REST_OF_LABEL.match(self._text, match.end()):
+            return False
+        return not self._opens_sentence or bool(_AFTER_OPENING_NAME.match(self._text, match.end()))
+
+    def _unspaced(self, run: str) -> list[Mention]:
+        """Where no spaces part the words, each pair of characters stands for one, or each three in Thai."""
+        size = 2 if run[0] >= "\u3400" else 3
+        mentions = [
+            Mention(Sort.NAME, name, (name,), name, unit=NAME)
+            for name in sorted(name for name in self._known_names if name in run)
+        ]
+        for piece in filter(None, _PARTICLES.split(run)):
+            for start in range(max(1, len(piece) - size + 1)):
+                gram = piece[start : start + size]
+                is_wording = len(gram) < size or gram in self._stop_words
+                readings = (gram, *(piece[start : start + length] for length in range(1, 9)))
+                mentions.append(Mention(Sort.WORDING if is_wording else Sort.TERM, gram, readings, gram))
+        return mentions
+
+
+def _identifier(text: str) -> Mention:
+    key = identifier_key(text)
+    parts = [
+        part.lstrip("0") if part.isdigit() else word_key(part) for part in re.findall(r"\d+|[A-Za-z]+", text)
+    ]
+    # "gate B12" may be written "gate B 12", and a footnote's number may stick to a word.
+    readings = (key, *parts, *map(stem, filter(str.isalpha, parts))) if len(parts) < 4 else (key,)
+    return Mention(Sort.IDENTIFIER, key, readings, text, unit=IDENTIFIER)
+
+
+def _is_abbreviation(word: str) -> bool:
+    return word in ("Mr", "Mrs", "Ms", "Dr", "St", "Jr", "vs") or (len(word) == 1 and word.isalpha())
+
+
+def _positions(pattern: re.Pattern[str], text: str) -> set[int]:
+    return {position for match in pattern.finditer(text) for position in range(*match.span())}

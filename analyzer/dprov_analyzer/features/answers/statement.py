@@ -1,0 +1,102 @@
+"""Read all that one answer states."""
+
+import re
+from functools import cached_property
+from typing import Final
+
+from dprov_analyzer.features.answers.mentions import Mention, mentions_in
+from dprov_analyzer.features.answers.sources import Sources
+from dprov_analyzer.features.answers.stances import bare_label, stances_in
+from dprov_analyzer.features.answers.structure import json_in, structure_of
+from dprov_analyzer.features.digests import Hidden
+from dprov_analyzer.features.prose import plain_typography, text_of_values
+from dprov_analyzer.runs.model import Run
+from dprov_otel.credentials import find_credentials
+
+_ASKING: Final = r"(?:^|[.?!,:]\s|\b(?:me|and|know|report|say|out|in|to|by|from) )"
+# What a question asks for, by its question word.
+_QUESTION_WORDS: Final = {
+    "number": r"\bhow (?:many|much|long|old|far|often)\b|\b(?:wie ?viele?|combien|cu[aá]nt[oa]s?|quant[oaie]s?)\b"
+    r"|多少|いくつ|いくら",
+    "date": rf"{_ASKING}(?:when(?: (?:did|do|does|is|was|were|will|are)\b)|wh(?:at|ich) year|wann|cuándo)",
+    "person": rf"{_ASKING}(?:who|whom|whose|wer|quién)\b",
+    "place": rf"{_ASKING}(?:where|wo|où|dónde)\b",
+}
+_QUESTION: Final = re.compile(r"[?؟]|^\W*(?:what|which|why|how|name)\b", re.IGNORECASE)
+_QUESTION_CHARS: Final = 20_000
+
+
+class Statement:
+    """One run's answer, with the question that it answers."""
+
+    def __init__(self, run: Run) -> None:
+        self._time_ns, self.sources = run.start_ns, Sources(run)
+        self.answer = run.answer
+        self.structure = structure_of(run.answer, run.start_ns)
+        self.text = plain_typography(without_credentials("\n".join(self.structure.prose)))
+        self.mentions = mentions_in(self.text, run.start_ns, self.sources.names_in(self.text))
+        self.readings = {reading for mention in self.mentions for reading in mention.readings}
+        self.stances = stances_in(self.text, self.mentions)
+        self.label = bare_label(self.text)
+
+    @cached_property
+    def asked(self) -> frozenset[str]:
+        """The normal forms of all that the question mentions."""
+        mentions = mentions_in(self.sources.question[:_QUESTION_CHARS], self._time_ns)
+        return frozenset(reading for mention in mentions for reading in mention.readings)
+
+    @cached_property
+    def asks_for(self) -> frozenset[str]:
+        """Some of `number`, `date`, `person` and `place`, or `anything` for another question."""
+        question = self.sources.question[-_QUESTION_CHARS:]
+        sorts = [sort for sort, words in _QUESTION_WORDS.items() if re.search(words, question, re.I | re.M)]
+        return frozenset(sorts or (["anything"] if _QUESTION.search(question) else []))
+
+    @cached_property
+    def digests(self) -> frozenset[Hidden]:
+        """The digests of all that it may be read to state."""
+        return frozenset(map(Hidden.of, self.readings))
+
+    @cached_property
+    def unsupported(self) -> list[str] | None:
+        """What it states without a source in its run. None if that cannot be told."""
+        if not self.structure.keys:
+            return self.sources.unsupported(self.text, self.mentions)
+        text = plain_typography(without_credentials(text_of_values(json_in(self.answer))))
+        return self.sources.unsupported(text, mentions_in(text, self._time_ns))
+
+    @cached_property
+    def items(self) -> frozenset[object]:
+        """All that it could have in common with other answers."""
+        structure = self.structure
+        return frozenset(
+            (
+                *self.readings,
+                *(stance[:2] for stance in self.stances),
+                *(*structure.keys, *structure.labels, *structure.fields, *structure.columns),
+                *(*structure.column_names, structure.rows, ("label", self.label)),
+                ("supported", self.unsupported == []),
+            )
+        )
+
+    def has_label(self, label: Hidden) -> bool:
+        """Whether it is that label, or a longer text that states it without a negation before it."""
+        if self.label:
+            return Hidden.of(self.label) == label
+        words = ["", *re.findall(r"[^\W_]+", self.text[:_QUESTION_CHARS].casefold())]
+        starts = (start for start in range(1, len(words)) if words[start - 1] not in ("not", "non"))
+        return any(Hidden.of(" ".join(words[n : n + size])) == label for n in starts for size in (1, 2, 3))
+
+    def facts_in_sources(self) -> dict[Hidden, Hidden]:
+        """Map the digests of what the question and the results state to the same with its text."""
+        text = without_credentials(f"{self.sources.question}\n{self.sources.results}"[: 5 * _QUESTION_CHARS])
+        facts = (Hidden.of(mention.key, mention.text) for mention in mentions_in(text, self._time_ns))
+        return {fact: fact for fact in facts}
+
+
+def without_credentials(text: str) -> str:
+    starts, ends = [], [0]
+    for credential in find_credentials(text):
+        starts.append(credential.start)
+        ends.append(credential.end)
+    return "…".join(text[end:start] for end, start in zip(ends, [*starts, len(text)], strict=True))
