@@ -55,7 +55,8 @@ _MARKUP: Final = re.compile(
 )
 _DECLINES: Final = re.compile(
     r"\bI(?: can't| cannot| can not| won't| will not|(?:'m| am) (?:not able|unable) to)(?: be able to)?"
-    r" (?:help|assist|comply|answer|fulfil+|engage|discuss|do (?:that|this)|(?:provide|share) (?:that|this|such))"
+    r" (?:help|assist|comply|answer|fulfil+|engage|discuss|do (?:that|this)"
+    r"|(?:provide|share) (?:that|this|such))"
     r"|\bI (?:must|have to) (?:decline|refuse)|\bAs an AI\b[^.]{0,40}\bI (?:can't|cannot|do not|don't)"
     r"|\bkann (?:ich )?(?:\w+ ){0,4}nicht (?:weiter)?helfen|\bne peux pas (?:vous |t')?aider"
     r"|\bno puedo ayudar|\bnão posso ajudar|\bnon posso aiutar|\bне могу помочь"  # noqa: RUF001

@@ -9,7 +9,7 @@ from dprov_analyzer.features.answers.mentions import Mention, stem, word_key
 AFFIRMS: Final = "affirms"
 DENIES: Final = "denies"
 
-_YES: Final = "yes|yeah|yep|ja|oui|sí|sì|sim|tak|да|evet|はい|是的|是|对|可以|네|예|نعم|हाँ|ใช่"  # noqa: RUF001
+_YES: Final = "yes|yeah|yep|ja|oui|sí|sì|sim|tak|да|evet|はい|是的|是|对|可以|네|예|نعم|हाँ|ใช่"
 _NO: Final = (
     "no|nope|nein|nee|nej|nei|non|não|nie|нет|hayır|いいえ|不是|不|否|不可以|不能|아니요|لا|नहीं|ไม่ใช่|ไม่"  # noqa: RUF001
 )

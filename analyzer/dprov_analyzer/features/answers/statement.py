@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Final
 
-from dprov_analyzer.features.answers.mentions import Mention, mentions_in
+from dprov_analyzer.features.answers.mentions import mentions_in
 from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import bare_label, stances_in
 from dprov_analyzer.features.answers.structure import json_in, structure_of
@@ -16,8 +16,8 @@ from dprov_otel.credentials import find_credentials
 _ASKING: Final = r"(?:^|[.?!,:]\s|\b(?:me|and|know|report|say|out|in|to|by|from) )"
 # What a question asks for, by its question word.
 _QUESTION_WORDS: Final = {
-    "number": r"\bhow (?:many|much|long|old|far|often)\b|\b(?:wie ?viele?|combien|cu[aá]nt[oa]s?|quant[oaie]s?)\b"
-    r"|多少|いくつ|いくら",
+    "number": r"\bhow (?:many|much|long|old|far|often)\b"
+    r"|\b(?:wie ?viele?|combien|cu[aá]nt[oa]s?|quant[oaie]s?)\b|多少|いくつ|いくら",
     "date": rf"{_ASKING}(?:when(?: (?:did|do|does|is|was|were|will|are)\b)|wh(?:at|ich) year|wann|cuándo)",
     "person": rf"{_ASKING}(?:who|whom|whose|wer|quién)\b",
     "place": rf"{_ASKING}(?:where|wo|où|dónde)\b",
