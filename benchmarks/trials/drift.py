@@ -12,7 +12,7 @@ from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.drift.compare import compare_populations
 from dprov_analyzer.drift.result import DriftResult
 from dprov_analyzer.drift.watch import Watch, is_due, look
-from dprov_analyzer.population.gather import Group, gathered, sampled
+from dprov_analyzer.population.gather import population_of_sample, sampled
 from dprov_analyzer.population.model import Population, SampledRun
 from dprov_analyzer.population.profile import packed, profile_of
 from dprov_analyzer.settings import DriftSettings
@@ -33,20 +33,16 @@ CONTEXTS: dict[str, Callable[[Trial, Random], str]] = {
 
 
 @cache
-def _profiled(trial: Trial) -> tuple[SampledRun, bytes]:
+def _sampled(trial: Trial) -> SampledRun:
     run = data.run_of(trial)
-    profile = packed(replace(profile_of(run, Policy()), scores=(("success", float(trial.success)),)))
-    return sampled(run, profile), profile
+    return sampled(
+        run, packed(replace(profile_of(run, Policy()), scores=(("success", float(trial.success)),)))
+    )
 
 
 def population(served: Iterable[Served]) -> Population:
-    rows = [(*_profiled(trial), context, session) for trial, context, session in served]
-    return gathered(
-        list(dict.fromkeys(context for _, _, context, _ in rows)),
-        (Group(context, profile, 1, run.id) for run, profile, context, _ in rows),
-        (replace(run, context=context, session=session) for run, _, context, session in rows),
-        0,
-    )
+    runs = [replace(_sampled(trial), context=context, session=session) for trial, context, session in served]
+    return population_of_sample(runs)
 
 
 def _split(trials: Sequence[Trial], random: Random) -> tuple[list[Trial], list[Trial]]:

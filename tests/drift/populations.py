@@ -21,15 +21,19 @@ def _profile(steps):
     return profile_of(path(steps), Policy())
 
 
-def runs(number, steps="lookup", *, seconds=1.0, flaw="", score=None, **fields):
+def runs(number, steps="lookup", *, seconds=1.0, start=0, flaw="", score=None, **fields):
     """A value may be a function of the run's number."""
     found = []
     for index in range(number):
         own = {name: at(value, index) for name, value in fields.items()}
         scores = () if score is None else (("helpful", at(score, index)),)
-        profile = replace(_profile(at(steps, index)), flaw=at(flaw, index), scores=scores)
+        profile = replace(
+            _profile(at(steps, index)), failed=own.get("failed", False), flaw=at(flaw, index), scores=scores
+        )
+        start_ns = int(at(start, index) * 1e9)
+        end_ns = start_ns + int(at(seconds, index) * 1e9)
         found.append(
-            (RunSummary(id=f"run-{next(_ids)}", end_ns=int(at(seconds, index) * 1e9), **own), packed(profile))
+            (RunSummary(id=f"run-{next(_ids)}", start_ns=start_ns, end_ns=end_ns, **own), packed(profile))
         )
     return found
 

@@ -1,5 +1,6 @@
 """What real traffic does that is not drift, and when the runs are too few to tell."""
 
+import time
 from random import Random
 
 import msgspec
@@ -10,7 +11,7 @@ from dprov_analyzer.drift.compare import compare_populations
 from dprov_analyzer.drift.result import DriftVerdict
 from dprov_analyzer.drift.watch import Watch, is_due, look
 from dprov_analyzer.population import gather
-from dprov_analyzer.population.gather import Group, gathered, population_of_profiles
+from dprov_analyzer.population.gather import RunsAlike, gathered, population_of_profiles
 from dprov_analyzer.population.model import Population
 from dprov_analyzer.population.profile import profile_of
 from dprov_analyzer.settings import DriftSettings
@@ -101,11 +102,76 @@ def test_a_session_id_that_never_changes_is_no_conversation():
     assert "count as independent" in result.notes[0]
 
 
-def test_incomplete_runs_are_left_out():
-    result = drift(runs(300, "a b"), runs(300, "a b") + runs(100, "a", complete=False))
-    assert result.verdict is DriftVerdict.PASS
-    assert result.notes == ("Incomplete runs are left out: 0 (0%) before and 100 (25%) after",)
+def one_a_second(index):
+    return index
+
+
+@pytest.mark.parametrize("context_of_the_dead", ["support", "lost with the root"])
+def test_runs_that_die_are_drift(context_of_the_dead):
+    dead = runs(180, "a", start=one_a_second, complete=False, context=context_of_the_dead)
+    before, after = (runs(count, "a b", start=one_a_second, context="support") for count in (400, 220))
+    (finding,) = drift(before, after + dead).findings
+    assert (finding.kind, finding.detail, finding.direction) == ("failed", "incomplete", "worse")
+    assert finding.after == pytest.approx(0.45, abs=0.02)
+    assert set(finding.runs) <= {run.id for run, _ in dead}
+    assert told(drift(before, dead)) == ["the run dies or loses spans more often"]
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_runs_that_are_under_way_are_no_drift(is_live):
+    first = time.time() - 300 if is_live else 0
+    finished = runs(270, start=lambda index: first + index, seconds=30)
+    under_way = runs(100, start=lambda index: first + 270 + index / 4, seconds=2, complete=False)
+    result = drift(runs(300, start=one_a_second, seconds=30), finished + under_way)
+    assert (result.verdict, result.after.incomplete) == ("pass", 100)
+
+
+def test_a_young_release_whose_runs_die_as_often_is_no_improvement():
+    def side(first):
+        return runs(2000, start=lambda index: first + index / 20, complete=lambda index: index % 4 > 0)
+
+    assert drift(side(0), side(time.time() - 100)).verdict == "pass"
+
+
+def test_a_side_that_is_mostly_under_way_is_inconclusive():
     assert drift(runs(300), runs(100) + runs(200, complete=False)).verdict is DriftVerdict.INCONCLUSIVE
+
+
+@pytest.mark.parametrize(("share", "steps"), [(0.9, "refund"), (0.9, "other"), (0.3, "verify refund")])
+def test_a_renamed_context_is_compared_with_its_former_self(share, steps):
+    usual, count = runs(round(500 * (1 - share)), "search", context="faq"), round(500 * share)
+    before = usual + runs(count, "verify refund", context="support")
+    result = drift(before, usual + runs(count, steps, context="support_v2", failed=True))
+    assert "the run fails more often" in told(result)
+    assert result.notes == ("The context support is compared with the context support_v2",)
+    assert drift(before, usual + runs(count, "verify refund", context="support_v2")).verdict == "pass"
+
+
+def test_a_new_context_that_mostly_fails_is_drift_and_one_that_takes_over_is_no_pass():
+    before = runs(300, context="support")
+    assert told(drift(before, before + runs(100, context="canary", failed=True))) == [
+        "most runs of the new contexts fail"
+    ]
+    assert drift(before, before[:50] + runs(450, "other", context="canary")).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_medians_and_intervals_are_like_for_like(seed):
+    random = Random(seed)
+
+    def side(factor):
+        return runs(
+            600,
+            context=lambda index: "ab"[index % 2],
+            cost=lambda index: factor * (0.001, 0.05)[index % 2] * random.lognormvariate(0, 0.2),
+        )
+
+    result = drift(side(1), side(1.25))
+    (finding,) = result.findings
+    assert (finding.statistic, finding.context) == ("median", "")
+    assert finding.after / finding.before == pytest.approx(1.25, abs=0.05)
+    assert 0 < finding.interval[0] < finding.after - finding.before < finding.interval[1]
+    assert result.measures[0].median == (finding.before, finding.after)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +189,9 @@ def test_few_runs_can_still_prove_a_glaring_change():
 
 
 def million(**shares):
-    groups = [Group("", runs(1, steps)[0][1], round(share * 10**6), steps) for steps, share in shares.items()]
+    groups = [
+        RunsAlike("", runs(1, steps)[0][1], round(share * 10**6), steps) for steps, share in shares.items()
+    ]
     return gathered([""], groups, [], 0)
 
 

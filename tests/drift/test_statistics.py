@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 
 from dprov_analyzer.stats.stratified import (
-    Table,
+    Rows,
     design_effect,
+    deviate,
+    estimates,
+    interval,
     least_p,
     level_of_look,
-    mean_z,
     p_value,
     ranks,
-    share_interval,
-    share_z,
     visible_share,
 )
 
 
 def table(*strata):
-    return Table(*np.array(strata, float).T)
+    return Rows.of_shares(*np.array(strata, float).T)
 
 
 def exact_tail(*strata):
@@ -49,14 +49,14 @@ def exact_tail(*strata):
     ],
 )
 def test_the_share_test_is_exact_in_both_directions(strata):
-    assert p_value(share_z(table(*strata))) == pytest.approx(2 * exact_tail(*strata))
+    assert p_value(deviate(table(*strata))) == pytest.approx(2 * exact_tail(*strata))
     swapped = [(b, m, a, n) for a, n, b, m in strata]
-    assert share_z(table(*swapped)) == pytest.approx(-share_z(table(*strata)))
+    assert deviate(table(*swapped)) == pytest.approx(-deviate(table(*strata)))
 
 
 def test_large_counts_are_close_to_exact():
     stratum = 1000, 4000, 330, 1000
-    assert p_value(share_z(table(stratum))) == pytest.approx(2 * exact_tail(stratum), rel=0.1)
+    assert p_value(deviate(table(stratum))) == pytest.approx(2 * exact_tail(stratum), rel=0.1)
 
 
 def test_the_least_p_value_is_that_of_the_most_lopsided_table():
@@ -66,14 +66,26 @@ def test_the_least_p_value_is_that_of_the_most_lopsided_table():
 
 def test_the_interval_is_newcombes():
     # His own example, in Statistics in Medicine 17 (1998), 873-890.
-    assert share_interval(table((48, 80, 56, 70)), 1) == pytest.approx((0.0524, 0.3339), abs=1e-4)
-    assert share_interval(table((0, 64, 58, 58)), 1)[1] == 1
+    assert interval(*estimates(table((48, 80, 56, 70)), "share")) == pytest.approx((0.0524, 0.3339), abs=1e-4)
+    assert interval(*estimates(table((0, 64, 58, 58)), "share"))[1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "change"), [("median", 1), ("p95", np.exp(1.645)), ("mean", np.exp(0.5))]
+)
+def test_intervals_of_amounts_hold_the_true_change(statistic, change):
+    generator, is_after, hits = np.random.default_rng(0), np.arange(600) % 2 == 1, 0
+    for _ in range(200):
+        rows = Rows.of_runs(np.arange(600) % 3, generator.lognormal(size=600) * (1 + is_after), is_after)
+        low, high = interval(*estimates(rows, statistic))
+        hits += low <= change <= high
+    assert 184 <= hits < 200
 
 
 def test_a_skewed_mean_with_few_runs_after_keeps_its_level():
     values, strata = np.exp(np.linspace(-2, 2, 30) ** 3 / 2), np.zeros(30, np.intp)
     sides = (np.isin(np.arange(30), chosen) * 1.0 for chosen in combinations(range(30), 3))
-    alarms = [p_value(mean_z(strata, values, 1 - after, after)) <= 0.01 for after in sides]
+    alarms = [p_value(deviate(Rows(strata, values, 1 - after, after))) <= 0.01 for after in sides]
     assert np.mean(alarms) <= 0.01
 
 
@@ -93,7 +105,7 @@ def test_runs_that_repeat_each_other_count_once_even_in_a_sample():
 
 
 def test_nine_like_sessions_on_one_side_are_nine_tosses_of_a_coin():
-    assert p_value(share_z(table((0, 5000, 45, 5000))), 5) == pytest.approx(2 / 2**9, rel=0.05)
+    assert p_value(deviate(table((0, 5000, 45, 5000))), 5) == pytest.approx(2 / 2**9, rel=0.05)
 
 
 def test_what_can_be_seen_depends_on_the_smaller_side():

@@ -1,6 +1,6 @@
 import json
 from datetime import timedelta
-from itertools import count
+from itertools import count, repeat
 from time import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -81,9 +81,18 @@ def test_a_version_that_behaves_alike_is_not_told_until_it_differs(production):
     assert production.look() == [("1", "2")]
 
 
+def test_a_version_whose_runs_die_is_told(production):
+    production.serve("1")
+    production.store.add_spans([span for run in production.runs("2") for span in run if span.parent_id])
+    assert production.look() == [("1", "2")]
+    assert production.messages[0]["detail"] == "incomplete"
+
+
 def test_a_look_that_cannot_tell_says_so_in_the_log(production, caplog):
     caplog.set_level("INFO")
     production.serve("1")
+    # They all start at once, and may still be under way.
+    production.seconds = repeat(next(production.seconds))
     production.store.add_spans([span for run in production.runs("2") for span in run if span.parent_id])
     assert production.look() == []
     assert "No telling of drift yet in support 2 at 60 runs" in caplog.text

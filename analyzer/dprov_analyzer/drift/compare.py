@@ -1,5 +1,6 @@
-"""Two populations in, findings out. No I/O."""
+"""Compare two populations, and return the findings. No I/O."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final
@@ -7,15 +8,14 @@ from typing import Final
 import numpy as np
 from msgspec.structs import replace
 
-from dprov_analyzer import figures
 from dprov_analyzer.drift.concentration import concentration_of
-from dprov_analyzer.drift.hypothesis import Family, Found, Hypothesis
-from dprov_analyzer.drift.measures import Measures
+from dprov_analyzer.drift.hypothesis import Confirmed, Family, Hypothesis
+from dprov_analyzer.drift.left_out import died, failing_in_new_contexts
+from dprov_analyzer.drift.measures import score_hypotheses, spending
 from dprov_analyzer.drift.merging import deduplicated
 from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, Selection
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.drift.scores import score_hypotheses
-from dprov_analyzer.drift.shares import share_hypotheses
+from dprov_analyzer.drift.shares import hypotheses_of, step_shares
 from dprov_analyzer.drift.strata import EVERY_RUN, Strata
 from dprov_analyzer.population.gather import EXAMPLES, MAX_STEPS
 from dprov_analyzer.population.model import SAMPLE_SIZE, Population
@@ -31,65 +31,68 @@ _LIKENESS: Final = 1 / 3
 def compare_populations(
     before: Population, after: Population, settings: DriftSettings, *, across_contexts: bool = False
 ) -> DriftResult:
-    """The hypotheses' parts of the false-alarm rate add up to the whole: Bonferroni's bound."""
+    """Test each hypothesis at its part of the false-alarm rate. The parts add up to it (Bonferroni)."""
     level, strata = settings.false_alarm_rate, Strata(before, after, across_contexts=across_contexts)
-    sample = Sample(before, after, strata)
-    measures = Measures(sample, strata.scopes)
-    hypotheses: list[Hypothesis] = [
-        *share_hypotheses(strata, sample, level),
-        *score_hypotheses(strata, sample),
-        *measures.hypotheses(level),
+    sample = Sample(strata)
+    hypotheses, spreads, spending_notes = spending(sample, level)
+    hypotheses += [
+        *(hypothesis for share in step_shares(strata) for hypothesis in hypotheses_of(share, sample, level)),
+        *score_hypotheses(sample),
+        *died(strata, level, time.time()),
+        *failing_in_new_contexts(strata, level),
     ]
     weights: defaultdict[Family, float] = defaultdict(float)
-    for each in hypotheses:
-        weights[each.family] += each.weight
+    for hypothesis in hypotheses:
+        weights[hypothesis.family] += hypothesis.weight
     tested = (
-        _tested(each, len(weights) * weights[each.family] / each.weight, sample, settings)
-        for each in hypotheses
+        _tested(hypothesis, len(weights) * weights[hypothesis.family] / hypothesis.weight, settings)
+        for hypothesis in hypotheses
     )
-    found = [each for each in tested if each]
-    findings = sorted((_located(each, sample, strata, level) for each in deduplicated(found)), key=_rank)
-    visible = _visible_share(strata, sample, level / len(Family) / (weights[Family.STEPS] + 1))
+    findings = sorted(
+        (_located(found, level) for found in deduplicated(list(filter(None, tested)))), key=_rank
+    )
+    visible = _visible_share(sample, level / len(Family) / (weights[Family.STEPS] + 1))
     sides = [
-        Selection("", each.runs, round(strata.counts(side, EVERY_RUN).sum()), each.incomplete)
-        for side, each in enumerate((before, after))
+        Selection("", population.runs, round(strata.counts(side, EVERY_RUN).sum()), population.incomplete)
+        for side, population in enumerate((before, after))
     ]
     doubts = () if findings else tuple(_doubts(sides[0], sides[1], sample, visible))
     verdict = DriftVerdict.DRIFT if findings else DriftVerdict.INCONCLUSIVE if doubts else DriftVerdict.PASS
-    notes = (*strata.notes(level), *measures.notes, *_notes(before, after, sample))
+    notes = (*strata.notes(level), *spending_notes, *_notes(before, after, sample))
     return DriftResult(
         verdict,
         sides[0],
         sides[1],
         level,
         tuple(findings),
-        measures=measures.spreads,
+        measures=tuple(spreads),
         visible_share=visible,
         doubts=doubts,
         notes=notes if before.runs and after.runs else (),
     )
 
 
-def _tested(hypothesis: Hypothesis, tests: float, sample: Sample, settings: DriftSettings) -> Found | None:
-    """It has one part in `tests` of the false-alarm rate."""
+def _tested(hypothesis: Hypothesis, tests: float, settings: DriftSettings) -> Confirmed | None:
+    """Test a hypothesis that has one part in `tests` of the false-alarm rate."""
     if p_value(hypothesis.z) * tests > settings.false_alarm_rate:
         return None
-    observed = hypothesis.observed()
+    observed, sample = hypothesis.observed(), hypothesis.sample
     design = sample.design_effect(observed.values, observed.among, sample.is_after, sample.strata)
     p = p_value(hypothesis.z, design) * tests
     if p > settings.false_alarm_rate or not (finding := hypothesis.finding(design, settings.min_effect)):
         return None
-    return Found(hypothesis, observed, replace(finding, p_value=p))
+    return Confirmed(hypothesis, observed, replace(finding, p_value=p))
 
 
-def _located(found: Found, sample: Sample, strata: Strata, level: float) -> DriftFinding:
-    concentration, inside = concentration_of(found.observed, sample, strata, level) or (None, None)
-    runs = _examples(found, sample, inside) or found.hypothesis.examples()
+def _located(found: Confirmed, level: float) -> DriftFinding:
+    sample = found.hypothesis.sample
+    concentration, inside = concentration_of(found.observed, sample, level) or (None, None)
+    runs = _examples(found, sample, inside) or found.hypothesis.examples
     return replace(found.finding, concentration=concentration, runs=tuple(runs[:EXAMPLES]))
 
 
-def _examples(found: Found, sample: Sample, inside: Mask | None) -> list[str]:
-    """Runs after that show it, first from where it concentrates and where it was least usual before."""
+def _examples(found: Confirmed, sample: Sample, inside: Mask | None) -> list[str]:
+    """Choose runs after that show it, first from where it concentrates and where it was least usual."""
     values, among, shows, extent = found.observed
     values = values if extent is None else extent
     before, size = among & ~sample.is_after, int(sample.strata.max(initial=0)) + 1
@@ -106,9 +109,9 @@ def _rank(finding: DriftFinding) -> tuple[object, ...]:
     return finding.direction is Direction.BETTER, -finding.severity, finding.p_value, finding.step
 
 
-def _visible_share(strata: Strata, sample: Sample, level: float) -> float:
+def _visible_share(sample: Sample, level: float) -> float:
     """Small or lopsided strata, and long sessions, tell as much as fewer runs would in one stratum."""
-    old, new = (strata.counts(side, EVERY_RUN) for side in (0, 1))
+    old, new = (sample.layout.counts(side, EVERY_RUN) for side in (0, 1))
     both = (old > 0) & (new > 0)
     if not both.any():
         return 1.0
@@ -120,29 +123,30 @@ def _visible_share(strata: Strata, sample: Sample, level: float) -> float:
 
 def _doubts(before: Selection, after: Selection, sample: Sample, visible: float) -> Iterator[str]:
     sides = {"before": before, "after": after}
-    if empty := [when for when, each in sides.items() if not each.runs]:
-        complete = "complete " * any(sides[when].incomplete for when in empty)
-        yield f"There are no {complete}runs {' or '.join(empty)}"
+    if empty := [when for when, side in sides.items() if not side.runs]:
+        runs = "complete runs" if any(sides[when].incomplete for when in empty) else "runs"
+        yield f"There are no {runs} {' or '.join(empty)}"
     elif not (before.compared and after.compared):
         yield "No context has runs on both sides. `--across-contexts` compares them all the same"
     elif visible > LARGE_CHANGE:
         size = sample.cluster_size
-        alike = f", in sessions or small contexts of about {size:,.0f}" * (size >= 2)
+        alike = f", in sessions or small contexts of about {size:,.0f}" if size >= 2 else ""
         yield (
             f"Too few runs to compare: {before.compared:,} before and {after.compared:,} after{alike}. "
             f"A step that came or went in {LARGE_CHANGE:.0%} of them could have been missed"
         )
-    elif broken := [when for when, each in sides.items() if each.incomplete > each.runs]:
+    elif broken := [when for when, side in sides.items() if side.incomplete > side.runs]:
         yield f"Most of the runs {' and '.join(broken)} are incomplete, and a large change could be in those"
+    elif 2 * after.compared < after.runs:
+        yield "Most of the runs after are in new contexts. `--across-contexts` compares them all the same"
 
 
 def _notes(before: Population, after: Population, sample: Sample) -> Iterator[str]:
     if before.incomplete or after.incomplete:
-        old, new = (
-            f"{each.incomplete:,} ({figures.percent(each.incomplete / max(each.runs + each.incomplete, 1))})"
-            for each in (before, after)
+        yield (
+            f"Incomplete runs: {before.incomplete:,} before and {after.incomplete:,} after. Only their share "
+            "is compared, and not for those that may still be under way"
         )
-        yield f"Incomplete runs are left out: {old} before and {new} after"
     if sample.has_fixed_session:
         yield "A session holds too many of the runs to be one conversation, so they count as independent"
     if max(before.runs, after.runs) > SAMPLE_SIZE:

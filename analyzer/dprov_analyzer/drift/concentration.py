@@ -1,7 +1,6 @@
 """The attribute that a change concentrates in, if a test over all the attributes' values bears one out."""
 
 from collections.abc import Iterator
-from math import sqrt
 from typing import Final
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from dprov_analyzer.drift.hypothesis import Observed
 from dprov_analyzer.drift.result import Concentration
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.drift.strata import Strata
-from dprov_analyzer.stats.stratified import Indexes, Mask, p_value, share_z, table_of
+from dprov_analyzer.stats.stratified import Indexes, Mask, Rows, deviate, p_value
 
 CONTEXT: Final = "context"
 _FEWEST_RUNS: Final = 5
@@ -18,15 +16,13 @@ _FEWEST_RUNS: Final = 5
 _PART: Final = 1 / 3
 
 
-def concentration_of(
-    observed: Observed, sample: Sample, strata: Strata, level: float
-) -> tuple[Concentration, Mask] | None:
-    """With the runs that it holds. A context is named only if no attribute tells more within contexts."""
+def concentration_of(observed: Observed, sample: Sample, level: float) -> tuple[Concentration, Mask] | None:
+    """Find it, and mark the runs inside. A context is named only if no attribute explains the change."""
     after = observed.among & sample.is_after
     traits = list(_candidates(sample, after))
     contexts = [
         ((CONTEXT, name), inside)
-        for index, name in enumerate(strata.names)
+        for index, name in enumerate(sample.layout.names)
         if _divides(inside := sample.strata == index, after)
     ]
     tests = len(traits) + len(contexts)
@@ -60,23 +56,20 @@ def _divides(inside: Mask, runs: Mask) -> bool:
 def _p_value(observed: Observed, sample: Sample, inside: Mask, strata: Indexes, level: float) -> float:
     """The runs inside must show it more than the others do, and must have changed more than they have."""
     after, before = observed.among & sample.is_after, observed.among & ~sample.is_after
-    rises, variance = [], 0.0
-    for part in (inside, ~inside):
-        # A value that is new, such as a model, is set beside all the runs before.
-        usual = before & part if (before & part).sum() >= _FEWEST_RUNS else before
-        (old, olds), (new, news) = _counts(observed, usual), _counts(observed, after & part)
-        rises.append((new / news - old / max(olds, 1), news))
-        variance += _variance(old, olds) + _variance(new, news)
-    (rise, runs), (other_rise, other_runs) = rises
-    if (
-        rise <= 0
-        or other_rise > _PART * rise
-        or rise * runs < _PART * (rise * runs + other_rise * other_runs)
-    ):
+    # A value that is new, such as a model, is set beside all the runs before.
+    usual_inside, usual_outside = (
+        before & part if (before & part).sum() >= _FEWEST_RUNS else before for part in (inside, ~inside)
+    )
+    rise, other_rise = (
+        observed.shows[now].mean() - observed.shows[usual].sum() / max(usual.sum(), 1)
+        for now, usual in ((after & inside, usual_inside), (after & ~inside, usual_outside))
+    )
+    excess, other_excess = rise * (after & inside).sum(), other_rise * (after & ~inside).sum()
+    if rise <= 0 or other_rise > _PART * rise or excess < _PART * (excess + other_excess):
         return 1.0
     z = min(
-        share_z(table_of(strata[after], inside[after], observed.shows[after])),
-        (rise - other_rise) / sqrt(variance),
+        deviate(Rows.of_runs(strata[runs], observed.shows[runs], (after & inside)[runs]))
+        for runs in (after, usual_inside | after & inside)
     )
     if z <= 0 or p_value(z) > level:
         return 1.0
@@ -85,9 +78,3 @@ def _p_value(observed: Observed, sample: Sample, inside: Mask, strata: Indexes, 
 
 def _counts(observed: Observed, runs: Mask) -> tuple[int, int]:
     return int((observed.shows & runs).sum()), int(runs.sum())
-
-
-def _variance(shown: int, runs: int) -> float:
-    """Of a share, with Agresti and Caffo's run more of each kind, so that it is never zero."""
-    share = (shown + 1) / (runs + 2)
-    return share * (1 - share) / (runs + 2)

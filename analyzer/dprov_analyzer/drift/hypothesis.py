@@ -1,9 +1,11 @@
 """One way in which two populations might differ."""
 
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from dprov_analyzer.drift.result import DriftFinding
+from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.stats.stratified import Mask, Numbers
 
 
@@ -28,25 +30,23 @@ class Observed(NamedTuple):
     extent: Numbers | None = None
 
 
-class Hypothesis(Protocol):
+class Hypothesis(NamedTuple):
+    # Hypotheses with one topic are ways to look for one change, which is reported once.
+    topic: tuple[str, ...]
     family: Family
     # Its part of the family's false-alarm rate is in proportion to this.
     weight: float
     # How far from chance the runs are, if they are independent. A rise is positive.
     z: float
-    # Hypotheses with one topic are ways to look for one change, which is told once.
-    topic: tuple[str, ...]
-
-    def observed(self) -> Observed: ...
-
-    def finding(self, design_effect: float, min_effect: float) -> DriftFinding | None:
-        """None if the change is too small to matter."""
-
-    def examples(self) -> list[str]:
-        """Runs after that show it, for a change so rare that the sample has none."""
+    sample: Sample
+    observed: Callable[[], Observed]
+    # Takes the design effect and `min_effect`, and returns None if the change is too small to matter.
+    finding: Callable[[float, float], DriftFinding | None]
+    # Runs after that show it, for a change so rare that the sample has none.
+    examples: Sequence[str] = ()
 
 
-class Found(NamedTuple):
+class Confirmed(NamedTuple):
     """A hypothesis that the runs bear out."""
 
     hypothesis: Hypothesis

@@ -1,180 +1,221 @@
-"""Changes in a run's tokens, cost and duration: in the bulk of the runs, or only in the tail."""
+"""Changes in an amount: a run's tokens, cost or duration, or a score."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import partial
+from itertools import groupby
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from dprov_analyzer import figures
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.drift.hypothesis import Family, Observed
+from dprov_analyzer.drift.hypothesis import Family, Hypothesis, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding, Spread
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import Scope
-from dprov_analyzer.stats.stratified import Mask, Numbers, least_p, mean_z, mix, ranks, share_z, table_of
+from dprov_analyzer.population.profile import About
+from dprov_analyzer.stats import stratified
+from dprov_analyzer.stats.stratified import Numbers, Rows, deviate, estimates
 
 
-class _Floor(NamedTuple):
-    # The least rise, as a multiple of `min_effect`, and as an amount.
-    part: float
-    amount: float
+class Quantity(NamedTuple):
+    kind: str
+    # What a finding calls it.
+    words: str
+    # The least change, as a multiple of `min_effect` and as an amount.
+    least_part: float
+    least_amount: float = 0
+    step: str = ""
+    detail: str = ""
 
 
-# Time varies more, with the hour and the machine.
-_FLOORS: Final = {"tokens": _Floor(3, 1), "cost": _Floor(3, 0), "duration": _Floor(5, 0.025)}
+_SPENT: Final = (
+    Quantity("tokens", "tokens per run", 3, 1),
+    Quantity("cost", "cost per run", 3),
+    # Time varies more, with the hour and the machine.
+    Quantity("duration", "duration per run", 5, 0.025),
+)
 # A tail is the runs beyond such a share of both sides' runs.
 _TAILS: Final = (0.9, 0.95, 0.975, 0.99)
-_QUANTILES: Final = {"median": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99}
-# A change is told in the first of these that it moves far enough. A shift of all runs fills the tail too.
+# A change is reported in the first of these that it clearly moves. A shift of all runs fills the tail too.
 _OF_BULK: Final = ("median", "p95", "mean")
-_OF_TAIL: Final = ("median", "p95", "p99", "p90")
+_OF_TAIL: Final = ("median", "p95", "p99", "p90", "mean")
 # If the sides differ by more in the share of runs with a known value, the known ones are not alike.
 _MOST_UNEVEN: Final = 0.2
-_RESAMPLES: Final = 400
-# The same runs always get the same interval.
-_SEED: Final = 0
+# The least change of a score, as multiples of `min_effect`: in standard deviations, and in its own size.
+_LEAST_DEVIATIONS: Final = 2.0
+_LEAST_PART: Final = 0.4
 
 
 class Measure:
-    """One of them, for the sampled runs of a scope that know it, in the strata that both sides have."""
+    """A quantity in the sampled runs of one scope, like for like.
 
-    def __init__(self, name: str, values: Numbers, scope: Scope, sample: Sample) -> None:
-        self.name, self.scope = name, scope
+    Each context's values are scaled to one median. Otherwise the median of a cheap and a dear context would
+    lie in the gap between them, and say nothing of either.
+    """
+
+    def __init__(self, quantity: Quantity, values: Numbers, scope: Scope, sample: Sample) -> None:
+        self._quantity, self._scope, self._sample = quantity, scope, sample
         known = np.isfinite(values) & scope.holds(sample.strata)
-        size = int(sample.strata.max(initial=0)) + 1
-        runs = [np.bincount(sample.strata, known & (sample.is_after == side), size) for side in (0, 1)]
-        weights = mix(*runs)
-        self.among: Mask = known & (weights[sample.strata] > 0)
-        self.values = np.maximum(values[self.among], 0)
-        self.strata, self.is_after = sample.strata[self.among], sample.is_after[self.among]
-        own = np.where(self.is_after, runs[1][self.strata], runs[0][self.strata])
-        self._weights: Numbers = weights[self.strata] / own
-
-    @cached_property
-    def relative(self) -> Numbers:
-        """Each value beside the median of its stratum, as a logarithm."""
-        logs = np.log(self.values + self.values.mean() * 1e-6 + 1e-300)
-        ordered, sizes = logs[np.lexsort((logs, self.strata))], np.bincount(self.strata)
-        start, size = (np.cumsum(sizes) - sizes)[self.strata], sizes[self.strata]
-        found: Numbers = logs - (ordered[start + (size - 1) // 2] + ordered[start + size // 2]) / 2
-        return found
+        before, after = (np.bincount(sample.strata, known & (sample.is_after == side)) for side in (0, 1))
+        self._among = known & (before * after > 0)[sample.strata]
+        rows = Rows.of_runs(sample.strata[self._among], values[self._among], sample.is_after[self._among])
+        sizes = _usual_sizes(rows)
+        usual = stratified.weights(rows)[0] @ sizes
+        scales = np.divide(usual, sizes, out=np.ones(len(sizes)), where=sizes > 0)
+        self.rows = rows._replace(values=rows.values * scales)
+        # Scaled values, but a context of zeros is as usual as any other.
+        self._relative = np.where(sizes > 0, self.rows.values, usual)
 
     def statistic(self, name: str) -> tuple[float, float]:
-        before, after = (float(self._of_side(name, side, np.ones((1, 1)))[0]) for side in (0, 1))
-        return before, after
+        before, after = estimates(self.rows, name)
+        return before.value, after.value
 
-    def interval(self, name: str, design_effect: float) -> tuple[float, float]:
-        """For the difference. Each resample gives each run a random weight: the Bayesian bootstrap."""
-        generator = np.random.default_rng(_SEED)
-        sizes = [(_RESAMPLES, np.count_nonzero(self.is_after == side)) for side in (0, 1)]
-        old, new = (
-            self._of_side(name, side, generator.gamma(1 / design_effect, size=sizes[side])) for side in (0, 1)
-        )
-        (before, after), (low, high) = self.statistic(name), np.quantile(new - old, (0.025, 0.975))
-        return min(float(low), after - before), max(float(high), after - before)
+    def hypotheses(self, family: Family, level: float) -> Iterator[Hypothesis]:
+        """Yield one for the bulk of the runs, which compares ranks, and one for each tail."""
+        rows, quantity, relative = self.rows, self._quantity, self._relative
+        if len(np.unique(rows.values)) < 2:
+            return
+        # Where many runs tie at the top, they are the tail.
+        cuts = np.minimum(np.quantile(relative, _TAILS), np.nextafter(relative.max(), -np.inf))
+        tails = {int((tail := relative > cut).sum()): tail * 1.0 for cut in cuts}
+        tests = [(stratified.ranks(rows.strata, rows.values), False)]
+        sizes = rows.before.sum(), rows.after.sum()
+        tests += [(tail, True) for runs, tail in tails.items() if stratified.least_p(runs, *sizes) <= level]
+        for scores, is_tail in tests:
+            z = deviate(rows._replace(values=scores))
+            observed, finding = (
+                partial(self._observed, scores, z, is_tail),
+                partial(self._finding, z, is_tail),
+            )
+            topic = quantity.kind, quantity.step, quantity.detail
+            yield Hypothesis(topic, family, self._scope.weight, z, self._sample, observed, finding)
 
-    def _of_side(self, name: str, side: int, factors: Numbers) -> Numbers:
-        """For each row of factors on the runs' weights."""
-        own = np.flatnonzero(self.is_after == side)
-        own = own[np.argsort(self.values[own], kind="stable")]
-        weights = factors * self._weights[own]
-        weights /= weights.sum(axis=1, keepdims=True)
-        if name not in _QUANTILES:
-            return np.asarray(weights @ self.values[own])
-        found: Numbers = self.values[own][
-            (np.cumsum(weights, axis=1) >= _QUANTILES[name] - 1e-9).argmax(axis=1)
-        ]
-        return found
+    def _observed(self, scores: Numbers, z: float, is_tail: bool) -> Observed:
+        values, extent = np.zeros((2, len(self._among)))
+        values[self._among], extent[self._among] = scores, self._relative
+        if is_tail:
+            return Observed(values, self._among, values == (z > 0), extent)
+        usual = np.quantile(np.sign(z) * self._relative[self.rows.before > 0], _TAILS[0])
+        return Observed(values, self._among, np.sign(z) * extent > usual, extent)
 
-
-class MeasureHypothesis:
-    def __init__(self, measure: Measure, scores: Numbers, z: float, *, is_tail: bool) -> None:
-        self._measure, self._scores, self._is_tail = measure, scores, is_tail
-        self.family, self.weight, self.z = Family.MEASURES, measure.scope.weight, z
-        self.topic: tuple[str, ...] = (measure.name,)
-
-    def observed(self) -> Observed:
-        measure = self._measure
-        values, extent = np.zeros((2, len(measure.among)))
-        values[measure.among], extent[measure.among] = self._scores, measure.relative
-        if self._is_tail:
-            return Observed(values, measure.among, values == (self.z > 0), extent)
-        sign = np.sign(self.z)
-        usual = np.quantile(sign * measure.relative[~measure.is_after], _TAILS[0])
-        return Observed(values, measure.among, sign * extent > usual, extent)
-
-    def finding(self, design_effect: float, min_effect: float) -> DriftFinding | None:
-        measure, rises = self._measure, self.z > 0
-        name, floor = measure.name, _FLOORS[measure.name]
-        for statistic in _OF_TAIL if self._is_tail else _OF_BULK:
-            before, after = measure.statistic(statistic)
-            low, high = (before, after) if rises else (after, before)
-            if high > low and high - low >= max(low * floor.part * min_effect, floor.amount):
+    def _finding(self, z: float, is_tail: bool, design: float, min_effect: float) -> DriftFinding | None:
+        quantity, rises = self._quantity, z > 0
+        for statistic in _OF_TAIL if is_tail else _OF_BULK:
+            old, new = estimates(self.rows, statistic, design)
+            before, after, (low, high) = old.value, new.value, stratified.interval(old, new)
+            least = min(abs(before), abs(after)) * quantity.least_part * min_effect
+            if (low > 0 if rises else high < 0) and abs(after - before) >= max(least, quantity.least_amount):
                 break
         else:
             return None
-        is_tail = statistic not in ("median", "mean")
+        amount = partial(figures.amount, quantity.kind)
         evidence = "; ".join(
-            "{} {} -> {}".format(each, *(figures.amount(name, value) for value in measure.statistic(each)))
-            for each in dict.fromkeys((statistic, "median", "p95"))
+            f"{name} {' -> '.join(map(amount, self.statistic(name)))}"
+            for name in dict.fromkeys((statistic, "median", "p95"))
         )
-        change = f" by {abs(after / before - 1):,.0%} at the {statistic}" if before else ""
+        message = f"{quantity.words} {'rose' if rises else 'fell'}"
+        if before:
+            message += f" by {abs(after / before - 1):,.0%} at the {statistic}"
+        in_tail = statistic.startswith("p")
+        direction = Direction.CHANGED if quantity.step else Direction.WORSE if rises else Direction.BETTER
         return DriftFinding(
-            kind=name,
-            step="",
-            detail="tail" * is_tail,
-            direction=Direction.WORSE if rises else Direction.BETTER,
-            severity=Severity.MEDIUM if rises else Severity.LOW,
-            message=f"{name} per run {'rose' if rises else 'fell'}{change}{', in its tail' * is_tail}",
+            kind=quantity.kind,
+            step=quantity.step,
+            detail=quantity.detail or ("tail" if in_tail else ""),
+            direction=direction,
+            severity=Severity.LOW if direction is Direction.BETTER else Severity.MEDIUM,
+            message=f"{message}, in its tail" if in_tail else message,
             evidence=evidence,
             statistic=statistic,
             before=before,
             after=after,
-            interval=measure.interval(statistic, design_effect),
-            context=measure.scope.context,
+            interval=(low, high),
+            context=self._scope.context,
         )
 
-    def examples(self) -> list[str]:
-        return []
+
+def _usual_sizes(rows: Rows) -> Numbers:
+    """Return for each run the median size of its stratum's values, or their mean where the median is zero."""
+    sizes, counts = np.abs(rows.values), np.bincount(rows.strata)
+    ordered = sizes[np.lexsort((sizes, rows.strata))]
+    start, count = (np.cumsum(counts) - counts)[rows.strata], counts[rows.strata]
+    medians = (ordered[start + (count - 1) // 2] + ordered[start + count // 2]) / 2
+    return np.where(medians > 0, medians, np.bincount(rows.strata, sizes)[rows.strata] / count)
 
 
-class Measures:
-    def __init__(self, sample: Sample, scopes: list[Scope]) -> None:
-        self._measures: list[Measure] = []
-        self.notes: list[str] = []
-        for name in _FLOORS:
-            values = np.array([getattr(run, name) for run in sample.runs], float)
-            known = table_of(sample.strata, sample.is_after, np.isfinite(values))
-            before, after = known.shares()
-            shares = f"{figures.percent(before)} of the runs before and {figures.percent(after)} after"
-            subject = f"{name.capitalize()} {'are' if name == 'tokens' else 'is'}"
-            if abs(after - before) > _MOST_UNEVEN:
-                hint = ". `[prices.MODEL]` in the settings gives a model a price" * (name == "cost")
-                self.notes.append(f"{subject} not compared, being known for {shares}{hint}")
-            elif before and after:
-                every = (Measure(name, values, scope, sample) for scope in scopes)
-                self._measures += [each for each in every if len(each.values)]
-                if min(before, after) < 1 - _MOST_UNEVEN:
-                    self.notes.append(f"{subject} only known for {shares}")
+def spending(sample: Sample, level: float) -> tuple[list[Hypothesis], list[Spread], list[str]]:
+    """Compare tokens, cost and duration. Return the hypotheses, the figures for a report, and notes."""
+    hypotheses, spreads, notes = [], [], []
+    for quantity in _SPENT:
+        name = quantity.kind
+        values = np.maximum(np.array([getattr(run, name) for run in sample.runs], float), 0)
+        known = Rows.of_runs(sample.strata, np.isfinite(values), sample.is_after)
+        before, after = (float(weights @ known.values) for weights in stratified.weights(known))
+        shares = f"{figures.percent(before)} of the runs before and {figures.percent(after)} after"
+        subject = f"{name.capitalize()} {'are' if name == 'tokens' else 'is'}"
+        if abs(after - before) > _MOST_UNEVEN:
+            hint = ". `[prices.MODEL]` in the settings gives a model a price" if name == "cost" else ""
+            notes.append(f"{subject} not compared, being known for {shares}{hint}")
+        elif before and after:
+            measures = [Measure(quantity, values, scope, sample) for scope in sample.layout.scopes]
+            hypotheses += [found for one in measures for found in one.hypotheses(Family.MEASURES, level)]
+            if len(measures[0].rows.values):
+                spreads.append(Spread(name, measures[0].statistic("median"), measures[0].statistic("p95")))
+            if min(before, after) < 1 - _MOST_UNEVEN:
+                notes.append(f"{subject} only known for {shares}")
+    return hypotheses, spreads, notes
 
-    @property
-    def spreads(self) -> tuple[Spread, ...]:
-        whole = (each for each in self._measures if each.scope.stratum is None)
-        return tuple(Spread(each.name, each.statistic("median"), each.statistic("p95")) for each in whole)
 
-    def hypotheses(self, level: float) -> Iterator[MeasureHypothesis]:
-        for measure in self._measures:
-            strata, is_after = measure.strata, measure.is_after
-            if measure.values.min() == measure.values.max():
-                continue
-            scores = ranks(strata, measure.values)
-            z = mean_z(strata, scores, ~is_after * 1.0, is_after * 1.0)
-            yield MeasureHypothesis(measure, scores, z, is_tail=False)
-            # Where many runs tie at the top, they are the tail.
-            cuts = np.minimum(np.quantile(measure.relative, _TAILS), np.nextafter(measure.relative.max(), -1))
-            tails = [measure.relative > cut for cut in cuts]
-            for tail in {int(each.sum()): each for each in tails}.values():
-                if least_p(float(tail.sum()), float((~is_after).sum()), float(is_after.sum())) <= level:
-                    z = share_z(table_of(strata, is_after, tail))
-                    yield MeasureHypothesis(measure, tail * 1.0, z, is_tail=True)
+def score_hypotheses(sample: Sample) -> Iterator[Hypothesis]:
+    """Compare the mean of each score, over all the runs that have it."""
+    strata = sample.layout
+    scored = (fact for fact in strata.facts if fact.about is About.SCORE)
+    for name, group in groupby(scored, lambda fact: fact.step):
+        facts = list(group)
+        before, after = (np.array([strata.counts(side, fact) for fact in facts]) for side in (0, 1))
+        which, stratum = np.nonzero(before + after)
+        values = np.array([fact.value for fact in facts])[which]
+        every = Rows(stratum, values, before[which, stratum], after[which, stratum])
+        for scope in strata.scopes:
+            rows = Rows(*(column[scope.holds(stratum)] for column in every)).comparable()
+            if len(np.unique(rows.values)) > 1:
+                z = deviate(rows)
+                observed = partial(_observed_score, name, z, scope, sample)
+                finding = partial(_score_finding, name, rows, scope)
+                yield Hypothesis(
+                    (About.SCORE, name), Family.OUTCOMES, scope.weight, z, sample, observed, finding
+                )
+
+
+def _observed_score(name: str, z: float, scope: Scope, sample: Sample) -> Observed:
+    values = np.array([dict(run.profile.scores).get(name, np.nan) for run in sample.runs], float)
+    among = ~np.isnan(values) & scope.holds(sample.strata)
+    middle = values[among].mean() if among.any() else 0
+    return Observed(values, among, values > middle if z > 0 else values < middle)
+
+
+def _score_finding(
+    name: str, rows: Rows, scope: Scope, design: float, min_effect: float
+) -> DriftFinding | None:
+    old, new = estimates(rows, "mean", design)
+    before, after = old.value, new.value
+    least = max(_LEAST_DEVIATIONS * stratified.deviation(rows), _LEAST_PART * abs(before))
+    if abs(after - before) < min_effect * least:
+        return None
+    # As in the gate, a higher score is better.
+    has_dropped = after < before
+    return DriftFinding(
+        kind="score",
+        step=name,
+        direction=Direction.WORSE if has_dropped else Direction.BETTER,
+        severity=Severity.MEDIUM if has_dropped else Severity.LOW,
+        message=f"the score {name} has {'dropped' if has_dropped else 'risen'}",
+        evidence=f"a mean of {before:.3g} in {rows.before.sum():,.0f} runs before, "
+        f"{after:.3g} in {rows.after.sum():,.0f} after",
+        statistic="mean",
+        before=before,
+        after=after,
+        interval=stratified.interval(old, new),
+        context=scope.context,
+    )

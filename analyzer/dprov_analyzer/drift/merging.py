@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from dprov_analyzer import figures
 from dprov_analyzer.baseline.counts import MODEL_CALL
 from dprov_analyzer.compare.kinds import FAILED, LOOP, REORDERED, WHOLE_RUN
-from dprov_analyzer.drift.hypothesis import Found
+from dprov_analyzer.drift.hypothesis import Confirmed
 from dprov_analyzer.population.profile import About
 
 _PARTNERS_NAMED: Final = 3
 
 
-def deduplicated(found: Sequence[Found]) -> list[Found]:
+def deduplicated(found: Sequence[Confirmed]) -> list[Confirmed]:
     """What is found across the contexts is not told again for one of them."""
-    best: dict[tuple[object, ...], Found] = {}
+    best: dict[tuple[object, ...], Confirmed] = {}
     for each in sorted(found, key=lambda each: (bool(each.finding.context), each.finding.p_value)):
         change = each.hypothesis.topic, each.hypothesis.z > 0
         if (change, "") not in best:
@@ -36,7 +36,7 @@ def deduplicated(found: Sequence[Found]) -> list[Found]:
     return [*(each for each in kept if each.finding.kind != REORDERED.name), *_by_moved_step(moves)]
 
 
-def _follows(found: Found, other: Found, *, is_stronger: bool) -> bool:
+def _follows(found: Confirmed, other: Confirmed, *, is_stronger: bool) -> bool:
     """Whether a change says nothing that the other does not."""
     (about, *steps), (other_about, *other_steps) = found.hypothesis.topic, other.hypothesis.topic
     is_same_way = found.hypothesis.z * other.hypothesis.z > 0
@@ -56,7 +56,7 @@ def _follows(found: Found, other: Found, *, is_stronger: bool) -> bool:
     return False
 
 
-def _where_it_is_missed(found: Found, others: Sequence[Found]) -> Found:
+def _where_it_is_missed(found: Confirmed, others: Sequence[Confirmed]) -> Confirmed:
     """Many runs that lack a step never needed it. Those that take its usual companion did."""
     finding = found.finding
     if found.hypothesis.topic[0] != About.TAKEN or found.hypothesis.z > 0:
@@ -67,12 +67,12 @@ def _where_it_is_missed(found: Found, others: Sequence[Found]) -> Found:
             if missed.before - finding.before > 1 - missed.before + 1e-9:
                 shares = f"{figures.percent(missed.before)} -> {figures.percent(missed.after)}"
                 evidence = f"{finding.evidence}; in runs that take {missed.detail} {shares}"
-                return Found(found.hypothesis, other.observed, replace(finding, evidence=evidence))
+                return Confirmed(found.hypothesis, other.observed, replace(finding, evidence=evidence))
             break
     return found
 
 
-def _by_moved_step(moves: list[Found]) -> Iterator[Found]:
+def _by_moved_step(moves: list[Confirmed]) -> Iterator[Confirmed]:
     """A step that crossed five others is one finding, whether it moved ahead or fell behind."""
     while moves:
         # Each move has two ends: the step that is now first, and the one that is now second.

@@ -18,8 +18,8 @@ _LARGEST_SESSION: Final = 0.05
 
 
 class Sample:
-    def __init__(self, before: Population, after: Population, strata: Strata) -> None:
-        sides = before, after
+    def __init__(self, strata: Strata) -> None:
+        self.layout, sides = strata, strata.populations
         rows = [
             (side, stratum, run)
             for side, population in enumerate(sides)
@@ -29,9 +29,9 @@ class Sample:
         self.runs = [run for _, _, run in rows]
         self.is_after: Mask = np.array([side for side, _, _ in rows], bool)
         self.strata: Indexes = np.array([stratum for _, stratum, _ in rows], np.intp)
-        drawn = [len(each.sample) / max(each.runs, 1) for each in sides]
+        drawn = [len(side.sample) / max(side.runs, 1) for side in sides]
         self._drawn: Numbers = np.where(self.is_after, drawn[1], drawn[0])
-        fixed = [_fixed_ids(each) for each in sides]
+        fixed = list(map(_fixed_ids, sides))
         self.has_fixed_session = any(fixed)
         self._sessions = _numbered(
             (side, run.session) if run.session and run.session not in fixed[side] else index
@@ -44,10 +44,10 @@ class Sample:
         )
 
     def design_effect(self, values: Numbers, among: Mask, groups: Mask, strata: Indexes) -> float:
-        """Of a test of `values` between the runs in `groups` and the others."""
+        """Return that of a test of `values` between the runs in `groups` and the others."""
         return max(
-            design_effect(strata[among], groups[among], values[among], each[among], self._drawn[among])
-            for each in (self._sessions, self._contexts)
+            design_effect(strata[among], groups[among], values[among], clusters[among], self._drawn[among])
+            for clusters in (self._sessions, self._contexts)
         )
 
     @property
@@ -55,11 +55,11 @@ class Sample:
         """How many runs the session or pooled context of a run has, on average."""
         if not self.runs:
             return 1.0
-        others = ((np.bincount(each)[each] - 1) / self._drawn for each in (self._sessions, self._contexts))
-        return 1 + max(float(each.mean()) for each in others)
+        others = ((np.bincount(ids)[ids] - 1) / self._drawn for ids in (self._sessions, self._contexts))
+        return 1 + max(float(counts.mean()) for counts in others)
 
     def holds(self, *facts: Fact) -> Mask:
-        """The runs for which one of these does."""
+        """Mark the runs for which one of these facts holds."""
         numbers, holders = self._profiles
         return np.isin(numbers, [number for fact in facts for number in holders.get(fact, ())])
 

@@ -1,8 +1,8 @@
 """Changes in the share of runs that take a step, repeat it, fail in it, reorder it or answer badly."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Final
+from functools import partial
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -27,12 +27,13 @@ from dprov_analyzer.compare.kinds import (
     kind_of,
     worded,
 )
-from dprov_analyzer.drift.hypothesis import Family, Observed
+from dprov_analyzer.drift.hypothesis import Family, Hypothesis, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import EVERY_RUN, Scope, Strata
 from dprov_analyzer.population.profile import About, Fact
-from dprov_analyzer.stats.stratified import Numbers, Table, effect_size, least_p, mix, share_interval, share_z
+from dprov_analyzer.stats import stratified
+from dprov_analyzer.stats.stratified import Numbers, Rows
 
 # Beside a failure that stays one.
 _RETRY_WEIGHT: Final = 0.25
@@ -46,8 +47,7 @@ _NOTABLE_ADJUSTMENT: Final = 0.02
 _PAIRS: Final = About.AHEAD, About.BESIDE
 
 
-@dataclass(frozen=True)
-class Words:
+class Words(NamedTuple):
     kind: Kind
     step: str
     message: str
@@ -58,8 +58,7 @@ class Words:
     among: str = ""
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(NamedTuple):
     """Of the runs with a fact in `among`, those with one in `shown`. No run has two facts of one list."""
 
     topic: tuple[str, ...]
@@ -71,72 +70,65 @@ class Share:
     weight: float = 1.0
 
 
-class ShareHypothesis:
-    def __init__(self, share: Share, scope: Scope, z: float, strata: Strata, sample: Sample) -> None:
-        self._share, self._scope, self._strata, self._sample = share, scope, strata, sample
-        self.family = share.family
-        self.weight, self.z, self.topic = share.weight * scope.weight, z, share.topic
-
-    def observed(self) -> Observed:
-        sample = self._sample
-        values, among = (sample.holds(*facts) for facts in (self._share.shown, self._share.among))
-        return Observed(values * 1.0, among & self._scope.holds(sample.strata), values == (self.z > 0))
-
-    def finding(self, design_effect: float, min_effect: float) -> DriftFinding | None:
-        plain = Table(*map(self._scope.of, _table(self._share, self._strata)))
-        whole = plain.comparable()
-        before, after = whole.shares()
-        if effect_size(before, after) < min_effect or (after > before) != (self.z > 0):
-            return None
-        if not (words := self._share.words(before, after, self._scope)):
-            return None
-        old, olds, new, news = (round(column.sum()) for column in plain)
-        evidence = (
-            f"{words.counted_as}in {old:,} of {olds:,} runs{words.among} before "
-            f"({figures.percent(old / olds)}), {new:,} of {news:,} after ({figures.percent(new / news)})"
-        )
-        if abs(after - before - (new / news - old / olds)) > _NOTABLE_ADJUSTMENT:
-            evidence += f"; at one mix of contexts {figures.percent(before)} -> {figures.percent(after)}"
-        return DriftFinding(
-            kind=words.kind.name,
-            step=words.step,
-            detail=words.detail or words.kind.detail,
-            direction=words.direction,
-            severity=Severity.LOW if words.direction is Direction.BETTER else words.kind.severity,
-            message=words.message,
-            evidence=evidence,
-            before=before,
-            after=after,
-            interval=share_interval(whole, design_effect),
-            before_runs=(old, olds),
-            after_runs=(new, news),
-            context=self._scope.context,
-        )
-
-    def examples(self) -> list[str]:
-        facts = self._share.shown if self.z > 0 and self._scope.stratum is None else ()
-        counted = (self._strata.counted(1, fact) for fact in facts)
-        return [run for each in counted if each for run in each.examples]
+def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypothesis]:
+    """Yield one for each scope. Which are made depends on both sides together, never on how they differ."""
+    strata = sample.layout
+    whole = np.array([strata.counts(side, *facts) for side in (0, 1) for facts in (share.shown, share.among)])
+    shown, runs = whole[0] + whole[2], whole[1] + whole[3]
+    varying = np.count_nonzero((shown > 0) & (shown < runs))
+    for scope in strata.scopes[: varying if varying < 2 else None]:
+        counts = scope.of(whole)
+        rows = Rows.of_shares(*counts).comparable()
+        shown, before, after = rows.values @ (rows.before + rows.after), rows.before.sum(), rows.after.sum()
+        if before and stratified.least_p(shown, before, after) <= level:
+            z = stratified.deviate(rows)
+            facts = share.shown if z > 0 and scope.stratum is None else ()
+            examples = [run for fact in facts if (found := strata.counted(1, fact)) for run in found.examples]
+            observed = partial(_observed, share, scope, z, sample)
+            finding = partial(_finding, share, scope, z, counts)
+            weight = share.weight * scope.weight
+            yield Hypothesis(share.topic, share.family, weight, z, sample, observed, finding, examples)
 
 
-def share_hypotheses(strata: Strata, sample: Sample, level: float) -> Iterator[ShareHypothesis]:
-    """Which are made depends on both sides' runs together, never on how they differ."""
-    for share in _shares(strata):
-        whole = _table(share, strata)
-        shown, runs = whole.shown_before + whole.shown_after, whole.before + whole.after
-        varying = np.count_nonzero((shown > 0) & (shown < runs))
-        for scope in strata.scopes[: varying if varying < 2 else None]:
-            table = Table(*map(scope.of, whole)).comparable()
-            old, before, new, after = (float(column.sum()) for column in table)
-            if before and least_p(old + new, before, after) <= level:
-                yield ShareHypothesis(share, scope, share_z(table), strata, sample)
+def _observed(share: Share, scope: Scope, z: float, sample: Sample) -> Observed:
+    values, among = sample.holds(*share.shown), sample.holds(*share.among)
+    return Observed(values * 1.0, among & scope.holds(sample.strata), values == (z > 0))
 
 
-def _table(share: Share, strata: Strata) -> Table:
-    return Table(*(strata.counts(side, *facts) for side in (0, 1) for facts in (share.shown, share.among)))
+def _finding(
+    share: Share, scope: Scope, z: float, counts: Numbers, design: float, min_effect: float
+) -> DriftFinding | None:
+    estimates = stratified.estimates(Rows.of_shares(*counts).comparable(), "share", design)
+    before, after = estimates[0].value, estimates[1].value
+    if stratified.effect_size(before, after) < min_effect or (after > before) != (z > 0):
+        return None
+    if not (words := share.words(before, after, scope)):
+        return None
+    old, olds, new, news = (round(row.sum()) for row in counts)
+    evidence = (
+        f"{words.counted_as}in {old:,} of {olds:,} runs{words.among} before "
+        f"({figures.percent(old / olds)}), {new:,} of {news:,} after ({figures.percent(new / news)})"
+    )
+    if abs(after - before - (new / news - old / olds)) > _NOTABLE_ADJUSTMENT:
+        evidence += f"; at one mix of contexts {figures.percent(before)} -> {figures.percent(after)}"
+    return DriftFinding(
+        kind=words.kind.name,
+        step=words.step,
+        detail=words.detail or words.kind.detail,
+        direction=words.direction,
+        severity=Severity.LOW if words.direction is Direction.BETTER else words.kind.severity,
+        message=words.message,
+        evidence=evidence,
+        before=before,
+        after=after,
+        interval=stratified.interval(*estimates),
+        before_runs=(old, olds),
+        after_runs=(new, news),
+        context=scope.context,
+    )
 
 
-def _shares(strata: Strata) -> Iterator[Share]:
+def step_shares(strata: Strata) -> Iterator[Share]:
     by_topic: dict[tuple[About, str], list[Fact]] = {}
     for fact in strata.facts:
         by_topic.setdefault((fact.about, fact.step), []).append(fact)
@@ -191,13 +183,14 @@ def _calls(step: str, facts: Sequence[Fact], strata: Strata) -> Iterator[Share]:
 def _is_loop(facts: Sequence[Fact], cut: int, side: int, scope: Scope, strata: Strata) -> bool:
     """Whether the long runs that one side has more of would loop, beside a usual run of the other side."""
     own, other = (
-        np.array([scope.of(strata.counts(each, fact)) for fact in facts]) for each in (side, 1 - side)
+        np.array([scope.of(strata.counts(which, fact)) for fact in facts]) for which in (side, 1 - side)
     )
-    weights = mix(own.sum(axis=0), other.sum(axis=0))
-    shares: list[Numbers] = [each / np.maximum(each.sum(axis=0), 1) @ weights for each in (own, other)]
+    index, stratum = np.nonzero(own + other)
+    rows = Rows(stratum, index, own[index, stratum], other[index, stratum])
+    more, fewer = (np.bincount(index, weights, len(facts)) for weights in stratified.weights(rows))
     calls = np.array([fact.value for fact in facts])
-    usual = calls[np.searchsorted(np.cumsum(shares[1]), 0.5)]
-    longer = np.average(calls[cut:], weights=np.maximum(shares[0] - shares[1], 0)[cut:])
+    usual = calls[np.searchsorted(np.cumsum(fewer), 0.5)]
+    longer = np.average(calls[cut:], weights=np.maximum(more - fewer, 0)[cut:])
     assert LOOP.test
     return LOOP.test(Calls(round(longer)), Expectation(is_known=True, most=round(usual)))
 
@@ -257,6 +250,10 @@ def _left_out(step: str, other: str, strata: Strata) -> Iterator[Share]:
 
     if sum(map(strata.total, both)) >= _OFTEN * strata.total(taken):
         yield Share((About.BESIDE, step, other), Family.PAIRS, both, [taken], words)
+
+
+def fault_words(kind: Kind, step: str, says: str, before: float, after: float) -> Words:
+    return Words(kind, step, f"{says} {_more_or_less(before, after)}", _direction_of_fault(before, after))
 
 
 def _more_or_less(before: float, after: float) -> str:

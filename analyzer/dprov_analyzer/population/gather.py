@@ -1,15 +1,18 @@
-"""A population, from a store's aggregates or from runs at hand."""
+"""Build a population from a store's aggregates, or from runs in memory."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from heapq import nsmallest
+from itertools import starmap
 from typing import Final, NamedTuple
+
+from msgspec.structs import replace
 
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.population.model import MAX_CONTEXTS, SAMPLE_SIZE, Counted, Population, SampledRun
-from dprov_analyzer.population.profile import About, facts_of, packed, profile_of, unpacked
+from dprov_analyzer.population.profile import About, Profile, facts_of, packed, profile_of, unpacked
 from dprov_analyzer.runs.model import Run, RunSummary
 
 MAX_STEPS: Final = 1_000
@@ -28,7 +31,7 @@ _NO_TRAITS: Final = (
 )
 
 
-class Group(NamedTuple):
+class RunsAlike(NamedTuple):
     """Complete runs of one context with one packed profile, and the id of one of them."""
 
     context: str
@@ -38,12 +41,12 @@ class Group(NamedTuple):
 
 
 def lot_of(run: RunSummary) -> int:
-    """A number below 2**31 that owes nothing to what the run did. The sample is the runs with the lowest."""
+    """Hash a run's id to a number below 2**31. The sample is the runs with the lowest numbers."""
     name = f"{run.id}@{run.trace_id}".encode(errors="replace")
     return int.from_bytes(blake2b(name, digest_size=4).digest()) >> 1
 
 
-def sampled(run: RunSummary, profile: bytes) -> SampledRun:
+def sampled(run: RunSummary, profile: bytes | None) -> SampledRun:
     named = {"service": run.service, "version": run.version, "environment": run.environment}
     named |= {"model": ", ".join(sorted(run.models)), "user": run.user, "label": run.label}
     traits = {name: value for name, value in named.items() if value}
@@ -52,14 +55,15 @@ def sampled(run: RunSummary, profile: bytes) -> SampledRun:
             text = str(value).lower() if isinstance(value, bool) else str(value)
             if 0 < len(text) <= _MAX_TRAIT_CHARS:
                 traits.setdefault(key, text)
-    measures = run.tokens, run.cost, run.duration_seconds
-    return SampledRun(run.id, run.trace_id, run.context, run.session, unpacked(profile), *measures, traits)
+    names = run.id, run.trace_id, run.context, run.session
+    measures = run.tokens, run.cost, run.start_ns / 1e9, run.duration_seconds
+    return SampledRun(*names, run.complete, unpacked(profile) if profile else Profile(), *measures, traits)
 
 
 def gathered(
-    contexts: Sequence[str], groups: Iterable[Group], sample: Iterable[SampledRun], incomplete: int
+    contexts: Sequence[str], groups: Iterable[RunsAlike], sample: Iterable[SampledRun], incomplete: int
 ) -> Population:
-    """`contexts` are those to tell apart. `groups` may repeat and come in any order: none is kept."""
+    """Count the facts of `groups`, which may repeat and come in any order, in each of the `contexts`."""
     places = {name: index for index, name in enumerate(contexts)}
     counted: dict[object, Counted] = {}
     steps: set[str] = set()
@@ -85,28 +89,37 @@ def gathered(
     for context, profile, runs, example in groups:
         total += runs
         place = places.get(context, len(places))
-        for each in counters(profile):
-            each.runs[place] = each.runs.get(place, 0) + runs
-            if len(each.examples) < EXAMPLES:
-                each.examples.append(example)
-    facts = tuple(sorted(counted.values(), key=lambda each: each.fact))
-    return Population(total, incomplete, tuple(contexts), facts, tuple(sample), has_more_steps)
+        for counter in counters(profile):
+            counter.runs[place] = counter.runs.get(place, 0) + runs
+            if len(counter.examples) < EXAMPLES:
+                counter.examples.append(example)
+    facts = tuple(sorted(counted.values(), key=lambda counter: counter.fact))
+    drawn = list(sample)
+    complete, unfinished = (tuple(run for run in drawn if run.complete == wanted) for wanted in (True, False))
+    return Population(total, incomplete, tuple(contexts), facts, complete, unfinished, has_more_steps)
 
 
 def population_of(runs: Iterable[Run], policy: Policy) -> Population:
-    """What a store with this policy would answer for these runs."""
-    return population_of_profiles((run, packed(profile_of(run, policy))) for run in runs)
+    """Return what a store with this policy would answer for these runs."""
+    return population_of_profiles(
+        (run, packed(profile_of(run, policy)) if run.complete else b"") for run in runs
+    )
 
 
 def population_of_profiles(profiled: Iterable[tuple[Run, bytes]]) -> Population:
-    """The same for runs that each come with their packed profile."""
+    """Do the same for runs that each come with their packed profile."""
     every = list(profiled)
-    complete = [(run, profile) for run, profile in every if run.complete]
-    sizes = Counter(run.context for run, _ in complete)
-    drawn = nsmallest(SAMPLE_SIZE, complete, key=lambda each: (lot_of(each[0]), each[0].id))
-    return gathered(
-        nsmallest(MAX_CONTEXTS, sizes, key=lambda name: (-sizes[name], name)),
-        (Group(run.context, profile, 1, run.id) for run, profile in complete),
-        (sampled(run, profile) for run, profile in drawn),
-        len(every) - len(complete),
-    )
+    groups = [RunsAlike(run.context, profile, 1, run.id) for run, profile in every if run.complete]
+    drawn = nsmallest(SAMPLE_SIZE, every, key=lambda pair: (lot_of(pair[0]), pair[0].id))
+    return gathered(_largest(groups), groups, starmap(sampled, drawn), len(every) - len(groups))
+
+
+def population_of_sample(runs: Sequence[SampledRun]) -> Population:
+    """Take sampled runs for a whole population of complete runs."""
+    groups = [RunsAlike(run.context, packed(run.profile), 1, run.id) for run in runs]
+    return replace(gathered(_largest(groups), groups, (), 0), sample=tuple(runs))
+
+
+def _largest(groups: Iterable[RunsAlike]) -> list[str]:
+    sizes = Counter(group.context for group in groups)
+    return nsmallest(MAX_CONTEXTS, sizes, key=lambda name: (-sizes[name], name))

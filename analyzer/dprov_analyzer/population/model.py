@@ -29,21 +29,29 @@ class SampledRun(Struct, frozen=True, array_like=True):
     trace_id: str
     context: str
     session: str
+    complete: bool
     profile: Profile
     tokens: int | None
     cost: float | None
+    # In seconds.
+    start: float
     duration: float
     # What a finding might concentrate in, by the name that a query has for it.
     traits: dict[str, str]
 
+    @property
+    def end(self) -> float:
+        return self.start + self.duration
+
 
 class Population(Struct, frozen=True):
-    # Only complete runs are counted, here and below.
+    # Only complete runs are counted, here and in `facts`.
     runs: int = 0
     incomplete: int = 0
     contexts: tuple[str, ...] = ()
     facts: tuple[Counted, ...] = ()
-    # All the runs, or `SAMPLE_SIZE` of them, drawn by lot.
+    # Up to `SAMPLE_SIZE` runs are drawn at random. These are the complete ones, and the others.
     sample: tuple[SampledRun, ...] = ()
+    unfinished: tuple[SampledRun, ...] = ()
     # The runs have more names of steps than are kept, so a name that is absent may not be.
     has_more_steps: bool = False

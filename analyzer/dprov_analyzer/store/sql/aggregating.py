@@ -44,7 +44,7 @@ def releases(selection: Selection) -> Iterator[Release]:
 
 
 def population(selection: Selection) -> "Population":
-    from dprov_analyzer.population.gather import Group, gathered
+    from dprov_analyzer.population.gather import RunsAlike, gathered
 
     groups = selection.rows(
         f"""SELECT g.context, p.data, g.runs, g.example FROM (
@@ -55,7 +55,7 @@ def population(selection: Selection) -> "Population":
     incomplete = selection.rows("SELECT count(*) FROM runs r WHERE {where} AND r.profile IS NULL")
     found = gathered(
         _largest_contexts(selection),
-        (Group(restored(context), *rest) for context, *rest in groups),
+        (RunsAlike(restored(context), *rest) for context, *rest in groups),
         _sample(selection),
         sum(count for (count,) in incomplete),
     )
@@ -78,12 +78,14 @@ def _sample(selection: Selection) -> Iterator["SampledRun"]:
     from dprov_analyzer.population.model import SAMPLE_SIZE
 
     snapshot = selection.snapshot
-    sql = f"""SELECT r.lot, r.id, r.trace, r.ordinal, r.profile FROM runs r
-        WHERE {_COUNTED} ORDER BY 1, 2 LIMIT :most"""
+    sql = """SELECT r.lot, r.id, r.trace, r.ordinal, r.profile FROM runs r
+        WHERE {where} ORDER BY 1, 2 LIMIT :most"""
     drawn = nsmallest(SAMPLE_SIZE, selection.rows(sql, most=SAMPLE_SIZE))
-    profiles = dict(shared_rows(snapshot.db, "profiles", "data", [row[4] for row in drawn]))
+    profiles = dict(
+        shared_rows(snapshot.db, "profiles", "data", [row[4] for row in drawn if row[4] is not None])
+    )
     runs = reading.summaries_of(snapshot.db, rows_at(snapshot, snapshot.summary, [row[2:4] for row in drawn]))
-    return (sampled(run, profiles[row[4]]) for run, row in zip(runs, drawn, strict=True))
+    return (sampled(run, profiles.get(row[4])) for run, row in zip(runs, drawn, strict=True))
 
 
 def _name_examples(db: Connection, found: "Population") -> None:
