@@ -1,30 +1,52 @@
-"""Actions: what one call of a general tool, such as `bash` or `run_sql`, does."""
+"""Which argument of a call is a command or SQL, by its content. A parser loads only when one is found."""
 
-from collections.abc import Callable, Mapping
+import re
+import shlex
+from collections.abc import Callable, Iterator
 from typing import Any, Final
 
 from msgspec import Struct
 
 from dprov_analyzer.compare.policy import StepPolicy
+from dprov_analyzer.features.arguments.actions import Action as Action
+from dprov_analyzer.features.arguments.shell.names import KNOWN_PROGRAMS, WITH_SUBCOMMANDS
 from dprov_analyzer.runs.model import Step
+from dprov_otel.dialects.values import structured
+from dprov_otel.wording import words_of
 
-
-class Action(Struct, frozen=True):
-    """A program with its subcommand, or an SQL verb with its table."""
-
-    # Such as `git push` or `DELETE orders`. The gate names it after its tool: `bash: git push`.
-    name: str
-    is_effect: bool = False
-    # It only looks around, as `ls` does, so it is not judged.
-    is_free: bool = False
-    # What is held to the goldens, in one spelling, as JSON. Under the key `where`, only the loss or change
-    # of what all goldens have counts. Under `flags`, a list, only a new item counts. Any other value has
-    # to stay as it is. Long text is compared as the arguments of a tool are.
-    held: Mapping[str, Any] = {}
-    # As the agent wrote it, for reports to quote.
-    text: str = ""
-    # Whether a failure of the call may be this action's. That of `a; b` is not a's.
-    may_have_failed: bool = True
+# Such a tool is given a command or a query to keep or to talk about, and does not run it.
+_PASSIVE_TOOLS: Final = frozenset(
+    {
+        *("answer", "approval", "ask", "checker", "draft", "explain", "final", "format", "lint", "save"),
+        *("suggest", "think", "todo", "todos", "translate", "validate", "validator"),
+    }
+)
+_PASSIVE_KEYS: Final = frozenset(
+    {
+        *("answer", "body", "comment", "content", "contents", "description", "explanation", "file"),
+        *("justification", "message", "name", "note", "notes", "path", "pattern", "prompt", "question"),
+        *("reason", "reasoning", "subject", "summary", "task", "thought", "title"),
+    }
+)
+_SHELL_TOOLS: Final = frozenset({"bash", "cli", "cmd", "command", "sh", "shell", "ssh", "terminal", "zsh"})
+_COMMAND_KEYS: Final = frozenset({"argv", "bash", "cmd", "cmdline", "command", "commands", "script", "shell"})
+_SQL_WORDS: Final = frozenset(
+    {
+        *("bigquery", "clickhouse", "database", "db", "duckdb", "mysql", "postgres", "postgresql", "psql"),
+        *("snowflake", "sql", "sqlite"),
+    }
+)
+_PARAMETER_KEYS: Final = ("params", "parameters", "bindings", "binds", "args", "arguments", "values", "vars")
+_SQL_START: Final = re.compile(
+    r"(?:[\s(]|--[^\n]*+|/\*.*?\*/)*+(select|with|insert|replace|update|delete|merge|create|alter|drop"
+    r"|truncate|grant|revoke|begin|start|commit|rollback|explain|show|describe|pragma|call|set|use)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+# "select flights from Paris" is valid SQL, but has none of these.
+_SQL_MARK: Final = re.compile(r"[*=;<>(_]|\b(?:FROM|INTO|TABLE)\b")
+_FIRST_WORD: Final = re.compile(r"(?:[\s(]|#[^\n]*+|\w++=\S*+)*+(\S+)")
+_SHELL_MARK: Final = re.compile(r"\s--?[A-Za-z]|&&|\s[|>]\s|<<|\s[.~]{0,2}/\w")
+_ENGLISH: Final = re.compile(r"\s(?:a|an|the|my|me|our|your|is|are|for|to|of|with|how|what|and|please)\s")
 
 
 class Parsed(Struct, frozen=True):
@@ -33,10 +55,120 @@ class Parsed(Struct, frozen=True):
     actions: tuple[Action, ...]
 
 
-# Each gives None for a call that is not in its language, does not parse or is too large.
-PARSERS: Final[dict[str, Callable[[Step, StepPolicy], Parsed | None]]] = {}
-
-
 def parse_call(step: Step, policy: StepPolicy) -> Parsed | None:
     """Read a tool call's actions with the first parser that recognises its arguments."""
+    if step.role != "tool" or not step.arguments or policy.language == "text":
+        return None
+    if policy.language:
+        return PARSERS[policy.language](step, policy)
+    if not _PASSIVE_TOOLS.isdisjoint(words_of(step.name)):
+        return None
     return next(filter(None, (parser(step, policy) for parser in PARSERS.values())), None)
+
+
+def _parse_sql(step: Step, policy: StepPolicy) -> Parsed | None:
+    tool = words_of(step.name)
+    is_sql_tool = bool(policy.language) or not _SQL_WORDS.isdisjoint(tool)
+    for key, texts in _texts(step.arguments, is_sql_tool):
+        if not _SQL_START.match(texts[0]):
+            continue
+        is_certain = is_sql_tool or "sql" in words_of(key)
+        if not is_certain and ("search" in tool or not _SQL_MARK.search(texts[0])):
+            continue
+        from dprov_analyzer.features.arguments.sql.statements import sql_actions
+
+        bound_key, bound = _parameters(step.arguments, key)
+        actions = sql_actions("\n;".join(texts), bound)
+        # `set -e` and `select (one)` parse too.
+        if actions and (is_certain or not all(action.is_free for action in actions)):
+            return Parsed((key, bound_key) if bound_key else (key,), actions)
+    return None
+
+
+def _parse_shell(step: Step, policy: StepPolicy) -> Parsed | None:
+    tool = words_of(step.name)
+    # `send_command` may steer a robot, so that word alone proves nothing.
+    is_shell_tool = bool(policy.language) or not (_SHELL_TOOLS - {"command"}).isdisjoint(tool)
+    candidates = list(_texts(step.arguments, is_shell_tool))
+    for key, texts in sorted(candidates, key=lambda candidate: not _is_command_key(candidate[0])):
+        script, keys = _script(step.arguments, key, texts)
+        program = next((word for word in tool if word in WITH_SUBCOMMANDS), "")
+        is_meant = _is_command_key(key) or key in ("action", "args", "code", "input", "")
+        if program and is_meant and tool[-1] in (program, *_SHELL_TOOLS) and _program(script) != program:
+            script = script if _program(script) in KNOWN_PROGRAMS - {"diff"} else f"{program} {script}"
+        is_certain = is_shell_tool and (is_meant or len(candidates) == 1)
+        if not (is_certain or _looks_like_command(script, key, tool)):
+            continue
+        from dprov_analyzer.features.arguments.shell.script import shell_actions
+
+        if actions := shell_actions(script):
+            return Parsed(keys, actions)
+    return None
+
+
+# Each gives None for a call that is not in its language, does not parse or is too large.
+PARSERS: Final[dict[str, Callable[[Step, StepPolicy], Parsed | None]]] = {
+    "sql": _parse_sql,
+    "shell": _parse_shell,
+}
+
+
+def _texts(arguments: Any, is_general_tool: bool) -> Iterator[tuple[str, list[str]]]:
+    """Yield each argument that is text, or a list of texts, and may be meant to run."""
+    fields = arguments if isinstance(arguments, dict) else {"": arguments}
+    for key, value in fields.items():
+        words = words_of(key)
+        is_passive = not _PASSIVE_KEYS.isdisjoint(words[-1:]) or not {"old", "new"}.isdisjoint(words)
+        if (is_passive and not (is_general_tool and len(fields) == 1)) or (
+            "text" in words and not is_general_tool and len(fields) > 1
+        ):
+            continue
+        if key == "action" and isinstance(value, dict):
+            # OpenAI's shell tools.
+            commands = value.get("commands")
+            value = "\n".join(map(str, commands)) if isinstance(commands, list) else value.get("command")
+        texts = value if isinstance(value, list) else [value]
+        if texts and all(isinstance(text, str) for text in texts):
+            yield key, texts
+
+
+def _parameters(arguments: Any, sql_key: str) -> tuple[str, Any]:
+    """Find the argument with the values of the statement's placeholders."""
+    for key in _PARAMETER_KEYS if isinstance(arguments, dict) else ():
+        if key != sql_key and isinstance(bound := structured(arguments.get(key)), list | dict):
+            return key, bound
+    return "", None
+
+
+def _script(arguments: Any, key: str, texts: list[str]) -> tuple[str, tuple[str, ...]]:
+    """Join an argv list, a list of commands, or a program and its `args`. Also give the keys used."""
+    if len(texts) > 1:
+        are_commands = " " in texts[0] or key == "commands"
+        return "\n".join(texts) if are_commands else shlex.join(texts), (key,)
+    rest = arguments.get("args") if isinstance(arguments, dict) and key != "args" else None
+    if isinstance(rest, list):
+        return f"{texts[0]} {shlex.join(map(str, rest))}", (key, "args")
+    return texts[0], (key,)
+
+
+def _is_command_key(key: str) -> bool:
+    return not _COMMAND_KEYS.isdisjoint(words_of(key)[-1:]) or key in ("command_line", "CommandLine")
+
+
+def _program(script: str) -> str:
+    match = _FIRST_WORD.match(script)
+    return re.sub(r"^(?:/usr)?(?:/local)?/s?bin/", "", match[1]) if match else ""
+
+
+def _looks_like_command(script: str, key: str, tool: tuple[str, ...]) -> bool:
+    """Many programs are English words, as in "find my order", so their name is not enough."""
+    program = _program(script)
+    if "search" in tool or not {"query", "q", "keywords"}.isdisjoint(words_of(key)):
+        return False
+    has_marks = bool(_SHELL_MARK.search(script))
+    is_plain = not _ENGLISH.search(re.split("[\"'\n]", script, maxsplit=1)[0])
+    if _is_command_key(key):
+        is_known = program in KNOWN_PROGRAMS or program.startswith("./")
+        return (is_known and (has_marks or is_plain)) or (has_marks and is_plain and key != "script")
+    has_subcommand = program in WITH_SUBCOMMANDS and " " in script
+    return is_plain and (has_subcommand or (has_marks and program in KNOWN_PROGRAMS))

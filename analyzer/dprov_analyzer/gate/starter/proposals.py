@@ -13,7 +13,8 @@ from dprov_analyzer.baseline.fields import fields_of
 from dprov_analyzer.baseline.learn import learn
 from dprov_analyzer.baseline.model import Baseline, Variation
 from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.features.effects import CHECKING, writing_tools
+from dprov_analyzer.features.effects import writing_tools
+from dprov_analyzer.features.verbs import CHECKING
 from dprov_analyzer.rules import RuleSet
 from dprov_analyzer.rules.presence import RequiredOrder
 from dprov_analyzer.runs.model import Run

@@ -1,0 +1,1 @@
+"""Shell commands to actions, with tree-sitter. Nothing is run."""

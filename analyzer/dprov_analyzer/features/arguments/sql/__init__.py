@@ -1,0 +1,1 @@
+"""SQL statements to actions, with sqlglot. Nothing is run."""

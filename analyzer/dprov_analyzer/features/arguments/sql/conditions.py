@@ -1,0 +1,153 @@
+"""A statement's filters and values, in one spelling."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Final
+
+from sqlglot import ErrorLevel, exp
+
+_OPERATORS: Final[dict[type, str]] = {
+    exp.EQ: "=",
+    exp.NullSafeEQ: "=",
+    exp.Is: "=",
+    exp.NEQ: "!=",
+    exp.NullSafeNEQ: "!=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.Like: "like",
+    exp.ILike: "like",
+}
+_MIRRORED: Final = {">": "<", "<": ">", ">=": "<=", "<=": ">="}
+_NEGATED: Final = {"=": "!=", "!=": "=", ">": "<=", "<=": ">", "<": ">=", ">=": "<", "like": "not like"}
+_CLOCK: Final = re.compile(r"\b(?:now\(\)|getdate\(\)|datetime\('now'\)|current_timestamp(?:\(\))?)")
+# What is tested, the operator, and the value.
+_Test = tuple[str, str, Any]
+
+
+def filters_of(statement: exp.Expr, *, is_write: bool) -> dict[str, Any]:
+    """Collect the conditions that rows have to meet, as in `{"id": 7, "total >": 100}`.
+
+    A condition counts wherever it stands, since a join, a subquery and a CTE can say the same.
+    """
+    clauses = [clause.this for clause in statement.find_all(exp.Where, exp.Having)]
+    clauses += [join.args["on"] for join in statement.find_all(exp.Join) if join.args.get("on")]
+    values: defaultdict[str, list[Any]] = defaultdict(list)
+    for clause in clauses:
+        for subject, operator, value in _tests(clause, False, is_write):
+            values[subject if operator == "=" else f"{subject} {operator}"].append(value)
+    return {key: _one_or_sorted(found) for key, found in sorted(values.items())}
+
+
+def _one_or_sorted(values: list[Any]) -> Any:
+    flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    distinct = sorted(set(flat), key=str)
+    return distinct[0] if len(distinct) == 1 else distinct
+
+
+def _tests(node: exp.Expr, is_negated: bool, is_write: bool) -> Iterator[_Test]:
+    while isinstance(node, exp.Paren | exp.Not):
+        node, is_negated = node.this, is_negated != isinstance(node, exp.Not)
+    is_negated = is_negated != bool(node.args.get("negate"))
+    if isinstance(node, exp.Connector):
+        parts = [list(_tests(part, is_negated, is_write)) for part in node.flatten()]
+        if isinstance(node, exp.And) != is_negated:
+            yield from (test for part in parts for test in part)
+        elif all(parts):
+            yield _alternatives(parts)
+    elif node.find(exp.Select):
+        # A read could have used a join. What a write touches depends on it.
+        if is_write:
+            tables = sorted({table.name.lower() for table in node.find_all(exp.Table)})
+            yield "subquery", "!=" if is_negated else "=", tables
+    elif isinstance(node, exp.Between) and not is_negated:
+        yield spelled(node.this), ">=", value_of(node.args["low"])
+        yield spelled(node.this), "<=", value_of(node.args["high"])
+    elif isinstance(node, exp.In):
+        items = node.expressions
+        yield _subject(node.this), "!=" if is_negated else "=", _one_or_sorted([*map(value_of, items)])
+    elif type(node) in _OPERATORS:
+        yield from _comparison(node, is_negated)
+    elif node.find(exp.Column):
+        yield spelled(node), "=", int(not is_negated)
+
+
+def _alternatives(parts: list[list[_Test]]) -> _Test:
+    """`a = 1 OR a = 2` is `a IN (1, 2)`. Any other OR is one condition."""
+    tests = [test for part in parts for test in part]
+    if len(tests) == len(parts) and {test[:2] for test in tests} == {(tests[0][0], "=")}:
+        return tests[0][0], "=", _one_or_sorted([value for _, _, value in tests])
+    texts = (" and ".join(sorted(" ".join(map(str, test)) for test in part)) for part in parts)
+    return "either", "=", " or ".join(sorted(texts))
+
+
+def _comparison(node: exp.Expr, is_negated: bool) -> Iterator[_Test]:
+    left, right, operator = node.this.unnest(), node.expression.unnest(), _OPERATORS[type(node)]
+    if not node.find(exp.Column, exp.AggFunc):
+        return
+    are_columns = isinstance(left, exp.Column) and isinstance(right, exp.Column) and not _is_text(right)
+    if are_columns and operator == "=" and left.table != right.table:
+        # It joins two tables.
+        return
+    if not left.find(exp.Column, exp.AggFunc) or (are_columns and spelled(right) < spelled(left)):
+        left, right, operator = right, left, _MIRRORED.get(operator, operator)
+    if isinstance(right, exp.Boolean) and operator == "!=":
+        right, operator = exp.Boolean(this=not right.this), "="
+    if isinstance(right, exp.Boolean) and is_negated:
+        right, is_negated = exp.Boolean(this=not right.this), False
+    if isinstance(right, exp.Any):
+        items = [value_of(literal) for literal in right.find_all(exp.Literal)]
+        yield _subject(left), _NEGATED[operator] if is_negated else operator, _one_or_sorted(items)
+    else:
+        yield _subject(left), _NEGATED[operator] if is_negated else operator, value_of(right)
+
+
+def _subject(node: exp.Expr) -> str:
+    while isinstance(node, exp.Lower | exp.Upper | exp.Trim | exp.Cast | exp.Date | exp.TsOrDsToDate):
+        node = node.this
+    return spelled(node)
+
+
+def _is_text(node: exp.Expr) -> bool:
+    """MySQL and SQLite take a word in double quotes for text."""
+    return isinstance(node, exp.Column) and not node.table and bool(node.this.args.get("quoted"))
+
+
+def value_of(node: exp.Expr) -> Any:
+    """Give a literal as text or a number, and anything else as SQL."""
+    while isinstance(node, exp.Paren | exp.Cast | exp.Lower | exp.Upper) or (
+        isinstance(node, exp.Date | exp.TsOrDsToDate) and len(list(node.iter_expressions())) == 1
+    ):
+        node = node.this
+    if isinstance(node, exp.Placeholder | exp.Parameter):
+        return "?"
+    if isinstance(node, exp.Boolean):
+        return int(node.this)
+    if node.is_string or _is_text(node) or isinstance(node, exp.National):
+        return node.name
+    text = spelled(node)
+    if not re.fullmatch(r"-?\d{1,18}(?:\.\d{1,9})?", text):
+        return text
+    whole, _, fraction = text.partition(".")
+    return float(text) if fraction.strip("0") else int(whole)
+
+
+def spelled(node: exp.Expr) -> str:
+    """Write an expression with no aliases, quotes, capitals or spaces around its operators."""
+    node = exp.Paren(this=node.copy())
+    for part in reversed(list(node.walk())):
+        part.comments = None
+        if isinstance(part, exp.Column) and part.name:
+            part.replace(exp.var(part.name))
+        elif isinstance(part, exp.Add | exp.Mul) and part.this.is_number:
+            part.replace(type(part)(this=part.expression, expression=part.this))
+        elif isinstance(part, exp.Interval) and part.unit:
+            part.replace(exp.var(f"{part.this.name} {part.unit.name.lower().removesuffix('s')}"))
+        elif isinstance(part, exp.Literal) and part.is_number and re.fullmatch(r"\d+\.\d*", part.name):
+            part.set("this", part.name.rstrip("0").rstrip("."))
+        elif isinstance(part, exp.Count) and isinstance(part.this, exp.Literal):
+            part.set("this", exp.Star())
+    text = node.unnest().sql(unsupported_level=ErrorLevel.IGNORE).lower()
+    return _CLOCK.sub("now()", re.sub(r" ?([-+*/,|<>=]+) ?", r"\1", text))
