@@ -7,17 +7,24 @@ import os
 import re
 import uuid
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 from dprov_otel.credentials import credentials_in_field, known_shapes, may_name_credential, plain_name
+from dprov_otel.log import warn_once
 from dprov_otel.text_fields import find_fields
 from dprov_otel.wording import is_free_text, masked
 
 _Item = TypeVar("_Item")
 
 REDACTED = "[REDACTED]"
+# `dprov run` sets these: the policy of the settings file, and where to report the agent's own.
+PROJECT_POLICY_VARIABLE = "DPROV_PROJECT_PRIVACY"
+POLICY_URL_VARIABLE = "DPROV_PRIVACY_URL"
+
+_PROXY_WAIT_SECONDS = 10.0
 _DIGEST_BYTES = 8
 _HEADER_NAME = re.compile(r"[\w.-]{1,64}")
 _MAX_HEADER_NAME_BYTES = 64
@@ -167,27 +174,102 @@ def listed(items: Collection[_Item]) -> Collection[_Item]:
     return cast("list[_Item]", [items]) if isinstance(items, str | re.Pattern) else items
 
 
+def combined(*policies: Privacy) -> Privacy:
+    """A policy that hides whatever any of these hides."""
+    return Privacy(
+        keys=tuple(dict.fromkeys(key for policy in policies for key in listed(policy.keys))),
+        patterns=tuple(dict.fromkeys(item for policy in policies for item in listed(policy.patterns))),
+        secrets=any(policy.secrets for policy in policies),
+        hash_only=any(policy.hash_only for policy in policies),
+        hash_key=next((policy.hash_key for policy in policies if policy.hash_key), ""),
+    )
+
+
+def to_json(policy: Privacy) -> str:
+    """The policy for another process, without its hash key."""
+    patterns = [(pattern.pattern, pattern.flags) for pattern in map(re.compile, listed(policy.patterns))]
+    return json.dumps({"keys": [*listed(policy.keys)], "patterns": patterns, "hash_only": policy.hash_only})
+
+
+def from_json(text: str | bytes) -> Privacy:
+    """Read what `to_json` wrote. Raises ValueError."""
+    try:
+        fields = json.loads(text)
+        patterns = tuple(re.compile(*pattern) for pattern in fields["patterns"])
+        keys = tuple(map(str, fields["keys"]))
+        return Privacy(keys=keys, patterns=patterns, secrets=False, hash_only=bool(fields["hash_only"]))
+    except (LookupError, TypeError, re.error) as error:
+        raise ValueError(f"it is not a privacy policy: {error}") from None
+
+
+_own_policy: Privacy | None = None
+_project_policy: Privacy | None = None
 _redactor: Redactor | None = None
 
 
 def set_privacy(policy: Privacy | None) -> None:
     """Set the policy of this process. None returns to the default, which the environment can change."""
-    global _redactor
-    _redactor = None if policy is None else Redactor(policy)
+    global _own_policy, _redactor
+    _redactor = None if policy is None else _put_in_force(policy)
+    _own_policy = policy
+
+
+def set_project_privacy(policy: Privacy | None) -> None:
+    """Add the policy of the settings file to whichever this process has."""
+    global _project_policy, _redactor
+    if policy != _project_policy:
+        _project_policy, _redactor = policy, None
+
+
+def project_privacy() -> Privacy | None:
+    """The policy of the settings file, if this process or the `dprov run` above it has read one."""
+    if _project_policy is None and (inherited := os.environ.get(PROJECT_POLICY_VARIABLE)):
+        with suppress(ValueError):
+            return from_json(inherited)
+    return _project_policy
 
 
 def redactor() -> Redactor:
     """The policy in force."""
     global _redactor
     if _redactor is None:
-        _redactor = Redactor(
-            Privacy(
-                keys=_listed_keys(os.environ.get("DPROV_REDACT_KEYS", "")),
-                hash_only=os.environ.get("DPROV_HASH_ONLY", "").strip().lower() not in _OFF,
-                hash_key=os.environ.get("DPROV_HASH_KEY", ""),
-            )
-        )
+        _redactor = _put_in_force(_own_policy or _policy_of_environment())
     return _redactor
+
+
+def _policy_of_environment() -> Privacy:
+    return Privacy(
+        keys=_listed_keys(os.environ.get("DPROV_REDACT_KEYS", "")),
+        hash_only=os.environ.get("DPROV_HASH_ONLY", "").strip().lower() not in _OFF,
+        hash_key=os.environ.get("DPROV_HASH_KEY", ""),
+    )
+
+
+def _put_in_force(policy: Privacy) -> Redactor:
+    project = project_privacy()
+    compiled = Redactor(combined(policy, project) if project else policy)
+    if (policy.keys or policy.patterns or policy.hash_only) and (url := os.environ.get(POLICY_URL_VARIABLE)):
+        _tell_proxy(url, policy)
+    return compiled
+
+
+def _tell_proxy(url: str, policy: Privacy) -> None:
+    """Send the policy to the proxy that records this process's model calls.
+
+    It uses a bare socket, since an instrumented HTTP client would add a span to the agent's run.
+    """
+    import socket
+    from urllib.parse import urlsplit
+
+    body = to_json(policy).encode()
+    try:
+        parts = urlsplit(url)
+        head = f"POST {parts.path}?{os.getpid()} HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n"
+        with socket.create_connection((parts.hostname, parts.port or 80), _PROXY_WAIT_SECONDS) as connection:
+            connection.sendall(head.encode() + body)
+            connection.recv(1)
+    except Exception:
+        warn_once("dprov could not apply the privacy policy to recordings. State it in dprov.toml too")
 
 
 def _listed_keys(text: str) -> list[str]:

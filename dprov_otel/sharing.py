@@ -1,7 +1,8 @@
 """Redact what is sent or written for others to read: reports, comments, webhooks and rows of cases."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +16,8 @@ from dprov_otel.privacy import REDACTED, Redactor, redactor
 
 # Under these names, an object's `key` or `value` is the credential itself.
 _HOLDERS = ("key", "value")
+# An object under one of these names holds the user's own data, within a model's request or reply.
+PAYLOAD_FIELDS = ("input", "args", "arguments", "response", "metadata")
 
 
 def redact_text(text: str) -> str:
@@ -24,7 +27,7 @@ def redact_text(text: str) -> str:
 
 def redact_data(value: Any) -> Any:
     """A copy of JSON data in which `redact_text` was applied to all text, and no field is a credential."""
-    return redacted(value, _precise(redactor()))
+    return DataRedactor(_precise(redactor())).redact(value)
 
 
 @lru_cache(maxsize=1)
@@ -33,35 +36,45 @@ def _precise(in_force: Redactor) -> Redactor:
     return Redactor(in_force.policy, precise=True, known=known)
 
 
-def redacted(
-    value: Any, policy: Redactor, stand_in: Callable[[str], str] = lambda _: REDACTED, name: str = ""
-) -> Any:
-    """Apply a policy to JSON data. `name` is that of the field which holds it."""
-    if isinstance(value, str):
-        is_secret = policy.policy.secrets and is_credential(name, value)
-        return stand_in(value) if is_secret else policy.redact(value, stand_in)
-    if isinstance(value, list | tuple):
-        if len(value) == 2 and isinstance(value[0], str) and not name and may_name_credential(value[0]):
-            name_of_pair = value[0]
-            return [name_of_pair, redacted(value[1], policy, stand_in, name_of_pair)]
-        return [
-            redacted(item, policy, stand_in, name if isinstance(item, str | dict) else "") for item in value
-        ]
-    if not isinstance(value, dict):
-        return value
-    label = value.get("name") or value.get("key") or value.get("Name") or value.get("Key")
-    fields = {}
-    for key, item in value.items():
-        own_name = label if key in ("value", "Value") and isinstance(label, str) else str(key)
+@dataclass(frozen=True)
+class DataRedactor:
+    """Applies a policy to JSON data."""
+
+    redactor: Redactor
+    stand_in: Callable[[str], str] = lambda _: REDACTED
+    # Names that belong to a protocol. The policy's keys mean them only within a payload.
+    protocol_fields: Collection[str] = ()
+
+    def redact(self, value: Any, name: str = "") -> Any:
+        """Return a redacted copy. `name` is that of the field which holds the value."""
+        if isinstance(value, str):
+            if self.redactor.policy.secrets and is_credential(name, value):
+                return self.stand_in(value)
+            return self.redactor.redact(value, self.stand_in)
+        if isinstance(value, list | tuple):
+            if not name and len(value) == 2 and isinstance(value[0], str) and " " not in value[0]:
+                return [self.redact(value[0]), self._field(value[0], value[1], "")]
+            return [self.redact(item, name if isinstance(item, str | dict) else "") for item in value]
+        if not isinstance(value, dict):
+            return value
+        if name in PAYLOAD_FIELDS and self.protocol_fields and "output" not in value:
+            return replace(self, protocol_fields=()).redact(value, name)
+        label = value.get("name") or value.get("key") or value.get("Name") or value.get("Key")
+        fields = {}
+        for key, item in value.items():
+            is_labelled = key in ("value", "Value") and isinstance(label, str)
+            own_name = str(label if is_labelled else key)
+            is_held = key in _HOLDERS and may_name_credential(name) and self.redactor.policy.secrets
+            if is_held and isinstance(item, str) and looks_random(item):
+                fields[key] = self.stand_in(item)
+            else:
+                fields[self.redact(key)] = self._field(own_name, item, name)
+        return fields
+
+    def _field(self, name: str, value: Any, parent: str) -> Any:
         # A schema's property may be called `password`, and holds none.
-        is_schema = name == "properties" and isinstance(item, dict)
-        is_held = (
-            key in _HOLDERS and isinstance(item, str) and may_name_credential(name) and looks_random(item)
-        )
-        if (policy.hides(own_name) and item is not None and not is_schema) or (
-            is_held and policy.policy.secrets
-        ):
-            fields[key] = stand_in(str(item))
-        else:
-            fields[key] = redacted(item, policy, stand_in, "" if is_schema else own_name)
-    return fields
+        if parent == "properties" and isinstance(value, dict):
+            return self.redact(value)
+        if value is not None and name not in self.protocol_fields and self.redactor.hides(name):
+            return self.stand_in(str(value))
+        return self.redact(value, name)

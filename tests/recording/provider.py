@@ -98,11 +98,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(handler=Handler):
+def serving(handler=Handler, tls=None):
     """`.script` holds replies to give first: a status, a body and any headers."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.requests, server.script, server.numbers = [], [], itertools.count(1)
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         # All of them, so that nothing can fall back on a provider's own address.
         server.variables = {
             **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{server.url}/v1"),

@@ -114,7 +114,7 @@ def test_langchain_keeps_its_streamed_usage_and_other_clients_get_no_empty_chunk
     # The mock stands in for the default address.
     route = Route("OPENAI_BASE_URL", "openai", f"{provider.url}/v1", is_default=True)
     with (
-        closing(Upstream()) as upstream,
+        closing(Upstream({})) as upstream,
         closing(Proxy([route], Execution("a", None, upstream, False).answer)) as proxy,
     ):
         monkeypatch.setenv("OPENAI_BASE_URL", proxy.variables()["OPENAI_BASE_URL"])

@@ -3,7 +3,6 @@ import os
 import threading
 import uuid
 from contextlib import closing
-from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,37 +10,21 @@ import pytest
 
 from dprov_analyzer.errors import InputError, SettingsError
 from dprov_analyzer.recording.files import read_recordings
-from dprov_analyzer.recording.routes import PLACEHOLDER_KEY, placeholder_keys, routes
+from dprov_analyzer.recording.routes import PLACEHOLDER_KEY
 from dprov_analyzer.recording.traffic import Traffic, first_miss
 from dprov_analyzer.settings import load_settings
+from tests.recording.client import chat, opened, post
 from tests.recording.provider import events
 
 SECRET = "sk-" + "a1" * 16
 VERSION_1 = Path(__file__).with_name("version-1")
 
 
-def opened(body, path="/chat/completions", variable="OPENAI_BASE_URL", headers=None, target=None):
-    url = urlsplit(os.environ[variable])
-    connection = HTTPConnection(url.netloc, timeout=30)
-    connection.request("POST", target or url.path + path, json.dumps(body), headers or {})
-    return connection, connection.getresponse()
-
-
-def post(*arguments, **options):
-    connection, response = opened(*arguments, **options)
-    answer = response.status, response.read().decode()
-    connection.close()
-    return answer
-
-
-def chat(*texts, **more):
-    return {"model": "mock", "messages": [{"role": "user", "content": each} for each in texts], **more}
-
-
 @pytest.mark.parametrize(
     ("before", "now", "status"),
     [
-        ("at 2026-01-02T03:04:05Z", "at 2027-11-12T13:14:15.5Z", 200),
+        ("at 2026-01-02T03:04:05Z", "at 2026-01-02T04:04:05+01:00", 200),
+        ("at 2031-03-01T09:00:00Z", "at 1970-01-01T00:00:00Z", 400),
         (str(uuid.UUID(int=1)), str(uuid.UUID(int=2)), 200),
         ("nonce 17", "nonce 4711", 200),
         ("<Cart at 0x7f00aa11bb22>", "<Cart at 0x7f00aa11bb33>", 200),
@@ -126,7 +109,8 @@ def test_no_secret_is_written(tapes, provider):
     assert "private" not in tapes.text() and SECRET[9:] not in tapes.text()
     assert "Cookie" not in provider.requests[1][1]
     with tapes.play():
-        assert "[REDACTED]" in post(chat(SECRET), "/chat/completions?v=1&key=other")[1]
+        other = SECRET.replace("1", "2")
+        assert other in post(chat(other), "/chat/completions?v=1&key=other")[1]
 
 
 def test_it_forwards_only_below_its_upstream_and_follows_no_redirect(tapes, provider):
@@ -140,51 +124,6 @@ def test_it_forwards_only_below_its_upstream_and_follows_no_redirect(tapes, prov
         assert urlsplit(os.environ["OPENAI_BASE_URL"]).hostname == "127.0.0.1"
     assert [each[0] for each in provider.requests] == ["/v1/chat/completions"]
     assert not tapes.folder.exists()
-
-
-@pytest.mark.parametrize(
-    ("ambient", "variable", "path", "url"),
-    [
-        ({}, "OPENAI_API_BASE", "/responses", "https://api.openai.com/v1/responses"),
-        ({}, "ANTHROPIC_BASE_URL", "/messages", "https://api.anthropic.com/v1/messages"),
-        ({}, "ANTHROPIC_API_BASE", "/v1/messages", "https://api.anthropic.com/v1/messages"),
-        (
-            {},
-            "GOOGLE_GEMINI_BASE_URL",
-            "/models/m",
-            "https://generativelanguage.googleapis.com/v1beta/models/m",
-        ),
-        (
-            {},
-            "GOOGLE_GEMINI_BASE_URL",
-            "/v1/models/m",
-            "https://generativelanguage.googleapis.com/v1/models/m",
-        ),
-        ({"OPENAI_BASE_URL": "http://a/x/"}, "OPENAI_API_BASE", "/responses", "http://a/x/responses"),
-        (
-            {"OPENAI_BASE_URL": "http://a", "OPENAI_API_BASE": "http://b"},
-            "OPENAI_API_BASE",
-            "/r",
-            "http://b/r",
-        ),
-        ({"OLLAMA_HOST": "box"}, "OLLAMA_HOST", "/api/chat", "http://box:11434/api/chat"),
-        ({"SEARCH_URL": "http://a/find?v=2"}, "SEARCH_URL", "", "http://a/find?v=2"),
-    ],
-)
-def test_the_address_that_would_be_called(ambient, variable, path, url):
-    found = {each.variable: each for each in routes(ambient, ["SEARCH_URL"], ())}
-    assert found[variable].url(path, "") == url
-    assert "AZURE_OPENAI_ENDPOINT" not in found
-
-
-def test_a_variable_that_is_no_address_is_refused():
-    with pytest.raises(SettingsError, match="OPENAI_BASE_URL must be"):
-        routes({"OPENAI_BASE_URL": "a-host"}, (), ())
-
-
-def test_only_a_recorded_provider_with_no_key_gets_a_placeholder():
-    ambient = {"OPENAI_API_KEY": "", "GOOGLE_API_KEY": "real"}
-    assert placeholder_keys(ambient, {"openai", "gemini"}) == {"OPENAI_API_KEY": PLACEHOLDER_KEY}
 
 
 def test_the_version_in_a_path_does_not_matter(tapes):
@@ -224,7 +163,7 @@ def test_version_1_keeps_playing_however_it_was_saved(tapes, encoding):
     ("old", "new", "why"),
     [
         ('"takes"', "<<<<<<< HEAD", "damaged"),
-        ('"version": 1', '"version": 2', "newer dprov"),
+        ('"version": 1', '"version": 3', "newer dprov"),
         ('"base": 0', '"base": 7', "refers to"),
         ('"messages": 1', '"messages": 5', "refers to"),
         ('"status": 200', '"status": "ok"', "damaged"),

@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Generator
-from contextlib import ExitStack, chdir
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
 import pytest
 
-from dprov_analyzer.errors import DprovError
+from dprov_analyzer.errors import DprovError, SettingsError
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin import INNER_PROTOCOL, RECORDINGS_FOLDER
 from dprov_analyzer.pytest_plugin.project import Project
@@ -46,7 +46,7 @@ class Playback:
             stack.enter_context(self.traffic.live())
         self._current = self.traffic.begin(COLLECTION)
         self._has_failed = self._is_skipped = False
-        proxy, variables = self.traffic.serve(lambda incoming: self._current.answer(incoming))
+        proxy, variables = self.traffic.serve(lambda: self._current)
         stack.callback(proxy.close)
         originals = json.dumps({name: ambient.get(name) for name in variables})
         patch = stack.enter_context(pytest.MonkeyPatch.context())
@@ -62,8 +62,14 @@ class Playback:
 
     def pytest_collection_finish(self) -> None:
         if self._current.exchanges():
-            self.traffic.keep(self._current, ())
-            self.traffic.save()
+            with _exiting_on_error():
+                self._keep()
+                self.traffic.save()
+
+    def _keep(self) -> None:
+        if self._current.doubt:
+            raise SettingsError(self._current.doubt)
+        self.traffic.keep(self._current, ())
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -71,11 +77,9 @@ class Playback:
             return (yield)
         self._has_failed = False
         outcome = yield
-        try:
+        with _exiting_on_error():
             # A test that gets no new baseline keeps the recording that goes with its old one.
             self.traffic.save(() if self._is_updating and self._has_failed else None)
-        except (DprovError, OSError) as error:
-            pytest.exit(printable(str(error)), returncode=2)
         return outcome
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -87,10 +91,25 @@ class Playback:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if report.when == "call":
+            # The reports of subtests come before the test's own, which alone counts.
+            self._is_skipped = report.skipped
+        else:
+            self._is_skipped |= report.skipped
+        if report.when == "call" and report.passed and (failure := self.traffic.failure(self._current)):
+            report.outcome, report.longrepr = "failed", f"dprov: {failure}, so this test is not recorded"
         self._has_failed |= report.failed
-        self._is_skipped |= report.skipped
         if report.failed and (miss := first_miss(self._current, self._current.exchanges())):
             report.sections.append(("dprov playback", "\n".join(map(printable, (miss.message, *miss.diff)))))
         if report.when == "teardown" and not self._is_skipped:
-            self.traffic.keep(self._current, ())
+            with _exiting_on_error():
+                self._keep()
         return report
+
+
+@contextmanager
+def _exiting_on_error() -> Iterator[None]:
+    try:
+        yield
+    except (DprovError, OSError) as error:
+        pytest.exit(printable(str(error)), returncode=2)

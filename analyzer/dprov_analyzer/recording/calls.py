@@ -3,13 +3,14 @@
 import json
 import re
 from base64 import b64decode
+from datetime import datetime
 from hashlib import sha256
 from typing import Annotated, Any, Final
 from urllib.parse import parse_qsl, urlencode
 
 from msgspec import UNSET, Meta, Struct
 
-from dprov_otel.privacy import REDACTED, Redactor
+from dprov_otel.credentials import is_credential
 
 # The field that holds a body which is no JSON object.
 RAW_BODY: Final = "(body)"
@@ -18,6 +19,7 @@ HISTORY_FIELDS: Final = ("messages", "input", "contents")
 
 _KEY_PARAMETERS: Final = re.compile(r"(.*[-_])?(key|sig|signature|auth|credential)|app_?id", re.IGNORECASE)
 _BOUNDARY: Final = re.compile(r'boundary="?([^";]+)')
+_HeaderValue = Annotated[str, Meta(pattern=r"\A[ -~]*\Z")]
 
 
 class Request(Struct, frozen=True):
@@ -27,21 +29,23 @@ class Request(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Its body is in one of the last three fields."""
+    """Its body is in one of `json`, `chunks` and `base64`."""
 
     status: Annotated[int, Meta(ge=200, le=599)]
-    type: Annotated[str, Meta(pattern=r"\A[ -~]*\Z")]
+    type: _HeaderValue
     json: Any = UNSET
     # Text, in the pieces in which it came.
     chunks: list[str] = []
     base64: str = ""
+    # The few that a client cannot do without.
+    headers: dict[Annotated[str, Meta(pattern=r"\A[\w-]+\Z")], _HeaderValue] = {}
 
     def pieces(self) -> list[bytes]:
         if self.json is not UNSET:
             return [json.dumps(self.json).encode()]
         if self.base64:
             return [b64decode(self.base64, validate=True)]
-        return [each.encode(errors="replace") for each in self.chunks]
+        return [chunk.encode(errors="replace") for chunk in self.chunks]
 
 
 class Call(Struct, frozen=True):
@@ -55,16 +59,20 @@ class Take(Struct, frozen=True):
     calls: list[Call]
     # Where it began among the contexts of that execution.
     order: int = 0
+    # When its first call was made. Version 1 did not store that.
+    time: datetime | None = None
 
 
-def request_line(service: str, method: str, path: str, query: str, policy: Redactor) -> str:
-    pairs = parse_qsl(query, keep_blank_values=True)
-    kept = [
-        (name, policy.redact(value))
-        for name, value in sorted(pairs, key=lambda pair: pair[0])
-        if not (policy.hides(name) or _KEY_PARAMETERS.fullmatch(name))
-    ]
-    return f"{service} {method} {policy.redact(path) or '/'}" + f"?{urlencode(kept, safe=':')}" * bool(kept)
+def request_line(service: str, method: str, path: str, query: str) -> str:
+    """The first line of a request, with its parameters sorted and those that hold a key left out."""
+    pairs = sorted(parse_qsl(query, keep_blank_values=True), key=lambda pair: pair[0])
+    kept = [(name, value) for name, value in pairs if not is_key_parameter(name, value)]
+    line = f"{service} {method} {path or '/'}"
+    return f"{line}?{urlencode(kept, safe=':')}" if kept else line
+
+
+def is_key_parameter(name: str, value: str) -> bool:
+    return bool(_KEY_PARAMETERS.fullmatch(name)) or is_credential(name, value)
 
 
 def parse_body(data: bytes, content_type: str) -> dict[str, Any]:
@@ -86,20 +94,3 @@ def parse_body(data: bytes, content_type: str) -> dict[str, Any]:
 
 def history_of(field: str, value: Any) -> list[Any] | None:
     return value if field in HISTORY_FIELDS and isinstance(value, list) else None
-
-
-def redacted(value: Any, policy: Redactor, key: str = "", is_schema: bool = False) -> Any:
-    """A schema's property may be called `password`, and holds none."""
-    if key and not is_schema and value is not None and policy.hides(key):
-        return REDACTED
-    if isinstance(value, str):
-        return policy.redact(value)
-    if isinstance(value, list):
-        return [redacted(each, policy) for each in value]
-    if not isinstance(value, dict):
-        return value
-    fields = {
-        name: redacted(each, policy, name, key == "properties" and isinstance(each, dict))
-        for name, each in value.items()
-    }
-    return policy.hide_named_value(fields, fields.get)

@@ -1,18 +1,33 @@
 """The calls of one execution: each is played back, refused or passed on, and noted."""
 
+import json
 import threading
 import time
-from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Final, Literal
+from urllib.parse import parse_qsl
 
-from dprov_analyzer.recording.calls import HISTORY_FIELDS, Reply, Request, parse_body, redacted, request_line
-from dprov_analyzer.recording.matching import Entry, Player
+from msgspec import structs
+
+from dprov_analyzer.recording.calls import (
+    Reply,
+    Request,
+    history_of,
+    is_key_parameter,
+    parse_body,
+    request_line,
+)
+from dprov_analyzer.recording.matching import Player
+from dprov_analyzer.recording.parts import as_text, parts_of
+from dprov_analyzer.recording.provider_state import PlayedResponses, Uploads, for_client
 from dprov_analyzer.recording.proxy import Incoming, Outgoing, refusal
-from dprov_analyzer.recording.replies import is_stream, kept_reply
-from dprov_analyzer.recording.routes import PLACEHOLDER_KEY
+from dprov_analyzer.recording.replies import is_lasting, is_stream, whole_reply
+from dprov_analyzer.recording.routes import PLACEHOLDER_KEY, is_model_call
 from dprov_analyzer.recording.upstream import Upstream
-from dprov_otel.privacy import redactor
+from dprov_otel.credentials import credentials_in_environment
+from dprov_otel.privacy import Privacy, combined, redactor
+from dprov_otel.wording import masked
 
 # How long a reply may go on after its client has gone.
 _LAST_PIECES_SECONDS: Final = 5.0
@@ -20,6 +35,8 @@ _LAST_PIECES_SECONDS: Final = 5.0
 
 @dataclass(eq=False)
 class Exchange:
+    """A request as it was sent, and its reply. Neither is redacted."""
+
     request: Request
     time_ns: int
     is_of_a_model: bool
@@ -27,25 +44,49 @@ class Exchange:
     is_miss: bool = False
     # None while it is on its way, and for one that is not to be kept.
     reply: Reply | None = None
-    entry: Entry | None = None
+    # Why a live call has no reply to keep. Empty for a redirect.
+    failure: str = "the agent did not wait for the provider's reply"
+    # The client left before the reply's end.
+    is_abandoned: bool = False
 
 
 class Execution:
     """`context` is None for a command that runs several test cases."""
 
     def __init__(
-        self, context: str | None, player: Player | None, upstream: Upstream, goes_live: bool
+        self,
+        context: str | None,
+        player: Player | None,
+        upstream: Upstream,
+        goes_live: bool,
+        credentials: Collection[str] = (),
     ) -> None:
         self.context, self.player = context, player
+        # The keys of the environment, and those that requests have shown.
+        self.credentials = set(credentials)
+        # Why a call could not be forwarded, if the user has to settle that.
+        self.doubt = ""
         self._upstream, self._goes_live = upstream, goes_live
+        self._policies: list[Privacy] = []
         self._exchanges: list[Exchange] = []
+        self._values: dict[str, Any] = {}
+        self._responses, self._uploads = PlayedResponses(), Uploads()
         self._has_gone_live = False
         self._in_flight = 0
         self._changed = threading.Condition()
 
     @property
     def was_refused(self) -> bool:
-        return any(each.outcome == "refused" for each in self._exchanges)
+        return any(exchange.outcome == "refused" for exchange in self._exchanges)
+
+    @property
+    def policy(self) -> Privacy:
+        """Everything that this process, or one of the agent's, has asked to hide."""
+        return combined(*self._policies, redactor().policy)
+
+    def add_policy(self, policy: Privacy) -> None:
+        if policy not in self._policies:
+            self._policies.append(policy)
 
     def exchanges(self) -> list[Exchange]:
         with self._changed:
@@ -53,53 +94,110 @@ class Execution:
             return self._exchanges[:]
 
     def answer(self, incoming: Incoming) -> Outgoing:
-        now, route, policy = time.time_ns(), incoming.route, redactor()
-        path = route.recorded_path(incoming.path)
-        line = request_line(route.service, incoming.method, path, incoming.query, policy)
+        now, route = time.time_ns(), incoming.route
+        line = request_line(
+            route.service, incoming.method, route.recorded_path(incoming.path), incoming.query
+        )
         try:
             body = parse_body(incoming.body, incoming.header("content-type"))
-            is_of_a_model = route.is_of_a_model or any(each in body for each in ("model", *HISTORY_FIELDS))
-            exchange = Exchange(Request(line, redacted(body, policy)), now, is_of_a_model)
             with self._changed:
+                request = Request(line, self._shared(body))
+                exchange = Exchange(request, now, is_model_call(request))
+                # Under pytest, a fixture may take its policy back before the recording is written.
+                self.add_policy(redactor().policy)
+                self.credentials |= _credentials_of(incoming)
                 playing = None if self._has_gone_live else self.player
-                found = playing and playing.answer(exchange.request)
+                if playing:
+                    playing.use_policy(self.policy, self.credentials)
+                    exchange.reply = playing.answer(request)
                 self._exchanges.append(exchange)
         except RecursionError:
             return refusal(400, "the request is nested too deeply")
-        if found:
-            exchange.outcome, exchange.entry, exchange.reply = "played", found[0], found[0].call.reply
-            return _played(found[0].call.reply, found[1])
+        if exchange.reply:
+            exchange.outcome = "played"
+            self._responses.note(request.body, exchange.reply)
+            self._uploads.note_played(incoming, exchange.reply)
+            return _played(exchange.reply, incoming)
         exchange.is_miss = playing is not None
-        if exchange.is_miss and not (self._goes_live and _can_go_live(incoming)):
+        if why := self._why_not_live(incoming, exchange):
             exchange.outcome = "refused"
-            why = ", and there is no key or address with which to go live" * self._goes_live
-            return refusal(400, f"no recording has this request ({line}){why}")
+            return refusal(400, why)
         # Where the calls of several test cases mingle, those of the others are still to be played.
         self._has_gone_live = self.context is not None
-        return self._live(incoming, body, exchange)
+        return self._live(incoming, exchange)
 
-    def _live(self, incoming: Incoming, body: dict[str, Any], exchange: Exchange) -> Outgoing:
-        reply = self._upstream.send(incoming, body)
+    def _shared(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Reuse the values of earlier requests, so that a growing history is kept and redacted only once."""
+
+        def shared(value: Any) -> Any:
+            return self._values.setdefault(json.dumps(value), value)
+
+        return {
+            field: list(map(shared, history)) if (history := history_of(field, value)) else shared(value)
+            for field, value in body.items()
+        }
+
+    def _why_not_live(self, incoming: Incoming, exchange: Exchange) -> str:
+        route = incoming.route
+        missed = f"no recording has this request ({route.service} {incoming.method})"
+        if exchange.is_miss and not self._goes_live:
+            return missed
+        if doubt := route.doubt or _azure_doubt(incoming):
+            self.doubt = doubt
+            return doubt
+        # A provider wants a real key. A server of the user's own may not.
+        if exchange.is_miss and (not route.upstream or (route.is_default and _has_placeholder(incoming))):
+            return f"{missed}, and there is no key or address with which to go live"
+        return "" if route.upstream else f"{route.variable} is not set, so this call cannot be made live"
+
+    def _live(self, incoming: Incoming, exchange: Exchange) -> Outgoing:
+        reply = self._send(incoming, exchange.request.body)
         if isinstance(reply.body, bytes):
+            exchange.failure = json.loads(reply.body)["error"]["message"].removeprefix("dprov: ")
             return reply
         if exchange.is_miss and reply.status in (401, 403) and _has_placeholder(incoming):
             exchange.outcome = "refused"
+        if not is_lasting(reply.status):
+            exchange.failure = f"the provider answered {reply.status}" if reply.status >= 400 else ""
+            return reply
         content_type = next((value for name, value in reply.headers if name.lower() == "content-type"), "")
+        with self._changed:
+            kept_headers = self._uploads.to_record(incoming, reply.headers)
+        is_too_late = incoming.has_hung_up()
 
         def noted(pieces: Iterable[bytes]) -> Generator[bytes, None, None]:
             seen = []
             self._count(1)
             try:
                 for piece in pieces:
+                    exchange.is_abandoned |= bool(piece.strip()) and incoming.has_hung_up()
                     seen.append(piece)
                     yield piece
-                exchange.reply = kept_reply(reply.status, content_type, seen, redactor())
+                if not is_too_late:
+                    exchange.failure = "the provider's reply broke off"
+                    whole = whole_reply(reply.status, content_type, seen)
+                    exchange.reply = whole and structs.replace(whole, headers=kept_headers)
+            except ConnectionError:
+                exchange.failure = "the provider's reply broke off"
+                raise
             except RecursionError:
-                pass
+                exchange.failure = "the provider's reply is nested too deeply"
             finally:
                 self._count(-1)
 
-        return Outgoing(reply.status, reply.headers, noted(reply.body))
+        passed_on = [(name, value) for name, value in reply.headers if name.lower() not in kept_headers]
+        return Outgoing(reply.status, passed_on + for_client(kept_headers, incoming), noted(reply.body))
+
+    def _send(self, incoming: Incoming, body: dict[str, Any]) -> Outgoing:
+        """Send a request upstream, with whatever it needs that was only played back."""
+        if start := self._uploads.played_start(incoming):
+            begun = self._upstream.send(start, {})
+            self._uploads.to_record(start, begun.headers, incoming.path)
+            for _ in () if isinstance(begun.body, bytes) else begun.body:
+                pass
+        if (whole := self._responses.spelled_out(body)) is not body:
+            incoming = replace(incoming, body=json.dumps(whole).encode())
+        return self._upstream.send(incoming, whole, self._uploads.url_of(incoming))
 
     def _count(self, change: int) -> None:
         with self._changed:
@@ -107,18 +205,57 @@ class Execution:
             self._changed.notify_all()
 
 
-def _played(reply: Reply, pieces: list[bytes]) -> Outgoing:
-    body = (each for each in pieces) if is_stream(reply.type) else b"".join(pieces)
-    return Outgoing(reply.status, [("Content-Type", reply.type)] * bool(reply.type), body)
+def settled(exchanges: Sequence[Exchange]) -> tuple[list[Exchange], str]:
+    """The exchanges to record, and the first failure that no retry made good.
+
+    An attempt that failed, or that the client gave up on, is left out if the same request then succeeded.
+    """
+    is_flawed = any(not exchange.reply or exchange.is_abandoned for exchange in exchanges)
+    kept, failure, answered = [], "", set()
+    texts: dict[int, str] = {}
+    for exchange in reversed(exchanges):
+        parts = parts_of(exchange.request) if is_flawed else []
+        for part in parts:
+            if id(part.value) not in texts:
+                texts[id(part.value)] = masked("", as_text("", part.value))
+        request = tuple(texts[id(part.value)] for part in parts)
+        if exchange.reply and not exchange.is_abandoned:
+            answered.add(request)
+        elif request in answered:
+            continue
+        if exchange.reply:
+            kept.append(exchange)
+        elif exchange.outcome == "live":
+            failure = exchange.failure or failure
+    return kept[::-1], failure
 
 
-def _can_go_live(incoming: Incoming) -> bool:
-    """A provider wants a real key. A server of the user's own may not."""
-    return bool(incoming.route.upstream) and not (incoming.route.is_default and _has_placeholder(incoming))
+def _played(reply: Reply, incoming: Incoming) -> Outgoing:
+    pieces = reply.pieces()
+    body = (piece for piece in pieces) if is_stream(reply.type) else b"".join(pieces)
+    headers = [("Content-Type", reply.type)] if reply.type else []
+    return Outgoing(reply.status, headers + for_client(reply.headers, incoming), body)
+
+
+def _credentials_of(incoming: Incoming) -> set[str]:
+    """The keys that a request is sent with. The agent may have read them from a file."""
+    headers = {name: value.removeprefix("Bearer ") for name, value in incoming.headers}
+    parameters = {
+        f"{name}_api_key": value for name, value in parse_qsl(incoming.query) if is_key_parameter(name, value)
+    }
+    return credentials_in_environment(headers | parameters)
+
+
+def _azure_doubt(incoming: Incoming) -> str:
+    """JavaScript's Azure client prefers OPENAI_BASE_URL, and its calls must not reach OpenAI."""
+    is_azure = incoming.header("api-key") or "api-version=" in incoming.query
+    if is_azure and incoming.route.is_default and incoming.route.service == "openai":
+        return "an Azure client called the address meant for OpenAI. Export AZURE_OPENAI_ENDPOINT"
+    return ""
 
 
 def _has_placeholder(incoming: Incoming) -> bool:
-    """A refusal of that is no fault of the agent."""
+    """Whether the request has the placeholder key, whose refusal is no fault of the agent."""
     return any(
-        PLACEHOLDER_KEY in each for each in (incoming.query, *(value for _, value in incoming.headers))
+        PLACEHOLDER_KEY in text for text in (incoming.query, *(value for _, value in incoming.headers))
     )

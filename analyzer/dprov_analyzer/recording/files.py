@@ -1,11 +1,13 @@
 """The format of a recording: one JSON file for each context.
 
-A call names an earlier one as its `base`, and holds only what it does not share with that.
+A call names an earlier one as its `base`, and holds only what it does not share with that. Version 2
+adds each take's `time`, a reply's `headers`, and numbers on the redactions that a reply repeats.
 """
 
 import json
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Final
 
@@ -17,7 +19,7 @@ from dprov_analyzer.gate.baseline_files import file_name
 from dprov_analyzer.output import write_whole
 from dprov_analyzer.recording.calls import Call, Reply, Request, Take, history_of
 
-VERSION: Final = 1
+VERSION: Final = 2
 SUFFIX: Final = ".recording.json"
 MAX_FILE_BYTES: Final = 256 * 2**20
 # In all the requests of a file together. A short file could otherwise stand for very many.
@@ -39,8 +41,9 @@ class _Call(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True
     reply: Reply
 
 
-class _Take(Struct, forbid_unknown_fields=True):
+class _Take(Struct, forbid_unknown_fields=True, kw_only=True):
     order: int
+    time: Annotated[datetime, Meta(tz=True)] | None = None
     calls: list[_Call]
 
 
@@ -63,7 +66,9 @@ def path_of(folder: Path, context: str) -> Path:
 
 def write_recording(folder: Path, context: str, takes: Sequence[Take]) -> Path:
     packer = _Packer()
-    packed = [_Take(take.order, list(map(packer.pack, take.calls))) for take in takes]
+    packed = [
+        _Take(order=take.order, time=take.time, calls=list(map(packer.pack, take.calls))) for take in takes
+    ]
     document = msgspec.to_builtins(_File(VERSION, _NOTICE, context, packed))
     # An embedding would take a line for each of its numbers.
     text = _NUMBER_LINE.sub(r" \1", json.dumps(document, indent=1, ensure_ascii=False))
@@ -77,6 +82,8 @@ def write_recording(folder: Path, context: str, takes: Sequence[Take]) -> Path:
 class _Packer:
     def __init__(self) -> None:
         self._bodies: list[dict[str, Any]] = []
+        # By the id of a value, which `_bodies` keeps alive. The calls of a take share theirs.
+        self._texts: dict[int, str] = {}
         # A tree of all the histories so far. Each node has its number, and the last call that reached it.
         self._nodes: dict[Hashable, tuple[int, int]] = {}
 
@@ -86,18 +93,18 @@ class _Packer:
         for field, value in body.items():
             node = -1
             for count, item in enumerate(history_of(field, value) or (), 1):
-                step = field, node, _text(item)
+                step = field, node, self._text(item)
                 node, earlier = self._nodes.get(step, (len(self._nodes), number))
                 self._nodes[step] = node, number
                 if earlier < number:
                     base, shared = earlier, {field: count}
         before = self._bodies[base] if number else {}
         self._bodies.append(body)
-        same = [key for key in body if key in before and _text(before[key]) == _text(body[key])]
+        same = [key for key in body if key in before and self._is_same(before[key], body[key])]
         shared = {key: count for key, count in shared.items() if key not in same}
         own = {
-            key: each[shared[key] :] if key in shared else each
-            for key, each in body.items()
+            key: value[shared[key] :] if key in shared else value
+            for key, value in body.items()
             if key not in same
         }
         return _Call(
@@ -109,25 +116,29 @@ class _Packer:
             reply=call.reply,
         )
 
+    def _is_same(self, one: Any, other: Any) -> bool:
+        return one == other and self._text(one) == self._text(other)
 
-def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
+    def _text(self, value: Any) -> str:
+        if id(value) not in self._texts:
+            self._texts[id(value)] = json.dumps(value, sort_keys=True)
+        return self._texts[id(value)]
 
 
 def read_recordings(folder: Path) -> list[Recording]:
     try:
         paths = sorted(
-            each for each in folder.iterdir() if each.name.endswith(SUFFIX) and each.name[0] != "."
+            path for path in folder.iterdir() if path.name.endswith(SUFFIX) and path.name[0] != "."
         )
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}. It should be a folder of recordings.") from None
     if not paths:
         raise InputError(f"{folder} holds no recording. Their names end in {SUFFIX}.")
     found: dict[str, Recording] = {}
-    for each in map(read_recording, paths):
-        if (other := found.setdefault(each.context, each)) is not each:
+    for recording in map(read_recording, paths):
+        if (other := found.setdefault(recording.context, recording)) is not recording:
             raise InputError(
-                f"{other.path} and {each.path} are both recordings of {each.context}. Remove one."
+                f"{other.path} and {recording.path} are both recordings of {recording.context}. Remove one."
             )
     return list(found.values())
 
@@ -142,7 +153,7 @@ def read_recording(path: Path) -> Recording:
         version = document.get("version") if isinstance(document, dict) else None
         if isinstance(version, int) and version > VERSION:
             raise InputError(f"{path}: it has format version {version}, which needs a newer dprov")
-        if version != VERSION:
+        if version not in (1, VERSION):
             raise ValueError("it has no known version")
         stored = msgspec.convert(document, _File)
         return Recording(stored.context, list(_unpacked(stored.takes)), path)
@@ -171,11 +182,11 @@ def _unpacked(takes: Sequence[_Take]) -> Iterator[Take]:
                     body[field] = base[field][:count] + body[field]
             except (LookupError, TypeError):
                 raise ValueError(f"call {len(bodies)} refers to what its base does not have") from None
-            messages += sum(len(history_of(*each) or ()) + 1 for each in body.items())
+            messages += sum(len(history_of(*field) or ()) + 1 for field in body.items())
             if messages > MAX_MESSAGES:
                 raise ValueError(f"its requests hold more than the limit of {MAX_MESSAGES:,} messages")
             if call.reply.base64:
                 call.reply.pieces()
             bodies.append(body)
             calls.append(Call(Request(call.to, body), call.reply))
-        yield Take(calls, take.order)
+        yield Take(calls, take.order, take.time)

@@ -1,104 +1,42 @@
-"""Find the recorded call that answers a request. Only an equal request does."""
+"""Find the recorded call that answers a request, and put this run's values into its reply."""
 
 import json
 import re
-from collections import deque
 from collections.abc import Iterator, Sequence
-from hashlib import blake2b
-from itertools import islice
-from typing import Any, Final, NamedTuple
+from datetime import UTC, datetime
+from typing import Any, Final
 
-from msgspec import Struct
-
-from dprov_analyzer.recording.calls import Call, Request, history_of
-from dprov_analyzer.recording.files import Recording
-from dprov_otel.wording import masked
+from dprov_analyzer.recording.calls import Reply, Request
+from dprov_analyzer.recording.library import Library, Node, RecordedCall, Template
+from dprov_analyzer.recording.parts import Part, as_text, parts_of
+from dprov_analyzer.recording.redaction import Vault
+from dprov_analyzer.recording.replies import rewritten
+from dprov_analyzer.recording.routes import is_model_call
+from dprov_analyzer.recording.templates import Bindings, Hole, Pattern, accepts
+from dprov_analyzer.recording.tokens import ANY_TOKEN, REDACTION, lead_word
+from dprov_analyzer.recording.volatile import MIN_DISTINCT_CHARS, is_id_word
+from dprov_otel.privacy import REDACTED, Privacy
+from dprov_otel.sharing import PAYLOAD_FIELDS
 
 # Of many equal requests that wait their turn, this many are looked at for the one on the right branch.
 _LOOK_AHEAD: Final = 64
 _UUID: Final = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-# Elsewhere such a number is as likely a wallet or a hash, which the model does see.
-_ADDRESS: Final = re.compile(r"(?<! at )\b0([xX][0-9a-fA-F]{8,16})\b")
+_TRAILING_NUMBER: Final = re.compile(r"\d+(?:\.\d+)?(?=[a-z]*$)")
 
 
-class Part(NamedTuple):
-    """A field of a request, or one item of its history."""
+class SentPart:
+    """A part of a live request. Each is prepared once, however often the history repeats it."""
 
-    field: str
-    # None for a whole field.
-    place: int | None
-    value: Any
-    digest: bytes
+    def __init__(self, texts: Sequence[str]) -> None:
+        # As it was sent, and as each version of the format would redact it.
+        self.texts = tuple(dict.fromkeys(texts))
+        self._matches: dict[Pattern, list[str] | None] = {}
 
-
-class Masks:
-    """What differs in every run anyway: timestamps, UUIDs, and the user's own patterns."""
-
-    def __init__(self, patterns: Sequence[str] = ()) -> None:
-        self._patterns = [re.compile(each) for each in patterns]
-
-    def apply(self, value: Any, key: str = "") -> Any:
-        if isinstance(value, dict):
-            return {name: self.apply(each, name) for name, each in value.items()}
-        if isinstance(value, list):
-            return [self.apply(each, key) for each in value]
-        if isinstance(value, str):
-            for pattern in self._patterns:
-                value = pattern.sub("<masked>", value)
-            value = _ADDRESS.sub("0\u200b\\1", value) if "0x" in value or "0X" in value else value
-        return masked(key, int(value) if isinstance(value, float) and value.is_integer() else value)
-
-    def parts(self, request: Request, known: dict[int, bytes]) -> list[Part]:
-        """`known` has digests by the id of a value, since the calls of a recording share theirs."""
-        parts = [Part("", None, request.line, _digest(self.apply(request.line)))]
-        for field, whole in sorted(request.body.items()):
-            history = history_of(field, whole)
-            for place, value in enumerate(history) if history else [(None, whole)]:
-                digest = known.get(id(value)) or _digest(self.apply(value, field))
-                if isinstance(value, dict | list) or (isinstance(value, str) and len(value) > 1):
-                    known[id(value)] = digest
-                parts.append(Part(field, place, value, digest))
-        return parts
-
-
-def _digest(value: Any) -> bytes:
-    return blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).digest()
-
-
-def _key(parts: Sequence[Part]) -> bytes:
-    return _digest([(each.field, each.place, each.digest.hex()) for each in parts])
-
-
-class Entry(Struct, frozen=True, eq=False):
-    call: Call
-    context: str
-    take: int
-    # The take's place among the contexts, and the call's within the take.
-    order: tuple[int, int]
-
-
-class Library:
-    """A folder of recordings, indexed by request."""
-
-    def __init__(self, recordings: Sequence[Recording], masks: Masks) -> None:
-        self.recordings = {each.context: each for each in recordings}
-        self.masks = masks
-        self.digests: dict[int, bytes] = {}
-        self.entries: dict[str, list[Entry]] = {}
-        self.index: dict[bytes, dict[str, list[Entry]]] = {}
-        for recording in recordings:
-            entries = self.entries[recording.context] = [
-                Entry(call, recording.context, number, (take.order, place))
-                for number, take in enumerate(recording.takes)
-                for place, call in enumerate(take.calls)
-            ]
-            for entry in entries:
-                key = _key(masks.parts(entry.call.request, self.digests))
-                self.index.setdefault(key, {}).setdefault(entry.context, []).append(entry)
-
-    @property
-    def services(self) -> set[str]:
-        return {each.call.request.line.partition(" ")[0] for own in self.entries.values() for each in own}
+    def match(self, pattern: Pattern) -> list[str] | None:
+        if pattern not in self._matches:
+            results = (pattern.match(text) for text in reversed(self.texts))
+            self._matches[pattern] = next((values for values in results if values is not None), None)
+        return self._matches[pattern]
 
 
 class Player:
@@ -107,10 +45,26 @@ class Player:
     def __init__(self, library: Library, context: str | None, number: int) -> None:
         self.library, self._context, self._number = library, context, number
         self.served: set[tuple[str, int, int]] = set()
-        self._waiting: dict[bytes, deque[Entry]] = {}
+        self._bindings: dict[tuple[str, int], Bindings] = {}
+        self._parts: dict[tuple[str, int], SentPart] = {}
+        self._vaults: list[Vault] = []
+        self._candidates: dict[tuple[Node, ...], list[RecordedCall]] = {}
+
+    def use_policy(self, policy: Privacy, known: set[str]) -> None:
+        """Redact requests as the recording's were: by this policy, and without these credentials."""
+        if not self._vaults or self._vaults[0].policy != policy:
+            self._parts.clear()
+            self._vaults = [Vault(policy)]
+            if self.library.has_version_1:
+                self._vaults.append(Vault(policy, by_name=True, numbers=self._vaults[0].numbers))
+        for vault in self._vaults:
+            vault.known |= known
 
     def take_of(self, context: str) -> int:
         return self._number % len(self.library.recordings[context].takes)
+
+    def bindings_of(self, recorded: RecordedCall) -> Bindings:
+        return self._bindings.setdefault((recorded.context, recorded.take), Bindings())
 
     def unused(self, context: str) -> int:
         """How many calls are left of the take that was followed furthest."""
@@ -120,47 +74,160 @@ class Player:
             for number, take in takes
         )
 
-    def answer(self, request: Request) -> tuple[Entry, list[bytes]] | None:
-        key = _key(self.library.masks.parts(request, {}))
-        if key not in self._waiting:
-            self._waiting[key] = deque(self._candidates(self.library.index.get(key, {})))
-        if not (waiting := self._waiting[key]):
+    def prepared(self, request: Request) -> list[SentPart]:
+        """The request's parts. Equal parts of one execution must be the same objects, and stay alive."""
+        parts, is_protocol = parts_of(request), is_model_call(request)
+        for part in parts:
+            if (part.field, id(part.value)) not in self._parts:
+                values = [part.value, *(vault.conceal_part(part, is_protocol) for vault in self._vaults)]
+                texts = [as_text(part.field, self.library.normalised(value)) for value in values]
+                self._parts[part.field, id(part.value)] = SentPart(texts)
+        return [self._parts[part.field, id(part.value)] for part in parts]
+
+    def conceal(self, part: Part, request: Request) -> Any:
+        """The part's value, as it may be shown."""
+        return self._vaults[0].conceal_part(part, is_model_call(request))
+
+    def answer(self, request: Request) -> Reply | None:
+        parts, now = self.prepared(request), datetime.now(UTC)
+        best: tuple[tuple[bool, bool], RecordedCall, Bindings] | None = None
+        waiting, looked_at = self._waiting(parts), 0
+        for recorded in waiting:
+            # Another take will do only where the execution's own has no such request.
+            if best and self._rank(recorded)[:2] != self._rank(best[1])[:2]:
+                break
+            if recorded.key in self.served or (bindings := self._bind(recorded, parts, now)) is None:
+                continue
+            place = recorded.order[1]
+            is_next = not place or (recorded.context, recorded.take, place - 1) in self.served
+            distance = recorded.call.request != request, not is_next
+            if not best or distance < best[0]:
+                best = distance, recorded, bindings
+            looked_at += 1
+            # First requests are served in their order, whatever their volatile values happen to be.
+            if not best[1].order[1] or not any(distance) or looked_at == _LOOK_AHEAD:
+                break
+        if not best or self._is_used_up(best[1], parts, now):
             return None
+        _, recorded, bindings = best
+        self.served.add(recorded.key)
+        self._bindings[recorded.context, recorded.take] = bindings
+        return _Substitution(bindings, recorded.ambiguous, self._vaults[0]).apply(recorded.call.reply)
 
-        def distance(entry: Entry) -> tuple[bool, bool]:
-            place = entry.order[1]
-            is_next = not place or (entry.context, entry.take, place - 1) in self.served
-            return entry.call.request != request, not is_next
-
-        # First requests are served in their order, whatever their timestamps happen to be.
-        is_opening = not waiting[0].order[1]
-        entry = waiting[0] if is_opening else min(islice(waiting, _LOOK_AHEAD), key=distance)
-        waiting.remove(entry)
-        self.served.add((entry.context, entry.take, entry.order[1]))
-        return entry, _with_new_ids(entry.call, request)
-
-    def _candidates(self, by_context: dict[str, list[Entry]]) -> list[Entry]:
+    def _rank(self, recorded: RecordedCall) -> tuple[bool, bool, int, tuple[int, int]]:
         """Its own context and take come first. Another's will do, as after a test was renamed."""
-        own = by_context.get(self._context) if self._context is not None else None
-        entries = own or [each for listed in by_context.values() for each in listed]
-        on_branch = [each for each in entries if each.take == self.take_of(each.context)]
-        return sorted(on_branch or entries, key=lambda each: (each.take, each.order))
+        is_foreign = self._context is not None and recorded.context != self._context
+        return is_foreign, recorded.take != self.take_of(recorded.context), recorded.take, recorded.order
+
+    def _is_used_up(self, chosen: RecordedCall, parts: Sequence[SentPart], now: datetime) -> bool:
+        """Whether a nearer take had this request, and it has been made more often than there."""
+        rank = self._rank(chosen)[:2]
+        return any(rank) and any(
+            self._rank(recorded)[:2] < rank and self._bind(recorded, parts, now) is not None
+            for recorded in self._waiting(parts)
+        )
+
+    def _waiting(self, parts: Sequence[SentPart]) -> list[RecordedCall]:
+        """The calls whose literal text is that of the request, in the order in which to try them."""
+        nodes = [self.library.root]
+        for part in parts:
+            nodes = [child for node in nodes for child in _children(node, part)]
+        key = tuple(nodes)
+        if key not in self._candidates:
+            own = [call for node in nodes for call in node.calls.get(self._context or "", ())]
+            calls = own or [call for node in nodes for listed in node.calls.values() for call in listed]
+            self._candidates[key] = sorted(calls, key=self._rank)
+        return self._candidates[key]
+
+    def _bind(self, recorded: RecordedCall, parts: Sequence[SentPart], now: datetime) -> Bindings | None:
+        """The take's bindings with those of this request, or None if a value may not stand where it does."""
+        before = self.bindings_of(recorded)
+        bindings = Bindings({old: new[:] for old, new in before.values.items()}, dict(before.leads))
+        pairs = zip(recorded.templates, parts, strict=True)
+        is_match = all(fits(template, part, bindings, recorded.time, now) for template, part in pairs)
+        return bindings if is_match else None
 
 
-def _with_new_ids(call: Call, request: Request) -> list[bytes]:
-    """A reply that repeats a UUID of its request has to repeat today's, or a tool would get a stale one."""
-    pieces = call.reply.pieces()
-    if call.request == request:
-        return pieces
-    pairs = zip(_uuids(call.request), _uuids(request), strict=False)
-    new = {old: now for old, now in pairs if old != now}
-    if not new:
-        return pieces
-    return [
-        _UUID.sub(lambda match: new.get(match[0], match[0]), each.decode("latin-1")).encode("latin-1")
-        for each in pieces
-    ]
+def _children(node: Node, part: SentPart) -> Iterator[Node]:
+    yield from (node.by_text[text] for text in part.texts if text in node.by_text)
+    yield from (child for pattern, child in node.by_pattern.items() if part.match(pattern) is not None)
 
 
-def _uuids(request: Request) -> Iterator[str]:
-    return (match[0] for match in _UUID.finditer(json.dumps([request.line, request.body], sort_keys=True)))
+def fits(
+    template: Template, part: SentPart, bindings: Bindings, then: datetime | None, now: datetime
+) -> bool:
+    """Whether the part equals the recorded one but for what may differ. Adds what differs to `bindings`."""
+    values = part.match(template.pattern)
+    if values is None:
+        return False
+    pairs = sorted(zip(template.holes, values, strict=True), key=lambda pair: pair[0].kind == "echo")
+    for hole, value in pairs:
+        if not accepts(hole, value, bindings, then, now):
+            return False
+        for old, new in _corresponding(hole, value):
+            bindings.add(hole._replace(old=old), new)
+    return True
+
+
+def _corresponding(hole: Hole, value: str) -> Iterator[tuple[str, str]]:
+    """Yield the pairs of old and new value that a reply may repeat: the whole, or a piece of it."""
+    if hole.kind == "secret":
+        if hole.old != REDACTED:
+            yield hole.old, value
+        return
+    if hole.kind == "mask":
+        old, new = ([match[0] for match in ANY_TOKEN.finditer(text[1:-1])] for text in (hole.old, value))
+        if len(old) == len(new):
+            yield from zip(old, new, strict=True)
+        return
+    yield hole.old, value
+    if hole.old != value and hole.kind in ("fresh", "opaque"):
+        yield from zip(_UUID.findall(hole.old), _UUID.findall(value), strict=False)
+        # A model writes `132 ms` for `132ms`, and `ticket 4711` for `T-4711`.
+        numbers = _TRAILING_NUMBER.search(hole.old), _TRAILING_NUMBER.search(value)
+        if numbers[0] and numbers[1] and not hole.old[: numbers[0].start()][-1:].isalnum():
+            yield numbers[0][0], numbers[1][0]
+
+
+class _Substitution:
+    """Puts this run's values into a reply that repeats the recorded ones, or a tool would get a stale id."""
+
+    def __init__(self, bindings: Bindings, ambiguous: frozenset[str], vault: Vault) -> None:
+        self._new = {old: new[-1] for old, new in bindings.values.items() if old not in ambiguous}
+        self._leads, self._vault = bindings.leads, vault
+
+    def apply(self, reply: Reply) -> Reply:
+        return rewritten(reply, self._text, self._data)
+
+    def _data(self, value: Any, name: str = "", in_payload: bool = False) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: self._data(item, key, in_payload or name in PAYLOAD_FIELDS)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._data(item, name, in_payload) for item in value]
+        if isinstance(value, str):
+            return self._text(value, name)
+        if in_payload and type(value) in (int, float) and (new := self._replacement(str(value), name)):
+            return json.loads(new) if new.replace(".", "", 1).isdigit() and new[0] != "0" else new
+        return value
+
+    def _text(self, text: str, name: str = "") -> str:
+        if "[REDACTED " not in text and not any(old in text for old in self._new):
+            return text
+        is_json = text.lstrip()[:1] in ("{", "[") and not REDACTION.match(text)
+
+        def replaced(match: re.Match[str]) -> str:
+            if match.lastgroup == "secret":
+                return self._vault.reveal(self._new.get(match[0], REDACTED), is_json)
+            new = self._replacement(match[0], lead_word(text, match.start()) or name)
+            return new or _UUID.sub(lambda uuid: self._new.get(uuid[0], uuid[0]), match[0])
+
+        return ANY_TOKEN.sub(replaced, text)
+
+    def _replacement(self, old: str, lead: str) -> str | None:
+        if old not in self._new or len(old) >= MIN_DISTINCT_CHARS:
+            return self._new.get(old)
+        own_lead = self._leads[old]
+        return self._new[old] if lead == own_lead or (is_id_word(lead) and is_id_word(own_lead)) else None

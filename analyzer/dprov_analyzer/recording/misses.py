@@ -1,125 +1,199 @@
 """Say how a request differs from the nearest one that was recorded."""
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from itertools import takewhile, zip_longest
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
-from dprov_analyzer.gate.causes import line_diff
-from dprov_analyzer.recording.calls import RAW_BODY, Request
-from dprov_analyzer.recording.matching import Entry, Masks, Part, Player
+from dprov_analyzer.recording.calls import Request
+from dprov_analyzer.recording.library import RecordedCall
+from dprov_analyzer.recording.matching import Player, SentPart, fits
+from dprov_analyzer.recording.parts import SYSTEM_PROMPT, USER_MESSAGE, Part, PartNamer, parts_of, role_name
+from dprov_analyzer.recording.templates import Hole, accepts
+from dprov_analyzer.recording.tokens import ANY_TOKEN, MASK_END, MASK_START, REDACTION
 from dprov_analyzer.runs.playback import Miss
+from dprov_otel.privacy import REDACTED
 
-_PROMPT: Final = "system prompt"
-_FIELDS: Final = {
-    "": "address",
-    RAW_BODY: "request body",
-    "tools": "tool definitions",
-    **dict.fromkeys(("system", "instructions", "systemInstruction", "system_instruction"), _PROMPT),
-}
-_ROLES: Final = {"system": _PROMPT, "developer": _PROMPT, "user": "user message"}
 _MOST_COMPARED: Final = 2_000
+_MAX_LINES_COMPARED: Final = 2_000
 _MAX_LINES: Final = 12
+_MAX_PARTS: Final = 3
+_MAX_FIELDS_NAMED: Final = 3
 _LINE_WIDTH: Final = 160
 _LEAD_IN: Final = 40
+# Fields that hold the text of a message, and so say nothing as a name.
+_TEXT_FIELDS: Final = ("", "content", "text", "output")
+_NO_MARKS: Final = str.maketrans("", "", MASK_START + MASK_END)
+
+
+class _Line(NamedTuple):
+    field: str
+    text: str
+
+
+class _Difference(NamedTuple):
+    name: str
+    old: Part | None
+    new: Part | None
+    holes: Sequence[Hole]
 
 
 def describe_miss(request: Request, player: Player, context: str) -> Miss:
-    library = player.library
-    own = library.entries.get(context)
-    entries = own or [each for listed in library.entries.values() for each in listed]
+    library, sent, now = player.library, player.prepared(request), datetime.now(UTC)
+    line = REDACTION.sub(REDACTED, player.conceal(Part("", None, request.line), request))
+    own = library.calls.get(context)
+    calls = own or [call for listed in library.calls.values() for call in listed]
     service = request.line.partition(" ")[0]
-    entries = [each for each in entries if each.call.request.line.startswith(f"{service} ")]
-    if not entries:
-        return Miss("", f"no recording has a call like {request.line}")
-    now = library.masks.parts(request, {})
-    have = {(each.field, each.place, each.digest) for each in now}
+    calls = [recorded for recorded in calls if recorded.call.request.line.startswith(f"{service} ")]
+    if not calls:
+        return Miss("", f"no recording has a call like {line}")
+    by_place = {part[:2]: prepared for part, prepared in zip(parts_of(request), sent, strict=True)}
 
-    def closeness(entry: Entry) -> tuple[int, bool, bool]:
-        parts = library.masks.parts(entry.call.request, library.digests)
-        shared = sum((each.field, each.place, each.digest) in have for each in parts)
+    def closeness(recorded: RecordedCall) -> tuple[int, bool, bool]:
+        pairs = zip(parts_of(recorded.call.request), recorded.templates, strict=True)
+        shared = sum(
+            part[:2] in by_place and by_place[part[:2]].match(template.pattern) is not None
+            for part, template in pairs
+        )
         # A call that was served already is what this one follows, and not what it stands in for.
-        is_open = (entry.context, entry.take, entry.order[1]) not in player.served
-        is_on_branch = entry.take == player.take_of(entry.context)
-        return 2 * shared - abs(len(parts) - len(now)), is_open, is_on_branch
+        is_open = recorded.key not in player.served
+        is_on_branch = recorded.take == player.take_of(recorded.context)
+        return 2 * shared - abs(len(recorded.templates) - len(sent)), is_open, is_on_branch
 
-    nearest = max(entries[:_MOST_COMPARED], key=closeness).call.request
-    before = library.masks.parts(nearest, library.digests)
-    for old, new in _differing(before, now):
-        part = _name(new or old, (request if new else nearest))
-        if not own and part == _ROLES["user"]:
-            return Miss("", "the test case has no recording")
-        return Miss(part, f"{part}: not as recorded", _diff(old, new, library.masks))
-    return Miss("", f"an equal request was made more often than was recorded: {request.line}")
+    nearest = max(calls[:_MOST_COMPARED], key=closeness)
+    differences = list(_differences(nearest, request, by_place, player))
+    if not differences:
+        return Miss("", f"an equal request was made more often than was recorded: {line}")
+    name = differences[0].name
+    if not own and name == USER_MESSAGE:
+        return Miss("", "the test case has no recording")
+
+    def lines(part: Part | None) -> list[_Line]:
+        return list(_lines(library.normalised(player.conceal(part, request)))) if part else []
+
+    def may_differ(hole: Hole, new: str) -> bool:
+        return accepts(hole, new, player.bindings_of(nearest), nearest.time, now)
+
+    # Tools that ran side by side may all have changed, and the first need not be the one that matters.
+    results = takewhile(lambda difference: difference.name.startswith("result of "), differences)
+    pairs = [
+        pair
+        for difference in list(results)[:_MAX_PARTS] or differences[:1]
+        for pair in _changed_lines(lines(difference.old), lines(difference.new), difference.holes, may_differ)
+    ]
+    summary, change = _summary(pairs)
+    return Miss(name, f"{name}: {summary}", tuple(_diff(pairs)), change=change)
 
 
-def _differing(before: Sequence[Part], now: Sequence[Part]) -> Iterator[tuple[Any, Any]]:
-    """The set-up comes before the history, since it explains more."""
-    old, new = ({(each.field, each.place): each for each in side} for side in (before, now))
-    for key in sorted(old.keys() | new.keys(), key=lambda key: (key[1] is not None, key)):
-        if key in old and key in new and old[key].digest == new[key].digest:
+def _differences(
+    nearest: RecordedCall, request: Request, sent: dict[tuple[str, int | None], SentPart], player: Player
+) -> Iterator[_Difference]:
+    """Yield the parts that differ. The set-up comes before the history, since it explains more."""
+    old, new = ({part[:2]: part for part in parts_of(side)} for side in (nearest.call.request, request))
+    templates = dict(zip(old, nearest.templates, strict=True))
+    names = [
+        {place: namer.name(part) for place, part in side.items()}
+        for side, namer in ((old, PartNamer()), (new, PartNamer()))
+    ]
+    bindings, now = deepcopy(player.bindings_of(nearest)), datetime.now(UTC)
+    for place in sorted(old.keys() | new.keys(), key=lambda place: (place[1] is not None, place)):
+        if place in old and place in new and fits(templates[place], sent[place], bindings, nearest.time, now):
             continue
-        pair = old.get(key), new.get(key)
+        pair = [old.get(place), new.get(place)]
         # A prompt that was added or lost moves every message after it.
-        prompts = [each if each and _role(each.value) == _PROMPT else None for each in pair]
-        yield (prompts[0], prompts[1]) if any(prompts) else pair
+        prompts = [part if part and role_name(part) == SYSTEM_PROMPT else None for part in pair]
+        before, after = prompts if any(prompts) else pair
+        holes = templates[place].holes if before else ()
+        yield _Difference(names[1 if after else 0][place], before, after, holes)
 
 
-def _role(item: Any) -> str:
-    return _ROLES.get(str(item.get("role")), "") if isinstance(item, dict) else ""
-
-
-def _name(part: Part, request: Request) -> str:
-    if part.place is None:
-        return _FIELDS.get(part.field, part.field)
-    for node in _objects(part.value):
-        if isinstance(reply := node.get("functionResponse") or node.get("function_response"), dict):
-            return f"result of {reply.get('name')}"
-        is_result = "output" in node or "tool_use_id" in node or node.get("role") == "tool"
-        if is_result:
-            wanted = node.get("tool_call_id") or node.get("tool_use_id") or node.get("call_id")
-            return f"result of {_tool_name(wanted, request) or node.get('tool_name') or 'a tool'}"
-    return _role(part.value) or f"item {part.place + 1} of {part.field}"
-
-
-def _tool_name(call_id: Any, request: Request) -> str:
-    for node in _objects(request.body):
-        if call_id and call_id in (node.get("id"), node.get("call_id")):
-            for each in _objects(node):
-                if "name" in each:
-                    return str(each["name"])
-    return ""
-
-
-def _objects(value: Any) -> Iterator[dict[str, Any]]:
+def _lines(value: Any, field: str = "") -> Iterator[_Line]:
+    """Yield a line for each value. JSON inside text is taken apart too, so that its fields are named."""
     if isinstance(value, dict):
-        yield value
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _objects(each)
-
-
-def _diff(old: Part | None, new: Part | None, masks: Masks) -> tuple[str, ...]:
-    texts = ("\n".join(_lines(masks.apply(each.value, each.field))) if each else "" for each in (old, new))
-    lines = [each.replace("\u200b", "") for each in line_diff(*texts)]
-    removed, added = ([each for each in lines if each[0] == sign][: _MAX_LINES // 2] for sign in "-+")
-    shown = []
-    for pair in zip_longest(removed, added, fillvalue=""):
-        # Cutting a long line at its end could hide the very place where it differs.
-        skip = sum(takewhile(bool, map(str.__eq__, pair[0][1:], pair[1][1:]))) - _LEAD_IN
-        for line in filter(None, pair):
-            if skip > 0 and max(map(len, pair)) > _LINE_WIDTH:
-                line = f"{line[0]}...{line[1 + skip :]}"
-            shown.append(line[:_LINE_WIDTH] + "..." * (len(line) > _LINE_WIDTH))
-    return tuple(shown)
-
-
-def _lines(value: Any, key: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, each in sorted(value.items()):
-            yield from _lines(each, name)
+        for name, item in sorted(value.items()):
+            yield from _lines(item, name)
     elif isinstance(value, list):
-        for each in value:
-            yield from _lines(each, key)
+        for item in value:
+            yield from _lines(item, field)
+    elif isinstance(value, str) and isinstance(inner := _parsed(value), dict | list):
+        yield from _lines(inner, field)
+        # It differs by itself only if the layout or the order of the fields does.
+        yield _Line("(layout)", value)
     else:
-        text = value if isinstance(value, str) else json.dumps(value)
-        yield text if key in ("", "content", "text", "output") else f"{key}: {text}"
+        text = REDACTION.sub(REDACTED, value) if isinstance(value, str) else json.dumps(value)
+        yield from (_Line("" if field in _TEXT_FIELDS else field, line) for line in text.split("\n"))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text) if text.lstrip()[:1] in ("{", "[") else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _changed_lines(
+    old: Sequence[_Line], new: Sequence[_Line], holes: Sequence[Hole], may_differ: Callable[[Hole, str], bool]
+) -> list[tuple[_Line | None, _Line | None]]:
+    """Pairs of a recorded line and the one that replaced it, without those that differ only as they may."""
+    by_value = {hole.old: hole for hole in holes if hole.kind != "echo" or len(hole.old) > 2}
+
+    def is_harmless(before: _Line | None, after: _Line | None) -> bool:
+        if not (before and after) or before.field != after.field:
+            return False
+        if ANY_TOKEN.sub("_", before.text) != ANY_TOKEN.sub("_", after.text):
+            return False
+        tokens = zip(ANY_TOKEN.finditer(before.text), ANY_TOKEN.finditer(after.text), strict=False)
+        return all(
+            one[0] == other[0] or (one[0] in by_value and may_differ(by_value[one[0]], other[0]))
+            for one, other in tokens
+        )
+
+    def changed(is_layout: bool) -> list[tuple[_Line | None, _Line | None]]:
+        before, after = (
+            [line for line in side if (line.field == "(layout)") == is_layout] for side in (old, new)
+        )
+        skip = sum(takewhile(bool, map(_Line.__eq__, before, after)))
+        before, after = before[skip : skip + _MAX_LINES_COMPARED], after[skip : skip + _MAX_LINES_COMPARED]
+        return [
+            pair
+            for kind, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes()
+            if kind != "equal"
+            for pair in zip_longest(before[start:end], after[new_start:new_end])
+            if not is_harmless(*pair)
+        ]
+
+    return changed(is_layout=False) or changed(is_layout=True)
+
+
+def _summary(pairs: Sequence[tuple[_Line | None, _Line | None]]) -> tuple[str, str]:
+    """What differs in a few words, and a key that is the same for the same change in another case."""
+    if pairs and all(old and new and old.text.rstrip("\r") == new.text.rstrip("\r") for old, new in pairs):
+        return "its line ends are not as recorded", ""
+    fields = list(dict.fromkeys(line.field for pair in pairs for line in pair if line and line.field))
+    if fields == ["(layout)"]:
+        return "the layout of its JSON is not as recorded", ""
+    old, new = (
+        {word for pair in pairs if (line := pair[side]) for word in re.findall(r"\b[^\W\d]+\b", line.text)}
+        for side in (0, 1)
+    )
+    named = ", ".join(fields[:_MAX_FIELDS_NAMED]) + (" and more" if len(fields) > _MAX_FIELDS_NAMED else "")
+    return f"not as recorded, at {named}" if fields else "not as recorded", " ".join(sorted(new - old))[
+        :_LINE_WIDTH
+    ]
+
+
+def _diff(pairs: Sequence[tuple[_Line | None, _Line | None]]) -> Iterator[str]:
+    for pair in pairs[: _MAX_LINES // 2]:
+        texts = [line.text.translate(_NO_MARKS).replace("\r", "\\r") if line else "" for line in pair]
+        # Cutting a long line at its end could hide the very place where it differs.
+        skip = sum(takewhile(bool, map(str.__eq__, *texts))) - _LEAD_IN
+        for sign, line, text in zip("-+", pair, texts, strict=True):
+            if line:
+                shown = f"...{text[skip:]}" if skip > 0 and max(map(len, texts)) > _LINE_WIDTH else text
+                shown = f"{shown[:_LINE_WIDTH]}..." if len(shown) > _LINE_WIDTH else shown
+                is_named = line.field not in ("", "(layout)")
+                yield f"{sign}{line.field}: {shown}" if is_named else sign + shown

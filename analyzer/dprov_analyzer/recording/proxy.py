@@ -38,6 +38,10 @@ class Incoming:
     query: str
     headers: Headers
     body: bytes
+    # The variable's value, as the client has it.
+    base_url: str = ""
+    # Whether the client has closed its connection.
+    has_hung_up: Callable[[], bool] = lambda: False
 
     def header(self, name: str) -> str:
         return next((value for key, value in self.headers if key.lower() == name), "")
@@ -52,9 +56,11 @@ class Outgoing:
 
 
 def refusal(status: int, message: str) -> Outgoing:
-    """In a shape that the clients of OpenAI, Anthropic and Google all show."""
+    """An error reply, in a shape that the clients of OpenAI, Anthropic and Google all show."""
     error = {"type": "dprov_error", "code": status, "message": f"dprov: {message}"}
-    headers = [("Content-Type", "application/json"), *[("x-should-retry", "false")] * (status < 500)]
+    headers = [("Content-Type", "application/json")]
+    if status < 500:
+        headers.append(("x-should-retry", "false"))
     return Outgoing(status, headers, json.dumps({"type": "error", "error": error}).encode())
 
 
@@ -72,22 +78,27 @@ class Proxy(ThreadingHTTPServer):
         ).start()
 
     def server_bind(self) -> None:
-        """Without the base class's look-up of the host's name, which can take seconds."""
+        """Skip the base class's look-up of the host's name, which can take seconds."""
         TCPServer.server_bind(self)
 
     def close(self) -> None:
         self.shutdown()
         self.server_close()
-        for each in list(self.connections):
+        for connection in list(self.connections):
             with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+                connection.shutdown(socket.SHUT_RDWR)
 
     def variables(self) -> dict[str, str]:
         """A closing slash is kept, since a client may count on it."""
-        base = f"http://127.0.0.1:{self.server_address[1]}{self._secret}"
         return {
-            each.variable: base + each.prefix + "/" * each.upstream.endswith("/") for each in self._routes
+            route.variable: f"{self.base_url(route)}/"
+            if route.upstream.endswith("/")
+            else self.base_url(route)
+            for route in self._routes
         }
+
+    def base_url(self, route: Route) -> str:
+        return f"http://127.0.0.1:{self.server_address[1]}{self._secret}{route.prefix}"
 
     def locate(self, path: str) -> tuple[Route, str] | None:
         for route in self._routes:
@@ -122,10 +133,22 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(refusal(400, str(error)))
         if not (is_plain and "#" not in target and (found := self.server.locate(path))):
             return self._send(refusal(404, "this proxy serves only the addresses that it gave out"))
-        headers = [each for each in self.headers.items() if each[0].lower() not in _NOT_PASSED_ON]
-        return self._send(
-            self.server.answer(Incoming(found[0], self.command, found[1], query, headers, body))
-        )
+        headers = [
+            (name, value) for name, value in self.headers.items() if name.lower() not in _NOT_PASSED_ON
+        ]
+        route, rest = found
+        base_url = self.server.base_url(route)
+        incoming = Incoming(route, self.command, rest, query, headers, body, base_url, self._has_hung_up)
+        return self._send(self.server.answer(incoming))
+
+    def _has_hung_up(self) -> bool:
+        self.connection.setblocking(False)
+        try:
+            return not self.connection.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        finally:
+            self.connection.setblocking(True)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _serve
 
@@ -154,9 +177,10 @@ class _Handler(BaseHTTPRequestHandler):
             if name.lower() not in _NOT_PASSED_ON:
                 self.send_header(name, value)
         if isinstance(body, bytes):
-            self.send_header("Content-Length", str(len(body) * has_body))
+            content = body if has_body else b""
+            self.send_header("Content-Length", str(len(content)))
             self.end_headers()
-            self.wfile.write(body * has_body)
+            self.wfile.write(content)
             return
         if has_body:
             self.send_header("Transfer-Encoding", "chunked")
@@ -165,9 +189,10 @@ class _Handler(BaseHTTPRequestHandler):
             for piece in body:
                 if piece and has_body:
                     self._write(b"%x\r\n%s\r\n" % (len(piece), piece))
-        self._write(b"0\r\n\r\n" * has_body)
+        if has_body:
+            self._write(b"0\r\n\r\n")
 
     def _write(self, data: bytes | None) -> None:
-        """None is the headers. The reply is read to its end even if the client has had enough of it."""
+        """Write the data, or the headers for None. A reply is read to its end even if the client left."""
         with suppress(OSError):
             self.end_headers() if data is None else self.wfile.write(data)

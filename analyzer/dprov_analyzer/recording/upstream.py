@@ -1,14 +1,13 @@
 """Pass a request on to where its variable pointed, and nowhere else."""
 
-import ipaddress
 import json
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, Final
-from urllib.parse import urlsplit
 
 from dprov_analyzer.recording.proxy import Incoming, Outgoing, refusal
 from dprov_analyzer.recording.replies import is_stream, with_usage_folded
+from dprov_analyzer.store.http_client import failure_cause, is_loopback, new_client, request_errors
 
 if TYPE_CHECKING:
     import httpx
@@ -16,9 +15,16 @@ if TYPE_CHECKING:
 # The client has its own patience, and a model may think for long.
 _TIMEOUTS_SECONDS: Final = {"connect": 30.0, "read": 3600.0, "write": 600.0, "pool": None}
 
+# Where Node, Deno, requests, curl, gRPC and boto look for a company's certificate authority.
+_CA_VARIABLES: Final = (
+    "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "DENO_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "AWS_CA_BUNDLE",
+)  # fmt: skip
+
 
 class Upstream:
-    def __init__(self) -> None:
+    def __init__(self, ambient: Mapping[str, str]) -> None:
+        self._ca_files = tuple(ambient[name] for name in _CA_VARIABLES if name in ambient)
         self._clients: dict[bool, httpx.Client] = {}
         self._lock = threading.Lock()
 
@@ -26,19 +32,18 @@ class Upstream:
         for client in self._clients.values():
             client.close()
 
-    def send(self, incoming: Incoming, body: dict[str, Any]) -> Outgoing:
+    def send(self, incoming: Incoming, body: dict[str, Any], url: str = "") -> Outgoing:
+        """Forward a request. `body` is its parsed body, and `url` replaces the address of its route."""
         import httpx
 
         route, content = incoming.route, incoming.body
-        if not route.upstream:
-            return refusal(400, f"{route.variable} is not set, so this call cannot be made live")
         if adds_usage := _lost_its_usage(incoming, body):
             content = json.dumps(body | {"stream_options": {"include_usage": True}}).encode()
         try:
             # Built apart from the client, a request gets none of its default headers or cookies.
             request = httpx.Request(
                 incoming.method,
-                route.url(incoming.path, incoming.query),
+                url or route.url(incoming.path, incoming.query),
                 headers=[
                     (name.encode("latin-1"), value.encode("latin-1")) for name, value in incoming.headers
                 ],
@@ -46,8 +51,10 @@ class Upstream:
                 extensions={"timeout": _TIMEOUTS_SECONDS},
             )
             response = self._client(route.upstream).send(request, stream=True, follow_redirects=False)
-        except (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError) as error:
-            return refusal(502, f"the server behind {route.variable} cannot be reached: {error}")
+        except request_errors() as error:
+            return refusal(
+                502, f"the server behind {route.variable} cannot be reached: {failure_cause(error)}"
+            )
         is_folded = adds_usage and is_stream(response.headers.get("content-type", ""))
 
         def pieces() -> Generator[bytes, None, None]:
@@ -59,27 +66,19 @@ class Upstream:
                 response.close()
 
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in response.headers.raw]
-        decoded = [each for each in headers if each[0].lower() != "content-encoding"]
+        decoded = [(name, value) for name, value in headers if name.lower() != "content-encoding"]
         return Outgoing(response.status_code, decoded, pieces())
 
     def _client(self, url: str) -> "httpx.Client":
         """A company's proxy applies as it did for the agent, except to this machine."""
         import httpx
 
-        is_local = _is_loopback(urlsplit(url).hostname or "")
+        is_local = is_loopback(url)
         with self._lock:
             if is_local not in self._clients:
                 limits = httpx.Limits(max_connections=None)
-                direct = httpx.HTTPTransport(limits=limits) if is_local else None
-                self._clients[is_local] = httpx.Client(transport=direct, limits=limits)
+                self._clients[is_local] = new_client(url, ca_files=self._ca_files, limits=limits)
             return self._clients[is_local]
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _lost_its_usage(incoming: Incoming, body: dict[str, Any]) -> bool:

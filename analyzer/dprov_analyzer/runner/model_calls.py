@@ -10,10 +10,12 @@ from dprov_analyzer.recording.execution import Execution
 from dprov_analyzer.recording.traffic import Traffic, first_miss
 from dprov_analyzer.runs.build import build_runs
 
+_TRY_AGAIN = "Check the key, the quota and the provider's status, and run it again."
+
 
 @dataclass(frozen=True)
 class Proxied:
-    """With no traffic, it changes nothing."""
+    """An execution and the variables that lead to its proxy. With no traffic, it changes nothing."""
 
     traffic: Traffic | None = None
     execution: Execution | None = None
@@ -22,16 +24,16 @@ class Proxied:
     def finish(
         self, spans: Sequence[Span], diagnostics: Sequence[Diagnostic], keeps_failures: bool
     ) -> tuple[list[Span], list[Diagnostic]]:
-        """The spans with their runs' marks, and the diagnostics in the light of a miss."""
+        """Keep the calls if recording. Returns the marked spans, and the diagnostics with any miss named."""
         if not (self.traffic and self.execution):
             return list(spans), list(diagnostics)
         runs = build_runs(spans)
-        if keeps_failures or not diagnostics:
-            self.traffic.keep(self.execution, runs)
+        if (keeps_failures or not diagnostics) and (failure := self.traffic.keep(self.execution, runs)):
+            diagnostics = [*diagnostics, Diagnostic(f"{failure}, so this run is not recorded", (_TRY_AGAIN,))]
         miss = first_miss(self.execution, self.execution.exchanges()) if diagnostics else None
         if miss and miss.is_refused:
             why = "a request was refused" if runs else f"a request was refused ({miss.message})"
-            diagnostics = [Diagnostic(f"{each.what} after {why}") for each in diagnostics]
+            diagnostics = [Diagnostic(f"{diagnostic.what} after {why}") for diagnostic in diagnostics]
         return self.traffic.marked(self.execution, spans, runs), list(diagnostics)
 
 

@@ -25,6 +25,8 @@ class Miss(Struct, frozen=True):
     time_ns: int = 0
     # The client got an error in place of a reply, so the run was cut off there.
     is_refused: bool = False
+    # The words that are new in it. Misses with the same message and words are told together.
+    change: str = ""
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):

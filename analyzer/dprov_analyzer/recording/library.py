@@ -1,0 +1,176 @@
+"""A folder of recordings, indexed so that the calls which a request may match are found quickly."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from dprov_analyzer.recording.calls import Call, Take
+from dprov_analyzer.recording.files import Recording
+from dprov_analyzer.recording.parts import Part, PartNamer, as_text, is_from_model, parts_of
+from dprov_analyzer.recording.redaction import Vault
+from dprov_analyzer.recording.replies import reply_data, reply_text
+from dprov_analyzer.recording.routes import AZURE_V1
+from dprov_analyzer.recording.templates import Hole, Pattern, split_at_holes
+from dprov_analyzer.recording.tokens import MASK_END, MASK_START
+from dprov_analyzer.recording.volatile import Input, TakeEvidence, Tokens, Volatile, learn_volatile
+from dprov_otel.privacy import redactor
+
+
+class Template(NamedTuple):
+    pattern: Pattern
+    holes: tuple[Hole, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedCall:
+    call: Call
+    context: str
+    take: int
+    # The take's place among the contexts, and the call's within the take.
+    order: tuple[int, int]
+    # When the take began. None in a version 1 file.
+    time: datetime | None
+    # One for each part of the request.
+    templates: list[Template]
+    # Values that the take has both where they vary and where they do not. A reply may mean either.
+    ambiguous: frozenset[str]
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        return self.context, self.take, self.order[1]
+
+
+@dataclass(eq=False)
+class Node:
+    """The requests that begin with the same parts."""
+
+    by_text: dict[str, "Node"] = field(default_factory=dict)
+    by_pattern: dict[Pattern, "Node"] = field(default_factory=dict)
+    # Those that end here, by context.
+    calls: dict[str, list[RecordedCall]] = field(default_factory=dict)
+
+
+class Library:
+    def __init__(self, recordings: Sequence[Recording], masks: Sequence[str] = ()) -> None:
+        self.recordings = {recording.context: recording for recording in recordings}
+        self.has_version_1 = any(take.time is None for own in recordings for take in own.takes)
+        self.root = Node()
+        self.calls: dict[str, list[RecordedCall]] = {}
+        self._masks = [re.compile(mask) for mask in masks]
+        self._tokens = Tokens()
+        self._patterns: dict[tuple[tuple[str, ...], tuple[bool, ...]], Pattern] = {}
+        # By field and the id of the value, since the calls of a recording share theirs.
+        self._texts: dict[tuple[str, int], str] = {}
+        self._version_1_vault = Vault(redactor().policy, by_name=True)
+        evidence = [list(map(self._evidence, recording.takes)) for recording in recordings]
+        learned = learn_volatile(evidence, self._tokens)
+        for recording, inputs, volatile in zip(recordings, evidence, learned, strict=True):
+            self.calls[recording.context] = [
+                call
+                for number in range(len(recording.takes))
+                for call in self._indexed(recording, number, inputs[number], volatile[number])
+            ]
+
+    @property
+    def services(self) -> set[str]:
+        lines = {recorded.call.request.line for calls in self.calls.values() for recorded in calls}
+        is_v1 = any(re.match(r"azure \w+ /(?:chat/|responses|embeddings)", line) for line in lines)
+        return {line.partition(" ")[0] for line in lines} | ({AZURE_V1} if is_v1 else set())
+
+    def normalised(self, value: Any) -> Any:
+        """The value with the user's masks marked, and whole numbers written alike."""
+        if isinstance(value, dict):
+            return {name: self.normalised(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.normalised, value))
+        for mask in self._masks if isinstance(value, str) else ():
+            value = mask.sub(_marked, value)
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    def _text(self, part: Part, take: Take) -> str:
+        key = part.field, id(part.value)
+        if key not in self._texts:
+            text = as_text(part.field, self.normalised(part.value))
+            # Version 1 redacted by name alone, and in fewer notations. Both sides get today's rules by name.
+            if take.time is None and "REDACTED" in text:
+                text = as_text(part.field, self.normalised(self._version_1_vault.conceal_part(part)))
+            self._texts[key] = text
+        return self._texts[key]
+
+    def _evidence(self, take: Take) -> TakeEvidence:
+        evidence, namer, seen, sources = TakeEvidence(), PartNamer(), set[str](), Counter[str]()
+        for index, call in enumerate(take.calls):
+            for part in parts_of(call.request):
+                if (text := self._text(part, take)) not in seen and not is_from_model(part):
+                    source = namer.name(part)
+                    evidence.inputs.append(
+                        Input(text, source, sources[source], tuple(namer.tool_calls), index)
+                    )
+                    sources[source] += 1
+                elif text not in seen:
+                    namer.note_calls(part.value)
+                seen.add(text)
+            evidence.replies.append(reply_text(call.reply))
+            if any(
+                "previous_response_id" in later.request.body for later in take.calls[index + 1 : index + 2]
+            ):
+                namer.note_calls(reply_data(call.reply)[-1:])
+        return evidence
+
+    def _indexed(
+        self, recording: Recording, number: int, evidence: TakeEvidence, volatile: Volatile
+    ) -> Iterator[RecordedCall]:
+        take = recording.takes[number]
+        fresh = {
+            token.text
+            for text, shapes in volatile.items()
+            for token in self._tokens.of(text)
+            if token.start in shapes
+        }
+        ambiguous = frozenset(self._ambiguous(evidence, volatile, fresh))
+        plain_words = [value for value in fresh if not any(map(str.isdigit, value))]
+        templates: dict[str, Template] = {}
+        for place, call in enumerate(take.calls):
+            node, own = self.root, []
+            for part in parts_of(call.request):
+                if (text := self._text(part, take)) not in templates:
+                    all_words = text not in volatile and any(word in text for word in plain_words)
+                    tokens = self._tokens.of(text, all_words)
+                    literals, holes = split_at_holes(text, tokens, volatile.get(text, {}), fresh - ambiguous)
+                    key = literals, tuple(hole.kind == "secret" for hole in holes)
+                    templates[text] = Template(self._patterns.setdefault(key, Pattern(*key)), holes)
+                own.append(template := templates[text])
+                if template.holes:
+                    node = node.by_pattern.get(template.pattern) or node.by_pattern.setdefault(
+                        template.pattern, Node()
+                    )
+                else:
+                    node = node.by_text.get(text) or node.by_text.setdefault(text, Node())
+            recorded = RecordedCall(
+                call, recording.context, number, (take.order, place), take.time, own, ambiguous
+            )
+            node.calls.setdefault(recording.context, []).append(recorded)
+            yield recorded
+
+    def _ambiguous(self, evidence: TakeEvidence, volatile: Volatile, fresh: set[str]) -> Iterator[str]:
+        """Yield the fresh values that the agent had already sent, or sends with them, as fixed ones."""
+        introduced: set[str] = set()
+        for part in evidence.inputs if fresh else ():
+            shapes, tokens = volatile.get(part.text, {}), self._tokens.of(part.text)
+            for token in tokens:
+                if token.start in shapes:
+                    introduced.add(token.text)
+                elif token.text in fresh and token.text not in introduced and token.text.isdigit():
+                    yield token.text
+
+
+def _marked(match: re.Match[str]) -> str:
+    """Masks may overlap, and their marks must not nest."""
+    is_inside = match.string.rfind(MASK_START, 0, match.start()) > match.string.rfind(
+        MASK_END, 0, match.start()
+    )
+    text = match[0].replace(MASK_START, "").replace(MASK_END, "")
+    return match[0] if is_inside else f"{MASK_START}{text}{MASK_END}"

@@ -1,0 +1,218 @@
+"""Learn which values are new in every run, such as ticket ids and timings, from how a case's takes differ.
+
+Takes also differ because the model does. So a value counts only if the agent or a tool made it, and the
+model's choices do not explain it.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple
+
+from dprov_analyzer.recording.tokens import ANY_TOKEN, NOTABLE_TOKEN, Token, tokens_in
+from dprov_otel.wording import words_of
+
+_NUMBER: Final = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?(ms|s|us|ns|secs?)?")
+_UNIT_AFTER: Final = re.compile(r" ?(?:ms|µs|s|secs?|(?:milli)?seconds)\b")
+_TIMING_WORDS: Final = frozenset({"ms", "elapsed", "took", "latency", "millis", "runtime", "uptime"})
+_ID_WORDS: Final = frozenset(
+    {"id", "ids", "ref", "reference", "ticket", "receipt", "confirmation", "nonce", "hash", "pid", "port"}
+)
+_PLAIN_WORDS: Final = re.compile(r"(?:[A-Z]?[a-z]+[_-]?)+|[A-Z_-]+")
+_PREFIX: Final = re.compile(r"(?:[A-Za-z]+[_-])*")
+_DIGITS: Final = re.compile(r"\d+")
+_HEX: Final = re.compile(r"[0-9a-fA-F_-]+")
+_HEX_SLACK_CHARS: Final = 2
+# Shorter values turn up by chance, as counts and indexes.
+MIN_DISTINCT_CHARS: Final = 3
+
+
+class Slot(NamedTuple):
+    """Where a value stands, in terms that hold for every take."""
+
+    # Such as `result of create_ticket`, and how many such parts came before.
+    source: str
+    source_number: int
+    # The word before the value, and how many values of this part followed it before.
+    lead: str
+    lead_number: int
+
+
+@dataclass(frozen=True)
+class Input:
+    """A part of a request that the agent or a tool made, where a take first sends it."""
+
+    text: str
+    source: str
+    source_number: int
+    # The tool calls that the model had asked for until then.
+    tool_calls: tuple[str, ...]
+    # The index of the call that sent it.
+    call: int
+
+
+@dataclass
+class TakeEvidence:
+    inputs: list[Input] = field(default_factory=list)
+    # The text of each reply.
+    replies: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the values of a volatile slot look like."""
+
+    samples: tuple[str, ...]
+
+    def fits(self, value: str) -> bool:
+        if all(numbers := [_NUMBER.fullmatch(sample) for sample in self.samples]):
+            number = _NUMBER.fullmatch(value)
+            if number and bool(number[1]) in {bool(sample and sample[1]) for sample in numbers}:
+                return value[0] != "-" or any(sample[0] == "-" for sample in self.samples)
+        if _DIGITS.sub("0", value) in {_DIGITS.sub("0", sample) for sample in self.samples}:
+            return True
+        prefix = _common_prefix(self.samples)
+        rest, rests = value.removeprefix(prefix), [sample[len(prefix) :] for sample in self.samples]
+        lengths = {len(sample) for sample in rests}
+        slack = _HEX_SLACK_CHARS if len(lengths) > 1 else 0
+        if not value.startswith(prefix) or not min(lengths) - slack <= len(rest) <= max(lengths) + slack:
+            return False
+        joined = "".join(rests)
+        if _HEX.fullmatch(joined) and len(joined) >= 16:
+            return _HEX.fullmatch(rest) is not None
+        # A word such as `Forbidden` may have the right length.
+        return not (len(rest) >= 6 and re.fullmatch(r"[A-Z]?[a-z]+", rest) and joined != joined.lower())
+
+
+def _common_prefix(samples: Sequence[str]) -> str:
+    prefixes = {match[0] for sample in samples if (match := _PREFIX.match(sample))}
+    shortest = min(prefixes, key=len)
+    return shortest if all(prefix.startswith(shortest) for prefix in prefixes) else ""
+
+
+class _Sighting(NamedTuple):
+    take: int
+    input: Input
+    token: Token
+
+
+class Tokens:
+    """Tokenizes each text once, since takes and cases share most of theirs."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, bool], list[Token]] = {}
+
+    def of(self, text: str, all_words: bool = False) -> list[Token]:
+        if (text, all_words) not in self._known:
+            self._known[text, all_words] = tokens_in(text, ANY_TOKEN if all_words else NOTABLE_TOKEN)
+        return self._known[text, all_words]
+
+
+# For one take: the volatile tokens of each input, by its text and the token's start.
+Volatile = dict[str, dict[int, Shape]]
+
+
+def learn_volatile(cases: Sequence[Sequence[TakeEvidence]], tokens: Tokens) -> list[list[Volatile]]:
+    """For each take of each case, the values that may differ in another run.
+
+    What one case shows of a tool's field also holds in others, unless their own takes contradict it.
+    """
+    slots = [_sightings(takes, tokens) for takes in cases]
+    learned: list[dict[Slot, Shape]] = []
+    pooled: dict[tuple[str, str], Shape] = {}
+    for takes, own in zip(cases, slots, strict=True):
+        learned.append(_volatile_slots(takes, own))
+        for slot, shape in learned[-1].items():
+            if slot.source.startswith("result of "):
+                pooled.setdefault((slot.source, slot.lead), shape)
+    results = []
+    for takes, own, shapes in zip(cases, slots, learned, strict=True):
+        volatile: list[Volatile] = [defaultdict(dict) for _ in takes]
+        for slot, sightings in own.items():
+            found = shapes.get(slot)
+            if not found and (other := pooled.get((slot.source, slot.lead))):
+                first = sightings[0]
+                is_alone = len(sightings) == 1 and not _is_echo(first, takes)
+                found = other if (is_alone or _is_timing(first)) and other.fits(first.token.text) else None
+            for take, part, token in sightings if found else ():
+                volatile[take][part.text][token.start] = found  # type: ignore[assignment]
+        results.append(volatile)
+    return results
+
+
+def _sightings(takes: Sequence[TakeEvidence], tokens: Tokens) -> dict[Slot, list[_Sighting]]:
+    sightings: dict[Slot, list[_Sighting]] = defaultdict(list)
+    sent = Counter(part.text for take in takes for part in take.inputs)
+    for number, take in enumerate(takes):
+        for part in take.inputs:
+            if sent[part.text] >= len(takes) > 1 and not part.source.startswith("result of "):
+                continue
+            leads = Counter[str]()
+            for token in tokens.of(part.text):
+                if token.kind in ("word", "time"):
+                    slot = Slot(part.source, part.source_number, token.lead, leads[token.lead])
+                    leads[token.lead] += 1
+                    sightings[slot].append(_Sighting(number, part, token))
+    return sightings
+
+
+def _volatile_slots(takes: Sequence[TakeEvidence], slots: dict[Slot, list[_Sighting]]) -> dict[Slot, Shape]:
+    varying = {slot: seen for slot, seen in slots.items() if len({one.token.text for one in seen}) > 1}
+    # A value that two takes have, in whatever place, comes from their data.
+    owners: dict[str, set[int]] = defaultdict(set)
+    for seen in slots.values() if varying else ():
+        for sighting in seen:
+            owners[sighting.token.text].add(sighting.take)
+    shapes = {}
+    for slot, seen in varying.items():
+        samples = tuple(sighting.token.text for sighting in seen)
+        if all(map(_is_timing, seen)):
+            is_volatile = True
+        elif all(_is_echo(sighting, takes) for sighting in seen):
+            is_volatile = False
+        elif all(map(_NUMBER.fullmatch, samples)) and not _ID_WORDS.intersection(words_of(slot.lead)[-1:]):
+            is_volatile = any(len(values) > 1 for values in _values_by_history(seen))
+        else:
+            is_unique = len(set(samples)) == len(samples) and all(
+                len(owners[sample]) == 1 or len(sample) <= MIN_DISTINCT_CHARS for sample in samples
+            )
+            is_id = not all(map(_PLAIN_WORDS.fullmatch, samples)) or _are_letter_codes(samples)
+            is_volatile = (is_unique and is_id) or seen[0].token.kind == "time"
+        if is_volatile:
+            shapes[slot] = Shape(samples)
+    return shapes
+
+
+def _are_letter_codes(samples: Sequence[str]) -> bool:
+    """Whether they are codes such as booking references, and not words that happen to differ."""
+    return len(samples) >= 3 and len({len(sample) for sample in samples}) == 1 and len(samples[0]) >= 5
+
+
+def _values_by_history(seen: Sequence[_Sighting]) -> Iterator[set[str]]:
+    """The values that takes got after the same tool calls. Ids in those calls are left out of account."""
+    groups: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for _, part, token in seen:
+        groups[part.tool_calls].add(token.text)
+    yield from groups.values()
+
+
+def _is_timing(sighting: _Sighting) -> bool:
+    token = sighting.token
+    if not (number := _NUMBER.fullmatch(token.text)):
+        return False
+    words = words_of(token.lead)
+    has_unit = bool(number[1] or _UNIT_AFTER.match(sighting.input.text, token.end))
+    is_fraction = "." in token.text and not {"duration", "time", "seconds", "secs", "s"}.isdisjoint(words)
+    return has_unit or is_fraction or not _TIMING_WORDS.isdisjoint(words)
+
+
+def _is_echo(sighting: _Sighting, takes: Sequence[TakeEvidence]) -> bool:
+    """Whether an earlier reply had the value, as it has the id of a tool call."""
+    value = sighting.token.text
+    replies = takes[sighting.take].replies[: sighting.input.call]
+    return len(value) >= MIN_DISTINCT_CHARS and any(value in reply for reply in reversed(replies))
+
+
+def is_id_word(word: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words_of(word)[-1:])
