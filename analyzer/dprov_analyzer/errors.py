@@ -2,7 +2,7 @@
 
 
 class DprovError(Exception):
-    """The base of them all. The command prints the message and exits with 2."""
+    """The base class. The command prints the message and exits with 2."""
 
 
 class InputError(DprovError):
@@ -14,7 +14,7 @@ class LimitError(InputError):
 
 
 class SettingsError(DprovError):
-    """A settings, rules or baseline file, or an option, that makes no sense."""
+    """A settings, rules or baseline file, or an option, that is not valid."""
 
 
 class RefError(DprovError):

@@ -1,10 +1,10 @@
-"""Numbers, and lists that are cut short, as a reader wants them."""
+"""Format numbers, times and shortened lists for reports."""
 
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-# For a glance, and for a budget that was passed, where the two sides may be close.
+# A short format, and a precise one for an exceeded budget, where the two sides may be close.
 _METRIC_FORMATS = {
     "tokens": ("{:,.0f}", "{:,.0f} a run"),
     "duration": ("{:,.2f} s", "{:,.3f} s"),
@@ -13,7 +13,7 @@ _METRIC_FORMATS = {
 
 
 def dollars(amount: float) -> str:
-    """In cents from a dollar up, and to three figures below it, since a call costs a fraction of a cent."""
+    """Show cents from a dollar up, and three figures below it, since a call costs a fraction of a cent."""
     if amount >= 1 or amount <= 0:
         return f"${amount:,.2f}"
     text = f"{amount:.{2 - math.floor(math.log10(amount))}f}"
@@ -32,12 +32,12 @@ def duration(seconds: float) -> str:
 
 
 def moment(time_ns: int) -> str:
-    """In UTC, so that a report reads the same wherever it was made."""
+    """Format a time in UTC, so that a report reads the same wherever it was made."""
     return datetime.fromtimestamp(time_ns // 10**9, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def percent(share: float) -> str:
-    """Rounded, but never to all or nothing."""
+    """Round a share to whole percent, but never to 0% or 100%."""
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
@@ -45,29 +45,31 @@ def percent(share: float) -> str:
 
 def metric(name: str, value: float | None, *, precise: bool = False) -> str:
     if name == "cost" and value is not None:
-        return dollars(value) + " a run" * precise
+        return f"{dollars(value)} a run" if precise else dollars(value)
     return "unknown" if value is None else _METRIC_FORMATS[name][precise].format(value)
 
 
 def amount(name: str, value: float) -> str:
-    """Of `tokens`, `cost` or `duration`."""
-    return {"cost": dollars, "duration": duration}.get(name, "{:,.0f}".format)(value)
+    """Format `tokens`, `cost` or `duration`, or under any other name a plain number."""
+    if name in ("cost", "duration"):
+        return dollars(value) if name == "cost" else duration(value)
+    return f"{value:,.0f}" if name == "tokens" or abs(value) >= 100 else f"{value:.3g}"
 
 
 def trend(name: str, golden: float, candidate: float) -> str:
-    """How far a metric has moved, or nothing when that cannot be said."""
+    """Format how far a metric has moved. The text is empty if it rose from zero or hardly moved."""
     if name == "error_rate":
         return points(candidate - golden)
     return _signed((candidate - golden) / golden, "%") if golden else ""
 
 
 def points(change: float) -> str:
-    """The difference of two shares."""
+    """Format the difference of two shares in percentage points."""
     return _signed(change, " pt")
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    """Such as "a, b and 3 more"."""
+    """List the first names and count the rest: "a, b and 3 more"."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 

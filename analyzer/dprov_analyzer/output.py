@@ -1,4 +1,4 @@
-"""The one way in which a file is written for the user."""
+"""Write files for the user atomically."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ _IRREPLACEABLE: Final = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """A reader, a crash or a full disk finds the old file or the new one, and never a part.
+    """Replace a file in one step, so that a reader or a crash never finds it half written.
 
     A link is followed, and the file keeps its permissions. What cannot be replaced, such as a pipe or
     /dev/stdout, is written in place. Text is saved as UTF-8.
@@ -22,7 +22,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
     try:
         _write(path, data)
     except BrokenPipeError:
-        # The reader has had all that it wanted.
+        # The reader closed the pipe, as `head` does.
         pass
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
@@ -35,13 +35,13 @@ def _write(path: Path, data: bytes) -> None:
         _replace(path, data, None)
         return
     if descriptor := standard_stream(path):
-        # Opened anew, a file behind it would lose what has been printed so far.
+        # Opening the path again would truncate what has been printed to it so far.
         with open(descriptor, "wb", closefd=False) as stream:
             stream.write(data)
     elif not stat.S_ISREG(old.st_mode) or os.path.abspath(path).startswith(_DESCRIPTOR_FOLDERS):
         path.write_bytes(data)
     else:
-        # A rename would pay no heed to the file's being read-only.
+        # Fail if the file is read-only, which a rename would ignore.
         os.close(os.open(path, os.O_WRONLY))
         try:
             _replace(path, data, old)
@@ -52,7 +52,7 @@ def _write(path: Path, data: bytes) -> None:
 
 
 def standard_stream(path: Path) -> int | None:
-    """1 if the path leads to standard output, and 2 for standard error."""
+    """Return 1 if the path leads to standard output, and 2 for standard error."""
     for descriptor in (1, 2):
         with suppress(OSError):
             file = path.stat()
@@ -81,7 +81,7 @@ def _replace(path: Path, data: bytes, old: os.stat_result | None) -> None:
 
 
 def _copy_permissions(old: os.stat_result, draft: Path) -> None:
-    """Only root may give a file away, and some file systems have no permissions."""
+    """Copy the owner and mode where that is allowed: only root may change an owner."""
     if hasattr(os, "chown"):
         for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(OSError):

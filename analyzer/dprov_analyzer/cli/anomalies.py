@@ -59,8 +59,8 @@ def command(
     if as_json:
         echo_json(
             {
-                "anomalies": [finding_data(each) for each in found.findings],
-                "unchecked": None if found.saved else [finding_data(each) for each in found.unchecked],
+                "anomalies": [finding_data(finding) for finding in found.findings],
+                "unchecked": None if found.saved else [finding_data(finding) for finding in found.unchecked],
                 "run_count": found.run_count,
             }
         )

@@ -40,7 +40,7 @@ def command(
             if alone := sorted(own - other):
                 warn(f"not compared, since only {ref} has them: {', '.join(alone)}")
     if as_json:
-        findings = [finding_data(finding) for each in comparisons for finding in each.findings]
-        echo_json({"findings": findings, "comparisons": [comparison_data(each) for each in comparisons]})
+        findings = [finding_data(finding) for pair in comparisons for finding in pair.findings]
+        echo_json({"findings": findings, "comparisons": [comparison_data(pair) for pair in comparisons]})
     else:
-        click.echo("\n\n".join(comparison_text(each, paint()) for each in comparisons))
+        click.echo("\n\n".join(comparison_text(pair, paint()) for pair in comparisons))

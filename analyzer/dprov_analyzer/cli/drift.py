@@ -99,7 +99,9 @@ def _compared(
 
     paths = [side for side in (before, after) if os.path.exists(side)]
     # Either would be a query for a step of that name.
-    for side in (each for each in (before, after) if each not in paths):
+    for side in (before, after):
+        if side in paths:
+            continue
         if _FILE_NAME.fullmatch(side):
             raise RefError(f"{side}: no such file")
         if is_bare_version(side):

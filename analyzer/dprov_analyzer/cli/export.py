@@ -52,7 +52,7 @@ def command(
     if side.empty:
         raise RefError(f"There is nothing to export: {'; '.join(side.empty)}")
     if side.damaged:
-        # The copy would look sound, and a gate could pass on it.
+        # The exported copy would look complete, and a gate could pass on it.
         raise InputError(f"Nothing was exported: {side.damaged[0]}")
     runs = side.runs
     spans = [span for run in runs for span in _standalone(run)]
@@ -78,8 +78,8 @@ def _write(out: Path, pieces: Iterable[bytes]) -> None:
 
 
 def _standalone(run: Run) -> Sequence[Span]:
-    """A run that is part of a trace may owe its names to spans above it. Its top spans then take them."""
-    if run.id == run.trace_id or [_names(each) for each in runs_of_trace(run.spans)] == [_names(run)]:
+    """Return a run's spans, with the names that it took from spans above it copied to its top spans."""
+    if run.id == run.trace_id or [_names(alone) for alone in runs_of_trace(run.spans)] == [_names(run)]:
         return run.spans
     return [
         span if depth else replace(span, attributes=span.attributes | _names(run))

@@ -1,4 +1,4 @@
-"""Options that several commands take, and what they lead to."""
+"""Options that several commands take, and the stores and settings that they open."""
 
 import math
 import os
@@ -28,7 +28,7 @@ _SETTINGS = "dprov.settings"
 
 
 class FiniteRange(click.FloatRange):
-    """Click's own range lets `nan` through, and `inf` where it has no end."""
+    """A range that refuses `nan` and `inf`, which Click's own lets through."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number: float = super().convert(value, param, ctx)
@@ -62,7 +62,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def open_reader(db: StoreLike, server: str | None) -> "RunReader":
-    """The analyzer at `server`, else the store at `db`, which has to exist."""
+    """Open the analyzer at `server`, else the store at `db`, which has to exist."""
     if server and not _typed_db_outranks_ambient_server():
         from dprov_analyzer.store.remote import RemoteStore
 
@@ -71,12 +71,12 @@ def open_reader(db: StoreLike, server: str | None) -> "RunReader":
 
 
 def own_prices(settings: Settings) -> Prices | None:
-    """Away from any settings file, a store is read at the prices that it was last given."""
+    """Return the prices of the settings file. Without one, a store keeps the prices that it last had."""
     return settings.prices if settings.path else None
 
 
 def current_settings() -> Settings:
-    """Bad ones do not stop a command that has no --config, and needs them only for prices and flags."""
+    """Load the settings once. If they are invalid, a command without --config only warns."""
     context = click.get_current_context(silent=True)
     if context is None:
         return Settings()
@@ -105,7 +105,7 @@ def _typed_db_outranks_ambient_server() -> bool:
 
 @contextmanager
 def resolver(db: StoreLike, server: str | None = None) -> Iterator[Resolver]:
-    """Reads REFs. The store is opened only if one of them needs it."""
+    """Give a reader of REFs. The store is opened only if one of them needs it."""
     with closing(Resolver(lambda: open_reader(db, server), warn, current_settings().prices)) as refs:
         yield refs
 
@@ -118,7 +118,7 @@ def exit_if_empty(*sides: Side) -> None:
 
 
 def paint() -> Paint:
-    """Colour on a terminal, unless $NO_COLOR is set."""
+    """Choose colour on a terminal, unless $NO_COLOR is set."""
     return coloured if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain
 
 

@@ -35,7 +35,7 @@ def command(
     with asking(words, db, server) as (reader, query):
         contexts = find_paths(reader, query, limit=limit, warn=warn)
     if as_json:
-        rows = [{"context": each.context, **to_builtins(path)} for each in contexts for path in each.paths]
+        rows = [{"context": group.context, **to_builtins(path)} for group in contexts for path in group.paths]
         echo_json({"paths": rows})
     else:
         click.echo(paths_text(contexts) or nothing_found(words))

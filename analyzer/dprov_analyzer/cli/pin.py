@@ -45,7 +45,7 @@ def command(refs: tuple[str, ...], remove: bool, db: StoreLocation, as_json: boo
 
 
 def _stored_ids(ref: str, resolver: Resolver, store: RunReader) -> list[str]:
-    """A trace file names the stored copies of its runs."""
+    """Look up the stored runs that a REF names. A trace file stands for the stored copies of its runs."""
     run_ids = []
     # The store remembers the trace that it derived last.
     for run in sorted(resolver.runs(ref), key=lambda run: run.trace_id):

@@ -88,11 +88,11 @@ def _cost_text(cost: TotalCost) -> str:
 
 @contextmanager
 def asking(words: tuple[str, ...], db: StoreLocation, server: str | None) -> Iterator[tuple[RunReader, Node]]:
-    """The store and the parsed query, after a warning for each name that no run has."""
+    """Open the store and parse the query. Warn of each name in it that no run has."""
     text = " ".join(words)
     query = as_query(text.removeprefix("query:"))
     with closing(open_reader(db, server)) as reader:
-        # A REF's prefix is at home here too, unless it begins a step's name.
+        # Accept a REF such as `label:main` too, unless a step's name begins like it.
         if text.startswith("query:") and text.split()[0] in reader.step_names():
             query = as_query(text)
         for hint in query_hints(query, reader.names):

@@ -42,5 +42,5 @@ def command(ref: tuple[str, ...], db: StoreLocation, server: str | None, as_json
 
 
 def _flagged(run: Run) -> Run:
-    """No store has applied the rules to a run from a file."""
+    """Set `anomalous` on a run from a file, to which no store has applied the rules."""
     return replace(run, anomalous=bool(current_settings().rules.evaluate(run)))

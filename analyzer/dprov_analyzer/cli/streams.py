@@ -1,4 +1,4 @@
-"""Standard output and error whose reader may leave, as `head` does, without changing what a command does."""
+"""Keep a command running when the reader of its output closes the pipe, as `head` does."""
 
 import errno
 import io
@@ -29,7 +29,7 @@ def guard_streams() -> None:
 def _guarded(stream: TextIO | None, descriptor: int) -> TextIO:
     if stream is not (sys.__stdout__, sys.__stderr__)[descriptor - 1] and stream is not None:
         return stream
-    # Now, since a command that we start inherits the descriptor, and would fail at its first word.
+    # Check at once, since a child process inherits the descriptor and would fail on its first write.
     if stream is None or _has_no_reader(descriptor):
         _discard(descriptor)
     elif isinstance(stream, io.TextIOWrapper) and stream.isatty():

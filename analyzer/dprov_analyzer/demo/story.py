@@ -30,7 +30,7 @@ _RULES: Final = (
 
 
 def tell(db: Path) -> Iterator[tuple[str, str]]:
-    """A heading and a text for each part of the story. The runs are left in a new store at `db`."""
+    """Run the demo on a new store at `db`, and yield the heading and text of each part."""
     with closing(open_store(db, rules=RuleSet(parse_rules(_RULES)))) as store:
         with Server(store, ServerOptions(grpc=None, http="127.0.0.1:0", ui=False)) as server:
             url = server.http_url
@@ -47,7 +47,7 @@ def tell(db: Path) -> Iterator[tuple[str, str]]:
         matches = [run.context for run in store.list_runs(_QUERY)]
         yield f"Query: dprov runs '{_QUERY}'", f"{counted(len(matches), 'run')}: {', '.join(matches)}"
 
-        anomalies = [f"[{each.rule}] {each.message}" for each in store.get_anomalies([candidate.id])]
+        anomalies = [f"[{anomaly.rule}] {anomaly.message}" for anomaly in store.get_anomalies([candidate.id])]
         yield "Rules: dprov anomalies", "\n".join(anomalies)
 
     yield "Diff: dprov diff GOLDEN CANDIDATE", "\n".join(_differences(compare_runs(golden, candidate)))

@@ -6,7 +6,6 @@ import msgspec
 from msgspec import Struct
 
 from dprov_analyzer import figures
-from dprov_analyzer.compare.kinds import SCORE
 from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, Selection
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.report.view import CauseView
@@ -16,7 +15,7 @@ _CAUSES_OF_FINDING: Final = 3
 
 
 def finding_data(finding: DriftFinding) -> dict[str, Any]:
-    """These fields are part of the interface: add to them, and rename none."""
+    """Convert a finding to JSON. These fields are part of the interface: add to them, and rename none."""
     data: dict[str, Any] = msgspec.to_builtins(finding)
     return data | {"severity": str(finding.severity)}
 
@@ -64,7 +63,7 @@ class DriftView(Struct, frozen=True):
 
 
 def drift_view(result: DriftResult) -> DriftView:
-    causes = [CauseView(each.message, each.diff) for each in result.causes[:_MAX_CAUSES]]
+    causes = [CauseView(cause.message, cause.diff) for cause in result.causes[:_MAX_CAUSES]]
     if rest := len(result.causes) - len(causes):
         causes.append(CauseView(f"and {rest:,} more", ()))
     notes = list(result.notes)
@@ -79,8 +78,8 @@ def drift_view(result: DriftResult) -> DriftView:
         list(map(finding_view, result.findings)),
         causes,
         [
-            MeasureView(each.name, _amounts(each.name, each.median), _amounts(each.name, each.p95))
-            for each in result.measures
+            MeasureView(spread.name, _amounts(spread.name, spread.median), _amounts(spread.name, spread.p95))
+            for spread in result.measures
         ],
         notes,
     )
@@ -92,13 +91,13 @@ def _headline(result: DriftResult) -> str:
         return "this is not a pass: the runs cannot show whether anything changed"
     if result.verdict is DriftVerdict.PASS:
         return f"nothing differs by more than chance and the floor allow, {rate}"
-    better = sum(each.direction is Direction.BETTER for each in result.findings)
+    better = sum(finding.direction is Direction.BETTER for finding in result.findings)
     parts = (len(result.findings) - better, "change"), (better, "improvement")
     return f"{' and '.join(counted(*part) for part in parts if part[0])}, {rate}"
 
 
 def _side(name: str, side: Selection) -> SideView:
-    compared = f", {side.compared:,} compared" * (side.compared < side.runs and side.compared > 0)
+    compared = f", {side.compared:,} compared" if 0 < side.compared < side.runs else ""
     return SideView(name, side.query, counted(side.runs, "run") + compared)
 
 
@@ -118,18 +117,19 @@ def finding_view(finding: DriftFinding) -> DriftFindingView:
         )
     if finding.causes:
         rest = len(finding.causes) - _CAUSES_OF_FINDING
-        causes = "; ".join(each.message for each in finding.causes[:_CAUSES_OF_FINDING])
-        details.append(("cause", causes + f"; and {rest:,} more" * (rest > 0)))
+        causes = "; ".join(cause.message for cause in finding.causes[:_CAUSES_OF_FINDING])
+        details.append(("cause", f"{causes}; and {rest:,} more" if rest > 0 else causes))
     change, low, high = (
-        _signed(finding, each) for each in (finding.after - finding.before, *finding.interval)
+        _signed(finding, value) for value in (finding.after - finding.before, *finding.interval)
     )
+    unit = " points" if finding.statistic == "share" else ""
     p = "p < 0.0001" if finding.p_value < 0.0001 else f"p = {finding.p_value:.2g}"
     return DriftFindingView(
         finding,
         str(Direction.BETTER if finding.direction is Direction.BETTER else finding.severity),
-        finding.message + f", in the context {finding.context}" * bool(finding.context),
+        f"{finding.message}, in the context {finding.context}" if finding.context else finding.message,
         (_value(finding, finding.before), _value(finding, finding.after)),
-        f"{change}{' points' * (finding.statistic == 'share')} (95% interval {low} to {high}), {p}",
+        f"{change}{unit} (95% interval {low} to {high}), {p}",
         details,
     )
 
@@ -143,4 +143,4 @@ def _signed(finding: DriftFinding, value: float) -> str:
 def _value(finding: DriftFinding, value: float) -> str:
     if finding.statistic == "share":
         return figures.percent(value)
-    return f"{value:.3g}" if finding.kind == SCORE.name else figures.amount(finding.kind, value)
+    return figures.amount(finding.kind, value)

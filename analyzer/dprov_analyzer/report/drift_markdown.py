@@ -17,7 +17,7 @@ def _blocks(view: DriftView) -> Iterator[str]:
     yield f"## dprov: {_SIGNS[view.result.verdict]} {view.title.lower()}"
     yield f"{view.headline[0].upper()}{view.headline[1:]}."
     yield bullets(
-        [f"{each.name}: {each.query and literal(each.query) + ', '}{each.runs}" for each in view.sides]
+        [f"{side.name}: {side.query and literal(side.query) + ', '}{side.runs}" for side in view.sides]
     )
     yield sentences(view.result.doubts)
     yield from cause_blocks(view.causes)
@@ -25,7 +25,10 @@ def _blocks(view: DriftView) -> Iterator[str]:
         yield "### Findings"
         yield from map(_finding, view.findings)
     if view.measures:
-        rows = [_figures(f"| {' | '.join((each.name, *each.median, *each.p95))} |") for each in view.measures]
+        rows = [
+            _figures(f"| {' | '.join((spread.name, *spread.median, *spread.p95))} |")
+            for spread in view.measures
+        ]
         head = "| per run | median before | median after | p95 before | p95 after |"
         yield "\n".join([head, "|---|--:|--:|--:|--:|", *rows])
     yield sentences(view.notes)

@@ -19,12 +19,12 @@ def drift_text(result: DriftResult, paint: Paint = plain) -> str:
         [f"{word}  {view.headline}"],
         list(_sides_and_causes(view, paint)),
         list(wrapped(result.doubts, "  ")),
-        *(list(_finding_lines(each, paint)) for each in view.findings[:_MAX_FINDINGS]),
+        *(list(_finding_lines(finding, paint)) for finding in view.findings[:_MAX_FINDINGS]),
     ]
     if (rest := len(view.findings) - _MAX_FINDINGS) > 0:
         blocks.append([f"  ... and {rest:,} more; see --json or --html."])
     if view.measures and result.verdict is not DriftVerdict.INCONCLUSIVE:
-        medians = "; ".join(f"{each.name} {' -> '.join(each.median)}" for each in view.measures)
+        medians = "; ".join(f"{spread.name} {' -> '.join(spread.median)}" for spread in view.measures)
         blocks.append([paint(f"Median per run: {medians}", "dim")])
     blocks.append(list(wrapped(view.notes)))
     return "\n\n".join("\n".join(block) for block in blocks if block)

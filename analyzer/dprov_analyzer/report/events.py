@@ -61,12 +61,12 @@ class Publisher:
 
 
 def publish_verdict(result: GateResult, candidates: Sequence[Run], endpoint: str) -> None:
-    """One event for each candidate run. Raises ServerError if they are not all taken."""
+    """Send one event for each candidate run. Raise ServerError if they are not all accepted."""
     Publisher(endpoint).send(verdict_events(result, candidates))
 
 
 def verdict_events(result: GateResult, candidates: Sequence[Run]) -> list[LogRecord]:
-    """Each run carries its context's verdict. With no run, one event says so, tied to no trace."""
+    """Make an event for each run, with its case's verdict. With no run, make one that has no trace."""
     view = gate_view(result)
     contexts, whole = {context.name: context for context in view.contexts}, view.whole
     runs: Sequence[Run | None] = candidates or [None]
@@ -75,11 +75,11 @@ def verdict_events(result: GateResult, candidates: Sequence[Run]) -> list[LogRec
 
 
 def _verdict_event(result: GateResult, context: ContextView, run: Run | None) -> LogRecord:
-    failing = [each.finding for each in context.failing]
+    failing = [item.finding for item in context.failing]
     attributes: dict[str, str | float] = {
         "gen_ai.evaluation.name": "dprov.gate",
         "gen_ai.evaluation.score.label": context.verdict.value,
-        "gen_ai.evaluation.explanation": "; ".join([*(each.message for each in failing), *context.doubts]),
+        "gen_ai.evaluation.explanation": "; ".join([*(item.message for item in failing), *context.doubts]),
         "dprov.gate.verdict": result.verdict.value,
         "dprov.severity": str(max(finding.severity for finding in failing)) if failing else "",
     }
@@ -89,7 +89,7 @@ def _verdict_event(result: GateResult, context: ContextView, run: Run | None) ->
 
 
 def anomaly_event(finding: Finding, run: Run) -> LogRecord:
-    """Tied to the span of the step that broke the rule, or else to the run's root."""
+    """Make an event that is tied to the span of the step that broke the rule, or else to the run's root."""
     seq = finding.candidate_seq
     span_id = run.steps[seq].span_id if seq is not None and seq < len(run.steps) else ""
     attributes: dict[str, str | float] = {

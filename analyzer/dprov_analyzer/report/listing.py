@@ -51,7 +51,7 @@ def paths_text(contexts: Sequence["ContextPaths"]) -> str:
 def _context_lines(context: "ContextPaths") -> list[str]:
     from dprov_analyzer.store.paths import step_titles
 
-    # Shortened apart, so that a long name leaves its engine in view.
+    # The name and the engine are shortened separately, so that a long name does not hide its engine.
     steps = [
         [(_name(name), engine and _name(engine)) for name, engine in path.step_keys] for path in context.paths
     ]
@@ -102,7 +102,7 @@ def _table(rows: Sequence[Sequence[str]], numeric: Collection[int]) -> list[str]
 
 
 def _short_ids(ids: Iterable[str]) -> dict[str, str]:
-    """Generated ids are cut to a prefix that still tells them apart. Users' own stay whole."""
+    """Cut generated ids to a prefix that still tells them apart. Leave users' own ids whole."""
     shown = {run_id: printable(run_id) for run_id in ids}
     generated = [run_id for run_id in shown if _GENERATED_ID.fullmatch(run_id)]
     length = _SHORT_ID

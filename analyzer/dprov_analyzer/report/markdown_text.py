@@ -29,7 +29,7 @@ _LIST_NUMBER = re.compile(r"^([0-9]+)(?=[.)])")
 
 
 def fitted(blocks: Iterable[str], ending: str = "") -> str:
-    """As many whole blocks as there is room for, and the ending."""
+    """Join as many whole blocks as fit in a comment, and add the ending."""
     room = MAX_BYTES - len(f"{ending}{_CUT_SHORT}".encode()) - 8
     kept = []
     for block in filter(None, blocks):
@@ -43,10 +43,10 @@ def fitted(blocks: Iterable[str], ending: str = "") -> str:
 
 def cause_blocks(causes: Sequence[CauseView]) -> Iterator[str]:
     if causes:
-        yield f"### What changed\n\n{sentences([each.sentence for each in causes])}"
+        yield f"### What changed\n\n{sentences([cause.sentence for cause in causes])}"
     for cause in causes:
         if cause.diff:
-            title = [f"  {cause.sentence}"] * (len(causes) > 1)
+            title = [f"  {cause.sentence}"] if len(causes) > 1 else []
             yield diff_block([one_line(line, SENTENCE_WIDTH) for line in (*title, *cause.diff[:MAX_ITEMS])])
 
 
@@ -70,7 +70,7 @@ def bullets(items: Sequence[str], total: int = 0) -> str:
 
 
 def prose(text: str, step: str = "") -> str:
-    """A sentence with users' text somewhere in it: whatever is not a plain word becomes code."""
+    """Escape a sentence that holds users' text: whatever is not a plain word becomes code."""
     words = _WORD.findall(one_line(text, SENTENCE_WIDTH)) or ['""']
     parts = []
     for is_plain, group in groupby(words, lambda word: word != step and bool(_PLAIN_WORD.fullmatch(word))):
@@ -90,7 +90,7 @@ def code(text: str) -> str:
 
 
 def _backticks(text: str, at_least: int) -> str:
-    """More of them than the text has in a row."""
+    """Return a fence of more backticks than the text has in a row."""
     return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 

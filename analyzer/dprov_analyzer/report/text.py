@@ -15,7 +15,7 @@ _WIDTH = 100
 
 
 def printable(text: str) -> str:
-    """One line with no escape sequence and nothing that a CI runner takes for a command."""
+    """Make one line with no escape sequence and nothing that a CI runner takes for a command."""
     text = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
     return _RUNNER_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
@@ -33,7 +33,7 @@ def as_json(value: Any, indent: int = 0) -> str:
 
 
 def brief(value: Any, width: int = 60) -> str:
-    """A payload as short, printable JSON."""
+    """Format a payload as short, printable JSON."""
     return printable(shorten(as_json(value), width))
 
 

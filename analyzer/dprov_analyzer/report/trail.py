@@ -22,7 +22,9 @@ def replay_text(replay: Replay) -> str:
     lines = [f"Run {replay.run_id} ({replay.context}) at seq {replay.at} of {replay.at + replay.pending}", ""]
     width = len(str(replay.at))
     for step in replay.steps:
-        indent = "  " * min(step.depth, _MAX_INDENT) + f"[{step.depth}] " * (step.depth > _MAX_INDENT)
+        indent = "  " * min(step.depth, _MAX_INDENT) + (
+            f"[{step.depth}] " if step.depth > _MAX_INDENT else ""
+        )
         lines.append(f"  {step.seq:>{width}}  {step.state:<7}  {indent}{_step_words(step)}")
     if replay.pending:
         lines.append(f"  and {counted(replay.pending, 'step')} still to come")
@@ -95,7 +97,7 @@ def _anomaly_lines(found: Anomalies) -> Iterator[str]:
         by_run[finding.run_id, finding.context].append(finding)
     for (run_id, context), findings in by_run.items():
         yield f"{context}  (run {run_id})"
-        yield from (f"  {each.severity!s:<6}  [{each.rule}] {each.message}" for each in findings)
+        yield from (f"  {finding.severity!s:<6}  [{finding.rule}] {finding.message}" for finding in findings)
         yield ""
     for message, count in Counter(note.message for note in found.unchecked).items():
         yield f"In {counted(count, 'run')}, {message}."

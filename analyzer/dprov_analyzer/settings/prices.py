@@ -12,19 +12,19 @@ _MAX_PRICE: Final = 1e9
 
 
 def parse_prices(value: Any, where: str) -> Prices:
-    """TOML reads `[prices.gpt-4.1]` as a table within a table, so such names are put together again."""
+    """Read the prices. TOML splits `[prices.gpt-4.1]` at the dot, so such names are joined again."""
     found: dict[str, Price] = {}
     pending = list(table(value, where).items())
     while pending:
         name, entry = pending.pop()
         values = table(entry, f"{where}.{name}")
-        inner = {key: each for key, each in values.items() if isinstance(each, dict) and key not in _KEYS}
-        pending += [(f"{name}.{key}", each) for key, each in inner.items()]
+        inner = {key: item for key, item in values.items() if isinstance(item, dict) and key not in _KEYS}
+        pending += [(f"{name}.{key}", item) for key, item in inner.items()]
         if inner and len(inner) == len(values):
             continue
         if name.casefold() in found:
             raise SettingsError(f"{where}: {name!r} has two prices")
-        own = {key: each for key, each in values.items() if key not in inner}
+        own = {key: item for key, item in values.items() if key not in inner}
         found[name.casefold()] = _price(own, f"{where}.{name}")
     return Prices(tuple(sorted(found.items())))
 

@@ -11,13 +11,13 @@ from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.tables import check_names, choice, listed, table, typed
 from dprov_otel.vocabulary import Priority
 
-_STEP_KEYS: Final = tuple(each.name for each in fields(StepPolicy))
+_STEP_KEYS: Final = tuple(field.name for field in fields(StepPolicy))
 _NAME_LISTS: Final = ("aliases", "ignore_arguments", "require_arguments")
 _LANGUAGES: Final = {name: name for name in ("shell", "sql", "text")}
 
 
 def parse_policy(value: Any, where: str) -> Policy:
-    steps = {name: _step_policy(each, f"{where}.{name}", name) for name, each in table(value, where).items()}
+    steps = {name: _step_policy(keys, f"{where}.{name}", name) for name, keys in table(value, where).items()}
     _check_aliases(steps, where)
     return Policy(steps)
 
@@ -46,18 +46,18 @@ def _step_policy(value: Any, where: str, name: str) -> StepPolicy:
 
 
 def _fails_when(value: Any, where: str) -> Any:
-    """TOML reads a dotted key as tables within tables."""
+    """Check the setting, and flatten the nested tables that TOML makes of dotted keys."""
     if value in ("", {}):
         raise SettingsError(
             f"{where}: fails_when is empty, so every result would fail. To switch it off, write false."
         )
     if isinstance(value, dict):
         paths = fields_of(value)
-        if any(len(each) > 1 for each in paths.values()):
+        if any(len(values) > 1 for values in paths.values()):
             raise SettingsError(
                 f"{where}: fails_when takes one value for a field. For several, give a regular expression."
             )
-        return {path: each for path, (each,) in paths.items()}
+        return {path: only for path, (only,) in paths.items()}
     if isinstance(value, str):
         try:
             re.compile(value)
