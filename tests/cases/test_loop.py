@@ -81,7 +81,6 @@ def test_under_dprov_run():
     assert [each["context"] for each in refused["not_accepted"]] == ["bad"] and baselines() == before
     assert answer(run(*gate))["verdict"] == "pass"
     assert answer(run(*gate, "--case", "bad"))["verdict"] == "pass"
-    assert "Without --golden, runs are only recorded" in run("--case", "bad", FAULT=1).stderr
     Path("empty").mkdir()
     assert answer(run("--golden", "empty", "--json", "--case", "bad"), 3)["verdict"] == "inconclusive"
     assert answer(run(*gate, "--accept"))["accepted"] and len(baselines()) == 2

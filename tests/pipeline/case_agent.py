@@ -1,9 +1,10 @@
 """The scripted agent, for test cases. Each row has a `script`: executions parted by `|`, in a cycle.
 
-Under --cases it runs the one row. Otherwise it loops over the wanted rows of cases.jsonl. Beside tools:
+Under --cases it runs the one row. Otherwise it loops over the wanted rows. Beside tools:
   +fail     exit with 7                +hang    ignore SIGTERM, start a child that does too, and stay
   +twice    make a second run          +daemon  send a tool late, from a process that cannot be seen
   +wait     wait for the file `sent`   +tokens  use ten times the tokens
+  +silent   send nothing               +say=TEXT  answer with TEXT
 """
 
 import json
@@ -48,6 +49,8 @@ def run(row, number):
     with Path(f"{row['id']}.count").open("a") as log:
         words = scripts[log.tell() % len(scripts)].split()
         log.write(".")
+    if "+silent" in words:
+        return
     if "+hang" in words:
         hang(row["id"])
     if "+daemon" in words:
@@ -62,9 +65,12 @@ def run(row, number):
     )
     context = "what the spans say" if "DPROV_CASE" in os.environ else row["id"]
     spans[0]["attributes"].append({"key": "dprov.context.id", "value": {"stringValue": context}})
-    send([each | {"traceId": f"{number:032x}"} for each in spans])
+    for word in words:
+        if word.startswith("+say="):
+            spans[0]["attributes"].append({"key": "dprov.run.answer", "value": {"stringValue": word[5:]}})
+    send([item | {"traceId": f"{number:032x}"} for item in spans])
     if "+twice" in words:
-        send([each | {"traceId": "cd" * 16} for each in spans_of(["audit"])])
+        send([item | {"traceId": "cd" * 16} for item in spans_of(["audit"])])
     if "+fail" in words:
         sys.exit(7)
 
@@ -74,7 +80,9 @@ def main():
         rows = [json.loads(os.environ["DPROV_CASE"])]
         print(json.dumps({"row": rows[0], "arguments": sys.argv[1:]}))
     else:
-        rows = map(json.loads, Path("cases.jsonl").read_text().splitlines())
+        with Path("rounds").open("a") as log:
+            log.write(".")
+        rows = map(json.loads, Path(os.environ.get("DPROV_CASES", "cases.jsonl")).read_text().splitlines())
         wanted = json.loads(os.environ.get("DPROV_CONTEXTS", "null"))
         rows = [row for row in rows if wanted is None or row["id"] in wanted]
     for number, row in enumerate(rows, 1):

@@ -12,10 +12,13 @@ NOISY = "|".join([*[GOOD] * 5, "search browse verify decide"])
 
 
 def write_cases(folder, **scripts):
+    write_rows(folder, [{"id": name, "script": script} for name, script in scripts.items()])
+
+
+def write_rows(folder, rows):
     """This also forgets how often each has run."""
     for count in folder.glob("*.count"):
         count.unlink()
-    rows = [{"id": name, "script": script} for name, script in scripts.items()]
     (folder / "cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 

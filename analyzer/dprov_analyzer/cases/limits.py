@@ -16,6 +16,11 @@ def cell_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def json_line(value: Any) -> str:
+    """In ASCII, so that no reader finds a line break or a wrong encoding in it."""
+    return json.dumps(value) + "\n"
+
+
 def passable(text: str, what: str) -> str:
     if "\0" in text:
         raise SettingsError(f"{what} holds a NUL character, which no command can be given")

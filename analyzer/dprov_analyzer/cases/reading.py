@@ -2,13 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.assertions import evaluator_for, needing_evaluators
 from dprov_analyzer.rules.assertions.model import Assertion
-from dprov_analyzer.rules.rows import parse_checks
+from dprov_analyzer.rules.rows import parse_checks, row_rules
+from dprov_analyzer.rules.ruleset import RuleSet
+from dprov_analyzer.runs.conversations import conversations
+from dprov_analyzer.runs.model import Run
+from dprov_analyzer.settings import Settings
 from dprov_otel.case_files import read_cases
 from dprov_otel.case_files.model import Case, CasesError
 
@@ -34,6 +38,16 @@ def checked_cases(file: Path, evaluators: Collection[str], warn: Callable[[str],
 def assertions_to_evaluate(case: Case) -> list[Assertion]:
     """Raises SettingsError for a mistake in any of the case's checks."""
     return needing_evaluators(parse_checks(case.checks)) if case.checks else []
+
+
+def broken_checks(runs: Iterable[Run], settings: Settings) -> dict[str, str]:
+    """Each context in which a run breaks a check of its row, with how."""
+    broken: dict[str, str] = {}
+    for run in conversations(runs):
+        rules = RuleSet(row_rules(run), settings.policy, (), settings.prices)
+        for finding in rules.evaluate(run):
+            broken.setdefault(run.context, finding.message)
+    return broken
 
 
 def _advice(assertion: Assertion) -> str:

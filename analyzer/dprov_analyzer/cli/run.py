@@ -1,13 +1,15 @@
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from dprov_analyzer.cases.reading import broken_checks, checked_cases
 from dprov_analyzer.cli.gating import GateOptions, gate_options
 from dprov_analyzer.cli.options import FILE, FiniteRange, db_option, resolver, warn
 from dprov_analyzer.cli.run_output import report_acceptance, report_recording, report_recordings
@@ -19,16 +21,18 @@ from dprov_analyzer.runner.case_names import case_of
 from dprov_analyzer.runner.process import Interrupted
 from dprov_analyzer.settings import MOST_RERUNS, Settings
 from dprov_analyzer.store.opening import StoreLocation
+from dprov_otel.case_files.model import Case
 from dprov_otel.vocabulary import CONTEXT_ID, LABEL
 
 if TYPE_CHECKING:
+    from dprov_analyzer.gate.refs import Side
     from dprov_analyzer.recording.traffic import Traffic
     from dprov_analyzer.runner.capture import Runner
 
 _CASE_TIMEOUT_SECONDS = 600
 _MAX_JOBS = 64
 _NEEDS = {
-    "--cases": ("--case", "--jobs", "--case-timeout", "--script"),
+    "--cases": ("--case", "--jobs", "--case-timeout", "--script", "--loop"),
     "--playback": ("--on-miss",),
     "--golden": (
         *("--accept", "--max-reruns", "--expect-runs", "--rules"),
@@ -46,6 +50,7 @@ class _Request:
     jobs: int
     case_timeout: float
     script: bool
+    loop: bool
     label: str | None
     context: str | None
     repeat: int
@@ -60,13 +65,26 @@ class _Request:
     options: GateOptions
 
 
+class _Suite(NamedTuple):
+    # All that the file has, and the commands of those that --case picks.
+    cases: Sequence[Case]
+    commands: Sequence[CaseCommand]
+
+
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option("--golden", metavar="REF", multiple=True, help="Gate the runs against this. Repeatable.")
 @click.option(
     "--cases",
     type=FILE,
-    help="Run the command once for each row of this JSON Lines or CSV file. The row's id is the context.",
+    help="Run the command once for each row of this file: JSON Lines, CSV, JSON or YAML, "
+    "promptfoo's tests or an ADK eval set.",
+)
+@click.option(
+    "--loop",
+    is_flag=True,
+    help="The command loops over the rows of the JSON Lines file that $DPROV_CASES names, "
+    "and gives each run its row's id as dprov.context.id.",
 )
 @click.option(
     "--case",
@@ -157,15 +175,28 @@ def command(**given: Any) -> None:
     """
     request, typed = _Request(**given), _typed_options()
     _check_usage(request, typed)
-    cases = []
-    if request.cases:
-        cases = case_commands(
-            request.cases, request.patterns, request.program, warn, is_script=request.script
-        )
+    suite = _suite(request)
     try:
-        sys.exit(_gate(request, cases, typed) if request.golden else _record(request, cases))
+        sys.exit(_gate(request, suite, typed) if request.golden else _record(request, suite))
     except Interrupted as interruption:
         sys.exit(interruption.exit_code)
+
+
+def _suite(request: _Request) -> _Suite:
+    if not request.cases:
+        return _Suite([], [])
+    names = [evaluator.name for evaluator in request.options.settings().evaluators]
+    cases = checked_cases(request.cases, names, warn)
+    commands = case_commands(
+        cases,
+        request.cases,
+        request.patterns,
+        request.program,
+        warn,
+        is_script=request.script,
+        loops=request.loop,
+    )
+    return _Suite(cases, commands)
 
 
 def _typed_options() -> dict[str, list[str]]:
@@ -176,7 +207,7 @@ def _typed_options() -> dict[str, list[str]]:
         if isinstance(option, click.Option) and source is click.core.ParameterSource.COMMANDLINE:
             name, value = option.opts[0], context.params[option.name or ""]
             given = value if option.multiple else [value]
-            words = [str(each).removesuffix(".0" * isinstance(each, float)) for each in given]
+            words = [str(item).removesuffix(".0") if isinstance(item, float) else str(item) for item in given]
             typed[name] = [name] if option.is_flag else [part for word in words for part in (name, word)]
     return typed
 
@@ -186,6 +217,11 @@ def _check_usage(request: _Request, typed: dict[str, list[str]]) -> None:
         for name in names:
             if name in typed and needed not in typed:
                 raise click.UsageError(f"{name} needs {needed}.")
+    if request.options.as_json and _begins_with_a_file(request.program):
+        name = request.program[0]
+        raise click.UsageError(
+            f"--json takes no file: it prints the report. Write --json -- COMMAND > {name}"
+        )
     if request.confirm and not request.golden:
         raise click.UsageError("--confirm needs --golden.")
     if request.cases and request.context:
@@ -196,31 +232,42 @@ def _check_usage(request: _Request, typed: dict[str, list[str]]) -> None:
         raise click.UsageError("CI is set, and CI never writes a baseline. Accept locally, and commit them.")
 
 
-def _record(request: _Request, cases: Sequence[CaseCommand]) -> int:
+def _begins_with_a_file(program: Sequence[str]) -> bool:
+    """Whether the command's first word was meant as the value of --json."""
+    return (program[0].lower().endswith(".json") or "--" in program) and not shutil.which(program[0])
+
+
+def _record(request: _Request, suite: _Suite) -> int:
     from dprov_analyzer.gate.playback import cut_off_doubt
     from dprov_analyzer.rules.rows import unmet_check
     from dprov_analyzer.runs.conversations import conversations
 
     settings = request.options.settings()
-    with _traffic(request, settings) as traffic, _runner(request, cases, settings, traffic) as runner:
+    with _traffic(request, settings) as traffic, _runner(request, suite, settings, traffic) as runner:
         batch = runner.run(repeat=request.repeat)
     doubts = dict.fromkeys(
         f"in {run.context}, {doubt}" for run in batch.runs if (doubt := cut_off_doubt(run))
     )
-    if unmet := unmet_check(conversations(batch.runs), settings.policy, allow_incomplete=True):
+    broken = broken_checks(batch.runs, settings) if suite.commands else {}
+    rest = [run for run in conversations(batch.runs) if run.context not in broken]
+    if unmet := unmet_check(rest, settings.policy, allow_incomplete=True):
         warn(f"a run does not meet a check in its row: {unmet}. Without --golden, runs are only recorded")
     batch = replace(batch, diagnostics=[*map(Diagnostic, doubts), *batch.diagnostics])
-    _conclude(request, traffic, is_whole=not batch.diagnostics)
-    report_recording(batch, request.db, as_json=request.options.as_json)
+    _conclude(request, traffic, is_whole=not (batch.diagnostics or broken))
+    report_recording(batch, broken, request.db, as_json=request.options.as_json)
+    if broken:
+        return Verdict.REGRESSION.exit_code
     return Verdict.INCONCLUSIVE.exit_code if batch.diagnostics else 0
 
 
-def _gate(request: _Request, cases: Sequence[CaseCommand], typed: dict[str, list[str]]) -> int:
+def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
     """The golden is read first, so that a mistake costs no run and no new run can become its own golden."""
     from dprov_analyzer.runner.accept import accept, baselines_folder
     from dprov_analyzer.runner.commands import RunCommands
+    from dprov_analyzer.runner.evaluators import recording_of
     from dprov_analyzer.runner.gating import Effort, gate_runs, narrowed
 
+    cases = suite.commands
     with resolver(request.db) as refs:
         golden = refs.side(*request.golden)
     folder = baselines_folder(golden)
@@ -244,7 +291,7 @@ def _gate(request: _Request, cases: Sequence[CaseCommand], typed: dict[str, list
     acceptance, accepted = None, None
     with (
         _traffic(request, gate.settings) as traffic,
-        _runner(request, cases, gate.settings, traffic) as runner,
+        _runner(request, suite, gate.settings, traffic, gate.golden) as runner,
     ):
         judged = gate_runs(runner, gate, commands, effort, traffic)
         if request.accept and folder:
@@ -255,6 +302,7 @@ def _gate(request: _Request, cases: Sequence[CaseCommand], typed: dict[str, list
             ran = {run.context for run in judged.runs}
             names = list(ran) if names and len(ran) == 1 else names
             accepted = {case_of(each, {case.id for case in cases}) or each for each in names}
+            accepted |= {recording_of(name) for name in accepted}
     _conclude(request, traffic, accepted, is_whole=not judged.diagnostics)
     if acceptance:
         report_acceptance(acceptance, judged, request.options)
@@ -292,10 +340,15 @@ def _conclude(
 
 @contextmanager
 def _runner(
-    request: _Request, cases: Sequence[CaseCommand], settings: Settings, traffic: "Traffic | None"
+    request: _Request,
+    suite: _Suite,
+    settings: Settings,
+    traffic: "Traffic | None",
+    golden: "Side | None" = None,
 ) -> Iterator["Runner"]:
     from dprov_analyzer.runner.capture import CommandRunner, Job
     from dprov_analyzer.runner.case_runner import CaseRunner
+    from dprov_analyzer.runner.evaluators import Evaluators
     from dprov_analyzer.runner.recorder import Recorder
 
     names = {CONTEXT_ID: request.context, LABEL: request.label}
@@ -308,10 +361,19 @@ def _runner(
             request.options.as_json,
             traffic,
             records_failures=bool(request.golden),
+            settings=settings,
+            evaluators=Evaluators(settings.evaluators, suite.cases, golden, traffic),
         )
         runner: Runner = (
-            CaseRunner(cases, job, jobs=request.jobs, limit_seconds=request.case_timeout, warn=warn)
-            if cases
+            CaseRunner(
+                suite.commands,
+                job,
+                jobs=request.jobs,
+                loops=request.loop,
+                limit_seconds=request.case_timeout,
+                warn=warn,
+            )
+            if suite.commands
             else CommandRunner(request.program, job)
         )
         with closing(runner):

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 _MAX_CONTEXTS = 20
 
 
-def report_recording(batch: "Batch", db: StoreLocation, *, as_json: bool) -> None:
+def report_recording(batch: "Batch", broken: Mapping[str, str], db: StoreLocation, *, as_json: bool) -> None:
+    """`broken` has each case that broke a check of its row, with how."""
     runs = batch.runs
     doubts = [each.what for each in batch.diagnostics]
     advice = list(dict.fromkeys(check for each in batch.diagnostics for check in each.checks))
@@ -36,7 +37,8 @@ def report_recording(batch: "Batch", db: StoreLocation, *, as_json: bool) -> Non
     if as_json:
         playback = {"playback": calls, "causes": misses} if calls else {}
         listed = [summary_data(replace(run, prices=current_settings().prices)) for run in runs]
-        echo_json({"runs": listed, "doubts": doubts, "advice": advice, **playback})
+        faults = [{"context": case, "message": fault} for case, fault in broken.items()]
+        echo_json({"runs": listed, "broken_checks": faults, "doubts": doubts, "advice": advice, **playback})
         return
     lines = [f"Recorded {counted(len(runs), 'run')} in {db}"] if runs else []
     counts = Counter(run.context for run in runs)
@@ -47,6 +49,11 @@ def report_recording(batch: "Batch", db: StoreLocation, *, as_json: bool) -> Non
         lines.append(f"  ... and {counted(len(counts) - _MAX_CONTEXTS, 'more context')}")
     lines += [f"Model calls: {each}" for each in playback_lines(calls)]
     lines += [line for each in misses for line in (each.message, *(f"  {line}" for line in each.diff))]
+    lines += [f"FAILED  {case}: {fault}" for case, fault in broken.items()]
+    if broken:
+        lines.append(
+            "  A run that breaks a check of its row is kept out of the label, and becomes no golden."
+        )
     lines += [f"INCONCLUSIVE  {doubt}" for doubt in doubts]
     lines += [f"  - {check}" for check in advice]
     click.echo("\n".join(map(printable, lines)))

@@ -13,13 +13,16 @@ from dprov_analyzer.otlp.span import Span, with_names
 from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.runner.diagnostics import diagnose, past_the_limit
 from dprov_analyzer.runner.environment import agent_environment
+from dprov_analyzer.runner.evaluators import Evaluators
 from dprov_analyzer.runner.model_calls import proxied
-from dprov_analyzer.runner.process import Ending, Interrupted, run_command
+from dprov_analyzer.runner.process import Ending, Interrupted, handling_signals, run_command
 from dprov_analyzer.runner.receiver import Receiver
 from dprov_analyzer.runner.recorder import Recorder
 from dprov_analyzer.runner.session import Batch
 from dprov_analyzer.runs.build import build_runs
+from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
+from dprov_analyzer.settings import Settings
 from dprov_otel.cases import CONTEXTS_VARIABLE
 from dprov_otel.vocabulary import CONTEXT_ID, EXECUTION_ID
 
@@ -37,6 +40,8 @@ class Job:
     traffic: Traffic | None = None
     # A failure is worth recording where it is to be reproduced, and not as a golden.
     records_failures: bool = False
+    settings: Settings = field(default_factory=Settings)
+    evaluators: Evaluators = field(default_factory=lambda: Evaluators(()))
 
 
 class Runner(Protocol):
@@ -70,7 +75,13 @@ class CommandRunner:
             if once.diagnostics:
                 where = f"in repeat {number} of {repeat}, " if repeat > 1 else ""
                 where = where if contexts is None else f"in a further execution ({title}), "
-                return Batch(runs, [Diagnostic(where + each.what, each.checks) for each in once.diagnostics])
+                return Batch(
+                    runs,
+                    [
+                        Diagnostic(where + doubt.what, doubt.checks, doubt.context)
+                        for doubt in once.diagnostics
+                    ],
+                )
         return Batch(runs)
 
     def _execute(self, contexts: Sequence[str] | None) -> Batch:
@@ -96,13 +107,26 @@ class CommandRunner:
             ending, delivery = self._receiver.receive(start, job.wait_seconds, hold if job.traffic else keep)
         runs = build_runs(delivery.spans)
         diagnostics = list(diagnose(ending, delivery, has_runs=bool(runs)))
+        spans = delivery.spans
         if job.traffic:
-            spans, diagnostics = calls.finish(delivery.spans, diagnostics, job.records_failures)
+            spans, diagnostics = calls.finish(spans, diagnostics, job.records_failures)
             spans, refused = job.recorder.write(spans, trace_ids)
             runs, diagnostics = build_runs(spans), diagnostics + past_the_limit(refused)
         if ending.interrupted_by:
             raise Interrupted(ending.interrupted_by)
-        return Batch(runs, diagnostics)
+        return Batch(runs, diagnostics) if diagnostics else self._evaluated(spans, runs)
+
+    def _evaluated(self, spans: Sequence[Span], runs: Sequence[Run]) -> Batch:
+        evaluators = self._job.evaluators
+        with handling_signals(evaluators.processes.forward):
+            scores, doubts = evaluators.score((run, None) for run in conversations(runs))
+        self._job.recorder.write(scores, {span.trace_id: span.trace_id for span in scores})
+        if evaluators.processes.interrupted_by:
+            raise Interrupted(evaluators.processes.interrupted_by)
+        doubts = [
+            Diagnostic(f"in {doubt.context}, {doubt.what}", doubt.checks, doubt.context) for doubt in doubts
+        ]
+        return Batch(build_runs([*spans, *scores]) if scores else runs, doubts)
 
     def _wanted(self, contexts: Sequence[str] | None) -> dict[str, str]:
         """With no variable it runs them all. It would not know a name that came from --context."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dprov_analyzer.cases.limits import MAX_ID_CHARS, cell_text, passable
-from dprov_analyzer.cases.reading import checked_cases
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.runner.case_names import pick, unnumbered
 from dprov_analyzer.runner.script_words import with_variables
@@ -19,34 +18,36 @@ _LIKE_A_PLACEHOLDER = re.compile(r"[^\s$]*\{(\w+)\}\S*")
 
 @dataclass(frozen=True)
 class CaseCommand:
-    id: str
+    case: Case
     arguments: tuple[str, ...]
-    # The row as JSON.
-    row: str
-    # As `Case.checks` gives them.
-    checks: str = ""
-    # What the placeholders in a script stand for.
+    # The row as JSON, and what the placeholders in a script stand for.
     variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.case.id
 
 
 def case_commands(
+    cases: Sequence[Case],
     file: Path,
     patterns: Sequence[str],
     command: Sequence[str],
     warn: Callable[[str], None],
     *,
     is_script: bool = False,
+    loops: bool = False,
 ) -> list[CaseCommand]:
-    """Those that the patterns pick, in the file's order. What could not be run is refused here.
+    """The commands of the cases that the patterns pick, in order. What could not be run is refused here.
 
     With `is_script`, the command's last argument is a shell script that may hold placeholders.
     """
-    cases = checked_cases(file, (), warn)
     ids = {case.id for case in cases}
     columns = {column for case in cases for column in case.row}
     for case in cases:
         if len(case.id) > MAX_ID_CHARS:
             raise SettingsError(f"{case.source}: the id is over the limit of {MAX_ID_CHARS:,} characters")
+        passable(case.id, f"{case.source}: the id")
         if (first := unnumbered(case.id)) != case.id and first in ids:
             raise SettingsError(f"{case.source}: {case.id!r} is what a later run of {first!r} is called")
     picked = pick(ids, patterns, str(file))
@@ -58,10 +59,17 @@ def case_commands(
         for word in dict.fromkeys(re.findall(r"(?<!\$)\{\w+\}", script)):
             if _column_named(word, columns):
                 warn(f"{word} is left as it is inside a longer word or quotation. Make it a word by itself")
+    if loops:
+        if used := [word for word in (*command, *variables.values()) if _column_named(word, columns)]:
+            raise SettingsError(
+                f"With --loop, {used[0]} stands for no one row. Read the file in $DPROV_CASES"
+            )
+        return [CaseCommand(case, tuple(command)) for case in cases if case.id in picked]
     for argument in command:
         if _column_named(argument, columns) is None and (match := _LIKE_A_PLACEHOLDER.fullmatch(argument)):
             if argument == f"{{{match[1]}}}":
-                warn(f"{argument} is passed as it is, since {file} has no such column")
+                known = ", ".join(sorted(columns))
+                warn(f"{argument} is passed as it is, since {file} has no such column. It has: {known}")
             elif match[1] in columns:
                 warn(f"{argument} is passed as it is. Make {{{match[1]}}} an argument by itself")
     return [_command_of(case, command, variables, columns) for case in cases if case.id in picked]
@@ -88,4 +96,4 @@ def _command_of(
 
     arguments, values = tuple(map(filled, command)), {name: filled(word) for name, word in variables.items()}
     row = passable(cell_text(case.row), f"{case.source}: the row, as {CASE_VARIABLE},")
-    return CaseCommand(passable(case.id, f"{case.source}: the id"), arguments, row, case.checks, values)
+    return CaseCommand(case, arguments, {CASE_VARIABLE: row, **values})

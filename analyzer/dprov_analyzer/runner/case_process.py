@@ -23,9 +23,7 @@ Output = Callable[[bytes, bool], None]
 
 
 class CaseProcesses:
-    def __init__(self, limit_seconds: float) -> None:
-        """A limit of 0 is none."""
-        self._limit_seconds = min(limit_seconds, threading.TIMEOUT_MAX)
+    def __init__(self) -> None:
         self._running: set[Child] = set()
         self.interrupted_by = 0
 
@@ -35,13 +33,24 @@ class CaseProcesses:
         for child in self._running.copy():
             _send(child, number)
 
-    def run(self, command: Sequence[str], environment: Mapping[str, str], output: Output) -> Ending:
+    def run(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        output: Output,
+        limit_seconds: float,
+        *,
+        stdin: IO[bytes] | None = None,
+        folder: str | None = None,
+    ) -> Ending:
+        """A limit of 0 is none."""
         try:
             # With a session of its own, a case that asks the terminal fails at once and is not suspended.
             child = subprocess.Popen(
                 resolved(command, environment),
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                cwd=folder,
+                stdin=stdin or subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=_HAS_GROUPS,
@@ -57,7 +66,7 @@ class CaseProcesses:
         ]
         for reader in readers:
             reader.start()
-        timed_out = self._wait(child)
+        timed_out = self._wait(child, limit_seconds)
         self._running.discard(child)
 
         def left_processes() -> bool:
@@ -66,10 +75,10 @@ class CaseProcesses:
 
         for reader in readers:
             reader.join(_POLL_SECONDS)
-        limit = self._limit_seconds if timed_out else 0
+        limit = limit_seconds if timed_out else 0
         return Ending(child.returncode, self.interrupted_by, left_processes, _HAS_GROUPS, limit)
 
-    def _wait(self, child: Child) -> bool:
+    def _wait(self, child: Child, limit_seconds: float) -> bool:
         """True if it had to be stopped. `Popen.wait` with a timeout polls, which would slow each case."""
         timed_out = threading.Event()
 
@@ -77,8 +86,8 @@ class CaseProcesses:
             timed_out.set()
             _stop(child)
 
-        timer = threading.Timer(self._limit_seconds, stop)
-        if self._limit_seconds > 0:
+        timer = threading.Timer(min(limit_seconds, threading.TIMEOUT_MAX), stop)
+        if limit_seconds > 0:
             timer.start()
         child.wait()
         timer.cancel()

@@ -1,22 +1,32 @@
-"""Run a command once for each test case, several at a time."""
+"""Run a command on test cases: once for each case, or with `--loop` once for many."""
 
 import os
 import secrets
+import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
 from queue import LifoQueue
 
-from msgspec.structs import replace
-
+from dprov_analyzer.cases.limits import json_line
+from dprov_analyzer.cases.reading import broken_checks
 from dprov_analyzer.gate.result import Diagnostic
-from dprov_analyzer.otlp.span import Span, with_names
-from dprov_analyzer.report.text import printable
+from dprov_analyzer.otlp.span import with_names
+from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.runner.capture import Job
 from dprov_analyzer.runner.case_commands import CaseCommand
 from dprov_analyzer.runner.case_names import case_of, numbered
 from dprov_analyzer.runner.case_process import CaseProcesses
-from dprov_analyzer.runner.diagnostics import diagnose, past_the_limit
+from dprov_analyzer.runner.case_spans import (
+    case_id_of,
+    case_tags,
+    tagged_by_context,
+    with_later_runs_numbered,
+)
+from dprov_analyzer.runner.diagnostics import diagnose, past_the_limit, sent_nothing
 from dprov_analyzer.runner.environment import agent_environment
 from dprov_analyzer.runner.model_calls import Proxied, proxied
 from dprov_analyzer.runner.process import Ending, Interrupted, handling_signals
@@ -25,27 +35,33 @@ from dprov_analyzer.runner.receiver import Delivery, Receiver
 from dprov_analyzer.runner.session import Batch
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.conversations import conversations
-from dprov_otel.cases import CASE_VARIABLE
-from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID, CONTEXT_ID, EXECUTION_ID, LABEL
+from dprov_otel.case_files.model import Case
+from dprov_otel.cases import CASES_VARIABLE
+from dprov_otel.vocabulary import CASE_ID, CONTEXT_ID, EXECUTION_ID, LABEL
 
 # Python runs a signal's handler on the main thread, and only while that is awake.
 _WAKE_SECONDS = 0.1
+
+# The cases of one execution, by id.
+_Share = dict[str, Case]
 
 
 class CaseRunner:
     def __init__(
         self,
-        cases: Sequence[CaseCommand],
+        commands: Sequence[CaseCommand],
         job: Job,
         *,
         jobs: int,
+        loops: bool = False,
         limit_seconds: float,
         warn: Callable[[str], None],
     ) -> None:
-        self.jobs: int | None = jobs
-        self._cases = {case.id: case for case in cases}
-        self._job, self._warn = job, warn
-        self._processes = CaseProcesses(limit_seconds)
+        """If the command `loops`, each of `jobs` executions gets a share of the cases."""
+        self.jobs = None if loops else jobs
+        self._commands = {command.id: command for command in commands}
+        self._job, self._warn, self._loops, self._limit_seconds = job, warn, loops, limit_seconds
+        self._processes = CaseProcesses()
         self._pool = ThreadPoolExecutor(jobs, "dprov-case")
         self._receivers = [Receiver() for _ in range(jobs)]
         # The one that was used last comes first, so that no more of them start than are needed.
@@ -60,94 +76,134 @@ class CaseRunner:
 
     def run(self, contexts: Sequence[str] | None = None, repeat: int = 1, title: str = "run") -> Batch:
         """A diagnostic ends the repeats of its own case alone."""
-        ids = self._cases if contexts is None else (case_of(each, self._cases) for each in contexts)
-        planned = [self._cases[each] for each in dict.fromkeys(ids) if each] * repeat
+        named = self._commands if contexts is None else (case_of(name, self._commands) for name in contexts)
+        ids = [name for name in dict.fromkeys(named) if name]
+        count = min(len(self._receivers), len(ids)) if self._loops else len(ids)
+        planned = [ids[start::count] for start in range(count)] * repeat
         failed: set[str] = set()
         with (
-            handling_signals(self._processes.forward),
+            handling_signals(self._forward),
             Progress(title, len(planned), spare_stdout=self._job.spare_stdout) as progress,
         ):
-            batches = _results([self._pool.submit(self._attempt, case, failed, progress) for case in planned])
+            batches = _results([self._pool.submit(self._attempt, some, failed, progress) for some in planned])
         if self._processes.interrupted_by:
             raise Interrupted(self._processes.interrupted_by)
-        for case, batch in zip(planned, batches, strict=True):
-            made = len({run.context for run in batch.runs})
-            if made > 1 and not (self._has_warned or batch.diagnostics):
-                self._has_warned = True
-                self._warn(
-                    f"case {case.id} made {made} runs. Each is a context of its own, in the order "
-                    f"that they began: {case.id}, {numbered(case.id, 2)} and so on. "
-                    "To make them one, give them one thread id, or put traced_run() or a span around them"
-                )
-        diagnostics = dict.fromkeys(each for batch in batches for each in batch.diagnostics)
+        for batch in batches:
+            self._warn_of_further_runs(batch)
+        diagnostics = dict.fromkeys(diagnostic for batch in batches for diagnostic in batch.diagnostics)
         return Batch([run for batch in batches for run in batch.runs], list(diagnostics))
 
-    def _attempt(self, case: CaseCommand, failed: set[str], progress: Progress) -> Batch:
-        if case.id in failed or self._processes.interrupted_by:
+    def _forward(self, signal_number: int) -> None:
+        self._processes.forward(signal_number)
+        self._job.evaluators.processes.forward(signal_number)
+
+    def _warn_of_further_runs(self, batch: Batch) -> None:
+        contexts = dict.fromkeys(run.context for run in batch.runs)
+        for case, made in Counter(case_of(context, self._commands) for context in contexts).items():
+            if case and made > 1 and not (self._has_warned or batch.diagnostics):
+                self._has_warned = True
+                self._warn(
+                    f"case {case} made {made} runs. Each is a context of its own, in the order "
+                    f"that they began: {case}, {numbered(case, 2)} and so on. "
+                    "To make them one, give them one thread id, or put traced_run() or a span around them"
+                )
+
+    def _attempt(self, ids: Sequence[str], failed: set[str], progress: Progress) -> Batch:
+        share = {name: self._commands[name].case for name in ids if name not in failed}
+        if not share or self._processes.interrupted_by:
             progress.skip()
             return Batch(())
-        progress.start(case.id)
+        title = counted(len(share), "case") if self._loops else ids[0]
+        progress.start(title)
         began = time.monotonic()
-        batch = self._execute(case, progress)
-        if not batch.diagnostics:
-            progress.finish(case.id, f"{time.monotonic() - began:.1f} s", has_failed=False)
-            return batch
-        failed.add(case.id)
-        progress.finish(case.id, batch.diagnostics[0].what, has_failed=True)
-        named = [
-            Diagnostic(f"in case {case.id}, {each.what}", each.checks, case.id) for each in batch.diagnostics
-        ]
-        return Batch(batch.runs, named)
+        batch = self._execute(share, progress)
+        outcome = batch.diagnostics[0].what if batch.diagnostics else f"{time.monotonic() - began:.1f} s"
+        progress.finish(title, outcome, has_failed=bool(batch.diagnostics))
+        failed.update(_affected(share, batch.diagnostics))
+        return Batch(
+            batch.runs, [_named(doubt, "" if self._loops else ids[0]) for doubt in batch.diagnostics]
+        )
 
-    def _execute(self, case: CaseCommand, progress: Progress) -> Batch:
-        tags = {**self._job.tags, CONTEXT_ID: case.id, CASE_ID: case.id}
-        prefix = b"" if self.jobs == 1 else f"[{printable(case.id)}] ".encode()
+    def _execute(self, share: _Share, progress: Progress) -> Batch:
+        command = self._commands[next(iter(share))]
+        only = None if self._loops else command.id
+        tags = {**self._job.tags, **({CONTEXT_ID: only, CASE_ID: only} if only else {})}
+        prefix = f"[{printable(only)}] ".encode() if only and self.jobs != 1 else b""
 
         def output(line: bytes, is_stderr: bool) -> None:
             progress.output(prefix + line, is_stderr)
 
         def start(endpoint: str) -> Ending:
-            environment = agent_environment(os.environ, endpoint, tags, case.arguments)
-            environment |= {CASE_VARIABLE: case.row, **case.variables}
-            return self._processes.run(case.arguments, environment | dict(calls.variables), output)
+            environment = agent_environment(os.environ, endpoint, tags, command.arguments)
+            environment |= {**command.variables, **listing, **calls.variables}
+            return self._processes.run(
+                command.arguments, environment, output, self._limit_seconds * len(share)
+            )
 
         receiver = self._free.get()
         try:
-            with proxied(self._job.traffic, case.id) as calls:
+            with proxied(self._job.traffic, only) as calls, self._listing(share) as listing:
                 ending, delivery = receiver.receive(start, self._job.wait_seconds)
         finally:
             self._free.put(receiver)
-        checks = {CASE_CHECKS: case.checks} if case.checks else {}
-        return self._stored(ending, delivery, calls, tags | checks | {EXECUTION_ID: secrets.token_hex(8)})
+        return self._stored(share, ending, delivery, calls)
 
-    def _stored(self, ending: Ending, delivery: Delivery, calls: Proxied, tags: Mapping[str, str]) -> Batch:
-        """Only now are a case's spans written, since their names depend on how it ended."""
-        spans, run_count = _numbered(with_names(delivery.spans, tags), tags[CASE_ID])
-        diagnostics = list(diagnose(ending, delivery, has_runs=run_count > 0))
-        spans, diagnostics = calls.finish(spans, diagnostics, self._job.records_failures)
-        if LABEL in tags and (diagnostics or ending.interrupted_by):
+    @contextmanager
+    def _listing(self, share: _Share) -> Iterator[dict[str, str]]:
+        """For a command that loops: the variable that names a file of its rows."""
+        if not self._loops:
+            yield {}
+            return
+        with tempfile.TemporaryDirectory(prefix="dprov-") as folder:
+            file = Path(folder, "cases.jsonl")
+            file.write_text("".join(json_line(case.row | {"id": case.id}) for case in share.values()))
+            yield {CASES_VARIABLE: str(file)}
+
+    def _stored(self, share: _Share, ending: Ending, delivery: Delivery, calls: Proxied) -> Batch:
+        """Only now are the spans written, since their label depends on how their case ended."""
+        job = self._job
+        spans, others = (
+            with_names(delivery.spans, {**job.tags, EXECUTION_ID: secrets.token_hex(8)}),
+            list[str](),
+        )
+        if self._loops:
+            spans, others = tagged_by_context(spans, share)
+        else:
+            spans = with_names(spans, case_tags(*share.values()))
+        spans = with_later_runs_numbered(spans)
+        sent = {case_id_of(run.spans[0]) for run in build_runs(spans)}
+        diagnostics = list(diagnose(ending, delivery, has_runs=bool(sent or others)))
+        if self._loops and (sent or others):
+            diagnostics += [sent_nothing(case, others) for case in share if case not in sent]
+        if not ending.interrupted_by:
+            whole = share.keys() - _affected(share, diagnostics)
+            runs = (run for run in conversations(build_runs(spans)) if run.context in whole)
+            scores, doubts = job.evaluators.score((run, share[run.context]) for run in runs)
+            spans, diagnostics = spans + scores, diagnostics + doubts
+        # With no golden to judge by, a run that breaks its row's checks is set aside like one that crashed.
+        broken = {} if job.records_failures else broken_checks(build_runs(spans), job.settings)
+        faults = [Diagnostic(fault, (), context) for context, fault in broken.items()]
+        spans, diagnostics = calls.finish(spans, diagnostics + faults, job.records_failures)
+        if LABEL in job.tags:
+            spoilt = set(share) if ending.interrupted_by else _affected(share, diagnostics)
             # Half a run would be learned as a golden, or stop the other cases' baselines from being written.
-            spans = with_names(spans, {LABEL: f"{tags[LABEL]}-failed"})
-        spans, refused = self._job.recorder.write(spans, {})
-        return Batch(build_runs(spans), diagnostics + past_the_limit(refused))
+            aside = [span for span in spans if case_id_of(span) in spoilt]
+            spans = [span for span in spans if case_id_of(span) not in spoilt]
+            spans += with_names(aside, {LABEL: f"{job.tags[LABEL]}-failed"})
+        spans, refused = job.recorder.write(spans, {})
+        doubts = [diagnostic for diagnostic in diagnostics if diagnostic not in faults]
+        return Batch(build_runs(spans), doubts + past_the_limit(refused))
 
 
-def _numbered(spans: list[Span], case: str) -> tuple[list[Span], int]:
-    """Runs that share no thread are different things, and would pass for noisy repeats of one."""
-    runs = conversations(build_runs(spans))
-    names = {
-        (span.trace_id, span.span_id): numbered(case, number)
-        for number, run in enumerate(runs, 1)
-        for span, depth in zip(run.spans, run.span_depths, strict=True)
-        if number > 1 and (not depth or CONTEXT_ID in span.attributes)
-    }
-    renamed = [
-        replace(span, attributes=span.attributes | {CONTEXT_ID: name})
-        if (name := names.get((span.trace_id, span.span_id)))
-        else span
-        for span in spans
-    ]
-    return renamed, len(runs)
+def _affected(share: _Share, diagnostics: Sequence[Diagnostic]) -> set[str]:
+    """The cases that the diagnostics are about. One that names no case is about them all."""
+    named = {diagnostic.context for diagnostic in diagnostics}
+    return set(share) if "" in named else named
+
+
+def _named(diagnostic: Diagnostic, default_case: str) -> Diagnostic:
+    case = diagnostic.context or default_case
+    return Diagnostic(f"in case {case}, {diagnostic.what}", diagnostic.checks, case) if case else diagnostic
 
 
 def _results(futures: Sequence[Future[Batch]]) -> list[Batch]:
@@ -155,6 +211,6 @@ def _results(futures: Sequence[Future[Batch]]) -> list[Batch]:
     pending = set(futures)
     while pending:
         done, pending = wait(pending, _WAKE_SECONDS, FIRST_EXCEPTION)
-        if any(each.exception() for each in done):
-            pending = {each for each in pending if not each.cancel()}
-    return [each.result() for each in futures if not each.cancelled()]
+        if any(future.exception() for future in done):
+            pending = {future for future in pending if not future.cancel()}
+    return [future.result() for future in futures if not future.cancelled()]

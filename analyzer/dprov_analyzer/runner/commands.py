@@ -9,7 +9,18 @@ from dprov_analyzer.settings import DEFAULT_GOLDENS
 from dprov_otel.privacy import Privacy, Redactor
 
 _STORE = ("--db", "--config")
-_RECORDING = ("--cases", "--case", "--jobs", "--case-timeout", "--context", "--wait", "--record", *_STORE)
+_RECORDING = (
+    "--cases",
+    "--case",
+    "--loop",
+    "--script",
+    "--jobs",
+    "--case-timeout",
+    "--context",
+    "--wait",
+    "--record",
+    *_STORE,
+)
 # A CI job's paths and endpoints are of no use where its advice is pasted.
 _REPORTS = ("--json", "--html", "--markdown", "--junit", "--publish")
 

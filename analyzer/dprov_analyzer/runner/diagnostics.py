@@ -1,6 +1,6 @@
 """What went wrong with an execution of the command, and what its user should check."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.report.text import counted
@@ -53,6 +53,14 @@ def diagnose(ending: Ending, delivery: Delivery, *, has_runs: bool) -> Iterator[
         yield Diagnostic("spans were still arriving when the wait for them ended", checks)
 
 
+def sent_nothing(case: str, other_contexts: Sequence[str]) -> Diagnostic:
+    """For a wanted case of a command that loops."""
+    check = "Check that the command runs each row in $DPROV_CASES, with the row's id as dprov.context.id."
+    if other_contexts:
+        check += f" It sent runs of {', '.join(other_contexts[:3])}, which were not wanted."
+    return Diagnostic("the command sent no run", (check,), case)
+
+
 def past_the_limit(refused: int) -> list[Diagnostic]:
     """For spans that were stored after the command had ended."""
-    return [Diagnostic(f"{counted(refused, 'span')} went past the limit for one trace")] * bool(refused)
+    return [Diagnostic(f"{counted(refused, 'span')} went past the limit for one trace")] if refused else []

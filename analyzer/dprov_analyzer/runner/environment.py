@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import quote, unquote
 
 from dprov_analyzer.runner.content_capture import content_variables, is_boolean
-from dprov_otel.cases import CASE_VARIABLE, CONTEXTS_VARIABLE
+from dprov_otel.cases import CASE_VARIABLE, CASES_VARIABLE, CONTEXTS_VARIABLE
 
 _DROPPED = frozenset(
     {
@@ -22,6 +22,7 @@ _DROPPED = frozenset(
         "TRACESTATE",
         # Left over in a shell, or set by an outer `dprov run`, they would make the command skip cases.
         CASE_VARIABLE,
+        CASES_VARIABLE,
         CONTEXTS_VARIABLE,
     }
 )

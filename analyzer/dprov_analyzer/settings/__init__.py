@@ -17,6 +17,7 @@ from dprov_analyzer.rules.parse import SEVERITIES
 from dprov_analyzer.rules.ruleset import DEFAULT_RULES
 from dprov_analyzer.rules.tables import choice, describe, listed, table, typed
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
+from dprov_analyzer.settings.evaluators import Evaluator, parse_evaluators
 from dprov_analyzer.settings.prices import parse_prices
 from dprov_analyzer.settings.steps import parse_policy
 
@@ -38,6 +39,7 @@ _KEYS: Final = (
     "recording",
     "prices",
     "drift",
+    "evaluators",
 )
 # The last four describe a v1 rule set to people, and have no effect.
 _RULES_FILE_KEYS: Final = ("rules", "default_rules", "id", "name", "description", "version")
@@ -95,6 +97,7 @@ class Settings:
     recording: RecordingSettings = RecordingSettings()
     prices: Prices = LIST_PRICES
     drift: DriftSettings = DriftSettings()
+    evaluators: tuple[Evaluator, ...] = ()
 
 
 def load_settings(path: Path | str | None = None) -> Settings:
@@ -223,6 +226,7 @@ def _settings(document: Any, path: Path) -> Settings:
         recording=_recording(values.get("recording", {}), f"{path}: recording"),
         prices=prices,
         drift=_drift(values.get("drift", {}), f"{path}: drift"),
+        evaluators=parse_evaluators(values.get("evaluators", {}), path),
     )
 
 

@@ -135,7 +135,7 @@ def _observations(listed: list[Fields]) -> Batch:
 
 def _span(observation: Fields) -> Span:
     metadata, kind = mapping(observation.get("metadata")), observation["type"].lower()
-    scope = Scope(*(values.text(_part(metadata, "scope").get(key) or "") for key in ("name", "version")))
+    scope = Scope(values.text(_part(metadata, "scope").get("name") or ""))
     name, original = values.text(observation.get("name") or ""), _part(metadata, "attributes")
     content, events = restored(original, observation.get("input"), observation.get("output"))
     attributes = _known(original) | _known(content | dict(_settings(observation)))

@@ -8,6 +8,8 @@ from msgspec import Struct, field
 from dprov_analyzer.rules.rule import Evidence
 from dprov_otel.dialects.values import as_text
 
+# On the event of a score: why the evaluator gave it.
+REASON = "gen_ai.evaluation.explanation"
 _QUOTED_CHARS = 100
 
 
