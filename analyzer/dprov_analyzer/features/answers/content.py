@@ -22,6 +22,7 @@ _KINDS: Final = {
     "facts": answer_kind("lacks facts that the goldens all state", Severity.MEDIUM, Proof.REPEATED),
     "flip": answer_kind("has another yes, no or label than the goldens", Severity.MEDIUM),
     "opposite": answer_kind("says the opposite of the goldens", Severity.MEDIUM, Proof.REPEATED),
+    "unable": answer_kind("says that the job could not be done", Severity.MEDIUM, Proof.REPEATED),
     "unsupported": answer_kind("states what nothing in its run supports", Severity.MEDIUM, Proof.REPEATED),
 }
 _FACTS_NAMED: Final = 3
@@ -90,6 +91,8 @@ def _differences(goldens: Content, answer: Statement) -> Iterator[Difference]:
         yield _difference("facts", "the answer is no longer JSON", [Hidden.of(IS_JSON)])
         return
     yield from list(_flips(goldens, answer))[:1]
+    if goldens.able and answer.gives_up:
+        yield _difference("unable", _KINDS["unable"].trend)
     if lost:
         yield _lost(_with_texts(lost, answer))
     elif goldens.supported and (unsupported := answer.unsupported):

@@ -1,13 +1,14 @@
 """Learn what the goldens' answers all state, and find what another answer has lost of it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from statistics import median_low
 from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
 
-from dprov_analyzer.features.answers.mentions import MONEY, NAME, YEAR, Mention, Sort, stem
+from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, NAME, YEAR, Mention, Sort, stem
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.answers.structure import Structure
@@ -16,6 +17,7 @@ from dprov_analyzer.features.prose import facts_of, lasting_facts, plain_typogra
 from dprov_otel.dialects.values import as_text
 
 _STRONG: Final = (Sort.NUMBER, Sort.IDENTIFIER, Sort.NAME)
+_BEFORE_A_PLACE: Final = ("in", "at", "near", "to", "from")
 _MAX_FACTS: Final = 40
 _MAX_FIELDS: Final = 100
 _MAX_WORDS: Final = 6
@@ -33,6 +35,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     words: tuple[Hidden, ...] = ()
     # The whole answer, if it is only a label.
     label: Hidden | None = None
+    # No golden says that it could not do the job, which matters where there are no main facts.
+    able: bool = False
     # Of JSON, as in `Structure`. The last column comes last, since it tends to hold what was asked for.
     keys: tuple[Hidden, ...] = ()
     labels: tuple[Hidden, ...] = ()
@@ -77,13 +81,15 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
     words = [stance for stance in stances if stance not in says][:_MAX_WORDS]
     labels = {golden.label for golden in goldens}
     label = labels.pop() if len(labels) == 1 else ""
-    main = _main(own, goldens, [stance for stance in stances if stance.says != AFFIRMS])
+    groups = _main(own, goldens, [stance for stance in stances if stance.says != AFFIRMS])
+    main = {_sorted(fact.hidden for fact in group) for group in groups if group}
     return Facts(
-        tuple(sorted({_sorted(fact.hidden for fact in group) for group in main if group})),
-        _details(shared, goldens),
+        tuple(sorted(main)),
+        _date_parts(goldens) | _details(shared, goldens),
         _sorted(map(hidden_stance, says)),
         _sorted(map(hidden_stance, words)),
         Hidden.of(label) if label else None,
+        not (main or says or any(golden.is_doubtful for golden in goldens)),
         *_shared_structure([golden.structure for golden in goldens]),
     )
 
@@ -129,7 +135,7 @@ def lost_facts(facts: Facts, answer: Statement) -> list[Hidden]:
 def _lost_columns(facts: Facts, structure: Structure) -> list[Hidden]:
     """Columns may be added or left out, but for the last one. They may not be replaced."""
     missing = [column for column in facts.columns if column not in structure.columns]
-    is_replaced = len(set(structure.columns)) >= len(facts.columns)
+    is_replaced = len(structure.columns) - structure.null_columns >= len(facts.columns)
     if missing and (facts.columns[-1] in missing or is_replaced):
         return missing
     if facts.rows and not missing and set(structure.columns) == set(facts.columns):
@@ -210,33 +216,45 @@ def _main(facts: list[_Fact], goldens: Sequence[Statement], says: Sequence[Stanc
     names = [fact for fact in strong if fact.usual.sort is Sort.NAME]
     numbers = [fact for fact in strong if fact.usual.sort is Sort.NUMBER]
     if "number" in asks_for:
-        yield _first([fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day")])
+        yield _first([fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day", IDENTIFIER)])
     if "date" in asks_for:
         yield _first([fact for fact in numbers if fact.usual.unit == YEAR] or numbers)
-    if asks_for & {"person", "place"}:
+    if "person" in asks_for:
         yield _first(names)
+    if "place" in asks_for:
+        yield _first(names, lambda fact: any(m.follows in _BEFORE_A_PLACE for m in fact.mentions))
     if asks_for - {"anything", "place"} or (names and "place" in asks_for):
         return
     if says and says[0].topic == "verdict ":
         return
     opening = [fact for fact in strong if fact.sentence == 0]
-    first = min((fact.sentence for fact in facts), default=0)
-    terms = [fact for fact in facts if fact.usual.sort is Sort.TERM and fact.sentence == first]
+    results = goldens[0].sources.results.lower()
+    terms = [
+        fact
+        for fact in facts
+        if fact.usual.sort is Sort.TERM
+        and fact.sentence == facts[0].sentence
+        and (fact.usual.text.lower() in results or fact.sentence == 0)
+    ]
     if not (opening or says):
-        results = goldens[0].sources.results.lower()
-        opening = [fact for fact in strong if not terms or fact.usual.text.lower() in results]
+        has_terms = any(fact.usual.sort is Sort.TERM and fact.sentence == facts[0].sentence for fact in facts)
+        opening = [fact for fact in strong if not has_terms or fact.usual.text.lower() in results]
     yield _first(opening)
     yield _first([fact for fact in opening if fact.usual.unit == MONEY])
     if not (opening or says) and (asks_for or _differ_in_wording(goldens)):
         yield terms[:_MAX_WORDS]
 
 
-def _first(facts: list[_Fact]) -> list[_Fact]:
-    """Take the first fact, or the first in bold, with the other words of its name."""
+def _is_bold(fact: _Fact) -> bool:
+    return all(mention.is_bold for mention in fact.mentions)
+
+
+def _first(facts: list[_Fact], is_preferred: Callable[[_Fact], bool] = _is_bold) -> list[_Fact]:
+    """Take the first fact, or a preferred one in its sentence, with the other words of its name."""
     if not facts:
         return []
     early = (fact for fact in facts if fact.sentence == facts[0].sentence)
-    first = next((fact for fact in early if all(mention.is_bold for mention in fact.mentions)), facts[0])
+    first = next(filter(is_preferred, early), facts[0])
     return [
         fact
         for fact in facts
@@ -270,6 +288,24 @@ def _details(shared: list[_Fact], goldens: Sequence[Statement]) -> dict[str, tup
     for fact in steady[:_MAX_FACTS]:
         details.setdefault(_stored_unit(fact.usual.unit), []).append(fact.hidden)
     return {unit: _sorted(facts) for unit, facts in sorted(details.items())}
+
+
+def _date_parts(goldens: Sequence[Statement]) -> dict[str, tuple[Hidden, ...]]:
+    """Find the years, months and days that most goldens give, where the others only say less."""
+    parts = {}
+    for unit in ("day", "month", YEAR):
+        stated = [
+            _sorted(
+                Hidden.of(mention.key, mention.text)
+                for mention in golden.mentions
+                if mention.unit == unit and mention.sort is Sort.NUMBER
+            )
+            for golden in goldens
+        ]
+        fullest = max(stated, key=len)
+        if fullest and 2 * stated.count(fullest) > len(stated) and set(fullest).issuperset(chain(*stated)):
+            parts[unit] = fullest[:_MAX_WORDS]
+    return parts
 
 
 def _stored_unit(unit: str) -> str:

@@ -28,6 +28,7 @@ _LANGUAGES_OF_SCRIPT: Final = {
 # The library's English list also has every letter and country code, which are words in other languages.
 _SHORT_ENGLISH_WORDS: Final = "a i am an as at be by do go he if in is it me my no of on or so to up us we"
 _NOT_PROSE: Final = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)\S*[/@_=\\]\S*", re.DOTALL | re.ASCII)
+_PARTICLES_OF_NAMES: Final = re.compile(r"(?<=\w )(?:(?:d[aeiu]|del|l[ae]|l[ao]s|el|v[ao]n) )+(?=[A-Z])")
 _WORD: Final = re.compile(r"[\w'\u0900-\u0963]+")
 _SAMPLE_CHARS: Final = 2000
 _LEAST_LETTERS: Final = 8
@@ -54,7 +55,7 @@ def stop_words(language: str) -> frozenset[str]:
 @lru_cache(maxsize=256)
 def likely_languages(text: str) -> tuple[str, ...]:
     """List the languages that a text may be in, the likeliest first. It is empty if too little shows."""
-    sample = _NOT_PROSE.sub(" ", text[:_SAMPLE_CHARS])
+    sample = _PARTICLES_OF_NAMES.sub("", _NOT_PROSE.sub(" ", text[:_SAMPLE_CHARS]))
     script = _main_script(sample)
     languages = _LANGUAGES_OF_SCRIPT.get(script, script.lower()).split()
     if len(languages) < 2 or script == "CJK":

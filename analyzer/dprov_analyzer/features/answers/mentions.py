@@ -65,6 +65,7 @@ _GREETING: Final = re.compile(r"(?i:\b(?:hi|hello|hey|dear|thanks|thank you|sorr
 _INFLECTED: Final = re.compile(r"...(?:ed|ing|ly)$")
 # These Chinese characters only join words.
 _PARTICLES: Final = re.compile("[的是了在和与及为有您你我们已将这那吗呢]")
+_VERB_ENDING: Final = re.compile(r"(?<=...)(?:ed|ing)$")
 _STEM_CHARS: Final = 5
 
 
@@ -91,10 +92,14 @@ class Mention(Struct, gc=False):
     # Mentions with one unit could stand in each other's place: two amounts of money, or two names.
     unit: str = ""
     is_bold: bool = False
+    # The word before it.
+    follows: str = ""
 
 
 def stem(key: str) -> str:
-    return key[:2] if "\uac00" <= key[:1] <= "\ud7af" else key[:_STEM_CHARS].rstrip("e")
+    if "\uac00" <= key[:1] <= "\ud7af":
+        return key[:2]
+    return _VERB_ENDING.sub("", key)[:_STEM_CHARS].rstrip("e")
 
 
 def word_key(word: str) -> str:
@@ -149,6 +154,7 @@ class _Reader:
                     phrase += not (is_one_name and is_next_word)
                     mention.sentence, mention.clause, mention.phrase = sentence, clause, phrase
                     mention.is_bold = is_bold
+                    mention.follows = before.follows if before.text == "the" else before.text
                     mentions.append(mention)
                 self._opens_sentence, last_end = False, match.end()
         return mentions
@@ -187,8 +193,10 @@ class _Reader:
         elif year and text.startswith(year) and len(small) == 2:
             parts |= {"month": f"month {small[0]}", "day": small[1]}
         sort = Sort.NUMBER if year and is_long_past(int(year), self._time_ns) else Sort.WORDING
-        readings = (*small, *map(word_key, re.findall(r"[^\W\d]{3,}", text)))
-        return [Mention(sort, key, (key, *readings), date, unit=unit) for unit, key in parts.items() if key]
+        mentions = [Mention(sort, key, (key,), date, unit=unit) for unit, key in parts.items() if key]
+        # What looks like a date may be a name and a count, as in "May 12 times".
+        as_words = (*small, *map(word_key, re.findall(r"[^\W\d]{3,}", text)))
+        return [*mentions, Mention(Sort.WORDING, "", as_words, "")]
 
     def _number(self, match: re.Match[str]) -> Mention:
         if written := match["spaced"]:

@@ -50,6 +50,11 @@ _REGRET: Final = re.compile(
     r"|denied|rejected|declined|refused|fail\w*|error|zero|0|(?:un|in|im|non)\w+(?:ble|ed|id|ful)|leider",
     re.IGNORECASE,
 )
+_GIVES_UP: Final = re.compile(
+    r"\b(?:I|we)(?: can't| cannot| couldn't| could not| wasn't able|(?:'m|'re| am| are| was| were) (?:not able|unable)"
+    r"| (?:do not|don't) (?:know|have (?:access|enough)))\b",
+    re.IGNORECASE,
+)
 _FILLER: Final = re.compile(
     r"be|been|a|an|the|any|to|yet|currently|longer|able|have|you|your|it", re.IGNORECASE
 )
@@ -77,6 +82,12 @@ class Stance(NamedTuple):
 
 def is_negative(text: str) -> bool:
     return any(_NEGATION.fullmatch(word) or _REGRET.fullmatch(word) for word in re.findall(r"[\w']+", text))
+
+
+def gives_up(text: str) -> bool:
+    """Whether the speaker says that it cannot do something, and does not go on with "but"."""
+    ends = [match.end() for match in _GIVES_UP.finditer(text)]
+    return bool(ends) and not re.search(r"(?i)\b(?:but|however)\b", text[ends[-1] : ends[-1] + 200])
 
 
 def bare_label(text: str) -> str:

@@ -4,9 +4,9 @@ import re
 from functools import cached_property
 from typing import Final
 
-from dprov_analyzer.features.answers.mentions import mentions_in
+from dprov_analyzer.features.answers.mentions import MONEY, mentions_in
 from dprov_analyzer.features.answers.sources import Sources
-from dprov_analyzer.features.answers.stances import bare_label, stances_in
+from dprov_analyzer.features.answers.stances import bare_label, gives_up, is_negative, stances_in
 from dprov_analyzer.features.answers.structure import json_in, structure_of
 from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.prose import plain_typography, text_of_values
@@ -23,6 +23,11 @@ _QUESTION_WORDS: Final = {
     "place": rf"{_ASKING}(?:where|wo|où|dónde)\b",
 }
 _QUESTION: Final = re.compile(r"[?؟]|^\W*(?:what|which|why|how|name)\b", re.IGNORECASE)
+_OPENING_CHARS: Final = 160
+# A large count that a tool returns, such as of visitors, may have moved by one in this many.
+_LIVE_COUNT: Final = 10_000
+_MAX_MOVE: Final = 200
+_MAX_COUNTS: Final = 10
 _QUESTION_CHARS: Final = 20_000
 
 
@@ -38,6 +43,8 @@ class Statement:
         self.readings = {reading for mention in self.mentions for reading in mention.readings}
         self.stances = stances_in(self.text, self.mentions)
         self.label = bare_label(self.text)
+        self.gives_up = gives_up(self.text)
+        self.is_doubtful = self.gives_up or is_negative(self.text[:_OPENING_CHARS])
 
     @cached_property
     def asked(self) -> frozenset[str]:
@@ -55,7 +62,16 @@ class Statement:
     @cached_property
     def digests(self) -> frozenset[Hidden]:
         """The digests of all that it may be read to state."""
-        return frozenset(map(Hidden.of, self.readings))
+        counts = {
+            int(mention.key)
+            for mention in self.mentions
+            if mention.unit != MONEY and re.fullmatch(r"\d{1,3}(?:,\d{3}){1,3}", mention.text)
+        }
+        nearby: list[int] = []
+        for count in counts if len(counts) <= _MAX_COUNTS else ():
+            move = min(_MAX_MOVE, count // _LIVE_COUNT)
+            nearby += range(count - move, count + move + 1) if str(count) in self.sources.results else ()
+        return frozenset(map(Hidden.of, (*self.readings, *map(str, nearby))))
 
     @cached_property
     def unsupported(self) -> list[str] | None:
@@ -76,6 +92,7 @@ class Statement:
                 *(*structure.keys, *structure.labels, *structure.fields, *structure.columns),
                 *(*structure.column_names, structure.rows, ("label", self.label)),
                 ("supported", self.unsupported == []),
+                ("gives up", self.gives_up),
             )
         )
 

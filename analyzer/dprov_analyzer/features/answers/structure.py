@@ -39,6 +39,7 @@ class Structure(Struct):
     # The values of each column, in any order. The names of columns are not among `keys`.
     columns: list[Hidden] = []
     column_names: list[Hidden] = []
+    null_columns: int = 0
     # Which values stand together in a row.
     rows: Hidden | None = None
 
@@ -125,6 +126,7 @@ def _read_rows(structure: Structure, rows: list[Any], time_ns: int) -> None:
             continue
         forms = {index: _normal_form(name, cell, time_ns) for index, cell in cells.items()}
         if None not in forms.values():
+            structure.null_columns += set(forms.values()) == {"null"}
             for index, form in forms.items():
                 compared[index].append(str(form))
             shown = sorted(map(as_text, cells.values()))
