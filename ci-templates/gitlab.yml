@@ -21,6 +21,10 @@
   variables:
     DPROV_REPEAT: "1"
     DPROV_CONFIRM: "0"
+    # GitLab expands variables within DPROV_COMMAND. This one expands to itself, for the shell of each case.
+    DPROV_CASE:
+      value: ${DPROV_CASE}
+      expand: false
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
@@ -30,7 +34,7 @@
       mkdir -p "$reports"
       rm -f "$reports/report.html" "$reports/report.md" "$reports/junit.xml"
       status=0
-      env -u DPROV_GITLAB_TOKEN dprov run --golden="${DPROV_GOLDEN:?}" \
+      env -u DPROV_GITLAB_TOKEN -u DPROV_CASE dprov run --golden="${DPROV_GOLDEN:?}" \
         --repeat="$DPROV_REPEAT" --confirm="$DPROV_CONFIRM" \
         ${DPROV_CASES:+--script "--cases=$DPROV_CASES"} ${DPROV_JOBS:+"--jobs=$DPROV_JOBS"} \
         ${DPROV_MAX_RERUNS:+"--max-reruns=$DPROV_MAX_RERUNS"} \

@@ -36,7 +36,8 @@ _PARAMETER = re.compile(r"key|sig|(?:.*-)?signature|app_?id", re.IGNORECASE)
 # What stands where a credential would: a mask, a variable, an example, a type, or a word on its state.
 _PLACEHOLDER = re.compile(
     r"""
-    \W* | .*(?:REDACTED|\*\*\*|xxxx|\.\.\.|…).* | <.*> | \$?\{.*\} | \$\(.*\)
+    \W* | .*(?:REDACTED|xxxx).* | (?!.*[^\W_]{12}).*(?:\*\*\*|\.\.\.|…).*
+    | <.*> | \$?\{.*\} | \$\(.*\)
     | (?-i:\$[A-Z_]+) | %\(?\w*\)?[s%]
     | your[\W_].* | none | null | nil | undefined | true | false | yes | no | n/a | str | string | text
     | (?:not[ _])?(?:set|required|provided|found|valid|configured) | optional | missing | invalid | expired

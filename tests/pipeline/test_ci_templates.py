@@ -1,6 +1,7 @@
 import json
 import shlex
 import shutil
+import string
 import sys
 from pathlib import Path
 
@@ -80,6 +81,14 @@ def test_a_bad_input_stays_text_and_is_reported_as_an_error(action, forge, proje
     assert (outcome.failed, outcome.output("verdict")) == (True, "error")
     assert not (project / "ran").exists()
     assert "could not run" in forge.bodies[0]
+
+
+def test_gitlab_leaves_the_variable_of_a_case_for_its_shell():
+    """GitLab puts a variable's value in once, and does not look into one that says `expand: false`."""
+    variable = GITLAB_JOB["variables"]["DPROV_CASE"]
+    command = string.Template('printf %s "$DPROV_CASE"').substitute(DPROV_CASE=variable["value"])
+    assert variable["expand"] is False
+    assert execute(["sh", "-ec", command], ROOT, DPROV_CASE='{"id": "a"}').stdout == '{"id": "a"}'
 
 
 def test_the_action_and_the_gitlab_job_run_a_file_of_cases(action, project):

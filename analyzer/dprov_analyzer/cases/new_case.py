@@ -1,5 +1,6 @@
 """A run as a test case: what it was asked, where it came from, and what must not happen again."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -23,6 +24,8 @@ from dprov_otel.case_files.model import (
     Row,
 )
 from dprov_otel.dialects.withheld import has_gaps
+from dprov_otel.privacy import REDACTED
+from dprov_otel.sharing import redact_data, redact_text
 
 if TYPE_CHECKING:
     from dprov_analyzer.store.protocol import RunReader
@@ -59,6 +62,11 @@ class NewCase:
         return row | {ORIGIN_COLUMN: {"run": self.run.id, **origin}}
 
 
+def _holds_secret(rule: Rule) -> bool:
+    text = json.dumps(rule_data(rule), ensure_ascii=False, default=str)
+    return redact_text(text).count(REDACTED) > text.count(REDACTED)
+
+
 class CaseMaker:
     """`rules` are those of the settings. A `reader` adds its own rules, and the runs that came before.
 
@@ -85,9 +93,13 @@ class CaseMaker:
         if damage := damage_of(run):
             raise RefError(damage)
         expected = expectations(run, self._rule_sets, self._policy, self._earlier_paths(run))
-        asked = run.input if given_input is None else given_input
-        earlier = tuple(each.input for each in self._earlier_turns(run))
+        asked = redact_data(run.input) if given_input is None else given_input
+        earlier = tuple(redact_data(turn.input) for turn in self._earlier_turns(run))
         warnings = list(dict.fromkeys(expected.warnings))
+        # Redacted, such a rule could never fail.
+        rules = {rule: redact_text(said) for rule, said in expected.rules.items() if not _holds_secret(rule)}
+        if len(rules) < len(expected.rules):
+            warnings.append("a rule was left out, since it would hold a secret")
         if not run.complete:
             warnings.append("it is incomplete, so a rule about a step that is absent could not be checked")
         if has_gaps([asked, earlier]):
@@ -97,7 +109,7 @@ class CaseMaker:
                 f"it is turn {len(earlier) + 1} of a conversation. Have your test send each of the row's "
                 f"{TURNS_COLUMN} on one thread" + ", and fill in those that are null" * (None in earlier)
             )
-        return NewCase(run.summary(), asked, earlier, expected.rules, tuple(warnings))
+        return NewCase(run.summary(), asked, earlier, rules, tuple(map(redact_text, warnings)))
 
     def _earlier_paths(self, run: Run) -> set[str]:
         if not any(rules.needs_history for rules in self._rule_sets):

@@ -21,6 +21,7 @@ from dprov_analyzer.report.text import counted, shorten
 from dprov_analyzer.report.view import ContextView, gate_view
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.store.http_client import HttpClient, RefusedError, refusal_of
+from dprov_otel.sharing import redact_text
 
 _EVENT_NAME = "gen_ai.evaluation.result"
 _LOGS_PATH = "/v1/logs"
@@ -128,7 +129,9 @@ def _key_values(attributes: Mapping[str, str | float]) -> Iterable[KeyValue]:
         if isinstance(value, float):
             yield KeyValue(key=key, value=AnyValue(double_value=value))
         elif value:
-            yield KeyValue(key=key, value=AnyValue(string_value=shorten(value, _MAX_TEXT_CHARACTERS)))
+            yield KeyValue(
+                key=key, value=AnyValue(string_value=shorten(redact_text(value), _MAX_TEXT_CHARACTERS))
+            )
 
 
 def _request(events: Sequence[LogRecord]) -> ExportLogsServiceRequest:

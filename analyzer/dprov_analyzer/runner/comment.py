@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from dprov_analyzer.errors import ServerError, SettingsError
 from dprov_analyzer.store.http_client import failure_cause, new_client, request_errors
+from dprov_otel.sharing import redact_text
 
 if TYPE_CHECKING:
     import httpx
@@ -89,7 +90,7 @@ def publish(
     """
     marker = f"<!-- dprov-report {quote(name, safe='')} -->"
     footer = f"[Full report](<{quote(link, safe=':/?&=%#')}>)" if link else ""
-    body = {"body": "\n\n".join(filter(None, [marker, report.strip(), footer]))}
+    body = {"body": "\n\n".join(filter(None, [marker, redact_text(report).strip(), footer]))}
     waited = attempt = 0
     while True:
         attempt += 1

@@ -1,24 +1,36 @@
 """The agent's command as a child process that gets the signals meant for it."""
 
+import atexit
 import os
 import re
 import shutil
 import signal
 import subprocess
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from dprov_analyzer.errors import SettingsError
 
-_FORWARDED = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
+# Between SIGTERM and SIGKILL, in which an agent can send the spans that show where it hung.
+GRACE_SECONDS = 2.0
+
+_FORWARDED = [kind for kind in signal.Signals if kind.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
+_POLL_SECONDS = 0.02
+_WATCH_SECONDS = 0.2
 _STDERR = 2
 _IS_WINDOWS = os.name == "nt"
 _CMD_SYNTAX = re.compile(r'["%&<>^|\r\n]')
+# The process groups whose command has ended, and in which something still runs.
+_left_over: set[int] = set()
 
 
 @dataclass(frozen=True)
 class Ending:
+    """How a command ended."""
+
     # Negative for the signal that killed the command.
     status: int
     # The first signal that was passed on to it, or 0.
@@ -50,6 +62,8 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], *, spare
         received.append(number)
         if child is not None:
             _send(child, number, own_group)
+            if len(received) > 1:
+                _kill_later(child, own_group)
 
     with handling_signals(forward):
         try:
@@ -65,6 +79,8 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], *, spare
         for number in early:
             _send(started, number, own_group)
         status = started.wait()
+    if received and own_group:
+        stop_at_exit(started.pid)
     return Ending(status, received[0] if received else 0, lambda: own_group and group_exists(started.pid))
 
 
@@ -113,6 +129,54 @@ def _send(child: subprocess.Popen[bytes], number: int, own_group: bool) -> None:
         # A second Ctrl-C would cut short the clean-up that the first began.
         elif number != signal.SIGINT:
             child.send_signal(number)
+
+
+def _kill_later(child: subprocess.Popen[bytes], own_group: bool) -> None:
+    """End a command that ignores signals. It gets a moment, since a wrapper may pass one Ctrl-C on twice."""
+
+    def kill() -> None:
+        if child.returncode is None:
+            stop_group(child.pid) if own_group else child.kill()
+
+    timer = threading.Timer(0 if own_group else GRACE_SECONDS, kill)
+    timer.daemon = True
+    timer.start()
+
+
+def stop_group(group: int) -> None:
+    """Send SIGTERM to a process group, and SIGKILL to what is left of it after the grace period."""
+    deadline = time.monotonic() + GRACE_SECONDS
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGTERM)
+        while time.monotonic() < deadline:
+            os.killpg(group, 0)
+            time.sleep(_POLL_SECONDS)
+        os.killpg(group, signal.SIGKILL)
+
+
+def stop_at_exit(group: int) -> None:
+    """Have what a command left running end with dprov. Until then it may send spans, or serve other cases."""
+
+    def forget_when_gone() -> None:
+        # Its id may then be given to a stranger.
+        while group_exists(group):
+            time.sleep(_WATCH_SECONDS)
+        _left_over.discard(group)
+
+    if group_exists(group):
+        _left_over.add(group)
+        threading.Thread(target=forget_when_gone, daemon=True).start()
+
+
+@atexit.register
+def _stop_left_over() -> None:
+    deadline = time.monotonic() + GRACE_SECONDS
+    for number in (signal.SIGTERM, signal.SIGKILL) if _left_over else ():
+        for group in _left_over.copy():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+        while any(map(group_exists, _left_over.copy())) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
 
 def group_exists(group: int) -> bool:

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.report.redaction import redacted
 from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.store.outbox import Anomaly
@@ -15,7 +16,7 @@ _MAX_RUN_IDS = 1000
 _MAX_CHARACTERS = 500
 
 
-class Group(Struct, kw_only=True):
+class AnomalyGroup(Struct, kw_only=True):
     """The anomalies of one rule at one step, in one release. `finding` is the first of them."""
 
     finding: Finding
@@ -34,8 +35,8 @@ class Group(Struct, kw_only=True):
 
 
 class Digest(Struct):
-    groups: list[Group] = []
-    # With those that found no room in a group.
+    groups: list[AnomalyGroup] = []
+    # Includes the anomalies that found no room in a group.
     count: int = 0
 
     def add(self, anomalies: Iterable[Anomaly]) -> None:
@@ -59,16 +60,16 @@ def lasting_id(run: RunSummary) -> str:
     return run.id if run.id.endswith(run.trace_id) else f"{run.id}@{run.trace_id}"
 
 
-def _group_of(anomaly: Anomaly) -> Group:
-    finding, run = anomaly.finding, anomaly.run
+def _group_of(anomaly: Anomaly) -> AnomalyGroup:
+    # The changes hold payloads, which are for those who may read the store.
+    finding, run = redacted(replace(anomaly.finding, changes=())), anomaly.run
     texts = ("step", "message", "context", "engine", "run_id", "evidence")
     clipped = {name: shorten(getattr(finding, name), _MAX_CHARACTERS) for name in texts}
     release = {
         name: shorten(getattr(run, name), _MAX_CHARACTERS) for name in ("service", "version", "environment")
     }
-    # The changes hold payloads, which are for those who may read the store.
-    return Group(
-        finding=replace(finding, changes=(), **clipped),
+    return AnomalyGroup(
+        finding=replace(finding, **clipped),
         lasting_id=lasting_id(run),
         count=0,
         runs=[],

@@ -54,7 +54,7 @@ class ReleaseWatcher:
         if pruned := followed.keys() - map(_name, releases):
             self._lease.commit(state=dict.fromkeys(pruned))
         deployments: dict[tuple[str, str], list[Release]] = defaultdict(list)
-        for release in sorted(releases, key=lambda each: (each.first_start_ns, each.version)):
+        for release in sorted(releases, key=lambda release: (release.first_start_ns, release.version)):
             deployments[release.service, release.environment].append(release)
         for history in deployments.values():
             self._follow(history, followed, site)
@@ -64,8 +64,8 @@ class ReleaseWatcher:
     def _follow(self, history: list[Release], followed: dict[str, _Followed], site: str) -> None:
         """`history` has the versions of one service in one environment, by their first run."""
         newest_ns = min(max(release.last_start_ns for release in history), time.time_ns())
-        known = {each.version: followed[name] for each in history if (name := _name(each)) in followed}
-        replaced = {each.previous for each in known.values()}
+        known = {past.version: followed[name] for past in history if (name := _name(past)) in followed}
+        replaced = {watch.previous for watch in known.values()}
         for position, release in enumerate(history):
             state = known.get(release.version)
             if release.last_start_ns < newest_ns - _STILL_RUNNING_NS:
@@ -78,7 +78,7 @@ class ReleaseWatcher:
 
     def _begin(self, release: Release, earlier: list[Release]) -> _Followed | None:
         """Going by traffic passes over a version that was rolled back, a canary and a straggler."""
-        candidates = [each.version for each in reversed(earlier) if _has_enough_runs(each)]
+        candidates = [past.version for past in reversed(earlier) if _has_enough_runs(past)]
         if not candidates:
             return None
         began = just_after(release.first_start_ns)
