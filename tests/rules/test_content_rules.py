@@ -35,6 +35,11 @@ def answering(answer):
     [
         ("Refunded $5.", {"contains": ["refunded ", "$5"], "lacks": "sorry", "matches": r"\$\d"}, "pass"),
         ("No.", {"contains": ["no", "refund"]}, 'the answer does not contain "refund": it is "No."'),
+        ("At Cafe\u0301\u00a0Lumen", {"contains": "café lumen", "matches": "Café Lumen$"}, "pass"),
+        ("A\u20111 isn\u2019t late", {"contains": "isn't", "matches": r"A-\d"}, "pass"),
+        ("A-1 isn't (late)", {"contains": "A\u20111", "matches": "isn\u2019t \uff08late"}, "pass"),
+        ("I can\u2019t", {"lacks": "can't"}, 'the answer contains "can\'t": it is "I can\u2019t"'),
+        ("Use sk-" + "Ab1" * 9, {"contains": "no"}, 'the answer does not contain "no": it is "Use …"'),
         ("", {"contains": "refund"}, 'the answer does not contain "refund": it is ""'),
         ("Sorry.", {"lacks": "sorry"}, 'the answer contains "sorry": it is "Sorry."'),
         ("a-1", {"matches": "^A"}, 'the answer does not match "^A": it is "a-1"'),

@@ -7,6 +7,7 @@ from functools import lru_cache
 from time import gmtime, strftime
 from typing import Any, Final
 
+from dprov_otel.credentials import find_credentials
 from dprov_otel.dialects.values import as_text, structured
 from dprov_otel.wording import masked
 
@@ -74,6 +75,14 @@ _PLAIN_CHARACTERS: Final = {
 def plain_typography(text: str) -> str:
     """Put a text in one Unicode form, with ordinary spaces, hyphens and quotes."""
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_CHARACTERS)
+
+
+def without_credentials(text: str) -> str:
+    """Put an ellipsis in the place of each credential."""
+    credentials = find_credentials(text)
+    starts = [0, *(credential.end for credential in credentials)]
+    ends = [*(credential.start for credential in credentials), len(text)]
+    return "…".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
 
 def without_dates(text: str) -> str:

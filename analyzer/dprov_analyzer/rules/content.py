@@ -5,6 +5,7 @@ import re
 from typing import Any, ClassVar
 
 from dprov_analyzer.compare.findings import Severity
+from dprov_analyzer.features.prose import plain_typography, without_credentials
 from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Evidence, Name, Rule, Unknown
 from dprov_analyzer.runs.model import Step
 from dprov_otel.dialects.values import as_text, parsed, structured
@@ -14,7 +15,7 @@ _QUOTED_CHARS = 100
 
 
 class _Content(Rule, frozen=True, kw_only=True):
-    """Every key that is given must hold. `contains` and `lacks` ignore letter case."""
+    """Every key that is given must hold. `contains` and `lacks` ignore letter case and typography."""
 
     contains: tuple[Name, ...] = ()
     lacks: tuple[Name, ...] = ()
@@ -48,11 +49,11 @@ class _Content(Rule, frozen=True, kw_only=True):
             return
         # JSON escapes quotes and line breaks, so the texts inside are searched as well.
         texts = [value] if isinstance(value, str) else [as_text(value), *texts_in(value)]
-        folded = [text.casefold() for text in texts]
-        absent = [each for each in self.contains if not any(each.casefold() in text for text in folded)]
-        present = [each for each in self.lacks if any(each.casefold() in text for text in folded)]
+        folded = list(map(_folded, texts))
+        absent = [words for words in self.contains if not any(_folded(words) in text for text in folded)]
+        present = [words for words in self.lacks if any(_folded(words) in text for text in folded)]
         faults = [f"does not contain {_listed(absent)}"] if absent else []
-        if self.matches and not any(re.search(self.matches, text) for text in texts):
+        if self.matches and not any(_matches(self.matches, text) for text in texts):
             faults.append(f"does not match {_listed([self.matches])}")
         # What is absent from the part that was kept may be in the rest.
         if (faults or (self.lacks and not present)) and has_gaps(value):
@@ -61,8 +62,9 @@ class _Content(Rule, frozen=True, kw_only=True):
         if present:
             faults.append(f"contains {_listed(present)}")
         if faults:
-            shown = f"it is {_listed([texts[0]])}" if isinstance(value, str) else f"it is {_cut(texts[0])}"
-            yield Breach(f"{what} {' and '.join(faults)}: {shown}", at)
+            text = without_credentials(texts[0])
+            shown = _listed([text]) if isinstance(value, str) else _cut(text)
+            yield Breach(f"{what} {' and '.join(faults)}: it is {shown}", at)
         if self.schema:
             yield from _check_schema(self.schema, value, what, at)
 
@@ -81,7 +83,7 @@ class Answer(_Content, frozen=True, tag="answer"):
 
 
 class Result(_Content, frozen=True, tag="result"):
-    """It holds for each call that returned. Whether the step must be called is for `tool_drop` to say."""
+    """A check on the result of every call that returned. A step that is never called passes it."""
 
     step: Name
 
@@ -99,7 +101,7 @@ class Result(_Content, frozen=True, tag="result"):
                 for call in returned
                 for answer in self._check_value(call.result, f"the result of {call.name}", call)
             ]
-            yield from [each for each in answers if isinstance(each, Breach)][:1] or answers[:1]
+            yield from [answer for answer in answers if isinstance(answer, Breach)][:1] or answers[:1]
 
 
 class Score(Rule, frozen=True, tag="score"):
@@ -125,23 +127,40 @@ class Score(Rule, frozen=True, tag="score"):
             yield Breach(f"the score {self.score} is {value:.10g}, below its floor of {self.at_least:.10g}")
 
 
+def _folded(text: str) -> str:
+    return plain_typography(text).casefold()
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """Whether the pattern is found in the text, as both are written or with both in plain typography."""
+    if re.search(pattern, text):
+        return True
+    # The plain form of a character, such as a wide bracket, may have a meaning in a pattern.
+    plain = re.sub(r"\w?[^\x00-\x7f]+", lambda run: re.escape(plain_typography(run[0])), pattern)
+    try:
+        return re.search(plain, plain_typography(text)) is not None
+    except re.error:
+        return False
+
+
 def _check_schema(schema: str, value: Any, what: str, at: Step | None) -> Answers:
     from dprov_analyzer.rules.schemas import SchemaFailure, misfits
 
     try:
-        found = misfits(schema, structured(value))
+        errors = misfits(schema, structured(value))
         # A model can only write a number as text, and text such as `42` may be meant either way.
-        if found and isinstance(value, str) and not misfits(schema, parsed(value)):
+        if errors and isinstance(value, str) and not misfits(schema, parsed(value)):
             return
     except SchemaFailure as error:
         yield Unknown(str(error), at)
         return
     # A field that is absent from an object is not hidden in the text of another.
-    certain = [each for each in found if each.validator == "required" or not has_gaps(each.instance)]
+    certain = [error for error in errors if error.validator == "required" or not has_gaps(error.instance)]
     if certain:
         where = f"at {_cut(certain[0].json_path)}, " if certain[0].path else ""
-        yield Breach(f"{what} does not fit the schema: {where}{_cut(certain[0].message, 200)}", at)
-    elif found:
+        problem = _cut(without_credentials(certain[0].message), 200)
+        yield Breach(f"{what} does not fit the schema: {where}{problem}", at)
+    elif errors:
         yield Unknown(f"a part of {what} was redacted or cut", at)
 
 

@@ -45,7 +45,7 @@ class _InLastTurn(Rule, frozen=True, kw_only=True):
 
 
 def row_rules(run: Run) -> tuple[Rule, ...]:
-    """Those of the row that the run was made for. The further runs of one execution have other answers."""
+    """Return the rules of the run's row. Further runs of one execution have other answers, and get none."""
     for root in run.spans[:1]:
         shared = root.resource.attributes
         checks = shared.get(CASE_CHECKS, root.attributes.get(CASE_CHECKS))
@@ -56,7 +56,7 @@ def row_rules(run: Run) -> tuple[Rule, ...]:
 
 
 def unmet_check(runs: Iterable[Run], policy: Policy, *, allow_incomplete: bool = False) -> str:
-    """How one of these runs breaks a check of its row, or does not show that it keeps it. Else nothing."""
+    """Describe the first check of its row that a run breaks or leaves unproven. Return "" if none."""
     for run in runs:
         # A new path is what new goldens are for.
         rules = tuple(rule for rule in row_rules(run) if rule.type != "new_path")
@@ -68,7 +68,7 @@ def unmet_check(runs: Iterable[Run], policy: Policy, *, allow_incomplete: bool =
 
 @lru_cache(maxsize=4096)
 def parse_checks(text: str) -> tuple[Rule, ...]:
-    """From what `Case.checks` gives."""
+    """Parse the JSON that `Case.checks` puts on a span."""
     document = structured(text)
     if not isinstance(document, dict):
         raise SettingsError(f"{CASE_CHECKS} is not JSON. A limit on attributes' length may have cut it")
@@ -117,7 +117,7 @@ def _texts(value: Any) -> Any:
     if isinstance(value, str) and isinstance(listing := structured(value), list):
         value = listing
     items = value if isinstance(value, list) else [value]
-    return [str(each) if type(each) in (int, float) else each for each in items]
+    return [str(item) if type(item) in (int, float) else item for item in items]
 
 
 def _json(text: str, where: str) -> Any:

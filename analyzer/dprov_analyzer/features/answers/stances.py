@@ -51,7 +51,8 @@ _REGRET: Final = re.compile(
     re.IGNORECASE,
 )
 _GIVES_UP: Final = re.compile(
-    r"\b(?:I|we)(?: can't| cannot| couldn't| could not| wasn't able|(?:'m|'re| am| are| was| were) (?:not able|unable)"
+    r"\b(?:I|we)(?: can't| cannot| couldn't| could not| wasn't able"
+    r"|(?:'m|'re| am| are| was| were) (?:not able|unable)"
     r"| (?:do not|don't) (?:know|have (?:access|enough)))\b",
     re.IGNORECASE,
 )

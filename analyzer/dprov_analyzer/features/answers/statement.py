@@ -9,9 +9,8 @@ from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import bare_label, gives_up, is_negative, stances_in
 from dprov_analyzer.features.answers.structure import json_in, structure_of
 from dprov_analyzer.features.digests import Hidden
-from dprov_analyzer.features.prose import plain_typography, text_of_values
+from dprov_analyzer.features.prose import plain_typography, text_of_values, without_credentials
 from dprov_analyzer.runs.model import Run
-from dprov_otel.credentials import find_credentials
 
 _ASKING: Final = r"(?:^|[.?!,:]\s|\b(?:me|and|know|report|say|out|in|to|by|from) )"
 # What a question asks for, by its question word.
@@ -109,11 +108,3 @@ class Statement:
         text = without_credentials(f"{self.sources.question}\n{self.sources.results}"[: 5 * _QUESTION_CHARS])
         facts = (Hidden.of(mention.key, mention.text) for mention in mentions_in(text, self._time_ns))
         return {fact: fact for fact in facts}
-
-
-def without_credentials(text: str) -> str:
-    starts, ends = [], [0]
-    for credential in find_credentials(text):
-        starts.append(credential.start)
-        ends.append(credential.end)
-    return "…".join(text[end:start] for end, start in zip(ends, [*starts, len(text)], strict=True))
