@@ -187,7 +187,8 @@ def combined(*policies: Privacy) -> Privacy:
 
 def to_json(policy: Privacy) -> str:
     """The policy for another process, without its hash key."""
-    patterns = [(pattern.pattern, pattern.flags) for pattern in map(re.compile, listed(policy.patterns))]
+    compiled = [re.compile(pattern) for pattern in listed(policy.patterns)]
+    patterns = [(pattern.pattern, pattern.flags) for pattern in compiled]
     return json.dumps({"keys": [*listed(policy.keys)], "patterns": patterns, "hash_only": policy.hash_only})
 
 
@@ -227,6 +228,13 @@ def project_privacy() -> Privacy | None:
         with suppress(ValueError):
             return from_json(inherited)
     return _project_policy
+
+
+def receivers_redactor(own: Privacy | None) -> Redactor | None:
+    """What a receiver applies to arriving spans: its own policy, and any in the settings file."""
+    if project_privacy():
+        return Redactor(combined(own or Privacy(), redactor().policy))
+    return Redactor(own) if own else None
 
 
 def redactor() -> Redactor:

@@ -1,9 +1,9 @@
 """The privacy policy, applied to a span that another instrumentation filled."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from opentelemetry.sdk.trace import ReadableSpan
@@ -59,11 +59,17 @@ def scrub_span(span: ReadableSpan) -> None:
     span.__dict__["_dprov_scrubbed"] = True
     policy = redactor()
     attributes = editable_attributes(span)
+    content, error = HashedContent(span.name, {}), span.status.description or ""
     try:
-        content = _hashed_content(span, attributes, scope, policy) if policy.hash_only else {}
+        if policy.hash_only:
+            content = hashed_content(span.name, attributes, scope, span.events, error, policy)
     finally:
         scrub_attributes(attributes, policy)
-    attributes.update(content)
+    attributes.update(content.attributes)
+    if content.name != span.name:
+        rename(span, content.name)
+    if content.failed and span.status.is_ok:
+        replace_status(span, Status(StatusCode.ERROR))
     for event in span.events:
         scrub_attributes(editable_attributes(event), policy)
     if description := span.status.description:
@@ -78,17 +84,26 @@ def scrubbed_message(message: str, policy: Redactor) -> str:
     return harmless_name(message) or REDACTED
 
 
-def _hashed_content(
-    span: ReadableSpan, attributes: dict[str, Any], scope: str, policy: Redactor
-) -> dict[str, Any]:
-    """Arguments, result and requests, taken out of their envelopes while those can still be read."""
-    found = classify(span.name, attributes, scope, span.events)
+class HashedContent(NamedTuple):
+    """What hash-only mode must read from a span before it hashes the attributes."""
+
+    name: str
+    # Arguments, result and requests, taken out of their envelopes and hashed.
+    attributes: dict[str, Any]
+    # The result shows a failure.
+    failed: bool = False
+
+
+def hashed_content(
+    name: str, attributes: dict[str, Any], scope: str, events: Sequence[Any], error: str, policy: Redactor
+) -> HashedContent:
+    found = classify(name, attributes, scope, events)
     if found is None:
-        return {}
+        return HashedContent(name, {})
     identity, content = found
     # CrewAI puts the task's text in the name of an agent's span.
     if identity.role == "agent" and identify(identity.name, attributes, scope) == identity:
-        rename(span, identity.name)
+        name = identity.name
     hashed: dict[str, Any] = {
         key: _encode(_scrubbed(value, policy)).decode()
         for key, value in ((STEP_ARGUMENTS, content.arguments), (STEP_RESULT, content.result))
@@ -96,16 +111,13 @@ def _hashed_content(
     }
     if content.requests:
         calls = [
-            {"name": each.name, "id": each.call_id, "arguments": _scrubbed(each.arguments, policy)}
-            for each in content.requests
+            {"name": call.name, "id": call.call_id, "arguments": _scrubbed(call.arguments, policy)}
+            for call in content.requests
         ]
         hashed[STEP_REQUESTS] = _encode(calls).decode()
-    error = span.status.description or ""
-    if identity.role == "llm" and (flaw := read_exchange(attributes, span.events, scope, error).flaw):
+    if identity.role == "llm" and (flaw := read_exchange(attributes, events, scope, error).flaw):
         hashed[STEP_FINISH_REASON] = _FINISH_REASONS[flaw]
-    if content.failed and span.status.is_ok:
-        replace_status(span, Status(StatusCode.ERROR))
-    return hashed
+    return HashedContent(name, hashed, bool(content.failed))
 
 
 def scrub_attributes(attributes: dict[str, Any], policy: Redactor) -> None:

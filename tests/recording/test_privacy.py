@@ -1,6 +1,7 @@
 """What a recording and the diff of a miss must not hold, and that playback works without it."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -8,14 +9,20 @@ import pytest
 
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.recording.traffic import first_miss
-from dprov_otel import Privacy, set_privacy
+from dprov_analyzer.runner.environment import agent_environment
+from dprov_analyzer.runs.build import build_runs
+from dprov_analyzer.server.redaction import redact_spans
+from dprov_analyzer.settings import load_settings
+from dprov_otel.privacy import Privacy, receivers_redactor, set_privacy, set_project_privacy
 from tests.recording.client import chat, post
+from tests.spans import agent, spans_of, tool
 
 
 @pytest.fixture(autouse=True)
 def default_policy():
     yield
     set_privacy(None)
+    set_project_privacy(None)
 
 
 def set_in_a_child(arguments):
@@ -77,3 +84,25 @@ def test_hash_only_forbids_recording_whenever_it_is_set(tapes, is_child):
         post(chat("hi"))
         set_privacy(None)
     assert not tapes.folder.exists()
+
+
+def test_the_settings_file_covers_recordings_and_the_agents_process(tapes, tmp_path):
+    (tmp_path / "dprov.toml").write_text("[privacy]\nkeys = 'email'\npatterns = ['(?i)jane']")
+    load_settings(tmp_path / "dprov.toml")
+    with tapes.record():
+        post(chat("I am Jane, email=x"))
+    assert "I am [REDACTED], email=[REDACTED]" in tapes.text()
+    code = "from dprov_otel.privacy import *; set_privacy(Privacy()); print(redactor().redact('JANE'))"
+    environment = agent_environment(os.environ, "http://127.0.0.1:1", {})
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"[REDACTED]"
+
+
+def test_hash_only_in_the_settings_file_hashes_arriving_spans_once(tmp_path):
+    (tmp_path / "dprov.toml").write_text("[privacy]\nhash_only = true")
+    load_settings(tmp_path / "dprov.toml")
+    spans = spans_of(agent("a", tool("book", {"to": "Lisbon"}, result="Lisbon")))
+    hashed = redact_spans(spans, receivers_redactor(None))
+    (run,) = build_runs(hashed)
+    assert "Lisbon" not in str(hashed) and run.steps[-1].arguments["to"].startswith("sha256:")
+    assert run.fingerprint == build_runs(spans)[0].fingerprint
+    assert redact_spans(hashed, receivers_redactor(None)) == hashed

@@ -2,7 +2,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -311,16 +311,25 @@ def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
     return judged.result.verdict.exit_code
 
 
-def _traffic(request: _Request, settings: Settings) -> AbstractContextManager["Traffic | None"]:
+@contextmanager
+def _traffic(request: _Request, settings: Settings) -> Iterator["Traffic | None"]:
     if not (request.record or request.playback):
-        return nullcontext()
+        yield None
+        return
     from dprov_analyzer.recording.traffic import Traffic
 
     record = request.record or (request.playback if request.accept else None)
     goes_live = request.accept or request.on_miss == "live"
-    return closing(
-        Traffic(os.environ, settings.recording, playback=request.playback, record=record, goes_live=goes_live)
+    traffic = Traffic(
+        os.environ, settings.recording, playback=request.playback, record=record, goes_live=goes_live
     )
+    with closing(traffic):
+        try:
+            yield traffic
+        except (Interrupted, KeyboardInterrupt):
+            # The cases that ended were paid for. With --accept, they would not go with their baselines.
+            report_recordings(traffic.save(() if request.accept else None), ())
+            raise
 
 
 def _conclude(

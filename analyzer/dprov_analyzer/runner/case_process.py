@@ -4,16 +4,13 @@ import os
 import signal
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from dprov_analyzer.runner.process import Ending, cannot_run, group_exists, resolved
+from dprov_analyzer.runner.process import Ending, cannot_run, group_exists, resolved, stop_at_exit, stop_group
 
 _HAS_GROUPS = os.name == "posix"
-# Between SIGTERM and SIGKILL, in which an agent can send the spans that show where it hung.
-_GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.02
 _MAX_LINE_BYTES = 2**20
 
@@ -28,10 +25,12 @@ class CaseProcesses:
         self.interrupted_by = 0
 
     def forward(self, number: int) -> None:
-        """Pass a signal on to all that run. As a signal handler, it takes no lock."""
-        self.interrupted_by = self.interrupted_by or number
+        """Pass a signal on to all that run, and end them if it is not the first. It takes no lock."""
+        is_repeat, self.interrupted_by = self.interrupted_by, self.interrupted_by or number
         for child in self._running.copy():
             _send(child, number)
+            if is_repeat:
+                threading.Thread(target=_stop, args=[child], daemon=True).start()
 
     def run(
         self,
@@ -68,10 +67,12 @@ class CaseProcesses:
             reader.start()
         timed_out = self._wait(child, limit_seconds)
         self._running.discard(child)
+        if _HAS_GROUPS:
+            stop_at_exit(child.pid)
 
         def left_processes() -> bool:
             # One that left the group shows by holding the pipes open.
-            return any(each.is_alive() for each in readers) or (_HAS_GROUPS and group_exists(child.pid))
+            return any(reader.is_alive() for reader in readers) or (_HAS_GROUPS and group_exists(child.pid))
 
         for reader in readers:
             reader.join(_POLL_SECONDS)
@@ -97,12 +98,10 @@ class CaseProcesses:
 
 
 def _stop(child: Child) -> None:
-    _send(child, signal.SIGTERM)
     if _HAS_GROUPS:
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while group_exists(child.pid) and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
-        _send(child, signal.SIGKILL)
+        stop_group(child.pid)
+    else:
+        child.terminate()
 
 
 def _send(child: Child, number: int) -> None:

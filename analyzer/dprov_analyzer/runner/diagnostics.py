@@ -33,6 +33,8 @@ def diagnose(ending: Ending, delivery: Delivery, *, has_runs: bool) -> Iterator[
             ("If the case needs longer, raise --case-timeout.",),
         )
         return
+    if ending.interrupted_by and not status:
+        yield Diagnostic("the command was interrupted")
     if status:
         yield Diagnostic(
             f"the command {describe_failure(status)}", ("Check the command's own output for why.",)

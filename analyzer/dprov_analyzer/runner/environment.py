@@ -5,6 +5,7 @@ from urllib.parse import quote, unquote
 
 from dprov_analyzer.runner.content_capture import content_variables, is_boolean
 from dprov_otel.cases import CASE_VARIABLE, CASES_VARIABLE, CONTEXTS_VARIABLE
+from dprov_otel.privacy import PROJECT_POLICY_VARIABLE, project_privacy, to_json
 
 _DROPPED = frozenset(
     {
@@ -75,6 +76,8 @@ def agent_environment(
         environment["OTEL_RESOURCE_ATTRIBUTES"] = _with_tags(
             ambient.get("OTEL_RESOURCE_ATTRIBUTES", ""), tags
         )
+    if policy := project_privacy():
+        environment[PROJECT_POLICY_VARIABLE] = to_json(policy)
     return environment | proxy_exceptions(ambient)
 
 

@@ -19,7 +19,9 @@ from dprov_analyzer.rules.tables import choice, describe, listed, table, typed
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
 from dprov_analyzer.settings.evaluators import Evaluator, parse_evaluators
 from dprov_analyzer.settings.prices import parse_prices
+from dprov_analyzer.settings.privacy import check_patterns, parse_privacy
 from dprov_analyzer.settings.steps import parse_policy
+from dprov_otel.privacy import Privacy, set_project_privacy
 
 MAX_FILE_BYTES: Final = 4 * 2**20
 # How many goldens are recorded where the user does not say.
@@ -40,6 +42,7 @@ _KEYS: Final = (
     "prices",
     "drift",
     "evaluators",
+    "privacy",
 )
 # The last four describe a v1 rule set to people, and have no effect.
 _RULES_FILE_KEYS: Final = ("rules", "default_rules", "id", "name", "description", "version")
@@ -98,10 +101,20 @@ class Settings:
     prices: Prices = LIST_PRICES
     drift: DriftSettings = DriftSettings()
     evaluators: tuple[Evaluator, ...] = ()
+    privacy: Privacy | None = None
 
 
 def load_settings(path: Path | str | None = None) -> Settings:
-    """The given file, else the nearest one from the working directory up to the repository's root."""
+    """The given file, else the nearest one from the working directory up to the repository's root.
+
+    Its privacy policy is put in force, so that no command can forget to apply it.
+    """
+    settings = _find(path)
+    set_project_privacy(settings.privacy)
+    return settings
+
+
+def _find(path: Path | str | None) -> Settings:
     if path is not None:
         settings = _read(Path(path))
         if settings is None:
@@ -121,7 +134,7 @@ def load_rules_file(path: Path | str, policy: Policy | None = None, prices: Pric
     """The rules in a file. They go by `policy` and `prices`, unless the file has such settings."""
     path, policy = Path(path), policy or Policy()
     if path.suffix.lower() == ".toml":
-        found = load_settings(path).rules
+        found = _find(path).rules
         return replace(
             found,
             policy=found.policy if found.policy.steps else policy,
@@ -227,6 +240,7 @@ def _settings(document: Any, path: Path) -> Settings:
         prices=prices,
         drift=_drift(values.get("drift", {}), f"{path}: drift"),
         evaluators=parse_evaluators(values.get("evaluators", {}), path),
+        privacy=parse_privacy(values["privacy"], f"{path}: privacy") if "privacy" in values else None,
     )
 
 
@@ -245,12 +259,7 @@ def _recording(value: Any, where: str) -> RecordingSettings:
     for name in found.variables:
         if not (name.isascii() and name.isidentifier()):
             raise SettingsError(f"{where}: variables: {name!r} is not the name of an environment variable")
-    for pattern in found.masks:
-        try:
-            if re.fullmatch(pattern, ""):
-                raise SettingsError(f"{where}: masks: {pattern!r} matches empty text, so it matches anywhere")
-        except re.error as error:
-            raise SettingsError(f"{where}: masks: {pattern!r} is not a regular expression: {error}") from None
+    check_patterns(found.masks, f"{where}: masks")
     return found
 
 
