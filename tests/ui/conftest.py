@@ -1,15 +1,15 @@
 from contextlib import ExitStack, closing
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
 from dprov_analyzer.report.html import html_report
 from dprov_analyzer.store.memory import InMemoryTraceStore
 from dprov_analyzer.store.opening import open_store
-from tests.servers import running, serve_process
+from tests.servers import FREE_PORT, running
 from tests.ui.chromium import EXECUTABLE, MISSING, chromium
-from tests.ui.test_command import viewer, written
+from tests.ui.forking import launcher
+from tests.ui.scenes import written
 
 # On a loaded machine a long page takes more than the default to arrive.
 expect.set_options(timeout=30_000)
@@ -52,18 +52,34 @@ def serve(servers, home):
     return start
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """A module's tests share one, since a new one takes longer to open than most tests to run."""
+    with browser.new_context() as context:
+        context.set_default_timeout(15_000)
+        yield context.new_page()
+
+
 @pytest.fixture
-def page(browser, servers, home):
+def page(tab, servers, home):
     """A page that fails its test on a console error, a dialog, or a request to anywhere else."""
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
-    page.set_default_timeout(15_000)
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.emulate_media(media="screen", color_scheme="light")
     faults, requests = [], []
-    page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: requests.append(request.url))
-    yield page
-    page.close()
+    listeners = {
+        "console": lambda message: message.type in ("error", "warning") and faults.append(message.text),
+        "pageerror": lambda error: faults.append(str(error)),
+        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
+        "request": lambda request: requests.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    tab.mouse.move(0, 0)
+    tab.goto("about:blank")
+    tab.context.clear_cookies()
     assert faults == []
     assert [url for url in requests if not url.startswith(tuple(home))] == []
 
@@ -90,24 +106,27 @@ def project(tmp_path, monkeypatch):
     return tmp_path / "my project"
 
 
+@pytest.fixture(scope="session")
+def launch():
+    with launcher() as launch_:
+        yield launch_
+
+
 @pytest.fixture
-def start(project, servers, home):
+def start(launch, project, servers, home):
     """Starts `ui` on a file for each trace or one for all, or `ui` or `serve` on a store."""
 
     def start_(mode, traces, *options):
         if mode in ("files", "one file"):
             groups = traces if mode == "files" else [[span for spans in traces for span in spans]]
             names = [written(project / f"{i}.json", spans).name for i, spans in enumerate(groups)]
-            client = servers.enter_context(viewer(project, *names, *options))
+            client = servers.enter_context(launch(project, "ui", *names, *options))
         else:
             with closing(open_store(project / "kept.db")) as store:
                 for spans in traces:
                     store.add_spans(spans)
-            if mode == "ui":
-                client = servers.enter_context(viewer(project, "--db", "kept.db", *options))
-            else:
-                url = servers.enter_context(serve_process(project / "kept.db", "--grpc", "off", *options))
-                client = servers.enter_context(httpx.Client(base_url=f"{url.http_url}/", trust_env=False))
+            ports = ("--grpc", "off", "--http", FREE_PORT) if mode == "serve" else ()
+            client = servers.enter_context(launch(project, mode, "--db", "kept.db", *ports, *options))
         home.append(str(client.base_url))
         return client
 

@@ -4,6 +4,7 @@ import json
 
 from msgspec.structs import replace
 
+from dprov_analyzer.otlp.encode import encode_json
 from dprov_analyzer.otlp.span import Link
 from tests.spans import agent, llm, span, spans_of, together, tool
 
@@ -13,6 +14,12 @@ HOSTILE = (
 )
 # How a page shows it: as it is, with what cannot be seen spelled out.
 HOSTILE_SHOWN = HOSTILE.replace("\x1b", r"\x1b").replace("\x00", r"\x00").replace("\u202e", r"\u202e")
+
+
+def written(path, spans):
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(encode_json(spans))
+    return path
 
 
 def asked(*calls):

@@ -22,8 +22,7 @@ from dprov_analyzer.server.ui.shell import Shell
 from dprov_analyzer.store.opening import open_store
 from tests.servers import get
 from tests.spans import agent, spans_of, tool
-from tests.ui.scenes import with_edge
-from tests.ui.test_command import viewer, written
+from tests.ui.scenes import with_edge, written
 
 AGENT = """
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -77,7 +76,7 @@ def test_the_commands_of_a_comparison_work(page, start, tmp_path, mode):
 
 
 @pytest.mark.parametrize("mode", ["ui", "serve"])
-def test_the_commands_of_the_empty_page_fill_its_store(page, start, tmp_path, mode):
+def test_the_commands_of_the_empty_page_fill_its_store(page, start, launch, tmp_path, mode):
     client = start(mode, [])
     page.goto(str(client.base_url))
     commands = offered(page)
@@ -85,7 +84,7 @@ def test_the_commands_of_the_empty_page_fill_its_store(page, start, tmp_path, mo
     viewing = commands.pop("ui")
     assert {run(*words).exit_code for words in commands.values()} == {0}
     expect(page.locator(".stop")).to_have_count(2 if mode == "ui" else 1, timeout=30_000)
-    with viewer(tmp_path / "elsewhere", *viewing[1:]) as demo:
+    with launch(tmp_path / "elsewhere", *viewing) as demo:
         assert 'class="stop"' in demo.get("/").text
 
 

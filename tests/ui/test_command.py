@@ -1,43 +1,22 @@
 """`dprov ui`, as users start it."""
 
-import subprocess
-import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 
-import httpx
 import pytest
 from click.testing import CliRunner
 
 from dprov_analyzer.cli import dprov
-from dprov_analyzer.otlp.encode import encode_json
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.server.ui.loading import traces_in
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 from tests.frameworks import trace_file
 from tests.spans import agent, span, spans_of, tool
+from tests.ui.scenes import written
 
 
-@contextmanager
-def viewer(folder, *arguments):
-    command = [sys.executable, "-m", "dprov_analyzer", "ui", *map(str, arguments)]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            with httpx.Client(base_url=process.stdout.readline().split()[-1], trust_env=False) as client:
-                yield client
-        finally:
-            process.terminate()
-            process.communicate()
-
-
-def written(path, spans):
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(encode_json(spans))
-    return path
-
-
-def test_files_need_no_store_and_the_viewer_takes_no_spans(tmp_path):
+def test_files_need_no_store_and_the_viewer_takes_no_spans(launch, tmp_path):
     files = (trace_file("strands", name) for name in ("golden", "regress-drop-verify"))
-    with viewer(tmp_path, *files) as client:
+    with launch(tmp_path, "ui", *files) as client:
         page = client.get("/").text
         refused = client.post("/v1/traces", json={})
     assert "2 runs" in page and "golden.otlp.json.gz" in page
@@ -46,11 +25,11 @@ def test_files_need_no_store_and_the_viewer_takes_no_spans(tmp_path):
 
 
 @pytest.mark.parametrize(("refs", "shown"), [((), "2 runs"), (("context:b",), "1 run")])
-def test_it_shows_the_store_or_the_part_that_is_named(tmp_path, refs, shown):
+def test_it_shows_the_store_or_the_part_that_is_named(launch, tmp_path, refs, shown):
     with closing(SQLiteTraceStore(tmp_path / "runs.db")) as store:
         for context in "ab":
             store.add_spans(spans_of(tool("search"), context=context))
-    with viewer(tmp_path, "--db", "runs.db", *refs) as client:
+    with launch(tmp_path, "ui", "--db", "runs.db", *refs) as client:
         assert f"<h2>{shown}" in client.get("/").text
 
 

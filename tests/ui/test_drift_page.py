@@ -15,7 +15,7 @@ from tests.ui.scenes import MONDAY_NS, served
 SETTINGS = '[drift]\nfalse_alarm_rate = 0.002\n[prices."gpt-4.1"]\ninput = 1000\noutput = 1000\n'
 
 
-@pytest.mark.parametrize("mode", ["one file", "ui", "serve"])
+@pytest.mark.parametrize("mode", ["one file", "serve"])
 def test_it_is_the_report_of_the_command_that_it_offers(page, home, project, start, mode):
     (project / "own.toml").write_text(SETTINGS)
     client = start(mode, [two_releases(60)], "--config", "own.toml")

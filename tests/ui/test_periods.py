@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dprov_analyzer.query import as_query, matches, to_text
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.server.ui.periods import MOST_PERIODS, axis_over, started_within, without_strays
-from dprov_analyzer.server.ui.releases import marks
+from dprov_analyzer.server.ui.releases import ListedRelease, marks
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from tests.ui.scenes import DAY_NS, HOUR_NS, MONDAY_NS, SECOND_NS
 
@@ -73,7 +73,8 @@ def test_only_a_few_far_runs_and_impossible_dates_are_strays(runs_by_day, strays
 def test_releases_of_one_period_share_a_mark_and_one_version_in_two_environments_is_one():
     starts = {("1", "staging"): 0, ("1", "prod"): 1, ("2", "prod"): 30 * HOUR_NS, ("3", "prod"): 30 * HOUR_NS}
     releases = [Release("shop", place, name, 1, MONDAY_NS + at, 0) for (name, place), at in starts.items()]
-    assert [mark.label for mark in marks(releases, axis_over(MONDAY_NS, MONDAY_NS + 47 * HOUR_NS))] == [
+    rows = [ListedRelease(release, release.version, "", "") for release in releases]
+    assert [mark.label for mark in marks(rows, axis_over(MONDAY_NS, MONDAY_NS + 47 * HOUR_NS))] == [
         "3 +1",
         "1",
     ]

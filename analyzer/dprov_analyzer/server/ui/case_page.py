@@ -55,5 +55,5 @@ def case_of(site: Site, request: Request, run: Run) -> "NewCase":
 
 
 def _given_input(request: Request) -> str | None:
-    """A form sends its line breaks as CRLF."""
+    """The input that the user typed, with the CRLF of a form turned into plain line breaks."""
     return request.query_params.get("input", "").replace("\r\n", "\n") or None

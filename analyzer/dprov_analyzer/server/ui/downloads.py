@@ -101,7 +101,7 @@ def _plain(name: str) -> str:
 
 
 def _attachment(content: str | bytes, media_type: str, file_name: str) -> Response:
-    """As RFC 6266 has it: a name in ASCII for old clients, then the real one."""
+    """Make a download. As RFC 6266 asks, it has an ASCII name for old clients beside the real one."""
     fallback = "".join(char if char.isascii() else "_" for char in file_name)
     disposition = f'attachment; filename="{fallback}"'
     if fallback != file_name:

@@ -41,7 +41,7 @@ class StepEdges(Struct, frozen=True):
 
 
 def step_edges(store: RunReader, run: Run, step: Step | None, at: int | None) -> StepEdges | None:
-    """None if it has none. In a replay, an edge is there once both of its steps have begun."""
+    """Find a step's edges, or None. A replay shows an edge once both of its steps have begun."""
     if step is None:
         return None
     explanation = _graph(run).explain(step)
@@ -54,7 +54,7 @@ def step_edges(store: RunReader, run: Run, step: Step | None, at: int | None) ->
 
 @lru_cache(1)
 def _graph(run: Run) -> Graph:
-    """Each click inside a long run would read all its values again."""
+    """The run's graph, cached because each click in a long run would read all its values again."""
     return Graph(run)
 
 

@@ -22,7 +22,7 @@ class FailingStep(Struct, frozen=True):
 
 
 def first_period(totals: Sequence[Totals]) -> int:
-    """The index from which on steps are counted."""
+    """The index of the first period whose steps are counted."""
     runs = 0
     for index in reversed(range(len(totals))):
         runs += totals[index].runs
@@ -32,11 +32,11 @@ def first_period(totals: Sequence[Totals]) -> int:
 
 
 def failing_steps(population: Population) -> list[FailingStep]:
-    """Those that fail in most runs come first."""
-    taken = {each.fact.step: each for each in population.facts if each.fact.about == About.TAKEN}
+    """List the steps that fail, starting with those that fail in most runs."""
+    taken = {count.fact.step: count for count in population.facts if count.fact.about == About.TAKEN}
     found = [
-        FailingStep(name, sum(each.runs.values()), sum(taken[name].runs.values()), each.examples)
-        for each in population.facts
-        if each.fact.about == About.FAILED and (name := each.fact.step)
+        FailingStep(name, sum(count.runs.values()), sum(taken[name].runs.values()), count.examples)
+        for count in population.facts
+        if count.fact.about == About.FAILED and (name := count.fact.step)
     ]
     return sorted(found, key=lambda step: (-step.failed, step.name))

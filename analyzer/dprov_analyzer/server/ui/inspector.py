@@ -25,7 +25,7 @@ _TRACE_END_CHARS = 300
 
 
 class Selection(Struct, frozen=True):
-    """A span of plumbing has no step. A call that was only requested has the model call's span."""
+    """The selected step and its span. Plumbing has no step, and a requested call has its model's span."""
 
     step: Step | None
     span: Span
@@ -67,7 +67,7 @@ def select(run: Run, seq: int | None, span_id: str | None) -> Selection:
     else:
         raise RefError(f"This run has no step {seq:,}. Its steps are numbered 0 to {len(run.steps) - 1:,}")
     return Selection(
-        step, spans[step.span_id], [spans[each] for each in (step.span_id, *step.other_span_ids)]
+        step, spans[step.span_id], [spans[span_id] for span_id in (step.span_id, *step.other_span_ids)]
     )
 
 
@@ -80,7 +80,9 @@ def inspect(run: Run, selection: Selection) -> Inspection:
         setup = calls.setup(step, exchange)
     dialogue = Dialogue(run.steps, run.spans, step) if step is not None and step.role == "agent" else None
     classified = (classify(span.name, span.attributes, span.scope.name, span.events) for span in reports)
-    usage = next((each[1] for each in classified if each and each[1].input_tokens is not None), None)
+    usage = next(
+        (reading[1] for reading in classified if reading and reading[1].input_tokens is not None), None
+    )
     return Inspection(
         selection,
         _shown(exchange.sent),
@@ -101,7 +103,7 @@ def _cost(run: Run, selection: Selection) -> str:
     if step and step.origin == "request":
         return ""
     costs = (run.call_costs.get(span.span_id) for span in selection.spans)
-    if (cost := next((each for each in costs if each is not None), None)) is not None:
+    if (cost := next((cost for cost in costs if cost is not None), None)) is not None:
         return figures.dollars(cost)
     return "unknown" if step and step.role == "llm" else ""
 
@@ -111,10 +113,14 @@ def _stack_trace(selection: Selection) -> str:
     if step and (not step.failed or step.origin == "request"):
         return ""
     events = [event for span in selection.spans for event in span.events if event.name == "exception"]
-    trace = next(filter(None, (text(each.attributes.get(_STACK_TRACE)) for each in reversed(events))), "")
+    trace = next(filter(None, (text(event.attributes.get(_STACK_TRACE)) for event in reversed(events))), "")
     error = step.error if step else selection.span.status_message
     return "" if trace.strip()[-_TRACE_END_CHARS:] in error else trace
 
 
 def _shown(messages: tuple[Message, ...]) -> list[Message]:
-    return [each for each in messages if each.text or each.reasoning or each.calls or each.results]
+    return [
+        message
+        for message in messages
+        if message.text or message.reasoning or message.calls or message.results
+    ]

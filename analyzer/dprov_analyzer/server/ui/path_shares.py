@@ -19,7 +19,7 @@ _LARGE_CHANGE = 0.1
 PathSteps = Mapping[str, Sequence[StepKey]]
 
 
-class Group(Struct, frozen=True):
+class RunGroup(Struct, frozen=True):
     """The runs that a share is of, newest first: all of the context's, or one revision of a label."""
 
     label: str | None
@@ -58,7 +58,7 @@ class SharedPath(Struct, frozen=True):
 
     @property
     def all_runs(self) -> list[RunSummary]:
-        """Each once, as both groups may be of the same label."""
+        """The path's runs in all groups, without the repeats that two groups of one label give."""
         return list({run.id: run for runs in self.runs for run in runs}.values())
 
     def example(self, side: int) -> RunSummary:
@@ -66,8 +66,8 @@ class SharedPath(Struct, frozen=True):
         return next((run for run in self.runs[side] if run.complete), self.runs[side][0])
 
 
-def label_groups(store: RunReader, whole: Group, labels: Iterable[str]) -> list[Group]:
-    """Each label's newest revision, as the gate takes. If the context has no run in it, its own newest."""
+def label_groups(store: RunReader, whole: RunGroup, labels: Iterable[str]) -> list[RunGroup]:
+    """RunGroup the runs of each label's newest revision, or of the newest that this context has."""
     groups = []
     for label in labels:
         runs = [run for run in whole.runs if run.label == label]
@@ -78,12 +78,12 @@ def label_groups(store: RunReader, whole: Group, labels: Iterable[str]) -> list[
         query = whole.query.filter_label(label)
         if len(revisions) > 1:
             query = query.where("revision", "=", revision)
-        groups.append(Group(label, query, kept, len(runs) - len(kept)))
+        groups.append(RunGroup(label, query, kept, len(runs) - len(kept)))
     return groups
 
 
 def labels_by_time(newest_first: Iterable[RunSummary]) -> list[str]:
-    """Oldest first, by when their newest revision began. A label that goes on running keeps its place."""
+    """Sort labels by when their newest revision began, so that one which keeps running stays put."""
     revisions: dict[str, str] = {}
     began: dict[str, int] = {}
     for run in newest_first:
@@ -92,8 +92,8 @@ def labels_by_time(newest_first: Iterable[RunSummary]) -> list[str]:
     return sorted(began, key=began.__getitem__)
 
 
-def ranked_paths(groups: Sequence[Group]) -> list[SharedPath]:
-    """What changed comes first, and otherwise the commonest."""
+def ranked_paths(groups: Sequence[RunGroup]) -> list[SharedPath]:
+    """List the paths: first those whose share changed, then the commonest."""
     runs_of: defaultdict[str, list[list[RunSummary]]] = defaultdict(lambda: [[] for _ in groups])
     for side, group in enumerate(groups):
         for run in group.runs:
@@ -114,10 +114,10 @@ def ranked_paths(groups: Sequence[Group]) -> list[SharedPath]:
 
 
 def counterpart(path: SharedPath, paths: Iterable[SharedPath], steps: PathSteps) -> SharedPath:
-    """Where its runs probably went, or came from: the most similar path whose share moved the other way."""
+    """Find the most similar path whose share moved the other way, where this one's runs likely went."""
     own = steps.get(path.fingerprint, ())
-    others = [each for each in paths if each.change * path.change < 0]
-    known = [each for each in others if each.fingerprint in steps]
+    others = [other for other in paths if other.change * path.change < 0]
+    known = [other for other in others if other.fingerprint in steps]
     nearest = min(known, key=lambda each: Indel.distance(own, steps[each.fingerprint]), default=None)
     return nearest or next(iter(others), path)
 

@@ -13,7 +13,7 @@ from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.server.ui import path_shares
 from dprov_analyzer.server.ui.path_map import path_map
-from dprov_analyzer.server.ui.path_shares import Group, PathSteps, Share, SharedPath
+from dprov_analyzer.server.ui.path_shares import PathSteps, RunGroup, Share, SharedPath
 from dprov_analyzer.server.ui.site import Page, Paging, Site, number
 from dprov_analyzer.store.paths import StepKey, path_steps, step_titles
 
@@ -40,7 +40,7 @@ def paths_page(site: Site, request: Request) -> Page:
         return _contexts(site, request)
     context = parameters["context"]
     query = TraceQueryDSL().filter_context_id(context)
-    whole = Group(None, query, site.store.list_runs(query))
+    whole = RunGroup(None, query, site.store.list_runs(query))
     if not whole.runs:
         raise RefError(f"No run has the context “{shorten(context, 80)}”")
     labels = path_shares.labels_by_time(whole.runs)
@@ -81,7 +81,7 @@ def _contexts(site: Site, request: Request) -> Page:
 def _lines(
     shown: list[SharedPath],
     paths: list[SharedPath],
-    groups: list[Group],
+    groups: list[RunGroup],
     steps: PathSteps,
     titles: dict[StepKey, str],
 ) -> list[Line]:
@@ -105,13 +105,13 @@ def _lines(
 
 
 def _letter(place: int) -> str:
-    """As a spreadsheet names its columns."""
+    """Name a path A to Z, then AA, as a spreadsheet names its columns."""
     rounds, rest = divmod(place, len(ascii_uppercase))
     return (_letter(rounds - 1) if rounds else "") + ascii_uppercase[rest]
 
 
 def _step_table(
-    site: Site, paths: list[SharedPath], groups: list[Group], steps: PathSteps, titles: dict[StepKey, str]
+    site: Site, paths: list[SharedPath], groups: list[RunGroup], steps: PathSteps, titles: dict[StepKey, str]
 ) -> dict[str, object]:
     """How many runs take each step that not all of them do. Largest change first."""
     if len(groups) < 2:
@@ -134,7 +134,7 @@ def _step_table(
             Share(site.store.count_runs(group.query.requiring_step(step)), group.size) for group in groups
         ]
     varying = [
-        key for key in sorted(listed, key=by_change) if any(each.count < each.of for each in rows[key])
+        key for key in sorted(listed, key=by_change) if any(share.count < share.of for share in rows[key])
     ]
     return {
         "steps": [(titles[key], rows[key]) for key in varying],

@@ -52,11 +52,11 @@ class Width(Struct, frozen=True):
 
     @property
     def seconds(self) -> int:
-        """Of the store's buckets that make up such a period. Weeks and months are put together from days."""
+        """The width of the store's buckets for this period. Weeks and months are made of days."""
         return min(self.count * _UNIT_SECONDS.get(self.unit, DAY_SECONDS), DAY_SECONDS)
 
     def starts(self, first: datetime) -> Iterator[datetime]:
-        """Of the period that holds `first`, and of all that follow."""
+        """Yield the start of the period that holds `first`, and of every later one."""
         if self.unit in _UNIT_MONTHS:
             size = self.count * _UNIT_MONTHS[self.unit]
             month = (first.year * 12 + first.month - 1) // size * size
@@ -102,7 +102,7 @@ class Axis(Struct, frozen=True):
         return list(pairwise(self.edges))
 
     def place(self, time_ns: int) -> float | None:
-        """From 0 at its start to 1 at its end. None for a time that is not on it."""
+        """A time's place on the axis, from 0 to 1. None if it is outside."""
         time = moment_at(time_ns)
         for index, (start, end) in enumerate(self.periods):
             if start <= time < end:
@@ -110,22 +110,22 @@ class Axis(Struct, frozen=True):
         return None
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
-        """Round times, each with its place."""
+        """Choose round times to label, as pairs of a place and a text."""
         first, last = self.edges[0], self.edges[-1]
         for width in _WIDTHS[_WIDTHS.index(self.width) :]:
-            times = [each for each in islice(width.starts(first), most + 2) if first <= each < last]
+            times = [moment for moment in islice(width.starts(first), most + 2) if first <= moment < last]
             if len(times) <= most:
                 break
-        return [(self.place(nanoseconds(each)) or 0.0, width.tick(each)) for each in times]
+        return [(self.place(nanoseconds(moment)) or 0.0, width.tick(moment)) for moment in times]
 
     def fill(self, buckets: Iterable[Bucket]) -> list[Totals]:
-        """One for each period."""
+        """Add the buckets up into one total for each period."""
         parts = [(moment_at(bucket.start_ns), bucket.totals) for bucket in buckets]
-        return [added(each for time, each in parts if start <= time < end) for start, end in self.periods]
+        return [added(part for time, part in parts if start <= time < end) for start, end in self.periods]
 
 
 def axis_over(first_ns: int, last_ns: int) -> Axis:
-    """With the shortest periods of which there are not too many."""
+    """Make an axis with the shortest periods that do not give too many bars."""
     first, last = moment_at(first_ns), moment_at(last_ns)
     for width in _WIDTHS:
         edges = list(islice(width.starts(first), MOST_PERIODS + 1))
@@ -162,19 +162,19 @@ def added(parts: Iterable[Totals]) -> Totals:
     every = list(parts)
 
     def known(field: str) -> list[float]:
-        return [value for each in every if (value := getattr(each, field)) is not None]
+        return [value for part in every if (value := getattr(part, field)) is not None]
 
     tokens, costs = known("tokens_at_least"), known("cost_at_least")
     firsts, lasts = known("first_start_ns"), known("last_start_ns")
     return Totals(
-        runs=sum(each.runs for each in every),
-        failed=sum(each.failed for each in every),
-        anomalous=sum(each.anomalous for each in every),
-        duration_seconds=sum(each.duration_seconds for each in every),
+        runs=sum(part.runs for part in every),
+        failed=sum(part.failed for part in every),
+        anomalous=sum(part.anomalous for part in every),
+        duration_seconds=sum(part.duration_seconds for part in every),
         tokens_at_least=int(sum(tokens)) if tokens else None,
         cost_at_least=sum(costs) if costs else None,
-        runs_without_tokens=sum(each.runs_without_tokens for each in every),
-        runs_without_cost=sum(each.runs_without_cost for each in every),
+        runs_without_tokens=sum(part.runs_without_tokens for part in every),
+        runs_without_cost=sum(part.runs_without_cost for part in every),
         first_start_ns=int(min(firsts)) if firsts else None,
         last_start_ns=int(max(lasts)) if lasts else None,
     )

@@ -20,7 +20,7 @@ from dprov_analyzer.server.ui import timeline
 from dprov_analyzer.server.ui.edges import step_edges
 from dprov_analyzer.server.ui.inspector import Selection, inspect, select
 from dprov_analyzer.server.ui.site import Page, Paging, Site, number
-from dprov_analyzer.server.ui.timeline import Entry
+from dprov_analyzer.server.ui.timeline import Row
 
 _ROWS_PER_PAGE = 250
 _DIMENSIONS = ("service", "version", "environment", "session", "user")
@@ -32,20 +32,20 @@ def run_page(site: Site, request: Request) -> Page:
     parameters = request.query_params
     run = site.run(parameters.get("id", ""))
     all_spans = parameters.get("spans") == "all"
-    entries = timeline.span_entries(run) if all_spans else timeline.step_entries(run)
+    rows = timeline.span_rows(run) if all_spans else timeline.step_rows(run)
     at, seq, span_id = number(request, "at"), number(request, "step"), parameters.get("span")
     if at is not None:
         at = min(at, len(run.steps) - 1)
     selection = select(run, at if seq is None and span_id is None else seq, span_id)
-    index = next((index for index, entry in enumerate(entries) if _is_selected(entry, selection)), None)
+    index = next((index for index, row in enumerate(rows) if _is_selected(row, selection)), None)
     page = number(request, "page") or (index or 0) // _ROWS_PER_PAGE + 1
-    paging = Paging.nearest(page, _ROWS_PER_PAGE, len(entries))
-    shown = entries[paging.start : paging.stop]
+    paging = Paging.nearest(page, _ROWS_PER_PAGE, len(rows))
+    shown = rows[paging.start : paging.stop]
     if index is not None and not paging.start <= index < paging.stop:
         selection = _selection_of(run, shown[0])
     anomalies = site.store.get_anomalies([run.id])
     repeats = site.store.rules.repeated_calls(run, anomalies)
-    bars = timeline.bars(shown, run, is_whole=len(shown) == len(entries))
+    bars = timeline.bars(shown, run, is_whole=len(shown) == len(rows))
     values = {
         "run": run,
         "dimensions": _dimensions(run),
@@ -56,9 +56,7 @@ def run_page(site: Site, request: Request) -> Page:
         "all_spans": all_spans,
         "at": at,
         "state_of": timeline.replay_states(run, at),
-        "rows": [
-            (entry, bar, _is_selected(entry, selection)) for entry, bar in zip(shown, bars, strict=True)
-        ],
+        "rows": [(row, bar, _is_selected(row, selection)) for row, bar in zip(shown, bars, strict=True)],
         "paging": paging,
         "inspection": inspect(run, selection),
         "edges": step_edges(site.store, run, selection.step, at),
@@ -73,7 +71,7 @@ def run_page(site: Site, request: Request) -> Page:
 
 
 def _dimensions(run: Run) -> dict[str, list[tuple[str, str]]]:
-    """Those that are known: each value, with the query for the runs that share it."""
+    """The run's known dimensions, as pairs of a value and the query for the runs that share it."""
     known = {name: [value] for name in _DIMENSIONS if (value := getattr(run, name))}
     if run.models:
         known["model"] = list(run.models)
@@ -90,16 +88,16 @@ def _cost(run: Run) -> str:
     return f"unknown, at least {figures.dollars(known)}" if known else "unknown"
 
 
-def _is_selected(entry: Entry, selection: Selection) -> bool:
-    return entry.span is selection.span if entry.span else entry.step is selection.step
+def _is_selected(row: Row, selection: Selection) -> bool:
+    return row.span is selection.span if row.span else row.step is selection.step
 
 
-def _selection_of(run: Run, entry: Entry) -> Selection:
-    return select(run, entry.step.seq if entry.step else None, entry.span.span_id if entry.span else None)
+def _selection_of(run: Run, row: Row) -> Selection:
+    return select(run, row.step.seq if row.step else None, row.span.span_id if row.span else None)
 
 
 def _repeat_tags(anomalies: list[Finding], repeats: list[Sequence[Step]]) -> dict[int, str]:
-    """Such as "loop 2/6", by the `seq` of each call."""
+    """Make a tag such as "loop 2/6" for each repeated call, by its `seq`."""
     tags: dict[int, str] = {}
     for finding, calls in zip(anomalies, repeats, strict=True):
         word = "try" if finding.kind == "retry_storm" else "loop"

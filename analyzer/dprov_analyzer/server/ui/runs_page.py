@@ -92,5 +92,5 @@ def _welcome(site: Site, request: Request) -> Page:
 
 
 def store_version(site: Site, request: Request) -> Response:
-    """What an open list asks for, to learn whether it is out of date."""
+    """Answer with the store's version, which an open list polls to learn that it is out of date."""
     return PlainTextResponse(str(site.store.version()))

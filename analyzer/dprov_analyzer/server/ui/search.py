@@ -99,7 +99,7 @@ def _by_name(store: RunReader, text: str) -> Matches | None:
 
 
 def _readings(name: str) -> Iterator[tuple[str, TraceQueryDSL]]:
-    """A hash is shown by its start, and any other long id by its ends, which may be those of ID@TRACE_ID."""
+    """Yield the queries that a shortened id or path may stand for, with what they search by."""
     every = TraceQueryDSL()
     yield "id", every.where("id", "=", name)
     if _HEX.fullmatch(name):

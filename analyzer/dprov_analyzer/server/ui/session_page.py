@@ -26,7 +26,7 @@ _STEPS_SHOWN = 24
 
 
 class Exchange(Struct, frozen=True):
-    """What the page shows of a run, so that it holds one whole run at a time."""
+    """What the page shows of a run. Keeping only this lets it load one run at a time."""
 
     input: Any = None
     answer: Any = None
@@ -65,7 +65,7 @@ def session_page(site: Site, request: Request) -> Page:
 
 
 def _runs_before(store: RunReader, query: Node, run: RunSummary) -> int:
-    """A query's times are whole microseconds, which several runs may share."""
+    """Count the session's earlier runs. Several may share a microsecond, the finest time in a query."""
     start = moment_at(run.start_ns)
     earlier = store.count_runs(narrowed(query, started_within(moment_at(0), start)))
     alike = store.list_runs(narrowed(query, started_within(start, just_after(run.start_ns))))

@@ -30,7 +30,7 @@ class Shell:
     address: str = ""
 
     def at(self, request: Request) -> "Shell":
-        """With the address by which this browser reaches the server, which its own need not be."""
+        """Return a copy with the address by which this browser reaches the server."""
         return replace(self, address=str(request.base_url).rstrip("/"))
 
     @property
@@ -46,7 +46,7 @@ class Shell:
         return f"--db {shlex.quote(path)}" if self.launch.db else ""
 
     def line(self, command: str, *words: str | RunSummary) -> str:
-        """`dprov COMMAND WORD...` to be run from any folder, or nothing if it could not name these runs."""
+        """Write a command that works from any folder. Empty if no command can name these runs."""
         runs = [word for word in words if isinstance(word, RunSummary)]
         refs, source = {run.id: run.id for run in runs}, ""
         if runs and all(run.trace_id in self.launch.files for run in runs):

@@ -40,7 +40,7 @@ class Site:
 
     @property
     def settings(self) -> Settings:
-        """As they are now. Raises SettingsError while the file is broken."""
+        """The settings as they are now. Raises SettingsError while the file is broken."""
         return self.judge.settings()
 
     @property
@@ -65,17 +65,17 @@ class Site:
         return run
 
     def anomalies(self, runs: Iterable[RunSummary]) -> dict[str, list[Finding]]:
-        """By the id of each run."""
+        """The anomalies of these runs, by run id."""
         found: dict[str, list[Finding]] = {run.id: [] for run in runs}
         for finding in self.store.get_anomalies(list(found)):
             found.setdefault(finding.run_id, []).append(finding)
         return found
 
     def _in_trace(self, run_id: str) -> list[RunSummary]:
-        """`ID@TRACE_ID` names a run whether or not another has the same id."""
+        """Find a run by `ID@TRACE_ID`, which works whether or not another run has the same id."""
         plain, _, trace_id = run_id.rpartition("@")
         alike = self.store.find_runs(id_prefix=plain) if plain else []
-        return [each for each in alike if each.trace_id == trace_id and each.id in (plain, run_id)]
+        return [run for run in alike if run.trace_id == trace_id and run.id in (plain, run_id)]
 
 
 def number(request: Request, name: str) -> int | None:

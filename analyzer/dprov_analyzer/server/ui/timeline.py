@@ -12,7 +12,7 @@ from dprov_analyzer.runs.replay import finish_seqs
 _LEAST_WIDTH = 1.0
 
 
-class Entry(Struct, frozen=True, gc=False):
+class Row(Struct, frozen=True, gc=False):
     """A step, or a span of plumbing. A step's row in the tree of all spans has both."""
 
     step: Step | None
@@ -24,63 +24,63 @@ class Entry(Struct, frozen=True, gc=False):
 
 
 class Bar(Struct, frozen=True):
-    """In percent of the timeline."""
+    """A bar's position and width, in percent of the timeline."""
 
     x: str
     width: str
 
 
-def step_entries(run: Run) -> list[Entry]:
+def step_rows(run: Run) -> list[Row]:
     return [
-        Entry(step, None, min(step.depth, MAX_DEPTH), step.start_ns, step.end_ns, step.failed)
+        Row(step, None, min(step.depth, MAX_DEPTH), step.start_ns, step.end_ns, step.failed)
         for step in run.steps
     ]
 
 
-def span_entries(run: Run) -> list[Entry]:
+def span_rows(run: Run) -> list[Row]:
     steps = steps_by_span(run)
-    entries = []
+    rows = []
     for span, depth in zip(run.spans, run.span_depths, strict=True):
         step = steps.get(span.span_id)
         failed = step.failed if step else span.status == STATUS_ERROR
-        entries.append(Entry(step, span, min(depth, MAX_DEPTH), span.start_ns, span.end_ns, failed))
-    return entries
+        rows.append(Row(step, span, min(depth, MAX_DEPTH), span.start_ns, span.end_ns, failed))
+    return rows
 
 
 def steps_by_span(run: Run) -> dict[str, Step]:
-    """A call that was only requested borrows the model call's span, which stays the model call's."""
+    """Map span ids to steps. A requested call shares its model call's span, and is left out."""
     return {step.span_id: step for step in run.steps if step.origin != "request"}
 
 
 def replay_states(run: Run, at: int | None) -> Callable[[Step | Span], str]:
-    """Tells what is "done", "running" or "pending" after step `at`. Plumbing has only its clock to go by."""
+    """Return a function that says whether a step or span is done, running or pending after `at`."""
     if at is None:
         return lambda _: "done"
     ends = finish_seqs(run)
     now = run.steps[at].end_ns if ends[at] == at else run.steps[at].start_ns
 
-    def state_of(each: Step | Span) -> str:
-        if isinstance(each, Step):
-            has_begun, has_ended = each.seq <= at, ends[each.seq] <= at
+    def state_of(item: Step | Span) -> str:
+        if isinstance(item, Step):
+            has_begun, has_ended = item.seq <= at, ends[item.seq] <= at
         else:
-            has_begun, has_ended = each.start_ns <= now, each.end_ns <= now
+            has_begun, has_ended = item.start_ns <= now, item.end_ns <= now
         return "done" if has_ended else "running" if has_begun else "pending"
 
     return state_of
 
 
-def bars(entries: list[Entry], run: Run, is_whole: bool) -> list[Bar]:
-    """On the time of the whole run or, for one page of a long run, on the time in which its rows begin."""
+def bars(rows: list[Row], run: Run, is_whole: bool) -> list[Bar]:
+    """Place the rows' bars on the run's time or, for one page of a long run, on that page's time."""
     start, end = run.start_ns, run.end_ns
     if not is_whole:
-        start = min(entry.start_ns for entry in entries)
-        end = max(entries[-1].end_ns, *(entry.start_ns for entry in entries))
+        start = min(row.start_ns for row in rows)
+        end = max(rows[-1].end_ns, *(row.start_ns for row in rows))
 
     def percent(time_ns: int) -> float:
         return min(max((time_ns - start) / max(end - start, 1) * 100, 0), 100)
 
-    def bar(entry: Entry) -> Bar:
-        x = min(percent(entry.start_ns), 100 - _LEAST_WIDTH)
-        return Bar(f"{x:.2f}%", f"{max(percent(entry.end_ns) - x, _LEAST_WIDTH):.2f}%")
+    def bar(row: Row) -> Bar:
+        x = min(percent(row.start_ns), 100 - _LEAST_WIDTH)
+        return Bar(f"{x:.2f}%", f"{max(percent(row.end_ns) - x, _LEAST_WIDTH):.2f}%")
 
-    return list(map(bar, entries))
+    return list(map(bar, rows))
