@@ -33,6 +33,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "ingest-stages": ingest_stages.per_span,
     "frameworks": ingest.framework_traffic,
     "large-trace": ingest.large_trace,
+    "draining": ingest.draining,
     "memory": ingest.memory,
     "postgres": postgres.mingled_traffic,
     "slow-runs": postgres.slow_runs,

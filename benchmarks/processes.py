@@ -17,6 +17,7 @@ from benchmarks.setting import Setting
 CHECKOUT = Path(__file__).parent.parent
 DPROV = Path(sys.executable).with_name("dprov")
 _POLL_SECONDS = 0.05
+_IDLE_POLLS = 5
 _PATIENCE_SECONDS = 900
 
 
@@ -60,10 +61,21 @@ def wait_until(condition: Callable[[], object], process: subprocess.Popen[bytes]
 
 
 def timed_in(process: subprocess.Popen[bytes], work: Callable[[], object]) -> Cost:
-    """What another process spends, in all its threads, while this one does the work."""
-    cpu, wall = cpu_seconds(process.pid), time.perf_counter()
+    """What another process and its children spend while this one does the work."""
+    cpu, wall = family_cpu_seconds(process.pid), time.perf_counter()
     work()
-    return Cost(cpu_seconds(process.pid) - cpu, time.perf_counter() - wall)
+    return Cost(family_cpu_seconds(process.pid) - cpu, time.perf_counter() - wall)
+
+
+def wait_until_idle(*pids: int) -> None:
+    """Wait until these processes and their children have slept through a few polls."""
+    polls = 0
+    while polls < _IDLE_POLLS:
+        threads = (
+            stat for pid in pids for member in (pid, *children(pid)) for stat in _threads(member, "stat")
+        )
+        polls = polls + 1 if all(stat.rpartition(")")[2].split()[0] == "S" for stat in threads) else 0
+        time.sleep(_POLL_SECONDS / _IDLE_POLLS)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -77,23 +89,35 @@ def cpu_seconds(pid: int) -> float:
 def family_cpu_seconds(pid: int) -> float:
     """With that of its children, also those that have ended."""
     while True:
-        children = _children(pid)
+        before = children(pid)
         with suppress(OSError):
             user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
-            living = sum(map(cpu_seconds, [pid, *children]))
+            living = sum(map(cpu_seconds, [pid, *before]))
             # One that ended meanwhile may have been counted twice, or not at all.
-            if children == _children(pid):
+            if before == children(pid):
                 return living + (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def _children(pid: int) -> list[int]:
-    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+def children(pid: int) -> list[int]:
+    return sorted(int(child) for listed in _threads(pid, "children") for child in listed.split())
+
+
+def _threads(pid: int, name: str) -> Iterator[str]:
+    """Read one file of each of a process's threads."""
+    for path in Path(f"/proc/{pid}/task").glob(f"*/{name}"):
+        with suppress(OSError):
+            yield path.read_text()
+
+
+def peaks(process: subprocess.Popen[bytes]) -> list[int]:
+    """The most resident memory that it, and each of its children, has had so far."""
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in (process.pid, *children(process.pid)))
+    return [int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 for status in statuses]
 
 
 def peak_bytes(process: subprocess.Popen[bytes]) -> int:
-    """The most resident memory that it has had so far."""
-    (kib,) = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-    return int(kib) * 1024
+    """The sum of those peaks, which counts shared libraries once for each process."""
+    return sum(peaks(process))
 
 
 def database_bytes(path: Path) -> int:

@@ -13,12 +13,14 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from benchmarks.clocks import Cost, timed
 from benchmarks.exporters import EXPORTERS
-from benchmarks.processes import DPROV, running, timed_in, wait_until
+from benchmarks.processes import DPROV, cpu_seconds, running, timed_in, wait_until, wait_until_idle
 from benchmarks.setting import Setting
 from dprov_analyzer import open_store
-from dprov_analyzer.store.protocol import TraceStore
+from dprov_analyzer.store.sql.store import SqlStore
 
 _FREE_PORT = "127.0.0.1:0"
+_ANY_PENDING = """SELECT EXISTS (SELECT 1 FROM requests)
+    OR EXISTS (SELECT 1 FROM traces WHERE (derived_edition < edition OR behind))"""
 
 
 @dataclass(frozen=True)
@@ -26,21 +28,33 @@ class Served:
     process: subprocess.Popen[bytes]
     log: Path
     # The same store, opened here. It is asked only for counts, which derive nothing.
-    store: TraceStore
+    store: SqlStore
 
     def address(self, protocol: str) -> str:
         (address,) = re.findall(rf"OTLP/{protocol} +http://(\S+)", self.log.read_text())
         return address
 
     def ingest(self, requests: Iterable[bytes], protocol: str = "HTTP") -> Cost:
-        """All that the server spends until every span is acknowledged, analysed and queryable."""
+        """All that the server and its workers spend until every span is acknowledged and analysed."""
         address = self.address(protocol)
 
         def send_and_wait() -> None:
             EXPORTERS[protocol](address, requests)
-            wait_until(lambda: not self.store.stats().pending_traces, self.process, self.log)
+            self.wait_until_derived()
 
         return timed_in(self.process, send_and_wait)
+
+    def wait_until_derived(self) -> None:
+        def is_done() -> bool:
+            with self.store._as_it_is() as db:
+                return not db.execute(_ANY_PENDING).fetchone()[0]
+
+        wait_until(is_done, self.process, self.log)
+        wait_until_idle(self.process.pid)
+
+    def own_cpu_seconds(self) -> float:
+        """Of the process that takes exports in, without its workers."""
+        return cpu_seconds(self.process.pid)
 
     def expect(self, spans: int, runs: int) -> None:
         held = self.store.stats()
@@ -49,12 +63,14 @@ class Served:
 
 
 @contextmanager
-def serving(setting: Setting, store: str | None = None) -> Iterator[Served]:
+def serving(setting: Setting, store: str | None = None, workers: int | None = None) -> Iterator[Served]:
     folder = Path(mkdtemp(dir=setting.folder))
     db, log = store or folder / "runs.db", folder / "log"
     command = [DPROV, "serve", "--db", db, "--grpc", _FREE_PORT, "--http", _FREE_PORT]
+    command += [] if workers is None else ["--workers", str(workers)]
     with running(command, folder, setting.environment, log) as process:
         wait_until(lambda: "Ready" in log.read_text(), process, log)
+        wait_until_idle(process.pid)
         with open_store(db, create=False) as opened:
             yield Served(process, log, opened)
 

@@ -1,4 +1,4 @@
-"""Kill two analyzers at random moments under load, and check that they kept their word.
+"""Kill two analyzers and their workers at random moments under load, and check that they kept their word.
 
     python scripts/crash_test.py --kills 1000
     python scripts/crash_test.py --kills 1000 --postgres --restarts 50
@@ -45,6 +45,9 @@ BATCHES_PER_BURST = 6
 # So many kills are followed by another while the analyzer starts.
 KILLED_AGAIN = 0.05
 STARTING = "starting"
+TARGETS = WORKER, SERVER, BOTH = "a worker", "a server alone", "a server with its workers"
+# Kills at random would seldom meet a job, since most of the time goes into starting again.
+AIMED_AT_A_JOB = 0.5
 PATIENCE_SECONDS = 120
 REPORT_SECONDS = 60
 
@@ -52,21 +55,34 @@ REPORT_SECONDS = 60
 class Faults:
     def __init__(self, pair: Sequence[Analyzer], senders: Senders, traffic: Traffic, seed: int) -> None:
         self._pair, self._senders, self._traffic, self._chance = pair, senders, traffic, Random(seed)
-        self.kills = 0
+        self.killed: Counter[str] = Counter()
         self.killed_in: Counter[str] = Counter()
         # Both follow the machine's pace.
         self._seconds_per_batch = self._seconds_to_start = 0.02
 
+    @property
+    def kills(self) -> int:
+        return self.killed.total()
+
     def kill(self, at_most: int) -> None:
         victim = self._chance.choice(self._pair)
         self._load_until_a_random_moment()
-        self.killed_in.update(victim.kill())
-        self.kills += 1
+        target = self._chance.choice(TARGETS)
+        if target == WORKER or self._chance.random() < AIMED_AT_A_JOB:
+            victim.wait_for_a_job(1.0)
+            time.sleep(self._chance.uniform(0, self._seconds_per_batch))
+        activities = victim.kill_worker() if target == WORKER else victim.kill(with_workers=target == BOTH)
+        if activities is not None:
+            self.killed[target] += 1
+            self.killed_in.update(activities)
+        if target == WORKER:
+            self._senders.wait()
+            return
         if at_most > 1 and self._chance.random() < KILLED_AGAIN:
             victim.start()
             time.sleep(self._chance.uniform(0, self._seconds_to_start))
             self.killed_in.update([STARTING, *victim.kill()])
-            self.kills += 1
+            self.killed[BOTH] += 1
         began = time.monotonic()
         victim.start()
         victim.wait_until_ready()
@@ -128,6 +144,8 @@ def crash_test(folder: Path, server: Server | None, kills: int, restarts: int, s
         for each in pair:
             each.kill()
     print(f"{kills:,} kills" + (f" and {restarts:,} restarts of PostgreSQL" if server else ""))
+    for target in TARGETS:
+        print(f"  {faults.killed[target]:,} of {target}")
     for activity in (*ACTIVITIES, STARTING):
         print(f"  {faults.killed_in[activity]:,} in the middle of {activity}")
     print(f"{traffic.spans:,} spans acknowledged in {senders.given:,} batches, {senders.resent:,} resent")

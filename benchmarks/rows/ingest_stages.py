@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from benchmarks.clocks import Cost, in_turns, timed
 from benchmarks.figures import Figure, Reading, seconds
-from benchmarks.rows.ingest import MAX_TIMES_FLOOR
+from benchmarks.rows.ingest import RUNS_AT_ONCE
 from benchmarks.serving import floor
 from benchmarks.setting import Setting
 from benchmarks.workloads.agent import agent_runs
 from benchmarks.workloads.traffic import Traffic, traffic_of
 from dprov_analyzer.otlp.protobuf import decode_request
+from dprov_analyzer.otlp.protobuf_parts import check_request
 from dprov_analyzer.population.profile import profile_of
 from dprov_analyzer.rules import RuleSet
 from dprov_analyzer.runs.build import build_runs, runs_of_trace
@@ -30,11 +31,13 @@ from dprov_analyzer.store.sqlite import SQLiteTraceStore
 def per_span(setting: Setting) -> Iterator[Figure]:
     load_table()
     sent = list(agent_runs(setting.sized(1_000)))
-    plain, *mingled = (traffic_of(sent, at_once=at_once) for at_once in MAX_TIMES_FLOOR)
+    plain, *mingled = (traffic_of(sent, at_once=at_once) for at_once in RUNS_AT_ONCE)
     spans = [span for request in plain.requests for span in decode_request(request).spans]
     traces, runs = list(arrivals.by_trace(spans).values()), build_runs(spans)
     stages = {
         "floor": partial(floor, setting, plain.requests),
+        "check and index": partial(_on_each, check_request, plain.requests),
+        "compress for the log": partial(_on_each, chunks.compress_quickly, plain.requests),
         "protobuf to spans": partial(_on_each, decode_request, plain.requests),
         "spans to runs": partial(_on_each, runs_of_trace, traces),
         "encode and compress": partial(_on_each, chunks.pack, traces),
@@ -43,16 +46,16 @@ def per_span(setting: Setting) -> Iterator[Figure]:
         "default rules": partial(_on_each, RuleSet().evaluate, runs),
         "all, with SQLite": partial(_into_a_store, setting, plain),
     }
-    for each in mingled:
-        stages[f"all, with {each.at_once:,} runs at once"] = partial(_into_a_store, setting, each)
+    for traffic in mingled:
+        stages[f"all, with {traffic.at_once:,} runs at once"] = partial(_into_a_store, setting, traffic)
     for name, cost in zip(stages, in_turns(setting.sized(5), *stages.values()), strict=True):
         yield Reading(name, f"{seconds(cost.cpu / plain.spans)} CPU a span")
 
 
 def _on_each(stage: Callable[[Any], object], inputs: Sequence[object]) -> Cost:
     def work() -> None:
-        for each in inputs:
-            stage(each)
+        for item in inputs:
+            stage(item)
 
     return timed(work)
 
@@ -67,7 +70,7 @@ def _into_a_store(setting: Setting, traffic: Traffic) -> Cost:
 
         def work() -> None:
             for request in traffic.requests:
-                store.add_spans(decode_request(request).spans)
+                store.append(check_request(request))
             store.settle(0)
 
         return timed(work)

@@ -12,8 +12,8 @@ from benchmarks import databases
 from benchmarks.clocks import Cost, in_turns
 from benchmarks.databases import Database
 from benchmarks.exporters import http_exporter
-from benchmarks.figures import MIB, Figure, Reading, ratio, seconds, span_rate
-from benchmarks.processes import cpu_seconds, peak_bytes, wait_until
+from benchmarks.figures import MIB, Figure, Ratio, Reading, ratio, seconds, span_rate
+from benchmarks.processes import family_cpu_seconds, peak_bytes
 from benchmarks.serving import serving
 from benchmarks.setting import Setting
 from benchmarks.workloads.agent import SPANS_PER_RUN, agent_runs
@@ -21,7 +21,8 @@ from benchmarks.workloads.traffic import Traffic, traffic_of
 from dprov_analyzer.store.protocol import TraceStore
 
 _ROUNDS = 3
-_PENDING = "SELECT count(*) FROM traces WHERE derived_edition < edition OR behind"
+# The default delay of an SDK's batching exporter.
+_PAUSE_SECONDS = 5.0
 _BYTES = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
     WHERE relkind = 'r' AND relnamespace = 'dprov'::regnamespace"""
 _LOGGED = "SELECT pg_current_wal_insert_lsn() - '0/0'"
@@ -33,30 +34,36 @@ def mingled_traffic(setting: Setting) -> Iterator[Figure]:
         "PostgreSQL, two analyzers": _Case(databases.postgres, 2),
         "SQLite": _Case(databases.sqlite, 1),
     }
-    if costs := (yield from _measured(setting, cases, at_once=100, rounds=_ROUNDS)):
+    if costs := (yield from _measured(setting, cases, rounds=_ROUNDS)):
         alone, shared, sqlite = costs
         yield ratio("PostgreSQL / SQLite", alone, sqlite, at_most=2)
         yield ratio("two analyzers / one", shared, alone, at_most=1.2)
 
 
 def slow_runs(setting: Setting) -> Iterator[Figure]:
-    """Runs that outlast their exporters' delay are derived again after each piece."""
-    cases = {"two analyzers, with pauses": _Case(databases.postgres, 2, pause_every=10)}
-    yield from _measured(setting, cases, at_once=1000, rounds=1)
+    """Runs that outlast their exporters' delay, against runs that come with no pause."""
+    cases = {
+        "two analyzers, quick runs": _Case(databases.postgres, 2),
+        "two analyzers, slow runs": _Case(databases.postgres, 2, at_once=1000, pause_every=10),
+    }
+    if costs := (yield from _measured(setting, cases, rounds=1)):
+        yield Ratio("slow runs / quick runs", costs[1].cpu / costs[0].cpu, at_most=1.5)
 
 
 def _measured(
-    setting: Setting, cases: dict[str, "_Case"], *, at_once: int, rounds: int
+    setting: Setting, cases: dict[str, "_Case"], *, rounds: int
 ) -> Generator[Figure, None, list[Cost]]:
-    traffic = traffic_of(agent_runs(setting.sized(100_000 // SPANS_PER_RUN)), at_once=at_once)
-    measures = [partial(each.measure, setting, traffic) for each in cases.values()]
+    runs = list(agent_runs(setting.sized(100_000 // SPANS_PER_RUN)))
+    traffic = {
+        at_once: traffic_of(runs, at_once=at_once) for at_once in {case.at_once for case in cases.values()}
+    }
+    measures = [partial(case.measure, setting, traffic[case.at_once]) for case in cases.values()]
     try:
         costs = in_turns(setting.sized(rounds), *measures)
     except databases.NoPostgresError as error:
         yield Reading("CPU for each span", str(error))
         return []
-    size = traffic.wire_bytes / traffic.spans
-    yield Reading("workload", f"{traffic.spans:,} spans of {size:,.0f} bytes, {at_once:,} runs at once")
+    yield Reading("workload", f"{len(runs) * SPANS_PER_RUN:,} spans")
     for (name, case), cost in zip(cases.items(), costs, strict=True):
         yield span_rate(name, cost)
         yield from (Reading(f"  {what}", text) for what, text in case.details.items())
@@ -67,7 +74,8 @@ def _measured(
 class _Case:
     new: Callable[[Setting], AbstractContextManager[Database]]
     analyzers: int
-    # After so many batches, the sender waits until the analyzers have derived what it has sent.
+    at_once: int = 100
+    # After so many batches, the sender pauses as an exporter does.
     pause_every: int | None = None
     # Of the last round.
     details: dict[str, str] = field(default_factory=dict)
@@ -76,28 +84,36 @@ class _Case:
         """For one span: all that analyzers and database spend until it is analysed and the store is tidy."""
         with self.new(setting) as database, ExitStack() as stack:
             analyzers = [
-                stack.enter_context(serving(setting, database.location)) for _ in range(self.analyzers)
+                stack.enter_context(serving(setting, database.location, workers=1))
+                for _ in range(self.analyzers)
             ]
-            exporters = [stack.enter_context(http_exporter(each.address("HTTP"))) for each in analyzers]
+            exporters = [
+                stack.enter_context(http_exporter(analyzer.address("HTTP"))) for analyzer in analyzers
+            ]
 
             def send_and_wait() -> None:
                 balancer, group = Random(0), self.pause_every or len(traffic.requests)
                 for start in range(0, len(traffic.requests), group):
                     for request in traffic.requests[start : start + group]:
                         balancer.choice(exporters)(request)
-                    wait_until(lambda: not database.value(_PENDING), analyzers[0].process, analyzers[0].log)
+                    if start + group < len(traffic.requests):
+                        time.sleep(_PAUSE_SECONDS)
+                for analyzer in analyzers:
+                    analyzer.wait_until_derived()
                 if database.is_postgres:
                     # What autovacuum and the checkpointer would do later.
                     database.connection.execute("VACUUM (ANALYZE)")
                     database.connection.execute("CHECKPOINT")
 
             logged = database.is_postgres and database.value(_LOGGED)
-            before = sum(cpu_seconds(each.process.pid) for each in analyzers)
+            before = sum(family_cpu_seconds(analyzer.process.pid) for analyzer in analyzers)
             began, theirs = time.perf_counter(), database.server_cpu_seconds()
             send_and_wait()
             wall = (time.perf_counter() - began) / traffic.spans
             theirs = (database.server_cpu_seconds() - theirs) / traffic.spans
-            ours = (sum(cpu_seconds(each.process.pid) for each in analyzers) - before) / traffic.spans
+            ours = (
+                sum(family_cpu_seconds(analyzer.process.pid) for analyzer in analyzers) - before
+            ) / traffic.spans
             analyzers[0].expect(traffic.spans, traffic.runs)
             if database.is_postgres:
                 self.details = {
@@ -115,7 +131,7 @@ def _pruning(database: Database, store: TraceStore, traffic: Traffic) -> str:
 
 
 def _sizes(database: Database, logged_before: int, spans: int) -> dict[str, str]:
-    """The files keep the room of the pieces that whole traces replaced, until new rows take it."""
+    """The files keep the room of the requests that were used up, until new rows take it."""
     logged, as_left = database.value(_LOGGED) - logged_before, database.value(_BYTES)
     database.connection.execute("VACUUM FULL")
     compacted = database.value(_BYTES)

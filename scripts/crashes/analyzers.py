@@ -10,9 +10,11 @@ import os
 import pkgutil
 import re
 import signal
+import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -22,12 +24,14 @@ from typing import Any
 
 from benchmarks.workloads.agent import agent_run
 from dprov_analyzer import build_runs, cli, population, server
-from dprov_analyzer.store import deriver
+from dprov_analyzer.server import workers
+from dprov_analyzer.store import worker
 from dprov_analyzer.store.sql.store import SqlStore
 from dprov_analyzer.store.sqlite.database import SQLiteDatabase
 
-# They overlap: a request and a derivation each end in a write, and run in threads of their own.
-ACTIVITIES = REQUEST, DERIVATION, WRITE = "storing a request", "deriving a claim", "a write transaction"
+# They overlap. The write is the server's own, and not a worker's.
+ACTIVITIES = REQUEST, JOB, WRITE = "storing a request", "a worker's job", "a write of the server's"
+_FORKED_WORKERS = 5
 _START_SECONDS = 120
 _POLL_SECONDS = 0.01
 _ALSO_IMPORTED = "dprov_analyzer.cli.serve", "grpc._server", "encodings.idna"
@@ -37,13 +41,14 @@ class Analyzer:
     """One place behind the load balancer, and the process that has it now."""
 
     def __init__(self, parent: Connection, number: int, log: Path, doing: Any) -> None:
+        # `doing` has the number of threads in each activity, and then the worker that was asked last.
         self._parent, self._number, self._log, self._doing = parent, number, log, doing
         self._pid = 0
         # By protocol. None while it takes no requests.
         self.addresses: dict[str, str] | None = None
 
     def start(self) -> None:
-        self._doing[:] = [0] * len(ACTIVITIES)
+        self._doing[:] = [0] * (len(ACTIVITIES) + 1)
         self._log.write_text("")
         self._pid = self._ask("start", self._number)
 
@@ -55,14 +60,30 @@ class Analyzer:
             time.sleep(_POLL_SECONDS)
         self.addresses = dict(re.findall(r"OTLP/(\w+) +http://(\S+)", said))
 
-    def kill(self) -> list[str]:
+    def wait_for_a_job(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self._doing[ACTIVITIES.index(JOB)] and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def kill_worker(self) -> list[str] | None:
+        """Kill the worker that was asked last. Returns what it was in the middle of, or None if it is gone."""
+        pid = self._doing[-1]
+        with suppress(OSError):
+            state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+            if int(parent) == self._pid and state != "Z":
+                is_busy = self._doing[ACTIVITIES.index(JOB)]
+                os.kill(pid, signal.SIGKILL)
+                return [JOB] if is_busy else []
+        return None
+
+    def kill(self, *, with_workers: bool = True) -> list[str]:
         """Returns the activities that it was in the middle of."""
-        os.kill(self._pid, signal.SIGKILL)
+        (os.killpg if with_workers else os.kill)(self._pid, signal.SIGKILL)
         self.addresses = None
         code, said = self._ask("wait", self._pid), self._log.read_text()
         if code != -signal.SIGKILL or "Traceback" in said:
             sys.exit(f"An analyzer failed before it was killed:\n{said}")
-        return [name for name, threads in zip(ACTIVITIES, self._doing, strict=True) if threads]
+        return [name for name, threads in zip(ACTIVITIES, self._doing, strict=False) if threads]
 
     def _ask(self, *request: object) -> int:
         self._parent.send(request)
@@ -73,7 +94,9 @@ class Analyzer:
 def analyzers(count: int, db: str, folder: Path) -> Iterator[list[Analyzer]]:
     """None is started yet. Enter this before the process uses gRPC, a store or threads."""
     forking = multiprocessing.get_context("fork")
-    places = [(folder / f"{each}.log", forking.RawArray("i", len(ACTIVITIES))) for each in range(count)]
+    places = [
+        (folder / f"{number}.log", forking.RawArray("i", len(ACTIVITIES) + 1)) for number in range(count)
+    ]
     ours, theirs = forking.Pipe()
     parent = forking.Process(target=_be_parent, args=(theirs, ours, db, places))
     parent.start()
@@ -98,13 +121,14 @@ def _be_parent(requests: Connection, other_end: Connection, db: str, places: lis
                 children.remove(value)
                 requests.send(os.waitstatus_to_exitcode(os.waitpid(value, 0)[1]))
             elif pid := os.fork():
+                os.setpgid(pid, pid)
                 children.add(pid)
                 requests.send(pid)
             else:
                 requests.close()
                 _serve(db, database, *places[value])
     for pid in children:
-        os.kill(pid, signal.SIGKILL)
+        os.killpg(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
 
 
@@ -126,14 +150,35 @@ def _import_all(db: str) -> type:
 
 def _serve(db: str, database: Any, log: Path, doing: Any) -> None:
     try:
+        os.setpgid(0, 0)
         os.chdir(log.parent)
         for stream in (1, 2):
             os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+        _fork_workers()
         _watch(database, doing)
         sys.argv = ["dprov", "serve", "--db", db, "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        sys.argv += ["--workers", "2"]
         cli.main()
     finally:
         os._exit(1)
+
+
+def _fork_workers() -> None:
+    """Fork some workers now, before there are threads, for the server to take in place of new programs."""
+
+    def be_worker() -> None:
+        try:
+            os.closerange(3, 1024)
+            sys.stdin = open(0)  # noqa: SIM115
+            worker.main()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+
+    start, pipes = subprocess.Popen, {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    forked = [start(["true"], preexec_fn=be_worker, **pipes) for _ in range(_FORKED_WORKERS)]
+    subprocess.Popen = lambda *command, **options: forked.pop() if forked else start(*command, **options)
 
 
 def _watch(database: Any, doing: Any) -> None:
@@ -151,9 +196,13 @@ def _watch(database: Any, doing: Any) -> None:
             with lock:
                 doing[index] -= 1
 
-    SqlStore.add_spans = busy(REQUEST)(SqlStore.add_spans)
-    deriver._derive_batch = busy(DERIVATION)(deriver._derive_batch)
-    writing = database.writing
+    SqlStore.append = busy(REQUEST)(SqlStore.append)
+    ask, writing = workers._Worker._ask, database.writing
+
+    def watched_ask(self: Any, *arguments: Any) -> bool:
+        doing[-1] = self.process.pid
+        with busy(JOB):
+            return ask(self, *arguments)
 
     @contextmanager
     def watched_writing(*arguments: Any, **options: Any) -> Iterator[Any]:
@@ -162,4 +211,4 @@ def _watch(database: Any, doing: Any) -> None:
             stack.enter_context(busy(WRITE))
             yield db
 
-    database.writing = watched_writing
+    workers._Worker._ask, database.writing = watched_ask, watched_writing

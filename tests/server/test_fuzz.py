@@ -44,7 +44,8 @@ VALUES = st.recursive(
     max_leaves=5,
 )
 PARAMETERS = {
-    "/api/v1/runs": "query context label id_prefix limit offset",
+    "/api/v1/runs": "query context label id_prefix limit offset order ascending",
+    "/api/v1/excerpts": "id",
     "/api/v1/run": "id steps",
     "/api/v1/spans": "trace_id",
     "/api/v1/duplicates": "trace_id",

@@ -225,7 +225,8 @@ def test_an_export_that_waited_too_long_is_not_stored(monkeypatch):
         assert server.store.count_runs() == 1
 
 
-def test_a_locked_store_is_retryable(tmp_path):
+def test_a_locked_store_is_retryable(tmp_path, monkeypatch):
+    monkeypatch.setattr("dprov_analyzer.store.sqlite.database.LOCK_WAIT_SECONDS", 0.2)
     db = tmp_path / "runs.db"
     with closing(SQLiteTraceStore(db)) as store, running(store, grpc=None, ui=False) as server:
         with closing(sqlite3.connect(db)) as other:
@@ -270,10 +271,14 @@ def test_a_full_disk_is_retryable_and_recovers(tmp_path):
         fill_then_recover(server, (disk / "ballast").unlink)
 
 
-@pytest.fixture
-def capped_server(tmp_path):
+def serve_capped(folder):
     cap = ["sh", "-c", f'ulimit -v {MEMORY_CAP // 1024} && exec "$@"', "sh"]
-    with serve_process(tmp_path / "runs.db", launcher=cap) as server:
+    return serve_process(folder / "runs.db", launcher=cap)
+
+
+@pytest.fixture(scope="module")
+def capped_server(tmp_path_factory):
+    with serve_capped(tmp_path_factory.mktemp("capped")) as server:
         yield server
 
 
@@ -317,7 +322,7 @@ def test_a_grpc_bomb_is_refused_under_a_memory_cap(capped_server, compression):
 
 
 @linux_only
-def test_a_crowd_of_senders_stays_under_the_memory_cap(capped_server):
+def test_a_crowd_of_senders_stays_under_the_memory_cap(tmp_path):
     """Together they send more than the cap. Each is taken or told to retry."""
 
     def send(number):
@@ -329,11 +334,11 @@ def test_a_crowd_of_senders_stays_under_the_memory_cap(capped_server):
             return error.code()
 
     body = export_of("x" * 16 * MIB)
-    with ThreadPoolExecutor(80) as pool:
+    with serve_capped(tmp_path) as capped_server, ThreadPoolExecutor(80) as pool:
         answers = set(pool.map(send, range(80)))
+        assert post(capped_server, export()).status_code == 200
     assert answers & {200, b""}
     assert answers <= {200, b"", 503, grpc.StatusCode.UNAVAILABLE}
-    assert post(capped_server, export()).status_code == 200
 
 
 def nested(tags, content):

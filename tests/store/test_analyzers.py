@@ -8,7 +8,7 @@ import pytest
 from dprov_analyzer.errors import StoreError
 from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.runs.build import DERIVATION_VERSION
-from dprov_analyzer.store import derivation, deriver
+from dprov_analyzer.store import derivation
 from dprov_analyzer.store.outbox import Anomaly
 from dprov_analyzer.store.sql import settings
 from tests.spans import path
@@ -37,8 +37,7 @@ def rule_broken_in(store):
 
 def leave_pending(store, text="a"):
     run = path(text)
-    store.add_spans(run.spans[:1])
-    store.add_spans(run.spans[1:])
+    store.append(run.spans)
     return run
 
 
@@ -102,20 +101,6 @@ def test_a_view_that_does_not_wait_derives_nothing(store, derived):
     derived.clear()
     assert (store.without_waiting().totals().runs, derived) == (1, [])
     assert store.count_runs() == store.without_waiting().count_runs() == 2
-
-
-@pytest.mark.parametrize("analyzer_works", [True, False])
-def test_a_reader_leaves_a_backlog_to_an_analyzer_that_gets_on_with_it(join, monkeypatch, analyzer_works):
-    server, reader, waits = join(rules=OLD), join(), []
-    server.settle()
-    for _ in range(3):
-        leave_pending(server)
-    monkeypatch.setattr(deriver, "LARGE_BACKLOG", 1)
-    monkeypatch.setattr(deriver, "PATIENCE_SECONDS", 600 if analyzer_works else 0.01)
-    if analyzer_works:
-        monkeypatch.setattr(deriver.time, "sleep", lambda _: waits.append(len(server.settle(0))))
-    assert reader.count_runs("complete") == 3
-    assert waits == [3] * analyzer_works
 
 
 def test_an_anomaly_is_queued_in_the_commit_that_announces_it(store):

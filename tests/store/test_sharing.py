@@ -36,8 +36,7 @@ for _ in itertools.count():
 
 def leave_pending(store):
     run = path("search verify")
-    store.add_spans(run.spans[1:])
-    store.add_spans(run.spans[:1])
+    store.append(run.spans)
     return run
 
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from dprov_analyzer.server import Server, ServerOptions
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+# One process takes exports in about as fast as this many derive them.
+_MOST_DEFAULT_WORKERS = 4
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -45,6 +47,12 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback even with no token.")
 @click.option(
     "--allow-host", metavar="NAME", multiple=True, help="A further name to answer to, such as a proxy's."
+)
+@click.option(
+    "--workers",
+    metavar="N",
+    type=click.IntRange(0, 64),
+    help="Processes that derive runs; with 0 the server does. Default: one for each core, up to 4.",
 )
 @click.option("--retain", metavar="AGE", help="Prune runs older than this, such as 30d.")
 @click.option("--max-size", metavar="SIZE", help="Prune the oldest runs past this size, such as 10GB.")
@@ -75,9 +83,9 @@ def command(db: StoreLocation, config: Path | None, rules: Path | None, **given:
     """
     from dprov_analyzer.runs.price_table import load_table
     from dprov_analyzer.server import Server, ServerOptions, limits
-    from dprov_analyzer.server.allocator import tune_allocator, tune_collector
     from dprov_analyzer.server.launch import Launch
     from dprov_analyzer.server.sockets import allow_open_files
+    from dprov_analyzer.store.allocator import tune_allocator, tune_collector
 
     settings = load_settings(config)
     if rules:
@@ -98,6 +106,7 @@ def command(db: StoreLocation, config: Path | None, rules: Path | None, **given:
         publish=given["publish"],
         webhook=given["webhook"],
         public_url=given["public_url"],
+        workers=_default_workers() if given["workers"] is None else given["workers"],
         launch=Launch(db=str(db), config=config, rules=rules, allow_incomplete=given["allow_incomplete"]),
     )
     _warn_about_tokens(options)
@@ -111,9 +120,15 @@ def command(db: StoreLocation, config: Path | None, rules: Path | None, **given:
             warn(
                 "another analyzer is running on this store with other rules. These apply once it has stopped."
             )
-        load_table()
+        if not options.workers:
+            load_table()
         tune_collector()
         serve_until_stopped(Server(store, options, settings), str(db))
+
+
+def _default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_WORKERS)
 
 
 def _warn_about_tokens(options: "ServerOptions") -> None:

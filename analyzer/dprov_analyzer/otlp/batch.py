@@ -30,6 +30,24 @@ class Batch(Struct):
         self.problems += other.problems[: _MAX_PROBLEMS - len(self.problems)]
 
 
+class CheckedRequest(Struct, frozen=True):
+    """A protobuf request that is not decoded yet, and has no span to reject."""
+
+    data: bytes
+    trace_ids: list[str]
+    # The position in `trace_ids` of each span's trace, and of the traces whose root is here.
+    owners: list[int]
+    roots: set[int]
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def decode(self) -> list[Span]:
+        from dprov_analyzer.otlp.protobuf import decode_request
+
+        return decode_request(self.data).spans
+
+
 def quoted(value: object) -> str:
     """A value from the input, short and with control characters escaped, to stand in a message."""
     if isinstance(value, dict | list):

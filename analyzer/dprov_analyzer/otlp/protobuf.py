@@ -30,10 +30,10 @@ def decode_request(data: bytes) -> Batch:
     if data and not request.resource_spans and not batch.rejected:
         # Protobuf takes much that is no request for one whose fields are all unknown.
         raise InputError("not an OTLP protobuf message: it has no resource spans")
-    return add_spans(request, batch, _attributes, _span)
+    return add_spans(request, batch, read_attributes, read_span)
 
 
-def _span(span: trace_pb2.Span, resource: Resource, scope: Scope) -> Span:
+def read_span(span: trace_pb2.Span, resource: Resource, scope: Scope) -> Span:
     trace_id, span_id, parent_id = span.trace_id.hex(), span.span_id.hex(), span.parent_span_id.hex()
     if (
         len(trace_id) != 32
@@ -55,7 +55,7 @@ def _span(span: trace_pb2.Span, resource: Resource, scope: Scope) -> Span:
         span.name,
         start,
         end,
-        _attributes(span.attributes),
+        read_attributes(span.attributes),
         resource,
         scope,
         span.kind,
@@ -73,7 +73,7 @@ def _span(span: trace_pb2.Span, resource: Resource, scope: Scope) -> Span:
 
 def _event(event: trace_pb2.Span.Event) -> Event:
     time = values.time_ns(event.time_unix_nano)
-    return Event(event.name, time, _attributes(event.attributes), event.dropped_attributes_count)
+    return Event(event.name, time, read_attributes(event.attributes), event.dropped_attributes_count)
 
 
 def _link(link: trace_pb2.Span.Link) -> Link | None:
@@ -81,11 +81,11 @@ def _link(link: trace_pb2.Span.Link) -> Link | None:
     if ids is None:
         return None
     return Link(
-        *ids, _attributes(link.attributes), link.trace_state, link.flags, link.dropped_attributes_count
+        *ids, read_attributes(link.attributes), link.trace_state, link.flags, link.dropped_attributes_count
     )
 
 
-def _attributes(pairs: Sequence[KeyValue], depth: int = 0) -> dict[str, Any]:
+def read_attributes(pairs: Sequence[KeyValue], depth: int = 0) -> dict[str, Any]:
     # An unset field reads as "" or 0, so the commonest kinds need no call to ask for the kind.
     # A slice is quicker than a loop over protobuf's own container, which ends with an exception.
     attributes: dict[str, Any] = {}
@@ -111,4 +111,4 @@ def _value(value: AnyValue, depth: int) -> Any:
             item.string_value or _value(item, depth + 1)
             for item in (items[:] if len(items) < _MAX_SLICED else items)
         ]
-    return _attributes(value.kvlist_value.values, depth + 1)
+    return read_attributes(value.kvlist_value.values, depth + 1)

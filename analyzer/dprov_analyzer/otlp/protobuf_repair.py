@@ -28,7 +28,7 @@ M = TypeVar("M", bound=Message)
 def salvage(data: bytes, batch: Batch) -> trace_pb2.TracesData:
     """The request without its unreadable spans, which are counted in `batch`."""
     try:
-        outline = _loose(trace_pb2.TracesData).FromString(data)
+        outline = loose_class(trace_pb2.TracesData).FromString(data)
     except DecodeError:
         raise InputError("not an OTLP protobuf message, or one that is cut off") from None
     request = trace_pb2.TracesData()
@@ -57,7 +57,7 @@ def _parse(kind: type[M], data: bytes) -> M | None:
     except (DecodeError, UnicodeDecodeError):
         pass
     try:
-        loose = _loose(kind).FromString(data)
+        loose = loose_class(kind).FromString(data)
     except DecodeError:
         return None
     _repair(loose, kind.DESCRIPTOR)
@@ -80,7 +80,7 @@ def _repaired(text: bytes) -> str:
     return text.decode(errors="replace")
 
 
-def _loose(kind: type[Message]) -> Any:
+def loose_class(kind: type[Message]) -> Any:
     return message_factory.GetMessageClass(_loose_pool().FindMessageTypeByName(kind.DESCRIPTOR.full_name))
 
 

@@ -1,6 +1,7 @@
 """The work between requests: analysing what arrived, retention, and alerts."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -112,8 +113,11 @@ class BackgroundTasks:
 
     def _repeat(self, job: _Job) -> None:
         while True:
+            began = time.monotonic()
             self._attempt(job, job.work)
-            if self._stopping.wait(job.every_seconds):
+            # A pass that took its whole period has most likely left work to do.
+            spent = time.monotonic() - began if job.work == self._settle else 0
+            if self._stopping.wait(max(0, job.every_seconds - spent)):
                 return
 
     def _attempt(self, job: _Job, work: Callable[[], None]) -> None:

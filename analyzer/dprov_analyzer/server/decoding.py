@@ -4,14 +4,16 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from dprov_analyzer.otlp import json, logs, protobuf
-from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.batch import Batch, CheckedRequest
+from dprov_analyzer.otlp.protobuf_parts import check_request
 from dprov_analyzer.server import limits
 from dprov_analyzer.server.counting import check_json, check_protobuf
 
 
-def protobuf_spans(body: bytes) -> Batch:
+def protobuf_spans(body: bytes) -> Batch | CheckedRequest:
+    """Nearly every request needs only a check. One that has a span to reject is decoded."""
     check_protobuf(body, limits.MAX_TRACE_COUNTS, TracesData)
-    return protobuf.decode_request(body)
+    return check_request(body) or protobuf.decode_request(body)
 
 
 def json_spans(body: bytes) -> Batch:

@@ -8,17 +8,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from dprov_analyzer.errors import LimitError, StoreError
-from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.batch import Batch, CheckedRequest
+from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.server import limits
 from dprov_analyzer.server.errors import BusyError, Refusal, logger, refusal_for
-from dprov_analyzer.store.protocol import TraceStore
+from dprov_analyzer.store.protocol import BacklogFullError, TraceStore
 from dprov_otel.privacy import Privacy, Redactor
 from dprov_otel.vocabulary import CONTENT_SPAN
 
 _SECONDS_BETWEEN_WARNINGS = 10.0
 # After a failed write. It has to run out: an unready server is sent nothing that could prove it well.
 _UNREADY_SECONDS = 10.0
+_BACKLOG_POLL_SECONDS = 0.05
 
 
 @dataclass
@@ -48,14 +50,14 @@ class Receipt:
 class Intake:
     """Admits exports while there is room, and stores them one at a time.
 
-    A single worker means that only one request is ever inflated and decoded, which bounds memory.
+    A single thread means that only one request is ever inflated and decoded, which bounds memory.
     More would gain little: the work holds the GIL, and a store has one writer.
     """
 
     def __init__(self, store: TraceStore, privacy: Privacy | None = None) -> None:
         self._store = store
         self._redactor = Redactor(privacy) if privacy else None
-        self._worker = ThreadPoolExecutor(1, "dprov-intake")
+        self._thread = ThreadPoolExecutor(1, "dprov-intake")
         self._lock = threading.Lock()
         self._stats = Stats()
         self._next_warning = 0.0
@@ -97,14 +99,14 @@ class Intake:
                 stats.backlog_bytes -= held
                 stats.last_export = time.monotonic()
 
-    def export(self, decode: Callable[[], Batch]) -> Future[Receipt]:
+    def export(self, decode: Callable[[], Batch | CheckedRequest]) -> Future[Receipt]:
         """Done once the spans are committed."""
-        return self._worker.submit(self._store_batch, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS)
+        return self._thread.submit(self._store_batch, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS)
 
     def export_logs(self, decode: Callable[[], Batch]) -> Future[None]:
         """Done once the scores and messages among the log records are committed. They count as no spans."""
         self.acknowledge_other_signal()
-        return self._worker.submit(
+        return self._thread.submit(
             self._store_carriers, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS
         )
 
@@ -121,36 +123,32 @@ class Intake:
         return refusal
 
     def close(self) -> None:
-        self._worker.shutdown()
-
-    def _decoded(self, decode: Callable[[], Batch], deadline: float) -> Batch:
-        if time.monotonic() > deadline:
-            raise BusyError("the analyzer is behind: the export waited too long for its turn")
-        batch = decode()
-        if len(batch.spans) > limits.MAX_REQUEST_SPANS:
-            raise LimitError(f"the request has more than the limit of {limits.MAX_REQUEST_SPANS:,} spans")
-        if self._redactor:
-            from dprov_analyzer.server.redaction import redact_spans
-
-            batch.spans = redact_spans(batch.spans, self._redactor)
-        return batch
+        self._thread.shutdown()
 
     def _store_carriers(self, decode: Callable[[], Batch], deadline: float) -> None:
-        batch = self._decoded(decode, deadline)
-        if any(span.name == CONTENT_SPAN for span in batch.spans):
+        _check_turn(deadline)
+        batch = decode()
+        spans = self._redacted(batch.spans)
+        if any(span.name == CONTENT_SPAN for span in spans):
             from dprov_analyzer.server.redaction import redact_logged_content
 
-            batch.spans = redact_logged_content(batch.spans)
-        if batch.spans:
-            self._store.add_spans(batch.spans)
+            spans = redact_logged_content(spans)
+        if spans:
+            self._append(spans, deadline)
         if batch.rejected:
             self._warn(f"Refused {counted(batch.rejected, 'log record')}: {'; '.join(batch.problems)}")
 
-    def _store_batch(self, decode: Callable[[], Batch], deadline: float) -> Receipt:
-        batch = self._decoded(decode, deadline)
-        spans = batch.spans
+    def _store_batch(self, decode: Callable[[], Batch | CheckedRequest], deadline: float) -> Receipt:
+        _check_turn(deadline)
+        decoded = decode()
+        spans: list[Span] | CheckedRequest
+        spans, batch = (decoded.spans, decoded) if isinstance(decoded, Batch) else (decoded, Batch([]))
+        if len(spans) > limits.MAX_REQUEST_SPANS:
+            raise LimitError(f"the request has more than the limit of {limits.MAX_REQUEST_SPANS:,} spans")
+        if self._redactor:
+            spans = self._redacted(spans.decode() if isinstance(spans, CheckedRequest) else spans)
         try:
-            over_limit = self._store.add_spans(spans)
+            over_limit = self._append(spans, deadline)
         except StoreError:
             self._count(Receipt(rejected=len(spans) + batch.rejected), store_failed=True)
             raise
@@ -160,6 +158,23 @@ class Intake:
         if receipt.rejected:
             self._warn(f"Refused {counted(receipt.rejected, 'span')}: {receipt.message}")
         return receipt
+
+    def _redacted(self, spans: list[Span]) -> list[Span]:
+        if self._redactor is None:
+            return spans
+        from dprov_analyzer.server.redaction import redact_spans
+
+        return redact_spans(spans, self._redactor)
+
+    def _append(self, spans: list[Span] | CheckedRequest, deadline: float) -> int:
+        """Wait for room in a full backlog, which slows a sender down more gently than a refusal."""
+        while True:
+            try:
+                return self._store.append(spans)
+            except BacklogFullError:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_BACKLOG_POLL_SECONDS)
 
     def _count(self, receipt: Receipt, *, store_failed: bool = False) -> None:
         with self._lock:
@@ -176,3 +191,8 @@ class Intake:
                 return
             self._next_warning = now + _SECONDS_BETWEEN_WARNINGS
         logger.warning("%s", printable(message))
+
+
+def _check_turn(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise BusyError("the analyzer is behind: the export waited too long for its turn")

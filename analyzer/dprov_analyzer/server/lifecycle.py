@@ -67,6 +67,10 @@ class Server:
         options = self.options
         addresses = options.addresses
         with ExitStack() as stack:
+            if options.workers and options.receive:
+                from dprov_analyzer.server.workers import deriving_in_workers
+
+                stack.enter_context(deriving_in_workers(self.store, options.workers))
             stack.callback(self._background.stop)
             stack.callback(self._intake.close)
             stack.callback(self._drain)

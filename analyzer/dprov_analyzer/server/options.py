@@ -42,6 +42,8 @@ class ServerOptions:
     webhook: str | None = field(default=None, repr=False)
     # The address at which people reach the UI, for the links in alerts.
     public_url: str | None = None
+    # Processes that derive runs for a store in a database. With none, a thread of the server does.
+    workers: int = 0
     # Set by the commands. Comparisons then read the settings afresh.
     launch: Launch | None = None
 

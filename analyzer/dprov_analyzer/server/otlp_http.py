@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.batch import Batch, CheckedRequest
 from dprov_analyzer.otlp.compression import decompress
 from dprov_analyzer.otlp.limits import MAX_REQUEST_BYTES
 from dprov_analyzer.server import decoding
@@ -25,7 +25,8 @@ from dprov_analyzer.server.messages import (
     refusal_reply,
 )
 
-_DECODERS: dict[str, Callable[[bytes], Batch]] = {
+_Decoder = Callable[[bytes], Batch | CheckedRequest]
+_DECODERS: dict[str, _Decoder] = {
     PROTOBUF: decoding.protobuf_spans,
     JSON: decoding.json_spans,
 }
@@ -69,14 +70,14 @@ def routes(intake: Intake) -> list[Route]:
     ]
 
 
-async def receive_spans(request: Request, intake: Intake, decode: Callable[[bytes], Batch]) -> Receipt:
+async def receive_spans(request: Request, intake: Intake, decode: _Decoder) -> Receipt:
     encoding = request.headers.get("content-encoding", "")
     with intake.admit() as hold:
         body = await read_body(request, MAX_REQUEST_BYTES, hold)
         return await asyncio.wrap_future(intake.export(lambda: decode(decompress(body, encoding))))
 
 
-def _decoder(request: Request) -> Callable[[bytes], Batch]:
+def _decoder(request: Request) -> _Decoder:
     if decoder := _DECODERS.get(media_type(request)):
         return decoder
     raise MediaTypeError(f"the Content-Type must be {PROTOBUF} or {JSON}")

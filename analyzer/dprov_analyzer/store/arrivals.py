@@ -52,16 +52,6 @@ class Copies:
         return is_new
 
 
-def distinct(spans: Sequence[Span]) -> Admitted:
-    """What a trace that has no others would admit of these."""
-    is_plain = len(spans) <= MAX_TRACE_SPANS and are_distinct(spans)
-    return Admitted(spans, 0, 0) if is_plain else Copies().admit(spans)
-
-
-def are_distinct(spans: Sequence[Span]) -> bool:
-    return len(spans) == 1 or len({span.span_id for span in spans}) == len(spans)
-
-
 def by_trace(spans: Iterable[Span]) -> dict[str, list[Span]]:
     traces: dict[str, list[Span]] = {}
     for span in spans:
@@ -71,12 +61,9 @@ def by_trace(spans: Iterable[Span]) -> dict[str, list[Span]]:
 
 def has_root(spans: Sequence[Span]) -> bool:
     # Producers send a span when it ends, so the root is usually last.
-    for span in reversed(spans):  # noqa: SIM110 - a generator costs more than a piece's few spans
-        if not span.parent_id or span.flags & FLAG_PARENT_IS_REMOTE:
-            return True
-    return False
+    return any(not span.parent_id or span.flags & FLAG_PARENT_IS_REMOTE for span in reversed(spans))
 
 
 def last_activity(spans: Sequence[Span], now_ns: int) -> int:
     """What a trace's age is counted from. A clock that is unset or ahead gives way to ours."""
-    return min(max([span.end_ns for span in spans]) or now_ns, now_ns)
+    return min(max([span.end_ns for span in spans], default=0) or now_ns, now_ns)

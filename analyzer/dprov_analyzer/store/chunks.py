@@ -16,10 +16,8 @@ from dprov_analyzer.otlp.span import Resource, Scope, Span
 
 # Bounds the memory that packing takes, and keeps a chunk far below SQLite's largest value.
 MAX_CHUNK_SPANS: Final = 1024
-# A piece of a trace that is smaller than this compresses slowly and badly, and is soon merged with others.
-_MAX_LOOSE_BYTES: Final = 16 * 1024
-# A level at which zstd only frames its input, and adds the checksum.
-_NO_COMPRESSION: Final = -(2**17)
+# For the log, where data does not stay. It takes half the time of level 1.
+_QUICK_LEVEL: Final = -3
 _MAX_SHARED_CHARACTERS: Final = 64
 DAMAGE: Final = (zstandard.ZstdError, msgspec.DecodeError)
 
@@ -33,7 +31,7 @@ class _Codec(threading.local):
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-        self.framer = zstandard.ZstdCompressor(level=_NO_COMPRESSION, write_checksum=True)
+        self.quick_compressor = zstandard.ZstdCompressor(level=_QUICK_LEVEL, write_checksum=True)
         self.decompressor = zstandard.ZstdDecompressor()
 
 
@@ -42,6 +40,10 @@ _CODEC: Final = _Codec()
 
 def compress(value: Any) -> bytes:
     return _CODEC.compressor.compress(msgpack.encode(value))
+
+
+def compress_quickly(data: bytes) -> bytes:
+    return _CODEC.quick_compressor.compress(data)
 
 
 def decompress(data: bytes) -> bytes:
@@ -53,20 +55,13 @@ def pack(spans: Sequence[Span]) -> list[bytes]:
     return [compress(_grouped(spans[start : start + MAX_CHUNK_SPANS])) for start in starts]
 
 
-def pack_piece(spans: Sequence[Span]) -> list[bytes]:
-    """For some spans of a trace that is yet to be derived. Few of them make a loose chunk."""
-    if len(spans) > MAX_CHUNK_SPANS:
-        return pack(spans)
-    encoded = msgpack.encode(_grouped(spans))
-    return [(_CODEC.framer if len(encoded) < _MAX_LOOSE_BYTES else _CODEC.compressor).compress(encoded)]
+def encode(spans: Sequence[Span]) -> bytes:
+    """Return one chunk, yet to be compressed."""
+    return msgpack.encode(_grouped(spans))
 
 
 def encoded_size(chunk: bytes) -> int:
     return zstandard.frame_content_size(chunk)
-
-
-def is_loose(chunk: bytes) -> bool:
-    return encoded_size(chunk) < min(len(chunk), _MAX_LOOSE_BYTES)
 
 
 def _grouped(spans: Sequence[Span]) -> list[_Group]:

@@ -1,13 +1,7 @@
-"""Pending traces to runs and anomalies, for every back end: claim them, load them, commit what they give.
+"""Traces to runs, and what every back end keeps beside a run: its profile, excerpt and anomalies."""
 
-The work is done between the load and the commit, so it holds up no writer.
-"""
-
-import time
-from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -21,25 +15,8 @@ from dprov_analyzer.store.listing import Excerpt, excerpt_and_words
 if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet
 
-_SPANS_PER_COMMIT: Final = 2000
-_PASS_SECONDS: Final = 2.0
-_TRACES_PER_PASS: Final = 20_000
-# A reader leaves a backlog of more traces than this to a running analyzer, while that is getting through it.
-LARGE_BACKLOG: Final = 200
-# An analyzer lets a trace be quiet for a second first, and commits a batch at a time.
-PATIENCE_SECONDS: Final = 1.5
-_POLL_SECONDS: Final = 0.1
-
 # What a back end knows a trace by.
 TraceKey = Any
-
-
-class Wanted(NamedTuple):
-    """A pending trace, and the edition of it that its runs have to show."""
-
-    key: TraceKey
-    edition: int
-    span_count: int
 
 
 class Criteria(Struct, frozen=True):
@@ -65,77 +42,6 @@ class Judged(Struct, frozen=True):
     excerpt: Excerpt = Excerpt()
     # What a search finds it by.
     words: str = ""
-
-
-class Claim(Protocol):
-    """Traces that this caller alone works on, or of which only the first commit counts."""
-
-    def load(self) -> tuple[list[Loaded], Criteria]:
-        """Leaves out the traces that are gone, or that someone has derived meanwhile."""
-
-    def commit(self, runs: Sequence[list[Judged]]) -> list[Wanted]:
-        """Takes the runs of each loaded trace. Returns what is left to do, or has become pending by it."""
-
-
-class Backlog(Protocol):
-    """The pending traces of a store."""
-
-    def pending(self, quiet_seconds: float = 0, limit: int | None = None) -> list[Wanted]: ...
-
-    def analyzers_share(self) -> int:
-        """How many traces are pending, if an analyzer elsewhere is deriving them. Else 0."""
-
-    def claim(self, wanted: Sequence[Wanted], *, wait: bool) -> AbstractContextManager[Claim]:
-        """Without `wait`, it may pass over the traces that another has claimed."""
-
-
-def derive(backlog: Backlog, wanted: Sequence[Wanted], *, wait: bool = True) -> Iterator[int]:
-    """Yields after each commit, with the number of traces still to do."""
-    queue = deque(wanted)
-    while queue:
-        batch, spans = [], 0
-        while queue and spans < _SPANS_PER_COMMIT:
-            batch.append(queue.popleft())
-            spans += batch[-1].span_count
-        queue.extend(_derive_batch(backlog, batch, wait))
-        yield len(queue)
-
-
-def _derive_batch(backlog: Backlog, batch: list[Wanted], wait: bool) -> list[Wanted]:
-    with backlog.claim(batch, wait=wait) as claim:
-        loaded, criteria = claim.load()
-        return claim.commit(judged(loaded, criteria)) if loaded else []
-
-
-def derive_quiet(backlog: Backlog, quiet_seconds: float) -> int:
-    """An analyzer's pass. Returns the number of traces that were due."""
-    deadline = time.monotonic() + _PASS_SECONDS
-    due = backlog.pending(quiet_seconds, _TRACES_PER_PASS if quiet_seconds else None)
-    for _ in derive(backlog, due, wait=not quiet_seconds):
-        if quiet_seconds and time.monotonic() > deadline:
-            break
-    return len(due)
-
-
-def derive_all(backlog: Backlog, progress: Callable[[int, int], None] | None) -> None:
-    wanted = backlog.pending()
-    for left in derive(backlog, wanted):
-        if progress is not None:
-            progress(max(0, len(wanted) - left), len(wanted))
-
-
-def catch_up(backlog: Backlog, wanted: Sequence[Wanted]) -> None:
-    """For a reader: returns once these traces are derived, by an analyzer or else here."""
-    if len(wanted) > LARGE_BACKLOG:
-        left = mark = backlog.analyzers_share()
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while left > LARGE_BACKLOG and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
-            left = backlog.analyzers_share()
-            if left <= mark - LARGE_BACKLOG:
-                mark, deadline = left, time.monotonic() + PATIENCE_SECONDS
-    for _ in derive(backlog, wanted):
-        pass
 
 
 def judged(traces: Sequence[Loaded], criteria: Criteria) -> list[list[Judged]]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Final, Literal, Self
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.otlp.batch import CheckedRequest
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.query import QueryLike, as_query, checks, matches
 from dprov_analyzer.rules import RuleSet
@@ -94,6 +95,9 @@ class InMemoryTraceStore:
                 trace.received_ns = now_ns
                 trace.active_ns = max(trace.active_ns, arrivals.last_activity(arrived, now_ns))
         return refused
+
+    def append(self, spans: Sequence[Span] | CheckedRequest) -> int:
+        return self.add_spans(spans.decode() if isinstance(spans, CheckedRequest) else spans)
 
     def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
         from dprov_analyzer.otlp.sdk import from_sdk
@@ -192,8 +196,8 @@ class InMemoryTraceStore:
             ]
 
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
-        deriver.derive_quiet(self._traces, quiet_seconds)
         with self._lock:
+            self._traces.derive(quiet_seconds)
             news = self._traces.take_news(quiet_seconds)
             self.outbox.add((queue, anomaly_body(*each)) for each in news for queue in queues)
         return [finding for finding, _ in news]
@@ -201,7 +205,9 @@ class InMemoryTraceStore:
     def reindex(self, progress: Callable[[int, int], None] | None = None) -> int:
         with self._lock:
             self._traces.pending_ids = dict.fromkeys(self._traces.by_id)
-            deriver.derive_all(self._traces, progress)
+            self._traces.derive()
+            if progress is not None:
+                progress(len(self._traces.by_id), len(self._traces.by_id))
             return len(self._runs())
 
     def stats(self) -> StoreStats:
@@ -295,7 +301,7 @@ class InMemoryTraceStore:
     def _runs(self) -> dict[str, Run]:
         with self._lock:
             if self._waits:
-                deriver.catch_up(self._traces, self._traces.pending())
+                self._traces.derive()
             return self._traces.listed()
 
 

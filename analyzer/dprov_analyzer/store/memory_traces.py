@@ -1,12 +1,10 @@
-"""The traces of a store in memory, as the deriver sees them."""
+"""The traces of a store in memory, and their runs."""
 
 import threading
 import time
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -16,7 +14,7 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.derivation import Identity, anomaly_identity
-from dprov_analyzer.store.deriver import Committed, Criteria, Judged, Loaded, Wanted, anomalies_of
+from dprov_analyzer.store.deriver import Committed, Criteria, Loaded, anomalies_of, judged
 from dprov_analyzer.store.protocol import TraceRecord, TraceState
 
 _Order = tuple[int, str, str]
@@ -54,7 +52,7 @@ class Trace:
 
 
 class MemoryTraces:
-    """A `Backlog`. A claim holds the lock, so nothing changes between its load and its commit."""
+    """Callers hold `lock`."""
 
     def __init__(self, criteria: Criteria) -> None:
         self.criteria = criteria
@@ -63,7 +61,6 @@ class MemoryTraces:
         self.pending_ids: dict[str, None] = {}
         self.version = 0
         self._history = _History()
-        self._claimed: list[Trace] = []
         self._listing: dict[str, Run] | None = None
 
     def admit(self, trace: Trace, spans: Sequence[Span]) -> arrivals.Admitted:
@@ -119,32 +116,20 @@ class MemoryTraces:
                 self._listing[f"{run.id}@{run.trace_id}" if run.id in self._listing else run.id] = run
         return self._listing
 
-    def pending(self, quiet_seconds: float = 0, limit: int | None = None) -> list[Wanted]:
-        with self.lock:
-            traces = (self.by_id[each] for each in self.pending_ids)
-            quiet = (Wanted(each.id, 0, len(each.spans)) for each in traces if each.is_quiet(quiet_seconds))
-            return list(islice(quiet, limit))
+    def derive(self, quiet_seconds: float = 0) -> None:
+        """Derive the pending traces that have been quiet for so long, and those that this overtakes."""
+        due = [trace for key in self.pending_ids if (trace := self.by_id[key]).is_quiet(quiet_seconds)]
+        while due:
+            due = self._derive(due)
 
-    def analyzers_share(self) -> int:
-        return 0
-
-    @contextmanager
-    def claim(self, wanted: Sequence[Wanted], *, wait: bool) -> Iterator["MemoryTraces"]:
-        with self.lock:
-            keys = dict.fromkeys(each.key for each in wanted)
-            self._claimed = [self.by_id[key] for key in keys if key in self.pending_ids]
-            yield self
-
-    def load(self) -> tuple[list[Loaded], Criteria]:
-        return [Loaded(trace.spans, trace.overflowed) for trace in self._claimed], self.criteria
-
-    def commit(self, runs: Sequence[list[Judged]]) -> list[Wanted]:
+    def _derive(self, traces: list[Trace]) -> list[Trace]:
+        runs = judged([Loaded(trace.spans, trace.overflowed) for trace in traces], self.criteria)
         committed = []
-        for trace, judged in zip(self._claimed, runs, strict=True):
-            committed.append(Committed(trace.id, judged, trace.told, trace.untold))
+        for trace, of_trace in zip(traces, runs, strict=True):
+            committed.append(Committed(trace.id, of_trace, trace.told, trace.untold))
             self._history.remove(trace)
-            trace.runs = {each.run.id: each.run for each in judged}
-            trace.profiles = {each.run.id: each.profile for each in judged}
+            trace.runs = {each.run.id: each.run for each in of_trace}
+            trace.profiles = {each.run.id: each.profile for each in of_trace}
             trace.anomalies, trace.told, trace.untold = {}, set(), None
             self._history.add(trace)
             del self.pending_ids[trace.id]
@@ -157,7 +142,7 @@ class MemoryTraces:
                 trace.told.add(anomaly_identity(each.finding))
         self._listing, self.version = None, self.version + 1
         self.pending_ids |= dict.fromkeys(overtaken)
-        return [Wanted(key, 0, len(self.by_id[key].spans)) for key in overtaken]
+        return [self.by_id[key] for key in overtaken]
 
 
 class _History:

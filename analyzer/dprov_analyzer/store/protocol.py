@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal, Protocol, Self
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.errors import StoreUnavailableError
+from dprov_analyzer.otlp.batch import CheckedRequest
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.runs.prices import Prices
@@ -27,6 +29,10 @@ NameKind = Literal[
 ]
 
 
+class BacklogFullError(StoreUnavailableError):
+    """So many spans wait to be derived that no more are taken for now."""
+
+
 class StoreStats(Struct, frozen=True):
     runs: int
     spans: int
@@ -34,6 +40,8 @@ class StoreStats(Struct, frozen=True):
     # Traces with spans that their runs do not show yet. Reading any run brings them up to date.
     pending_traces: int
     size_bytes: int
+    # Of the requests that hold such spans, before compression.
+    backlog_bytes: int = 0
 
 
 class Pruned(Struct, frozen=True):
@@ -180,8 +188,11 @@ class StoreWriter(Protocol):
         Returns how many were refused because their trace is full, which leaves its runs incomplete.
         """
 
+    def append(self, spans: Sequence[Span] | CheckedRequest) -> int:
+        """The same for a server: it derives nothing, and may raise `BacklogFullError`."""
+
     def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
-        """The same for the SDK's spans."""
+        """Like `add_spans`, for the SDK's spans."""
 
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
         """One pass over the traces that have gone quiet. Returns the anomalies that no pass has returned.

@@ -28,7 +28,10 @@ def test_a_trace_may_be_split_and_resent_and_its_anomaly_is_told_once(url, tmp_p
     runs = [bad_run(start_ns=time.time_ns() + number) for number in range(20)]
     options = "--retain", "1d", "--max-size", "1GB"
     with receiving() as hook:
-        with two_analyzers(url, tmp_path, "--webhook", hook.url, *options) as (first, second):
+        with two_analyzers(url, tmp_path, "--workers", "1", "--webhook", hook.url, *options) as (
+            first,
+            second,
+        ):
             send(first, *(run[1:] for run in runs))
             send(second, *(run[:1] for run in runs))
             for server in (first, second):
@@ -53,8 +56,8 @@ def test_the_work_of_an_analyzer_that_is_gone_is_taken_over(url, tmp_path, fault
     runs = [path("a b") for _ in range(10)]
     with two_analyzers(url, tmp_path) as (lost, other):
         try:
-            send(other, *(run.spans[:1] for run in runs))
-            send(lost, *(run.spans[1:] for run in runs))
+            send(other, *(run.spans[1:] for run in runs))
+            send(lost, *(run.spans[:1] for run in runs))
             lost.process.send_signal(fault)
             eventually(lambda: metric(other, "dprov_backlog_traces") == 0, 90)
             with open_store(url) as store:

@@ -12,7 +12,6 @@ from dprov_analyzer import InMemoryTraceStore, open_store
 from dprov_analyzer.errors import StoreUnavailableError
 from dprov_analyzer.rules import RuleSet, parse_rules
 from tests.postgres import connect
-from tests.servers import eventually
 from tests.spans import path
 
 database = pytest.importorskip("dprov_analyzer.store.postgres.database", exc_type=ImportError)
@@ -77,27 +76,6 @@ def test_pruning_beside_writers_leaves_whole_rows_and_pinned_runs(join, url):
     with connect(url) as admin:
         tables = "traces", "chunks", "shapes", "origins", "profiles"
         assert {admin.execute(f"SELECT count(*) FROM {each}").fetchone() for each in tables} == {(1,)}
-
-
-def test_a_claim_keeps_others_off_until_its_holder_has_stood_still_too_long(join, monkeypatch):
-    frozen, other, run = join(), join(), path("a")
-    frozen.add_spans(run.spans[1:])
-    with frozen._database.claiming([run.id], wait=False) as claimed:
-        other.settle(0.001)
-        assert (claimed, other.stats().pending_traces) == ([run.id], 1)
-    monkeypatch.setattr(database, "CLAIM_SECONDS", 0.5)
-    with frozen._database.claiming([run.id], wait=False):
-        monkeypatch.undo()
-        eventually(lambda: not (other.settle(0.001) or other.stats().pending_traces))
-
-
-def test_a_reader_does_not_wait_out_a_claim(join, monkeypatch):
-    frozen, reader, run = join(), join(), path("a")
-    frozen.add_spans(run.spans[1:])
-    monkeypatch.setattr(database, "CLAIM_SECONDS", 600)
-    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.1)
-    with frozen._database.claiming([run.id], wait=True):
-        assert reader.count_runs() == 1
 
 
 def test_a_writer_that_stands_still_loses_its_locks_and_its_commit(join, monkeypatch):

@@ -4,12 +4,10 @@ Every writer holds one advisory lock, shared unless it has to be alone, and lock
 The server ends a transaction whose process stands still, so a frozen analyzer holds nothing for long.
 """
 
-import os
-import threading
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Final
 
 import psycopg
@@ -20,22 +18,19 @@ from dprov_analyzer.store.postgres import orphans, schema, size
 from dprov_analyzer.store.postgres.address import Address
 from dprov_analyzer.store.postgres.connections import Connections
 from dprov_analyzer.store.postgres.dialect import PostgresDialect
-from dprov_analyzer.store.postgres.errors import ContendedError, explained
+from dprov_analyzer.store.postgres.errors import explained
 from dprov_analyzer.store.postgres.tables import MIGRATIONS
 from dprov_analyzer.store.postgres.transaction import Transaction
 from dprov_analyzer.store.sql.database import Connection, absent
 
 LOCK_WAIT_SECONDS: Final = 4.0
 # How long a process may stand still in a transaction.
-CLAIM_SECONDS: Final = 10.0
 WRITE_SECONDS: Final = 20.0
 _READ_SECONDS: Final = 600.0
 _SWEEP_SECONDS: Final = 3.0
 # A sweep stops all writers, so in a busy store it seldom insists, and then does not wait long.
 _SWEEP_INSISTS_EVERY_SECONDS: Final = 30.0
 _SWEEP_WAIT_SECONDS: Final = 0.5
-# Traces are claimed by the hash of their id, since the server has room for only some thousand locks.
-_CLAIM_LOCKS: Final = 1024
 _WRITERS_LOCK: Final = -1
 
 _READ: Final = "REPEATABLE READ READ ONLY"
@@ -64,7 +59,6 @@ class PostgresDatabase:
         self._connections = Connections(address)
         # Advisory locks belong to the database, which may hold other stores.
         self._locks = zlib.crc32(f"dprov.{address.schema}".encode()) >> 1
-        self._derivation_locks: dict[int, threading.Lock] = {}
         self._sweep_due = 0.0
 
     def close(self) -> None:
@@ -88,25 +82,11 @@ class PostgresDatabase:
         return self._transaction(_READ, _READ_SECONDS)
 
     @contextmanager
-    def writing(self, *, alone: bool = False) -> Iterator[Transaction]:
-        with self._transaction(_WRITE, WRITE_SECONDS, _DURABLY, self._lock(alone=alone)) as db:
+    def writing(self, *, alone: bool = False, is_durable: bool = True) -> Iterator[Transaction]:
+        durability = _DURABLY if is_durable else "SET LOCAL synchronous_commit = off"
+        with self._transaction(_WRITE, WRITE_SECONDS, durability, self._lock(alone=alone)) as db:
             yield db
             db.session.commit()
-
-    @contextmanager
-    def claiming(self, traces: Sequence[str], *, wait: bool) -> Iterator[Sequence[str]]:
-        """In a transaction of its own, which ends with the process. One thread at a time has one."""
-        locks = {trace: zlib.crc32(trace.encode()) % _CLAIM_LOCKS for trace in traces}
-        function = "pg_advisory_xact_lock" if wait else "pg_try_advisory_xact_lock"
-        sql = f"SELECT n, CAST({function}({self._locks}, n) AS TEXT) FROM unnest(CAST(? AS INTEGER[])) n"
-        with self._derivation_locks.setdefault(os.getpid(), threading.Lock()), ExitStack() as stack:
-            taken: set[int] = set()
-            # Whoever has them may be frozen. Without the claim, the work is at worst done twice.
-            with suppress(ContendedError), ExitStack() as attempt:
-                db = attempt.enter_context(self._transaction(_WRITE, CLAIM_SECONDS))
-                taken = {n for n, got in db.execute(sql, (sorted(set(locks.values())),)) if got == "true"}
-                stack.push(attempt.pop_all())
-            yield traces if wait else [trace for trace in traces if locks[trace] in taken]
 
     def used_bytes(self, db: Connection) -> int:
         return size.used_bytes(db)

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Final, cast
 
@@ -46,17 +46,21 @@ class PostgresDialect:
     def distinct(self, column: str, table: str) -> str:
         return f"SELECT DISTINCT {column} FROM {table}"
 
+    def delete_chunks(self, db: Connection, chunks: Sequence[tuple[Any, int]]) -> None:
+        if chunks:
+            traces, keys = map(list, zip(*chunks, strict=True))
+            # With `+ 0`, the index is not searched for each pair of a trace and a chunk.
+            db.execute("DELETE FROM chunks WHERE trace = ANY(?) AND key + 0 = ANY(?)", (traces, keys))
+
     def insert(self, db: Connection, sql: str, parameters: Parameters) -> Any:
         row = db.execute(f"{sql} RETURNING key", parameters).fetchone()
         return None if row is None else row[0]
 
     def reserve_traces(self, db: Connection, trace_ids: Iterable[str]) -> None:
-        """Citus writes to its nodes at once, so the order comes from advisory locks on the coordinator.
+        """By advisory locks, which need no row. On Citus they are the coordinator's, and so have an order.
 
         There is room for only some thousand of those, so a large batch locks whole groups of traces.
         """
-        if not cast(Transaction, db).is_sharded:
-            return
         locks = sorted({zlib.crc32(each.encode()) for each in trace_ids})
         groups = sorted({-1 - each % _LOCK_GROUPS for each in locks})
         sql = f"SELECT pg_advisory_xact_lock{{}}({_LOCK_BASE} + n) FROM unnest(CAST(? AS BIGINT[])) n"

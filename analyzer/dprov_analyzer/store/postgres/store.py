@@ -9,8 +9,8 @@ from dprov_analyzer.store.location import StoreLocation
 from dprov_analyzer.store.postgres.address import address_of
 from dprov_analyzer.store.postgres.database import PostgresDatabase
 from dprov_analyzer.store.postgres.errors import ContendedError
+from dprov_analyzer.store.sql.backlog import Choice
 from dprov_analyzer.store.sql.database import Connection, ReadOnlyError
-from dprov_analyzer.store.sql.reader import Choice
 from dprov_analyzer.store.sql.settings import Offer
 from dprov_analyzer.store.sql.store import SqlStore
 
@@ -30,6 +30,7 @@ class PostgresTraceStore(SqlStore):
         prices: Prices | None = None,
     ) -> None:
         self._postgres = PostgresDatabase(address_of(location))
+        self.location = location.url
         super().__init__(self._postgres, rules, prices)
         self._close = weakref.finalize(self, _close_all, self._postgres, self._offer)
         try:

@@ -133,6 +133,17 @@ _STATE: Final = (
     "ALTER TABLE job_state REPLICA IDENTITY FULL",
 )
 
+_REQUESTS: Final = (
+    """CREATE TABLE requests (
+        key BIGSERIAL PRIMARY KEY, received_ns BIGINT NOT NULL, writer BIGINT NOT NULL, size BIGINT NOT NULL,
+        largest_piece BIGINT NOT NULL, waiting BYTEA NOT NULL
+    )""",
+    """CREATE TABLE request_bodies (
+        key BIGINT PRIMARY KEY, traces BYTEA NOT NULL, owners BYTEA, data BYTEA NOT NULL
+    )""",
+    "ALTER TABLE request_bodies ALTER traces SET STORAGE EXTERNAL, ALTER data SET STORAGE EXTERNAL",
+    "ALTER TABLE traces ADD underivable BOOLEAN NOT NULL DEFAULT FALSE",
+)
 _EXCERPTS: Final = (
     f"""CREATE TABLE excerpts (
         trace {_TEXT}, ordinal INTEGER, input {_TEXT}, answer {_TEXT}, words {_TEXT},
@@ -146,5 +157,5 @@ _EXCERPTS: Final = (
 # Each takes a store from the version before it to its own. A released one never changes.
 MIGRATIONS: Final = (
     (*_SPANS, *_RUNS, *_SHARED, *_STATE),
-    (*_EXCERPTS, "UPDATE traces SET behind = TRUE"),
+    (*_REQUESTS, *_EXCERPTS, "UPDATE traces SET behind = TRUE"),
 )

@@ -9,6 +9,7 @@ from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.outbox import anomaly_body
 from dprov_analyzer.store.sql import outbox, reading, settings
+from dprov_analyzer.store.sql.backlog import Backlog
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect
 from dprov_analyzer.store.sql.selecting import rows_at
 
@@ -18,11 +19,13 @@ _ANNOUNCE: Final = """UPDATE anomalies SET announced = TRUE
 
 
 def take_news(
-    database: Database, quiet_seconds: float, queues: Sequence[str], prices: Prices | None
+    database: Database, backlog: Backlog, quiet_seconds: float, queues: Sequence[str], prices: Prices | None
 ) -> list[Finding]:
     """The anomalies of runs at rest that have not been handed out yet."""
     with database.reading() as db:
-        due = _due(db, database.dialect, quiet_seconds)
+        rows = _due(db, database.dialect, quiet_seconds)
+        waiting = backlog.waiting(db) if rows else {}
+    due = [row[1:] for row in rows if row[0] not in waiting]
     if not due:
         return []
     with database.writing() as db:
@@ -37,7 +40,7 @@ def take_news(
 
 def _due(db: Connection, dialect: Dialect, quiet_seconds: float) -> list[Any]:
     return db.execute(
-        f"""SELECT a.trace, a.ordinal, a.position, a.finding
+        f"""SELECT t.id, a.trace, a.ordinal, a.position, a.finding
         FROM anomalies a {dialect.indexed_by("anomalies_unannounced")} CROSS JOIN runs r CROSS JOIN traces t
         WHERE NOT announced AND r.trace = a.trace AND r.ordinal = a.ordinal AND t.key = a.trace
             AND t.derived_edition = t.edition {"AND NOT t.behind" if settings.is_latest(db) else ""}

@@ -1,194 +1,259 @@
-"""The pending traces of a database, as the deriver sees them. Loading a trace also tidies its chunks."""
+"""What a database has yet to derive: add to it, see what is due, and cut that into jobs."""
 
+import logging
+import os
+import random
+import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Final
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
+from typing import Any, Final
 
-from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
-from dprov_analyzer.store import arrivals, chunks
-from dprov_analyzer.store.derivation import Identity
-from dprov_analyzer.store.deriver import Committed, Criteria, Judged, Loaded, TraceKey, Wanted
-from dprov_analyzer.store.sql import indexing, settings
-from dprov_analyzer.store.sql.database import (
-    LARGEST_INTEGER,
-    Connection,
-    Database,
-    Dialect,
-    changing,
-    rows_among,
-)
-from dprov_analyzer.store.sql.loading import damaged_runs
-from dprov_analyzer.store.sql.rows import entry_of
+from dprov_analyzer.errors import StoreError
+from dprov_analyzer.otlp.batch import CheckedRequest
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.store import arrivals
+from dprov_analyzer.store.protocol import BacklogFullError
+from dprov_analyzer.store.sql import reading, requests, settings
+from dprov_analyzer.store.sql.database import LARGEST_INTEGER, Connection, Database, rows_among
+from dprov_analyzer.store.sql.deriving import MAX_NEW_SPANS, STALE_COLUMNS, Job, run_job, stale_traces
+from dprov_analyzer.store.sql.loading import spans_of
+from dprov_analyzer.store.sql.requests import Pending, PieceReader, Request
 
-# Smaller chunks compress badly. They are merged once there are a few, so each span moves only so often.
-_SMALL_CHUNK_SPANS: Final = 32
-_SMALL_CHUNKS_TOLERATED: Final = 2
-# A large trace waits this much longer to be derived again, until it has doubled or its root has come.
-# Its total cost then stays in proportion to its size, however slowly it arrives.
-_SPANS_PER_QUIET_PERIOD: Final = 200
-# A long run that is under way goes quiet after each export, so it waits for a real lull too.
-_LONG_RUN_SPANS: Final = 20
-_QUIET_PERIODS_OF_LULL: Final = 30
-_QUIET_PERIODS: Final = f"""CASE WHEN span_count >= 2 * derived_spans THEN 1
-    ELSE 1 + derived_spans / {_SPANS_PER_QUIET_PERIOD} + CASE WHEN derived_spans < {_LONG_RUN_SPANS}
-        OR EXISTS (SELECT 1 FROM runs WHERE trace = traces.key AND complete)
-        THEN 0 ELSE {_QUIET_PERIODS_OF_LULL} END END"""
-_CHUNKS_PER_STATEMENT: Final = 250
-# Above this, memory matters more than the speed of loading.
-_HUGE_TRACE_SPANS: Final = 5000
+_SPANS_PER_JOB: Final = 2500
+# So a job has fewer traces than one statement can name, or PostgreSQL should lock.
+_MIN_SPANS_PER_TRACE: Final = 6
+# A worker may be killed for other reasons, so a trace is blamed only after this many failures alone.
+_ATTEMPTS: Final = 3
+_PASS_SECONDS: Final = 2.0
+_STALE_TRACES_PER_PASS: Final = 20_000
+# These are in quiet periods. An exporter sends every five seconds, so a trace with no root waits for a lull.
+_LULL: Final = 30
+_LONGEST_WAIT: Final = 120
+# How long a trace is left to the process that appended its last piece, so that analyzers share the work.
+_HEAD_START: Final = 3
+# A large trace is derived again once it has doubled or its root has come, or else after a wait that grows
+# with it. Its total cost then stays in proportion to its size, however slowly it arrives.
+_STALE_WAIT: Final = "CASE WHEN span_count >= 2 * derived_spans THEN 1 ELSE 1 + derived_spans / 200 END"
+
+# Runs the jobs, and yields as each is done. Those that have not begun when it is dropped are left.
+JobRunner = Callable[[Sequence[Job]], Iterator[None]]
+# Picks, from the stale traces, those that a reader has to wait for.
+Choice = Callable[[Connection, list[Pending]], list[Pending]]
 
 
-class SqlBacklog:
-    """`is_analyzer` says whether this very process is one."""
+def every_trace(db: Connection, stale: list[Pending]) -> list[Pending]:
+    return stale
 
-    def __init__(self, database: Database, is_analyzer: Callable[[], bool] = lambda: False) -> None:
-        self._database, self._is_analyzer = database, is_analyzer
+
+class Backlog:
+    """A trace is *waiting* while it has pieces in the log, and *stale* while its runs lag its chunks."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.runner: JobRunner = self.run_here
+        self._random = random.SystemRandom()
+        self._writer = self._random.getrandbits(62)
+        self._pieces = PieceReader()
+        # By process, since a fork would inherit a lock that another thread holds.
+        self._locks: dict[int, threading.Lock] = {}
+        self._waiting: tuple[list[Any], dict[str, Pending]] = [], {}
+        self._known_unfinished: set[tuple[str, int]] = set()
         hint = database.dialect.indexed_by("traces_pending")
-        self._pending = f"FROM traces {hint} WHERE (derived_edition < edition OR behind)"
+        self._stale = f"FROM traces {hint} WHERE (derived_edition < edition OR behind)"
 
-    def pending(self, quiet_seconds: float = 0, limit: int | None = None) -> list[Wanted]:
+    def append(self, spans: Sequence[Span] | CheckedRequest, *, is_bounded: bool) -> int:
+        """Commit the spans to the log. Returns how many were refused because their trace is full."""
+        request, refused = requests.request_of(spans), 0
+        if not request.trace_ids:
+            return 0
         with self._database.reading() as db:
-            return self.pending_in(db, quiet_seconds, limit)
+            size, most_waiting = requests.usage(db)
+            if is_bounded and size >= requests.MAX_BACKLOG_BYTES:
+                raise BacklogFullError("the analyzer is behind: too many spans are waiting to be analysed")
+            sql = f"SELECT max(span_count) FROM traces WHERE {self._database.dialect.trace_id} IN ({{}})"
+            most_stored = max(count or 0 for (count,) in rows_among(db, sql, request.trace_ids))
+            if most_stored + most_waiting + max(request.span_counts) > arrivals.MAX_TRACE_SPANS:
+                request, refused = self._cut_to_fit(
+                    db, spans.decode() if isinstance(spans, CheckedRequest) else spans
+                )
+        if request.trace_ids:
+            requests.append(self._database, request, self._writer)
+        return refused
 
-    def pending_in(self, db: Connection, quiet_seconds: float = 0, limit: int | None = None) -> list[Wanted]:
-        sql = f"SELECT key, edition, span_count {self._pending}"
+    def _cut_to_fit(self, db: Connection, spans: Sequence[Span]) -> tuple[Request, int]:
+        traces, waiting = arrivals.by_trace(spans), self.waiting(db)
+        sql = f"""SELECT id, key, span_count, overflowed FROM traces
+            WHERE {self._database.dialect.trace_id} IN ({{}})"""
+        stored = {row[0]: row[1:] for row in rows_among(db, sql, traces)}
+        kept: list[Span] = []
+        overflowed, refused = [], 0
+        for trace_id, arrived in traces.items():
+            key, span_count, is_full = stored.get(trace_id, (None, 0, False))
+            pending = waiting.get(trace_id) or Pending(trace_id)
+            if is_full or pending.overflowed:
+                refused += len(arrived)
+            elif span_count + pending.span_count + len(arrived) <= arrivals.MAX_TRACE_SPANS:
+                kept += arrived
+            else:
+                # The counts may include resent spans, which take no room.
+                copies = arrivals.Copies()
+                for earlier in (spans_of(db, key), *PieceReader().read(db, pending.pieces).values()):
+                    copies.admit(earlier or ())
+                admitted = copies.admit(arrived)
+                kept += admitted.spans
+                refused += admitted.refused
+                if admitted.refused:
+                    overflowed.append(trace_id)
+        return requests.request_of(kept, overflowed), refused
+
+    def waiting(self, db: Connection) -> dict[str, Pending]:
+        now, known = db.execute("SELECT key, waiting FROM requests ORDER BY key").fetchall(), self._waiting
+        if known[0] != now:
+            known = self._waiting = now, requests.waiting_traces(db)
+        return known[1]
+
+    def stale(self, db: Connection, quiet_seconds: float = 0, limit: int = LARGEST_INTEGER) -> list[Pending]:
+        sql = f"SELECT {STALE_COLUMNS} {self._stale}"
         if not settings.is_latest(db):
             sql += " AND derived_edition < edition"
         if quiet_seconds:
-            sql += f" AND abs(:now - received_ns) >= :quiet * {_QUIET_PERIODS}"
-        values = {"now": time.time_ns(), "quiet": quiet_seconds * 1e9, "most": limit or LARGEST_INTEGER}
-        return [Wanted(*row) for row in db.execute(f"{sql} LIMIT :most", values)]
+            sql += f" AND abs(:now - received_ns) >= :quiet * {_STALE_WAIT}"
+        values = {"now": time.time_ns(), "quiet": quiet_seconds * 1e9, "most": limit}
+        return stale_traces(db.execute(f"{sql} LIMIT :most", values))
 
-    def count_in(self, db: Connection) -> int:
-        return int(db.execute(f"SELECT count(*) {self._pending}").fetchone()[0])
+    def count(self, db: Connection) -> int:
+        waiting, dialect = self.waiting(db), self._database.dialect
+        both = rows_among(db, f"SELECT id {self._stale} AND {dialect.trace_id} IN ({{}})", waiting)
+        return int(db.execute(f"SELECT count(*) {self._stale}").fetchone()[0]) + len(waiting) - len(both)
 
-    def analyzers_share(self) -> int:
+    def has_trace(self, db: Connection, trace_id: str) -> bool:
+        return (
+            trace_id in self.waiting(db)
+            or reading.trace_key(db, self._database.dialect, trace_id) is not None
+        )
+
+    def catch_up(
+        self, choose: Choice = every_trace, progress: Callable[[int, int], None] | None = None
+    ) -> bool:
+        """Store all that waits, and derive the chosen stale traces. Returns whether there was any work."""
         with self._database.reading() as db:
-            is_elsewhere = not self._is_analyzer() and settings.has_analyzer(self._database, db)
-            return self.count_in(db) if is_elsewhere else 0
-
-    @contextmanager
-    def claim(self, wanted: Sequence[Wanted], *, wait: bool) -> Iterator["_Claim"]:
-        editions = {each.key: each.edition for each in sorted(wanted)}
-        with self._database.claiming(list(editions), wait=wait) as claimed:
-            yield _Claim(self._database, {key: editions[key] for key in claimed})
-
-    def mark_all_pending(self) -> None:
-        with changing(self._database, alone=True) as db:
-            db.execute("UPDATE traces SET edition = edition + 1, derived_spans = 0")
-            # No run finds an old row again, so each goes with its last run.
-            for table in ("shapes", "origins", "profiles"):
-                db.execute(f"UPDATE {table} SET digest = NULL")
-
-
-class _Read(Struct):
-    """A trace as it was when it was loaded, and what is to become of its chunks."""
-
-    key: TraceKey
-    id: str
-    edition: int
-    derived_edition: int
-    behind: bool
-    overflowed: bool
-    span_count: int
-    untold: bytes | None
-    # It tells the trace from one of the same key that was started after this one was pruned.
-    first_chunk: int | None = None
-    resent: int = 0
-    dropped_chunks: list[int] = []
-    new_chunks: list[bytes] = []
-
-
-class _Claim:
-    """The commit counts only if no other has come since the load, whatever `claiming` keeps out."""
-
-    def __init__(self, database: Database, editions: dict[TraceKey, int]) -> None:
-        self._database, self._editions = database, editions
-        self._read: list[_Read] = []
-
-    def load(self) -> tuple[list[Loaded], Criteria]:
+            waiting = list(self.waiting(db).values())
+            if not (waiting or self.stale(db, limit=1)):
+                return False
+        self.run(waiting)
         with self._database.reading() as db:
-            self._criteria, is_latest = settings.criteria(db), settings.is_latest(db)
-            sql = """SELECT key, id, edition, derived_edition, behind, overflowed, span_count, untold
-                FROM traces WHERE key IN ({}) ORDER BY key"""
-            self._read = [
-                each
-                for each in (_Read(*row) for row in rows_among(db, sql, self._editions))
-                if each.derived_edition < self._editions[each.key] or (each.behind and is_latest)
-            ]
-            stored: dict[TraceKey, dict[int, bytes]] = {each.key: {} for each in self._read}
-            sql = "SELECT trace, key, data FROM chunks WHERE trace IN ({}) ORDER BY trace, key"
-            for trace, chunk, data in rows_among(db, sql, stored):
-                stored[trace][chunk] = data
-            return [_tidied(db, each, stored.pop(each.key)) for each in self._read], self._criteria
+            stale = self.stale(db)
+            wanted = choose(db, stale) if stale else []
+        self.run(wanted, progress)
+        return bool(waiting or wanted)
 
-    def commit(self, runs: Sequence[list[Judged]]) -> list[Wanted]:
-        dialect = self._database.dialect
-        entries = [[entry_of(each) for each in judged] for judged in runs]
-        with changing(self._database, alone=self._criteria.rules.needs_history) as db:
-            won = _mark_derived(db, dialect, self._read)
-            _replace_chunks(db, won.values())
-            told = indexing.drop_runs(db, dialect, won)
-            traces = [
-                (Committed(each.key, judged, told.get(each.key, ()), _identities(each.untold)), rows)
-                for each, judged, rows in zip(self._read, runs, entries, strict=True)
-                if each.key in won
-            ]
-            overtaken = indexing.add_runs(db, traces, self._criteria.rules)
-        lost = [Wanted(each.key, each.edition, each.span_count) for each in self._read if each.key not in won]
-        return lost + overtaken
+    def run(self, traces: Sequence[Pending], progress: Callable[[int, int], None] | None = None) -> None:
+        jobs, done = _jobs(traces), 0
+        for job, _ in zip(jobs, self.runner(jobs), strict=True):
+            done += len(job.traces)
+            if progress is not None:
+                progress(done, len(traces))
+
+    def derive_own(self) -> None:
+        """Derive the traces that are due among those that this object appended to last."""
+        with self._database.reading() as db:
+            due = self._due(db, 1.0)
+        self.run([trace for trace in due if trace.writer == self._writer])
+
+    def derive_due(self, quiet_seconds: float) -> bool:
+        """An analyzer's pass, of limited length. Returns whether there was any work."""
+        with self._database.reading() as db:
+            due, waiting = self._due(db, quiet_seconds), self.waiting(db)
+            stale = self.stale(db, quiet_seconds, _STALE_TRACES_PER_PASS)
+        new_jobs = _jobs([trace for trace in due if trace.writer == self._writer] or due)
+        stale_jobs = _jobs([trace for trace in stale if trace.id not in waiting])
+        # Every analyzer sees the same ones.
+        self._random.shuffle(stale_jobs)
+        jobs = [job for job in chain.from_iterable(zip_longest(new_jobs, stale_jobs)) if job]
+        deadline = time.monotonic() + _PASS_SECONDS
+        for _ in self.runner(jobs):
+            if time.monotonic() > deadline:
+                break
+        return bool(jobs)
+
+    def _due(self, db: Connection, quiet_seconds: float) -> list[Pending]:
+        """Return the waiting traces that are whole, quiet, large or overdue, in the order that they ended."""
+        now_ns, period_ns = time.time_ns(), quiet_seconds * 1e9
+        due, paused = [], {}
+        for trace in self.waiting(db).values():
+            quiet = abs(now_ns - trace.last_ns) / period_ns - _HEAD_START * (trace.writer != self._writer)
+            is_overdue = now_ns - trace.first_ns >= _LONGEST_WAIT * period_ns
+            if quiet >= (0 if trace.has_root or is_overdue or trace.span_count > MAX_NEW_SPANS else _LULL):
+                due.append(trace)
+            elif quiet >= 1:
+                paused[trace.id, trace.last_ns] = trace
+        # Spans that come after their run has ended, such as scores, have no root to wait for.
+        sql = f"""SELECT t.id FROM traces t WHERE t.{self._database.dialect.trace_id} IN ({{}})
+            AND EXISTS (SELECT 1 FROM runs WHERE trace = t.key AND complete)"""
+        unknown = [trace_id for trace_id, _ in paused.keys() - self._known_unfinished]
+        ended = {trace_id for (trace_id,) in rows_among(db, sql, unknown)}
+        self._known_unfinished = {key for key in paused if key[0] not in ended}
+        return due + [trace for trace in paused.values() if trace.id in ended]
+
+    def run_here(self, jobs: Sequence[Job]) -> Iterator[None]:
+        """Run jobs in this thread. Threads take turns, so that two who want one trace derive it once."""
+        for job in jobs:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                for trace in isolate_failures(self._attempt, job):
+                    raise StoreError(
+                        f"The spans of trace {trace.id} in {self._database.name} cannot be read."
+                    )
+            yield
+
+    def _attempt(self, job: Job) -> bool:
+        try:
+            run_job(self._database, self._pieces, job)
+        except StoreError:
+            raise
+        except Exception:
+            logging.getLogger("dprov.store").debug("A job failed", exc_info=True)
+            return False
+        return True
 
 
-def _identities(data: bytes | None) -> frozenset[Identity] | None:
-    return None if data is None else msgpack.decode(data, type=frozenset[Identity])
+def isolate_failures(attempt: Callable[[Job], bool], job: Job) -> list[Pending]:
+    """Halve a job that fails until the trace at fault is alone, and then store that trace underived.
+
+    Returns the traces for which even that failed. They stay in the log.
+    """
+    if half := len(job.traces) // 2:
+        halves = () if attempt(job) else (job.traces[:half], job.traces[half:])
+        return [trace for traces in halves for trace in isolate_failures(attempt, Job(traces))]
+    if job.gives_up or not job.traces:
+        return [] if attempt(job) else job.traces
+    if any(attempt(job) for _ in range(_ATTEMPTS)):
+        return []
+    logging.getLogger("dprov.store").error("The trace %s cannot be derived.", job.traces[0].id)
+    return isolate_failures(attempt, Job(job.traces, gives_up=True))
 
 
-def _tidied(db: Connection, trace: _Read, stored: dict[int, bytes]) -> Loaded:
-    copies, trace.first_chunk = arrivals.Copies(), min(stored, default=None)
-    unpack = chunks.unpack_compactly if trace.span_count > _HUGE_TRACE_SPANS else chunks.unpack
-    try:
-        parts = {chunk: copies.admit(unpack(data)) for chunk, data in stored.items()}
-    except chunks.DAMAGE:
-        return Loaded((), trace.overflowed, damaged_runs(db, trace.key))
-    small = [chunk for chunk, part in parts.items() if len(part.spans) < _SMALL_CHUNK_SPANS]
-    untidy = {chunk for chunk, part in parts.items() if part.resent or chunks.is_loose(stored[chunk])}
-    if sum(1 for chunk in small if parts[chunk].spans) > _SMALL_CHUNKS_TOLERATED:
-        untidy.update(small)
-    trace.span_count, trace.resent = copies.count, sum(part.resent for part in parts.values())
-    trace.dropped_chunks = sorted(untidy)
-    trace.new_chunks = chunks.pack([span for chunk in trace.dropped_chunks for span in parts[chunk].spans])
-    return Loaded([span for part in parts.values() for span in part.spans], trace.overflowed)
+def _jobs(traces: Iterable[Pending]) -> list[Job]:
+    """Group traces by when they ended, so that a job reads few requests."""
+    jobs, room = [], 0
+    for trace in sorted(traces, key=lambda trace: trace.pieces[-1:]):
+        for part in _parts(trace) if trace.span_count > 2 * _SPANS_PER_JOB and trace.pieces else (trace,):
+            if room <= 0:
+                jobs.append(Job([]))
+                room = _SPANS_PER_JOB
+            jobs[-1].traces.append(part)
+            room -= max(part.span_count, _MIN_SPANS_PER_TRACE)
+    return jobs
 
 
-def _mark_derived(db: Connection, dialect: Dialect, read: list[_Read]) -> dict[TraceKey, _Read]:
-    """Those that no other process got to first. Spans that came meanwhile leave a trace pending."""
-    keys, behind = [each.key for each in read], not settings.is_latest(db)
-    dialect.lock_traces(db, keys)
-    sql = """SELECT key, derived_edition, behind, (SELECT min(key) FROM chunks WHERE trace = traces.key)
-        FROM traces WHERE key IN ({})"""
-    states = set(rows_among(db, sql, keys))
-    won = {t.key: t for t in read if (t.key, t.derived_edition, t.behind, t.first_chunk) in states}
-    # Each row is there. As an INSERT, they are one statement.
-    db.executemany(
-        f"""INSERT INTO traces ({dialect.trace_id}, derived_edition, derived_spans, resent, behind,
-            span_count, overflowed, received_ns, active_ns, edition) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-        ON CONFLICT ({dialect.trace_id}) DO UPDATE SET derived_edition = excluded.derived_edition,
-            derived_spans = excluded.derived_spans, behind = excluded.behind,
-            span_count = traces.span_count - excluded.resent, resent = traces.resent + excluded.resent,
-            untold = CASE WHEN traces.edition = excluded.derived_edition THEN NULL ELSE traces.untold END""",
-        [(t.id, t.edition, t.span_count, t.resent, behind, 0, False, 0, 0, 0) for t in won.values()],
-    )
-    return won
-
-
-def _replace_chunks(db: Connection, traces: Collection[_Read]) -> None:
-    dropped = [(each.key, chunk) for each in traces for chunk in each.dropped_chunks]
-    for start in range(0, len(dropped), _CHUNKS_PER_STATEMENT):
-        owners, keys = zip(*dropped[start : start + _CHUNKS_PER_STATEMENT], strict=True)
-        # With `+ 0`, the index is not searched for each pair of a trace and a chunk.
-        marks = ", ".join("?" * len(keys))
-        db.execute(f"DELETE FROM chunks WHERE trace IN ({marks}) AND key + 0 IN ({marks})", owners + keys)
-    merged = [(each.key, data) for each in traces for data in each.new_chunks]
-    db.executemany("INSERT INTO chunks (trace, data) VALUES (?, ?)", merged)
+def _parts(trace: Pending) -> Iterator[Pending]:
+    """Cut a long wait into parts that each fill a job. They keep the count, which says not to derive yet."""
+    pieces, span_count = [], 0
+    for piece in trace.pieces:
+        pieces.append(piece)
+        span_count += piece[2]
+        if span_count >= _SPANS_PER_JOB or piece is trace.pieces[-1]:
+            yield replace(trace, pieces=pieces)
+            pieces, span_count = [], 0

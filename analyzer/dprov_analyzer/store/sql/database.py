@@ -86,13 +86,16 @@ class Dialect(Protocol):
         """Selects each value of an indexed column once."""
 
     def reserve_traces(self, db: Connection, trace_ids: Iterable[str]) -> None:
-        """Comes before rows of `traces` are inserted, for a database that would lock them in any order."""
+        """Keep others from inserting these rows of `traces` until the commit."""
 
     def lock_traces(self, db: Connection, traces: Iterable[Any]) -> None:
         """Until the commit. Whoever writes rows of a trace has locked or written its own row first."""
 
     def delete_runs(self, db: Connection, traces: Iterable[Any]) -> None:
         """With all that belongs to them. Shared rows that no run is left for go by the next `tidy`."""
+
+    def delete_chunks(self, db: Connection, chunks: Sequence[tuple[Any, int]]) -> None:
+        """Each is given as its trace and its key."""
 
     def insert(self, db: Connection, sql: str, parameters: Parameters) -> Any:
         """Runs an INSERT, and gives the new row's `key`. None if a conflict kept it out."""
@@ -118,11 +121,11 @@ class Database(Protocol):
     def reading(self) -> AbstractContextManager[Connection]:
         """One snapshot for all that is read inside."""
 
-    def writing(self, *, alone: bool = False) -> AbstractContextManager[Connection]:
-        """One transaction, which is on disk when the block ends. Unless it is `alone`, others overlap it."""
+    def writing(self, *, alone: bool = False, is_durable: bool = True) -> AbstractContextManager[Connection]:
+        """One transaction. Others may overlap it unless it is `alone`.
 
-    def claiming(self, traces: Sequence[Any], *, wait: bool) -> AbstractContextManager[Sequence[Any]]:
-        """Keeps others from deriving these traces too. Without `wait`, it may give only some of them."""
+        A durable one is on disk when the block ends. Another may be lost in a crash, but only whole.
+        """
 
     def used_bytes(self, db: Connection) -> int: ...
 
@@ -136,9 +139,9 @@ class Database(Protocol):
 
 
 @contextmanager
-def changing(database: Database, *, alone: bool = False) -> Iterator[Connection]:
+def changing(database: Database, *, alone: bool = False, is_durable: bool = True) -> Iterator[Connection]:
     """A write that shows in `version`. The count is spread over rows, so that writers seldom meet."""
-    with database.writing(alone=alone) as db:
+    with database.writing(alone=alone, is_durable=is_durable) as db:
         yield db
         db.execute(
             """INSERT INTO changes VALUES (?, 1)

@@ -8,7 +8,7 @@ import msgspec
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.store.derivation import Identity, anomaly_identity
-from dprov_analyzer.store.deriver import Committed, TraceKey, Wanted, anomalies_of
+from dprov_analyzer.store.deriver import Committed, TraceKey, anomalies_of
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER, Connection, Dialect, rows_among
 from dprov_analyzer.store.sql.rows import RUN_COLUMNS, Entry, Shared
 from dprov_analyzer.store.sql.text import storable
@@ -53,13 +53,13 @@ def drop_runs(
 
 def add_runs(
     db: Connection, traces: Sequence[tuple[Committed, list[Entry]]], rules: "RuleSet"
-) -> list[Wanted]:
+) -> set[TraceKey]:
     """For traces that have none. Returns those that are pending again, because these runs came first."""
     placed = [
         ((trace.key, ordinal), each) for trace, entries in traces for ordinal, each in enumerate(entries)
     ]
     if not placed:
-        return []
+        return set()
     shapes = _keys(db, "shapes", [each.shape for _, each in placed])
     origins = _keys(db, "origins", [each.origin for _, each in placed])
     profiles = _keys(db, "profiles", [each.profile for _, each in placed if each.profile])
@@ -86,7 +86,7 @@ def add_runs(
     return _add_anomalies(db, [trace for trace, _ in traces], rules)
 
 
-def _add_anomalies(db: Connection, traces: list[Committed], rules: "RuleSet") -> list[Wanted]:
+def _add_anomalies(db: Connection, traces: list[Committed], rules: "RuleSet") -> set[TraceKey]:
     found, overtaken = anomalies_of(traces, rules, _History(db))
     db.executemany(
         "INSERT INTO anomalies VALUES (?, ?, ?, ?, ?)",
@@ -97,8 +97,7 @@ def _add_anomalies(db: Connection, traces: list[Committed], rules: "RuleSet") ->
         [each[:2] for each in found if each.position == 0],
     )
     db.executemany("UPDATE traces SET edition = edition + 1 WHERE key = ?", zip(sorted(overtaken)))
-    sql = "SELECT key, edition, span_count FROM traces WHERE key IN ({})"
-    return [Wanted(*row) for row in rows_among(db, sql, overtaken)]
+    return overtaken
 
 
 def _keys(db: Connection, table: str, rows: list[Shared]) -> dict[bytes, int]:

@@ -25,15 +25,18 @@ def spans_of(db: Connection, trace: TraceKey) -> list[Span]:
     return [span for (data,) in rows for span in chunks.unpack(data)]
 
 
-def damaged_runs(db: Connection, trace: TraceKey) -> list[Run]:
-    """Stand-ins that keep the names the runs had, so that a REF does not pass over them."""
-    trace_id, span_count, active_ns = db.execute(
-        "SELECT id, span_count, active_ns FROM traces WHERE key = ?", (trace,)
+def stand_in_runs(db: Connection, trace: TraceKey) -> list[Run]:
+    """For a trace that is damaged or underivable. They keep the names of its runs, so a REF finds them."""
+    trace_id, span_count, active_ns, is_underivable = db.execute(
+        "SELECT id, span_count, active_ns, underivable FROM traces WHERE key = ?", (trace,)
     ).fetchone()
     sql = f"SELECT {summary_columns('NULL')} FROM runs r WHERE r.trace = ?"
     known = summaries_of(db, db.execute(sql, (trace,)).fetchall(), own_ids=True)
     whole = RunSummary(id=trace_id, trace_id=trace_id, span_count=span_count, start_ns=active_ns)
-    return [stand_in(each, f"the stored spans of trace {trace_id} are damaged") for each in known or [whole]]
+    gap = f"the stored spans of trace {trace_id} are damaged"
+    if is_underivable:
+        gap = f"deriving trace {trace_id} failed again and again; `dprov reindex` tries again"
+    return [stand_in(summary, gap) for summary in known or [whole]]
 
 
 class RunLoader:
@@ -60,9 +63,11 @@ class RunLoader:
         return [found[place] for place in places if place in found]
 
     def runs_of(self, db: Connection, trace: TraceKey) -> dict[str, Run]:
-        edition, span_count, overflowed = db.execute(
-            "SELECT edition, span_count, overflowed FROM traces WHERE key = ?", (trace,)
+        edition, span_count, overflowed, is_underivable = db.execute(
+            "SELECT edition, span_count, overflowed, underivable FROM traces WHERE key = ?", (trace,)
         ).fetchone()
+        if is_underivable:
+            return {storable(run.id): run for run in stand_in_runs(db, trace)}
         state = trace, edition, span_count
         if (runs := self._recent.get(state)) is not None:
             return runs
@@ -74,7 +79,7 @@ class RunLoader:
         try:
             runs = derive_runs(spans_of(db, state[0]), overflowed)
         except chunks.DAMAGE:
-            runs = damaged_runs(db, state[0])
+            runs = stand_in_runs(db, state[0])
         by_id = {storable(run.id): run for run in runs}
         if len(runs) > 1:
             with self._lock:

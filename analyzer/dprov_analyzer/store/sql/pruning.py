@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from dprov_analyzer.store.deriver import Wanted
 from dprov_analyzer.store.sql.database import (
     LARGEST_INTEGER,
     Connection,
@@ -11,6 +10,7 @@ from dprov_analyzer.store.sql.database import (
     changing,
     rows_among,
 )
+from dprov_analyzer.store.sql.requests import Pending
 
 _TRACES_PER_COMMIT: Final = 200
 _TRACES: Final = (
@@ -20,8 +20,8 @@ _UNPINNED: Final = "NOT EXISTS (SELECT 1 FROM pins WHERE trace = traces.key)"
 
 
 def in_danger(
-    cutoff_ns: int, max_bytes: int | None, database: Database, db: Connection, pending: list[Wanted]
-) -> list[Wanted]:
+    cutoff_ns: int, max_bytes: int | None, database: Database, db: Connection, pending: list[Pending]
+) -> list[Pending]:
     """The pending traces that pruning may take."""
     if max_bytes is not None and database.used_bytes(db) > max_bytes:
         return pending

@@ -1,7 +1,7 @@
 """A `StoreReader` on any `Database`."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, Literal, Self
@@ -13,14 +13,13 @@ from dprov_analyzer.query import Node, QueryLike, as_query, checks
 from dprov_analyzer.runs.build import distinct_spans
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.runs.prices import Prices
-from dprov_analyzer.store import aggregates, chunks, deriver
+from dprov_analyzer.store import aggregates, chunks
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.derivation import trace_by_trace
-from dprov_analyzer.store.deriver import Wanted
 from dprov_analyzer.store.listing import Excerpt, Order
 from dprov_analyzer.store.protocol import NameKind, StoreStats
-from dprov_analyzer.store.sql import aggregating, reading, settings, transfer
-from dprov_analyzer.store.sql.backlog import SqlBacklog
+from dprov_analyzer.store.sql import aggregating, reading, requests, settings, transfer
+from dprov_analyzer.store.sql.backlog import Backlog, Choice, every_trace
 from dprov_analyzer.store.sql.database import Connection, Database, again_if_skewed, version
 from dprov_analyzer.store.sql.loading import RunLoader, spans_of
 from dprov_analyzer.store.sql.reading import Snapshot
@@ -34,21 +33,14 @@ if TYPE_CHECKING:
 
 _COUNTS: Final = {field: f"SELECT {field}, count(*) FROM runs GROUP BY 1" for field in ("context", "label")}
 
-# Which of the pending traces a reader has to wait for.
-Choice = Callable[[Connection, list[Wanted]], list[Wanted]]
-
-
-def every_trace(db: Connection, pending: list[Wanted]) -> list[Wanted]:
-    return pending
-
 
 class SqlReader:
     """A back end that can be read while it cannot be written overrides two methods."""
 
     def __init__(self, database: Database, rules: "RuleSet | None", prices: Prices | None) -> None:
         self._database, self._prices = database, prices
-        offer = self._offer = None if rules is None else settings.Offer(database, rules, prices)
-        self._backlog = SqlBacklog(database, lambda: offer is not None and offer.is_held)
+        self._offer = None if rules is None else settings.Offer(database, rules, prices)
+        self._backlog = Backlog(database)
         self._loader, self._relevance = RunLoader(), Relevance()
         self._is_current, self._waits = False, True
 
@@ -71,11 +63,8 @@ class SqlReader:
         return self._database.reading()
 
     def _catch_up(self, choose: Choice = every_trace) -> None:
-        with self._current().reading() as db:
-            pending = self._backlog.pending_in(db)
-            wanted = choose(db, pending) if pending else []
-        if wanted:
-            deriver.catch_up(self._backlog, wanted)
+        self._current()
+        if self._backlog.catch_up(choose):
             self._database.tidy(pruned=False)
 
     @contextmanager
@@ -127,7 +116,7 @@ class SqlReader:
 
     def has_trace(self, trace_id: str) -> bool:
         with self._as_it_is() as db:
-            return reading.trace_key(db, self._database.dialect, trace_id) is not None
+            return self._backlog.has_trace(db, trace_id)
 
     def get_spans(self, trace_id: str) -> list[Span]:
         with self._snapshot(partial(self._relevance.to_names, [trace_id])) as snapshot:
@@ -163,7 +152,7 @@ class SqlReader:
         # A newer run of the same id, under another label, would change the id that is handed out.
         same_ids = partial(self._relevance.to_runs, [run.id for run in found])
         with self._as_it_is() as db:
-            is_final = not ((pending := self._backlog.pending_in(db)) and same_ids(db, pending))
+            is_final = not ((stale := self._backlog.stale(db)) and same_ids(db, stale))
         return found if is_final else find(same_ids)
 
     @again_if_skewed
@@ -259,8 +248,14 @@ class SqlReader:
                 """SELECT (SELECT count(*) FROM runs), (SELECT coalesce(sum(span_count), 0) FROM traces),
                     (SELECT count(*) FROM anomalies)"""
             ).fetchone()
+            waiting_spans = sum(trace.span_count for trace in self._backlog.waiting(db).values())
             return StoreStats(
-                runs, int(spans), anomalies, self._backlog.count_in(db), self._database.used_bytes(db)
+                runs=runs,
+                spans=int(spans) + waiting_spans,
+                anomalies=anomalies,
+                pending_traces=self._backlog.count(db),
+                size_bytes=self._database.used_bytes(db),
+                backlog_bytes=requests.usage(db)[0],
             )
 
     def version(self) -> int:

@@ -1,4 +1,4 @@
-"""Which pending traces can change the answer to a read, so that a long-lived one holds up no other."""
+"""Which stale traces can change the answer to a read, so that a long-lived one holds up no other."""
 
 import threading
 from collections.abc import Collection, Iterable
@@ -8,14 +8,14 @@ from typing import Final
 from dprov_analyzer.runs.parts import LABEL_KEYS
 from dprov_analyzer.store import chunks
 from dprov_analyzer.store.derivation import readings
-from dprov_analyzer.store.deriver import TraceKey, Wanted
+from dprov_analyzer.store.deriver import TraceKey
 from dprov_analyzer.store.sql import reading
 from dprov_analyzer.store.sql.database import Connection
+from dprov_analyzer.store.sql.deriving import MAX_STORED_SPANS
+from dprov_analyzer.store.sql.requests import Pending
 from dprov_otel.dialects.values import text
 from dprov_otel.vocabulary import RUN_ID
 
-# A smaller trace is derived without asking, which costs little more.
-LARGE_TRACE_SPANS: Final = 500
 _TRACES_REMEMBERED: Final = 16
 _KEYS: Final = frozenset((RUN_ID, *LABEL_KEYS))
 
@@ -35,7 +35,7 @@ class Relevance:
         self._lock = threading.Lock()
         self._names: dict[TraceKey, _Names] = {}
 
-    def to_runs(self, run_ids: Iterable[str], db: Connection, pending: list[Wanted]) -> list[Wanted]:
+    def to_runs(self, run_ids: Iterable[str], db: Connection, pending: list[Pending]) -> list[Pending]:
         """The traces that hold these runs, or may hold others of the same ids."""
         names: set[str] = set()
         traces = set()
@@ -49,21 +49,27 @@ class Relevance:
         return self.to_names(names, db, pending, traces)
 
     def to_names(
-        self, names: Collection[str], db: Connection, pending: list[Wanted], traces: Collection[TraceKey] = ()
-    ) -> list[Wanted]:
+        self,
+        names: Collection[str],
+        db: Connection,
+        pending: list[Pending],
+        traces: Collection[TraceKey] = (),
+    ) -> list[Pending]:
         """The traces that mention any of these trace ids, run ids or labels, and `traces`."""
         with self._lock:
             if len(self._names) > _TRACES_REMEMBERED:
-                self._names = {key: self._names[key] for key, *_ in pending if key in self._names}
+                self._names = {
+                    key: self._names[key] for key in self._names.keys() & {trace.key for trace in pending}
+                }
             return [each for each in pending if each.key in traces or self._may_mention(db, each, names)]
 
-    def _may_mention(self, db: Connection, wanted: Wanted, names: Collection[str]) -> bool:
-        if wanted.span_count < LARGE_TRACE_SPANS:
+    def _may_mention(self, db: Connection, wanted: Pending, names: Collection[str]) -> bool:
+        # A small trace is derived without asking, which costs little more.
+        if wanted.span_count <= MAX_STORED_SPANS:
             return True
         trace = wanted.key
-        (trace_id,) = db.execute("SELECT id FROM traces WHERE key = ?", (trace,)).fetchone()
         # A run with no label has the empty one.
-        known = self._names.setdefault(trace, _Names({trace_id, ""}))
+        known = self._names.setdefault(trace, _Names({wanted.id, ""}))
         sql = "SELECT key, data FROM chunks WHERE trace = ? AND key > ? ORDER BY key"
         for chunk, data in db.execute(sql, (trace, known.last_chunk)):
             try:

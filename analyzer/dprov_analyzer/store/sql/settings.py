@@ -53,7 +53,7 @@ def bring_up_to_date(database: Database) -> None:
             (str(DERIVATION_VERSION), DERIVATION_VERSION),
         )
         if raised.rowcount:
-            db.execute("UPDATE traces SET behind = TRUE, derived_spans = 0")
+            db.execute("UPDATE traces SET behind = TRUE, underivable = FALSE, derived_spans = 0")
 
 
 class Offer:
@@ -119,10 +119,6 @@ class Offer:
             "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
             list(self._values.items()),
         )
-
-
-def has_analyzer(database: Database, db: Connection) -> bool:
-    return outbox.holder_of(db, database.dialect, _JOB) is not None
 
 
 def _value(db: Connection, name: str) -> str | None:

@@ -5,21 +5,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Final, Self
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.errors import StoreError, StoreUnavailableError
+from dprov_analyzer.otlp.batch import CheckedRequest
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.prices import Prices
-from dprov_analyzer.store import deriver
+from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.derivation import no_such_run
 from dprov_analyzer.store.protocol import Pruned, TraceRecord, TraceState
 from dprov_analyzer.store.retention import cutoff_ns
-from dprov_analyzer.store.sql import announcing, ingest, pruning, reading, settings, transfer
-from dprov_analyzer.store.sql.database import Database, changing
+from dprov_analyzer.store.sql import announcing, pruning, reading, settings, transfer
+from dprov_analyzer.store.sql.backlog import Backlog
+from dprov_analyzer.store.sql.database import changing
 from dprov_analyzer.store.sql.outbox import SqlOutbox
 from dprov_analyzer.store.sql.reader import SqlReader
-from dprov_analyzer.store.sql.unfinished import Unfinished
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -27,12 +28,20 @@ if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet
 
 
+# `add_spans` looks at the log when a root comes, and otherwise after this many spans.
+_SPANS_BETWEEN_LOOKS: Final = 500
+
+
 class SqlStore(SqlReader):
     """See `TraceStore` for what each method promises."""
 
-    def __init__(self, database: Database, rules: "RuleSet | None", prices: Prices | None) -> None:
-        super().__init__(database, rules, prices)
-        self._unfinished = Unfinished()
+    # What another process opens it by. It may hold a password.
+    location: str
+    _unseen_spans = 0
+
+    @property
+    def backlog(self) -> Backlog:
+        return self._backlog
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +63,19 @@ class SqlStore(SqlReader):
             pass
 
     def add_spans(self, spans: Sequence[Span]) -> int:
-        return ingest.add_spans(self._current(), spans, self._unfinished)
+        self._current()
+        refused = self._backlog.append(spans, is_bounded=False)
+        self._unseen_spans += len(spans)
+        if self._unseen_spans >= _SPANS_BETWEEN_LOOKS or arrivals.has_root(spans):
+            self._unseen_spans = 0
+            # The spans are safe, and the next read derives what this leaves.
+            with suppress(StoreUnavailableError):
+                self._backlog.derive_own()
+        return refused
+
+    def append(self, spans: Sequence[Span] | CheckedRequest) -> int:
+        self._current()
+        return self._backlog.append(spans, is_bounded=True)
 
     def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
         from dprov_analyzer.otlp.sdk import from_sdk
@@ -65,9 +86,9 @@ class SqlStore(SqlReader):
         database = self._current()
         if self._offer is not None:
             self._offer.keep()
-        if deriver.derive_quiet(self._backlog, quiet_seconds):
+        if self._backlog.derive_due(quiet_seconds) if quiet_seconds else self._backlog.catch_up():
             database.tidy(pruned=False)
-        return announcing.take_news(database, quiet_seconds, queues, self._prices)
+        return announcing.take_news(database, self._backlog, quiet_seconds, queues, self._prices)
 
     def adopt(self, rules: "RuleSet", prices: Prices) -> bool:
         return settings.Offer(self._current(), rules, prices).make()
@@ -88,8 +109,12 @@ class SqlStore(SqlReader):
                 )
         if offer is not None:
             offer.insist()
-        self._backlog.mark_all_pending()
-        deriver.derive_all(self._backlog, on_progress)
+        with changing(database, alone=True) as db:
+            db.execute("UPDATE traces SET edition = edition + 1, derived_spans = 0, underivable = FALSE")
+            # No run finds an old shared row again, so each goes with its last run.
+            for table in ("shapes", "origins", "profiles"):
+                db.execute(f"UPDATE {table} SET digest = NULL")
+        self._backlog.catch_up(progress=on_progress)
         database.tidy(pruned=False)
         return self.count_runs()
 
@@ -114,7 +139,7 @@ class SqlStore(SqlReader):
             with self._snapshot() as snapshot:
                 runs, spans = pruning.estimate(self._database, snapshot.db, cutoff, max_bytes)
         else:
-            # This only makes the count of runs exact. On a full disk, deleting matters more.
+            # Spans in the log may be old too. On a full disk, deleting the others matters more.
             with suppress(StoreUnavailableError):
                 self._catch_up(partial(pruning.in_danger, cutoff, max_bytes, self._database))
             runs, spans = pruning.prune(self._current(), cutoff, max_bytes)
@@ -134,5 +159,4 @@ class SqlStore(SqlReader):
             return transfer.export_traces(snapshot.db, snapshot.dialect, trace_ids)
 
     def restore_traces(self, records: Sequence[TraceRecord]) -> None:
-        for _ in deriver.derive(self._backlog, transfer.restore_traces(self._current(), records)):
-            pass
+        self._backlog.run(transfer.restore_traces(self._current(), records))

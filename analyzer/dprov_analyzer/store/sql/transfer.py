@@ -6,11 +6,13 @@ from typing import Any, Final
 from msgspec import msgpack
 
 from dprov_analyzer.store import arrivals, chunks
-from dprov_analyzer.store.deriver import TraceKey, Wanted
+from dprov_analyzer.store.deriver import TraceKey
 from dprov_analyzer.store.protocol import TraceRecord, TraceState
 from dprov_analyzer.store.sql import indexing, reading
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect, changing, rows_among
+from dprov_analyzer.store.sql.deriving import STALE_COLUMNS, stale_traces
 from dprov_analyzer.store.sql.loading import spans_of
+from dprov_analyzer.store.sql.requests import Pending
 from dprov_analyzer.store.sql.text import restored, storable
 
 _STATES: Final = "SELECT key, id, span_count, resent, overflowed, received_ns, active_ns FROM traces"
@@ -39,15 +41,15 @@ def export_traces(db: Connection, dialect: Dialect, trace_ids: Sequence[str]) ->
     return records
 
 
-def restore_traces(database: Database, records: Sequence[TraceRecord]) -> list[Wanted]:
-    """They are left pending."""
+def restore_traces(database: Database, records: Sequence[TraceRecord]) -> list[Pending]:
+    """Store the traces, and return them as stale."""
     packed = {each.state.id: chunks.pack(each.spans) for each in records}
     with changing(database) as db:
         in_order = sorted(records, key=lambda each: each.state.id)
         database.dialect.reserve_traces(db, packed)
         keys = [_restore(database, db, each, packed[each.state.id]) for each in in_order]
-        sql = "SELECT key, edition, span_count FROM traces WHERE key IN ({})"
-        return [Wanted(*row) for row in rows_among(db, sql, keys)]
+        sql = f"SELECT {STALE_COLUMNS} FROM traces WHERE key IN ({{}})"
+        return stale_traces(rows_among(db, sql, keys))
 
 
 def _restore(database: Database, db: Connection, record: TraceRecord, packed: list[bytes]) -> TraceKey:

@@ -46,7 +46,7 @@ class SQLiteDatabase:
         # The name is for messages. The path is fixed now, as the process may change directory.
         self.name, self.path = name or str(path), path.resolve()
         self._idle: list[sqlite3.Connection] = []
-        self._write_lock, self._derivation_lock = threading.Lock(), threading.Lock()
+        self._write_lock = threading.Lock()
         self._process = os.getpid()
         self._closed = False
         if create:
@@ -97,40 +97,33 @@ class SQLiteDatabase:
             yield db
 
     @contextmanager
-    def writing(self, *, alone: bool = True) -> Iterator[sqlite3.Connection]:
-        """On disk when the block ends."""
-        with self._write_transaction() as db:
+    def writing(self, *, alone: bool = True, is_durable: bool = True) -> Iterator[sqlite3.Connection]:
+        with self._write_transaction(is_durable) as db:
             if db.execute("PRAGMA user_version").fetchone()[0] != len(schema.MIGRATIONS):
                 schema.version_of(db, self.name)
             yield db
 
-    @contextmanager
-    def claiming(self, traces: Sequence[int], *, wait: bool) -> Iterator[Sequence[int]]:
-        """One thread at a time, so that readers who want the same trace do not each derive it."""
-        self._notice_fork()
-        with self._derivation_lock:
-            yield traces
-
     def used_bytes(self, db: Connection) -> int:
-        sql = """SELECT (page_count - freelist_count) * page_size
-            FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
-        return int(db.execute(sql).fetchone()[0])
+        """Without the log of requests, for whose sake no run should be pruned."""
+        return _page_bytes(db) - _log_bytes(db)
 
     def delete_traces(self, db: Connection, traces: Sequence[int], down_to: int | None = None) -> int:
+        enough = -1 if down_to is None else down_to + _log_bytes(db)
         for count, key in enumerate(traces):
-            if down_to is not None and self.used_bytes(db) <= down_to:
+            if down_to is not None and _page_bytes(db) <= enough:
                 return count
             db.execute("DELETE FROM traces WHERE key = ?", (key,))
         return len(traces)
 
     def tidy(self, *, pruned: bool) -> None:
-        """A server fills the pages that merging chunks frees. After an import, nothing would."""
+        """Give free pages back, unless requests still come in and will fill them."""
         if pruned:
             self._give_back_space()
             return
         with self.reading() as db:
             free, pages = db.execute("SELECT * FROM pragma_freelist_count, pragma_page_count").fetchone()
-        if free > max(_FREE_PAGES_TOLERATED, pages // 10):
+            is_busy = db.execute("SELECT 1 FROM requests LIMIT 1").fetchone()
+        if not is_busy and free > max(_FREE_PAGES_TOLERATED, pages // 10):
             with suppress(StoreUnavailableError):
                 self._give_back_space()
 
@@ -157,7 +150,7 @@ class SQLiteDatabase:
         return SQLiteDatabase(path, create=False, name=self.name)
 
     @contextmanager
-    def _write_transaction(self) -> Iterator[sqlite3.Connection]:
+    def _write_transaction(self, is_durable: bool = True) -> Iterator[sqlite3.Connection]:
         self._notice_fork()
         lock = self._write_lock
         if not lock.acquire(timeout=LOCK_WAIT_SECONDS):
@@ -169,6 +162,7 @@ class SQLiteDatabase:
             with self._connection() as db:
                 if self._wal_bytes() > _WAL_BYTES:
                     self._checkpoint(db)
+                db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
                 _when_unlocked(db, "BEGIN IMMEDIATE")
                 yield db
                 db.execute("COMMIT")
@@ -235,7 +229,7 @@ class SQLiteDatabase:
     def _notice_fork(self) -> None:
         if self._process != os.getpid():
             _INHERITED.extend(self._idle)
-            self._write_lock, self._derivation_lock = threading.Lock(), threading.Lock()
+            self._write_lock = threading.Lock()
             self._idle, self._process = [], os.getpid()
 
     def _create_file(self) -> None:
@@ -283,6 +277,16 @@ class SQLiteDatabase:
                     f"Cannot open {self.name}: permission denied. A store is private to its owner."
                 )
         return StoreError(f"Cannot use the store {self.name}: {error}.")
+
+
+def _page_bytes(db: Connection) -> int:
+    sql = """SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+    return int(db.execute(sql).fetchone()[0])
+
+
+def _log_bytes(db: Connection) -> int:
+    return int(db.execute("SELECT total(length(data)) FROM request_bodies").fetchone()[0])
 
 
 def _code(error: sqlite3.Error) -> int:

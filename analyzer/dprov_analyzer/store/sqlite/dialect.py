@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Final, cast
 
@@ -57,6 +57,9 @@ class SQLiteDialect:
 
     def delete_runs(self, db: Connection, traces: Iterable[Any]) -> None:
         db.executemany("DELETE FROM runs WHERE trace = ?", zip(traces))
+
+    def delete_chunks(self, db: Connection, chunks: Sequence[tuple[Any, int]]) -> None:
+        db.executemany("DELETE FROM chunks WHERE trace = ? AND key = ?", chunks)
 
     def insert(self, db: Connection, sql: str, parameters: Parameters) -> int | None:
         cursor = cast(sqlite3.Cursor, db.execute(sql, parameters))

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dprov_analyzer.runs.prices import Prices
-from dprov_analyzer.store import deriver
 from dprov_analyzer.store.sql import settings
-from dprov_analyzer.store.sql.backlog import SqlBacklog
+from dprov_analyzer.store.sql.backlog import Backlog
 from dprov_analyzer.store.sqlite.database import SQLiteDatabase
 
 if TYPE_CHECKING:
@@ -51,5 +50,5 @@ class PrivateCopy:
         settings.bring_up_to_date(copy)
         if self._rules is not None:
             settings.Offer(copy, self._rules, self._prices).insist()
-        deriver.derive_all(SqlBacklog(copy), None)
+        Backlog(copy).catch_up()
         return copy, version

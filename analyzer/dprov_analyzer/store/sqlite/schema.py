@@ -1,7 +1,7 @@
 """The tables, and how an older file is brought up to date.
 
-`traces`, `chunks`, `pins`, `settings` and the outbox are the record, with which anomalies were announced.
-The other tables can be derived again from them.
+The requests, `traces`, `chunks`, `pins`, `settings` and the outbox are the record, with which
+anomalies were announced. The other tables can be derived again from them.
 """
 
 import sqlite3

@@ -2,6 +2,22 @@
 
 from typing import Final
 
+_REQUESTS: Final = (
+    # The log that `sql/requests.py` describes. What changes is kept apart from the large values.
+    """CREATE TABLE requests (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        received_ns INTEGER NOT NULL,
+        writer INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        largest_piece INTEGER NOT NULL,
+        waiting BLOB NOT NULL
+    )""",
+    """CREATE TABLE request_bodies (
+        key INTEGER PRIMARY KEY, traces BLOB NOT NULL, owners BLOB, data BLOB NOT NULL
+    )""",
+    # Deriving the trace has failed again and again.
+    "ALTER TABLE traces ADD COLUMN underivable INTEGER NOT NULL DEFAULT 0",
+)
 _EXCERPTS: Final = (
     # What the list of runs shows and searches.
     """CREATE TABLE excerpts (
@@ -18,4 +34,4 @@ _EXCERPTS: Final = (
     END""",
 )
 
-THIRD: Final = (*_EXCERPTS, "UPDATE traces SET behind = TRUE")
+THIRD: Final = (*_REQUESTS, *_EXCERPTS, "UPDATE traces SET behind = TRUE")

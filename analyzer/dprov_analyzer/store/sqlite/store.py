@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Final
 from dprov_analyzer.errors import StoreError, StoreUnavailableError
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store.location import StoreLocation, not_a_store
+from dprov_analyzer.store.sql.backlog import Choice
 from dprov_analyzer.store.sql.database import Connection, ReadOnlyError
-from dprov_analyzer.store.sql.reader import Choice
 from dprov_analyzer.store.sql.settings import Offer
 from dprov_analyzer.store.sql.store import SqlStore
 from dprov_analyzer.store.sqlite import schema
@@ -40,6 +40,7 @@ class SQLiteTraceStore(SqlStore):
             raise not_a_store(location)
         self.path = Path(path).expanduser()
         self._file = SQLiteDatabase(self.path, create=create)
+        self.location = str(self._file.path)
         super().__init__(self._file, rules, prices)
         self._copy = PrivateCopy(self._file, rules, prices)
         # Also at exit, which folds the write-ahead log into the file and leaves that one file behind.

@@ -1,0 +1,222 @@
+"""The log of requests. Spans are appended to it as they came, and wait there until their trace is stored.
+
+A request has an index of its traces, and a byte for each that says whether its spans still wait. The
+spans of one trace in one request are a *piece*. A request is deleted with its last piece.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import compress, count
+from typing import Any, Final
+
+from msgspec import Struct, msgpack
+
+from dprov_analyzer.otlp.batch import CheckedRequest
+from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.store import arrivals, chunks
+from dprov_analyzer.store.sql.database import (
+    Connection,
+    Database,
+    Dialect,
+    changing,
+    execute_among,
+    rows_among,
+)
+
+# Before compression. Past this, senders have to wait. Past half of it, the oldest traces stop waiting.
+MAX_BACKLOG_BYTES: Final = 256 * 2**20
+# What a smaller request counts as, so that their number is bounded too.
+_MIN_REQUEST_BYTES: Final = 16 * 1024
+_MAX_CACHED_BYTES: Final = 32 * 2**20
+
+# A request's key, the trace's position in its index, and the number of spans.
+Piece = tuple[int, int, int]
+
+
+class Pending(Struct, array_like=True, gc=False):
+    """A trace whose runs are out of date: it has pieces in the log, or stored spans to derive."""
+
+    id: str
+    span_count: int = 0
+    pieces: list[Piece] = []
+    # When its first and its last piece came. The first counts as 0 if the log needs the room.
+    first_ns: int = 0
+    last_ns: int = 0
+    # Who appended its last piece.
+    writer: int = 0
+    has_root: bool = False
+    overflowed: bool = False
+    # With no pieces: its key in `traces`, and the edition that its runs have to show.
+    key: Any = None
+    edition: int = 0
+
+
+class Request(Struct, frozen=True):
+    """A request that is ready to be appended. Roots and overflows are positions among its traces."""
+
+    trace_ids: list[str]
+    span_counts: list[int]
+    roots: Collection[int]
+    overflows: Collection[int]
+    # OTLP protobuf, with the position of each span's trace. With no positions, the encoding of a chunk.
+    data: bytes
+    owners: list[int] | None = None
+
+
+def request_of(spans: Sequence[Span] | CheckedRequest, overflowed: Collection[str] = ()) -> Request:
+    """`overflowed` names the traces of which spans were refused."""
+    if isinstance(spans, CheckedRequest):
+        counts = list(Counter(spans.owners).values())
+        return Request(spans.trace_ids, counts, spans.roots, (), spans.data, spans.owners)
+    traces = {trace_id: list[Span]() for trace_id in overflowed} | arrivals.by_trace(spans)
+    roots = [position for position, piece in enumerate(traces.values()) if arrivals.has_root(piece)]
+    counts, overflows = list(map(len, traces.values())), list(range(len(overflowed)))
+    return Request(list(traces), counts, roots, overflows, chunks.encode(spans))
+
+
+def append(database: Database, request: Request, writer: int) -> None:
+    index = chunks.compress_quickly(
+        msgpack.encode((request.trace_ids, request.span_counts, request.roots, request.overflows))
+    )
+    owners, data = request.owners and msgpack.encode(request.owners), chunks.compress_quickly(request.data)
+    size, waiting = max(len(request.data), _MIN_REQUEST_BYTES), b"\1" * len(request.trace_ids)
+    with changing(database) as db:
+        key = database.dialect.insert(
+            db,
+            "INSERT INTO requests (received_ns, writer, size, largest_piece, waiting) VALUES (?, ?, ?, ?, ?)",
+            (time.time_ns(), writer, size, max(request.span_counts), waiting),
+        )
+        db.execute("INSERT INTO request_bodies VALUES (?, ?, ?, ?)", (key, index, owners, data))
+
+
+def usage(db: Connection) -> tuple[int, int]:
+    """Return the bytes in the log, and a number of spans that no trace in it exceeds."""
+    sql = "SELECT coalesce(sum(size), 0), coalesce(sum(largest_piece), 0) FROM requests"
+    size, spans = db.execute(sql).fetchone()
+    return int(size), int(spans)
+
+
+def waiting_traces(db: Connection) -> dict[str, Pending]:
+    """Return the traces that have pieces in the log, by id."""
+    rows = db.execute(
+        """SELECT r.key, r.received_ns, r.writer, r.size, r.waiting, b.traces
+        FROM requests r CROSS JOIN request_bodies b WHERE b.key = r.key ORDER BY r.key"""
+    ).fetchall()
+    traces: dict[str, Pending] = {}
+    newer_bytes = sum(row[3] for row in rows)
+    for key, received_ns, writer, size, waiting, index in rows:
+        newer_bytes -= size
+        first_ns = 0 if newer_bytes > MAX_BACKLOG_BYTES // 2 else received_ns
+        try:
+            trace_ids, span_counts, roots, overflows = msgpack.decode(chunks.decompress(index))
+        except chunks.DAMAGE:
+            # Nothing says whose spans these were. They must not keep the rest from being read.
+            continue
+        for position, trace_id, span_count in compress(zip(count(), trace_ids, span_counts), waiting):
+            trace = traces.get(trace_id)
+            if trace is None:
+                trace = traces[trace_id] = Pending(trace_id, 0, [], first_ns)
+            trace.pieces.append((key, position, span_count))
+            trace.span_count += span_count
+            trace.last_ns, trace.writer = received_ns, writer
+        for position in roots:
+            if waiting[position]:
+                traces[trace_ids[position]].has_root = True
+        for position in overflows:
+            if waiting[position]:
+                traces[trace_ids[position]].overflowed = True
+    return traces
+
+
+def remove_pieces(db: Connection, dialect: Dialect, pieces: Sequence[Piece]) -> bool:
+    """Returns False, and changes nothing, if another process has taken one of them."""
+    waiting = {key: bytearray(flags) for key, flags in _waiting_flags(db, pieces, dialect.for_update).items()}
+    for key, position, _ in pieces:
+        if key not in waiting or not waiting[key][position]:
+            return False
+        waiting[key][position] = 0
+    used_up = {key for key, flags in waiting.items() if 1 not in flags}
+    for table in ("request_bodies", "requests"):
+        execute_among(db, f"DELETE FROM {table} WHERE key IN ({{}})", used_up)
+    # Every row exists. As an INSERT, PostgreSQL gets them in one statement.
+    db.executemany(
+        """INSERT INTO requests VALUES (?, 0, 0, 0, 0, ?)
+        ON CONFLICT (key) DO UPDATE SET waiting = excluded.waiting""",
+        [(key, bytes(flags)) for key, flags in waiting.items() if key not in used_up],
+    )
+    return True
+
+
+def _waiting_flags(db: Connection, pieces: Iterable[Piece], lock: str = "") -> dict[int, bytes]:
+    sql = f"SELECT key, waiting FROM requests WHERE key IN ({{}}) ORDER BY key {lock}"
+    return dict(rows_among(db, sql, sorted({piece[0] for piece in pieces})))
+
+
+class _Opened(Struct, gc=False):
+    """A request that was read. Its pieces are by position, as spans or else still in protobuf."""
+
+    pieces: dict[int, list[Any]]
+    is_encoded: bool = False
+    bytes_per_span: int = 0
+
+
+class PieceReader:
+    """Reads pieces, and keeps the rest of their requests for the next call, so that each is opened once."""
+
+    def __init__(self) -> None:
+        self._cache: dict[int, _Opened] = {}
+
+    def read(self, db: Connection, pieces: Collection[Piece]) -> dict[Piece, list[Span] | None]:
+        """Return the spans of those pieces that still wait, or None for a piece that is damaged."""
+        flags = _waiting_flags(db, pieces)
+        by_request: dict[int, list[Piece]] = {}
+        for piece in pieces:
+            if piece[0] in flags and flags[piece[0]][piece[1]]:
+                by_request.setdefault(piece[0], []).append(piece)
+        oldest, room = min(by_request, default=0), _MAX_CACHED_BYTES
+        cached, self._cache = self._cache, {}
+        spans: dict[Piece, list[Span] | None] = {}
+        for key in sorted(by_request.keys() | {key for key in cached if key >= oldest}):
+            opened, wanted = cached.pop(key, None), by_request.get(key, [])
+            if opened is None or any(piece[1] not in opened.pieces for piece in wanted):
+                opened = _open(db, key)
+            spans.update(_pop_pieces(opened, wanted))
+            if waiting := flags.get(key):
+                opened.pieces = {
+                    position: rest for position, rest in opened.pieces.items() if waiting[position]
+                }
+            room -= opened.bytes_per_span * sum(map(len, opened.pieces.values()))
+            if opened.pieces and room > 0:
+                self._cache[key] = opened
+        return spans
+
+
+def _open(db: Connection, key: int) -> _Opened:
+    sql = "SELECT traces, owners, data FROM request_bodies WHERE key = ?"
+    index, owners, data = db.execute(sql, (key,)).fetchone()
+    with suppress(*chunks.DAMAGE):
+        trace_ids, span_counts, *_ = msgpack.decode(chunks.decompress(index))
+        bytes_per_span = chunks.encoded_size(data) // max(1, sum(span_counts))
+        if owners is None:
+            traces = arrivals.by_trace(chunks.unpack(data))
+            pieces = {position: traces.get(trace_id, []) for position, trace_id in enumerate(trace_ids)}
+            return _Opened(pieces, False, 2 * bytes_per_span)
+        from dprov_analyzer.otlp.protobuf_parts import split_request
+
+        encoded: list[list[Any]] = [[] for _ in trace_ids]
+        for position, span in zip(
+            msgpack.decode(owners), split_request(chunks.decompress(data)), strict=True
+        ):
+            encoded[position].append(span)
+        return _Opened(dict(enumerate(encoded)), True, bytes_per_span)
+    return _Opened({})
+
+
+def _pop_pieces(opened: _Opened, pieces: list[Piece]) -> dict[Piece, list[Span] | None]:
+    if not opened.is_encoded:
+        return {piece: opened.pieces.pop(piece[1], None) for piece in pieces}
+    from dprov_analyzer.otlp.protobuf_parts import decode_spans
+
+    return {piece: decode_spans(opened.pieces.pop(piece[1])) for piece in pieces}
