@@ -49,9 +49,9 @@ class ServeProcess:
 
 @contextmanager
 def serve_process(db, *arguments, env=None, launcher=(), stderr=None, folder=None):
-    """`dprov serve` as users start it. Arguments may name other ports; `launcher` goes before the command."""
+    """`dprov serve`. Arguments may name other ports, or workers. `launcher` goes before the command."""
     command = [*launcher, sys.executable, "-m", "dprov_analyzer", "serve", "--db", str(db)]
-    command += ["--grpc", FREE_PORT, "--http", FREE_PORT, *map(str, arguments)]
+    command += ["--grpc", FREE_PORT, "--http", FREE_PORT, "--workers", "0", *map(str, arguments)]
     environment, folder = {**os.environ, **(env or {})}, folder or os.path.dirname(db)
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=environment, cwd=folder
