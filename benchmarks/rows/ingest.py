@@ -137,7 +137,7 @@ def _peaks(served: Served) -> Reading:
 
 
 def draining(setting: Setting) -> Iterator[Figure]:
-    """A backlog of mingled runs, by one worker and by two. It is wall time that counts, so it needs idle cores."""
+    """A backlog of mingled runs, by one worker and by two. Wall time counts, so it needs idle cores."""
     traffic = traffic_of(agent_runs(setting.sized(100_000 // SPANS_PER_RUN)), at_once=100)
     one, two = in_turns(
         setting.sized(_ROUNDS), *(partial(_drained, setting, traffic, count) for count in (1, 2))

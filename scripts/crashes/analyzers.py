@@ -66,7 +66,7 @@ class Analyzer:
             time.sleep(0.001)
 
     def kill_worker(self) -> list[str] | None:
-        """Kill the worker that was asked last. Returns what it was in the middle of, or None if it is gone."""
+        """Kill the worker that was asked last. Returns its activities, or None if it is gone."""
         pid = self._doing[-1]
         with suppress(OSError):
             state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
