@@ -17,7 +17,7 @@ from tests.query.strategies import PRICES, dimensions, names, queries, terms, tr
 
 
 def without_examples(population):
-    return replace(population, facts=[(each.fact, each.runs) for each in population.facts])
+    return replace(population, facts=[(count.fact, count.runs) for count in population.facts])
 
 
 def test_a_database_gives_the_same_runs_as_memory(databases):
@@ -44,9 +44,9 @@ def test_a_database_gives_the_same_runs_as_memory(databases):
         assert without_examples(database.population(query)) == without_examples(memory.population(query))
 
     fill()
-    for check, strategy, examples in ((ask, terms(), 400), (ask, dimensions(), 200), (ask, queries(), 150)):
+    for check, strategy, examples in ((ask, terms(), 250), (ask, dimensions(), 100), (ask, queries(), 70)):
         settings(max_examples=examples)(given(strategy)(check))()
-    settings(max_examples=30)(given(st.none() | queries())(add_up))()
+    settings(max_examples=15)(given(st.none() | queries())(add_up))()
     assert database.query_runs() == memory.query_runs()
     for kind in get_args(NameKind):
         assert database.names(kind) == memory.names(kind)

@@ -1,7 +1,7 @@
 """A tool whose span is fine and whose result reports an error."""
 
-from dprov_analyzer.baseline import results
 from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.features import failures
 from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.store.memory import InMemoryTraceStore
 from tests.spans import run_of, span, spans_of, tool
@@ -60,8 +60,8 @@ def test_a_result_that_cannot_be_read_does_not_pass():
 
 
 def test_a_store_reads_each_result_once_for_its_rules_and_for_drift(monkeypatch):
-    read, real = [], results.result_error
-    monkeypatch.setattr(results, "result_error", lambda value: read.append(value) or real(value))
+    read, real = [], failures.result_error
+    monkeypatch.setattr(failures, "result_error", lambda value: read.append(value) or real(value))
     with InMemoryTraceStore(rules=rules(refund=True)) as store:
         store.add_spans(spans_of(span("root", NOT_FOUND, REFUSED)))
         assert store.count_runs("anomalous") == store.population().runs == 1

@@ -37,7 +37,7 @@ def comparable(value: Scalar) -> Comparable:
 
 def comparables(value: Any) -> list[Comparable]:
     """One for each item of a list."""
-    return [comparable(each) for each in (value if isinstance(value, list) else [value])]
+    return [comparable(item) for item in (value if isinstance(value, list) else [value])]
 
 
 def attribute_holds(term: Attribute, attributes: dict[str, Any]) -> bool:
@@ -46,10 +46,10 @@ def attribute_holds(term: Attribute, attributes: dict[str, Any]) -> bool:
         return term.key in attributes or term.op == "!="
     found, wanted = comparables(attributes[term.key]), comparable(term.value)
     if term.op == "like":
-        return any(compare(each.text, "like", wanted.text) for each in found)
+        return any(compare(item.text, "like", wanted.text) for item in found)
     if term.op in ("=", "!="):
         is_equal = any(
-            each.text == wanted.text or (each.is_number and each.number == wanted.number) for each in found
+            item.text == wanted.text or (item.is_number and item.number == wanted.number) for item in found
         )
         return is_equal == (term.op == "=")
-    return any(each.number is not None and compare(each.number, term.op, wanted.number) for each in found)
+    return any(item.number is not None and compare(item.number, term.op, wanted.number) for item in found)

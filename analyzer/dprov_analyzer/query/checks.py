@@ -81,7 +81,11 @@ def check_term(term: Node | ArgumentTest) -> None:
             check_text(path)
             if isinstance(value, str):
                 check_text(value)
-                _require(path, op, (*_NUMERIC, "like"), True, "text")
+                _require(path, op, (*_NUMERIC, "like", "matches"), True, "text")
+                if op == "matches":
+                    from dprov_analyzer.query.expressions import compiled
+
+                    compiled(value)
             elif value is None or isinstance(value, bool):
                 _require(path, op, ("=", "!="), True, "true, false or null")
             else:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Final
 
 from dprov_analyzer.query import nodes
+from dprov_analyzer.query.actions import ACTION_ROLE, names_an_action, tool_in, with_actions
 from dprov_analyzer.query.attributes import attribute_holds
 from dprov_analyzer.query.nodes import Name, Node, StepPattern
 from dprov_analyzer.query.values import argument_holds, compare, name_matches, nanoseconds
@@ -24,16 +26,24 @@ _ATTRIBUTES: Final = {
 }
 
 
-def matches(node: Node, run: Run, is_named: NameTest = name_matches) -> bool:
+_names_an_action = lru_cache(maxsize=64)(names_an_action)
+
+
+def matches(node: Node, run: Run) -> bool:
+    return holds(node, with_actions(run).run if _names_an_action(node) else run, name_matches)
+
+
+def holds(node: Node, run: Run, is_named: NameTest) -> bool:
+    """Evaluate a query on a run whose steps include any actions that it names."""
     match node:
         case nodes.Has(step):
             return bool(matching_steps(step, run, is_named))
         case nodes.And(children):
-            return all(matches(child, run, is_named) for child in children)
+            return all(holds(child, run, is_named) for child in children)
         case nodes.Not(child):
-            return not matches(child, run, is_named)
+            return not holds(child, run, is_named)
         case nodes.Or(children):
-            return not children or any(matches(child, run, is_named) for child in children)
+            return not children or any(holds(child, run, is_named) for child in children)
         case nodes.Compare():
             return _field_holds(node, run)
         case nodes.Attribute():
@@ -43,16 +53,16 @@ def matches(node: Node, run: Run, is_named: NameTest = name_matches) -> bool:
         case nodes.InOrder(steps):
             return _in_order(steps, run, is_named)
         case nodes.FollowedBy(step, later):
-            same = {each.seq for each in matching_steps(step, run, is_named)}
-            return any(each.seq in same for each in matching_steps(later, run, is_named)) or _in_order(
-                (step, later), run, is_named
+            firsts, laters = (
+                {call.seq for call in matching_steps(pattern, run, is_named)} for pattern in (step, later)
             )
+            return bool(firsts & laters) or _in_order((step, later), run, is_named)
         case nodes.PrecededBy(step, earlier):
             return _precedes_all(matching_steps(earlier, run, is_named), matching_steps(step, run, is_named))
 
 
 def matching_steps(pattern: StepPattern, run: Run, is_named: NameTest = name_matches) -> Sequence[Step]:
-    """In the run's order."""
+    """List the steps that fit the pattern, in the run's order."""
     steps: Sequence[Step] = run.steps if pattern.inside is None else _inside(pattern.inside, run, is_named)
     name, engine = pattern.name, pattern.engine
     if isinstance(name, str) and is_named is name_matches:
@@ -61,6 +71,8 @@ def matching_steps(pattern: StepPattern, run: Run, is_named: NameTest = name_mat
         steps = [step for step in steps if is_named(name, step.name)]
     if pattern.role is not None:
         steps = [step for step in steps if step.role == pattern.role]
+    elif tool_in(name) is None:
+        steps = [step for step in steps if step.role != ACTION_ROLE]
     if engine is not None:
         steps = [step for step in steps if is_named(engine, step.engine)]
     if pattern.failed:
@@ -71,7 +83,7 @@ def matching_steps(pattern: StepPattern, run: Run, is_named: NameTest = name_mat
 
 
 def _inside(outer: Name, run: Run, is_named: NameTest) -> list[Step]:
-    """Some producers give an agent no span of its own, so the steps that it took count as well."""
+    """List the steps inside `outer`. An agent may have no span of its own, so its engine's count too."""
     enclosing: set[int | None] = set()
     found = []
     for step in run.steps:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from dprov_analyzer.query import nodes
+from dprov_analyzer.query.actions import tool_in
 from dprov_analyzer.query.checks import near
 from dprov_analyzer.query.nodes import Glob, Name, Node
 from dprov_analyzer.query.values import glob_matches
@@ -23,7 +24,7 @@ _SUBJECTS = {
 
 
 def query_hints(node: Node, names: Callable[[Any], Collection[str]]) -> list[str]:
-    """A sentence for each name in the query that no run has.
+    """Give a sentence for each name in the query that no run has.
 
     `names` gives the known ones of a kind: `step`, `engine`, `role`, `attribute` or one of `NAME_FIELDS`.
     """
@@ -31,8 +32,11 @@ def query_hints(node: Node, names: Callable[[Any], Collection[str]]) -> list[str
     hints = []
     for kind, name in dict.fromkeys(_names_in(node)):
         found = {*known("step"), *known("engine")} if kind == "inside" else known(kind)
+        # A store knows the names of tools, and not those of their actions.
+        if kind == "step" and (tool := tool_in(name)) and any(glob_matches(tool, step) for step in found):
+            continue
         if isinstance(name, Glob):
-            if not any(glob_matches(name.pattern, each) for each in (*found, "")):
+            if not any(glob_matches(name.pattern, other) for other in (*found, "")):
                 hints.append(f"{_subject(kind)} like {json.dumps(name.pattern, ensure_ascii=False)}")
         elif name and name not in found:
             hints.append(_hint(kind, name, found))
@@ -41,12 +45,12 @@ def query_hints(node: Node, names: Callable[[Any], Collection[str]]) -> list[str
 
 
 def is_bare_version(text: str) -> bool:
-    """Such as `1.4`, which as a query would ask for a step of that name."""
+    """Whether it is a version such as `1.4`, which as a query would ask for a step of that name."""
     return re.fullmatch(r"v?\d[\w.+-]*", text) is not None
 
 
 def hints_on_no_match(node: Node) -> list[str]:
-    """For a query that found nothing, although drift or a run's page may say that its step fails."""
+    """Explain why `failed` found nothing, although drift or a run's page may say that its step fails."""
     if not any(step.failed for term, _ in nodes.walk(node) for step in nodes.patterns_of(term)):
         return []
     return [
@@ -80,7 +84,7 @@ def _hint(kind: str, name: str, known: Collection[str]) -> str:
         return f"{hint}; did you mean {field.lower()} = {quoted_if_needed(value)}?"
     if kind == "step" and not near(name, others) and (flags := near(name, nodes.FLAG_FIELDS)):
         return f"{hint}; did you mean the condition {flags[0]}?"
-    if close := near(name, others) or [each for each in others if name.lower() in each.lower()][:3]:
+    if close := near(name, others) or [other for other in others if name.lower() in other.lower()][:3]:
         return f"{hint}; did you mean {' or '.join(map(quoted_if_needed, close))}?"
     if kind not in ("step", "inside") and len(others) <= _LISTED:
         return f"{hint}; known: {', '.join(map(quoted_if_needed, others)) or 'none'}"

@@ -6,7 +6,7 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-Operator = Literal["=", "!=", "<", "<=", ">", ">=", "like"]
+Operator = Literal["=", "!=", "<", "<=", ">", ">=", "like", "matches"]
 Scalar = str | int | float | bool | None
 
 # What runs are grouped by. A misspelt value of one of these gets a hint.
@@ -35,6 +35,7 @@ Name = str | Glob
 class ArgumentTest(Struct, frozen=True, forbid_unknown_fields=True):
     # Such as `order.items[0].id`. `*` is any key or item, and "" the arguments as a whole.
     path: str
+    # Only an argument is tested by `matches`, which searches it for a regular expression.
     op: Operator
     value: Scalar
 
@@ -42,6 +43,7 @@ class ArgumentTest(Struct, frozen=True, forbid_unknown_fields=True):
 class StepPattern(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The steps that meet all of these. None asks nothing. Its fields are also its JSON form."""
 
+    # One such as `bash: git push` also stands for that action of a tool.
     name: Name | None = None
     role: str | None = None
     engine: Name | None = None

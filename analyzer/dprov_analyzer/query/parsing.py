@@ -42,7 +42,7 @@ head: name | _ANY text -> any_role
 name: WORD | QUOTED | LIKE (WORD | QUOTED)
 text: WORD | QUOTED
 arguments: "(" argument (("," | _AND) argument)* ")"
-argument: (WORD | QUOTED) (OPERATOR | LIKE) (WORD | QUOTED)
+argument: (WORD | QUOTED) (OPERATOR | LIKE | MATCHES) (WORD | QUOTED)
 
 _OR.2: "or"i _WORD_END
 _AND.2: "and"i _WORD_END
@@ -63,6 +63,7 @@ _INSIDE.2: "inside"i _WORD_END
 _IN.2: "in"i _WORD_END
 FAILED.2: "failed"i _WORD_END
 LIKE.2: "like"i _WORD_END
+MATCHES.2: "matches"i _WORD_END
 AGO.2: "ago"i _WORD_END
 _WORD_END: /(?![^\s()=!<>,"'])/
 OPERATOR: /==?|!=|<>|<=?|>=?/
@@ -212,7 +213,10 @@ class _ToNodes(Transformer[Token, Node]):
         return tests
 
     def argument(self, path: Token, op: Token, value: Token) -> nodes.ArgumentTest:
-        wanted = _text(value) if op.type == "LIKE" else _scalar(value)
+        wanted = _scalar(value) if op.type == "OPERATOR" else _text(value)
+        if op.type == "MATCHES":
+            # In double quotes `\b` is JSON's backspace, but a word's boundary is meant.
+            wanted = _text(value).replace("\b", r"\b")
         test = nodes.ArgumentTest(_text(path), _operator(op), wanted)
         with _at(value):
             checks.check_term(test)
@@ -313,7 +317,7 @@ def _expectation(terminals: set[str]) -> str:
         return "a condition, such as `has search`,"
     if "WORD" in terminals:
         return "a step's name" if "_ANY" in terminals else "a name or value"
-    if terminals == {"OPERATOR"} or terminals == {"OPERATOR", "LIKE"}:
+    if terminals - {"LIKE", "MATCHES"} == {"OPERATOR"}:
         return "a comparison, such as `= 1` or `> 3`,"
     words = [_PUNCTUATION.get(name, name.strip("_").lower()) for name in terminals]
     useful: list[str] = [word for word in (")", "and", "or", "before", "after", "then") if word in words]

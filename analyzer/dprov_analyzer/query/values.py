@@ -116,20 +116,44 @@ def argument_holds(test: ArgumentTest, arguments: Any) -> bool:
     """An argument that is absent, or was not captured, meets no test."""
     if arguments is None:
         return False
-    return any(_holds(found, test.op, test.value) for found in _values_at(arguments, test.path))
+    values = _values_at(arguments, test.path)
+    if test.op == "matches":
+        from dprov_analyzer.query.expressions import is_found
+
+        return any(is_found(str(test.value), text) for value in values for text in _texts_in(value))
+    return any(_holds(value, test.op, test.value) for value in values)
 
 
 def reaches_left_out(test: ArgumentTest, arguments: Any) -> bool:
-    return any(found is LEFT_OUT for found in _values_at(arguments, test.path))
+    """Whether the test needs a value that an index does not hold."""
+    values = _values_at(arguments, test.path)
+    return any(part is LEFT_OUT for part in (_parts_of(values) if test.op == "matches" else values))
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """Yield each text and number in it. A list of words, such as an argv, also counts as one text."""
+    for part in _parts_of(value):
+        if type(part) in (str, int, float):
+            yield str(part)
+        elif isinstance(part, list | tuple) and part and all(isinstance(item, str) for item in part):
+            yield " ".join(part)
+
+
+def _parts_of(value: Any) -> list[Any]:
+    """List a value and all that is in it, at any depth."""
+    parts = [value]
+    for part in parts:
+        parts += part.values() if isinstance(part, dict) else part if isinstance(part, list | tuple) else ()
+    return parts
 
 
 def _values_at(arguments: Any, path: str) -> list[Any]:
     if isinstance(arguments, dict) and path in arguments:
         return [arguments[path]]
-    found = [arguments]
+    values = [arguments]
     for key in filter(None, _INDEX.sub(r".\1", path).split(".")):
-        found = [child for value in found for child in _children(value, key)]
-    return found
+        values = [child for value in values for child in _children(value, key)]
+    return values
 
 
 def _children(value: Any, key: str) -> Iterator[Any]:

@@ -33,7 +33,7 @@ class IgnoredError(FailureRule, frozen=True, tag="ignored_error"):
         failing = evidence.by_name([step for step in steps if step.status == "error"])
         calls = evidence.calls(self.step) if failing else {}
         for name, failures in failing.items():
-            if ignored := _never_made_good(failures, [call for call in calls[name] if not call.failed]):
+            if ignored := _never_retried(failures, [call for call in calls[name] if not call.failed]):
                 step = ignored[-1]
                 cause = (
                     f" ({step.error.strip().splitlines()[0][:_MAX_ERROR_CHARS]})"
@@ -46,7 +46,7 @@ class IgnoredError(FailureRule, frozen=True, tag="ignored_error"):
         yield from self.unread_results(steps if self.step else ())
 
 
-def _never_made_good(failures: list[Step], successes: list[Step]) -> list[Step]:
+def _never_retried(failures: list[Step], successes: list[Step]) -> list[Step]:
     # A framework's own retry shares a turn with the attempt before it, so only the clock shows it.
     last_start: dict[bytes | None, int] = {}
     for success in successes:

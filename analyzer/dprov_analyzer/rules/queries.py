@@ -4,14 +4,17 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from dprov_analyzer.query import as_query, matches, matching_steps, to_text
-from dprov_analyzer.query.evaluate import NameTest
+from dprov_analyzer.errors import QueryError
+from dprov_analyzer.query import as_query, matching_steps, to_text
+from dprov_analyzer.query.actions import tool_in
+from dprov_analyzer.query.evaluate import NameTest, holds
 from dprov_analyzer.query.nodes import (
     TEXT_FIELDS,
     And,
     Attribute,
     Compare,
     Count,
+    Glob,
     Has,
     InOrder,
     Name,
@@ -31,7 +34,6 @@ from dprov_analyzer.rules.rule import (
     Unknown,
     has_unknown_outcome,
 )
-from dprov_analyzer.runs.model import Step
 from dprov_analyzer.runs.prices import Charge
 
 # A span that was lost may be the only one that names these.
@@ -45,16 +47,25 @@ def asks_about(field: str, query: str) -> bool:
     return any(isinstance(term, Compare) and term.field == field for term, _ in walk(parsed_query(query)))
 
 
+@lru_cache(maxsize=1024)
+def actions_in(query: str) -> tuple[str, ...]:
+    names = (pattern.name for term, _ in walk(parsed_query(query)) for pattern in patterns_of(term))
+    return tuple(name.pattern if isinstance(name, Glob) else name for name in names if name and tool_in(name))
+
+
 def check_query(query: str, evidence: Evidence) -> Breach | Unknown | None:
     node = parsed_query(query)
-    truth = _truth(node, evidence)
-    if isinstance(truth, Unknown):
-        return truth
-    return Breach(f"the run matches: {to_text(node)}", _culprit(node, evidence)) if truth else None
+    try:
+        truth = _truth(node, evidence)
+        if isinstance(truth, Unknown):
+            return truth
+        return _breach(node, evidence) if truth else None
+    except QueryError as error:
+        return Unknown(str(error))
 
 
 def _by_alias(evidence: Evidence) -> NameTest:
-    """As in the other rules, any of a step's names stands for all of them."""
+    """Make a test of names by which, as in the other rules, any of a step's names stands for all of them."""
     name_of = evidence.policy.name_of
 
     def is_named(wanted: Name, name: str) -> bool:
@@ -65,7 +76,7 @@ def _by_alias(evidence: Evidence) -> NameTest:
 
 
 def _truth(node: Node, evidence: Evidence) -> bool | Unknown:
-    """Three-valued, so that a part of the query which is sure can settle it."""
+    """Evaluate to true, false or unknown. A part of the query that is certain can settle the whole."""
     if isinstance(node, Not):
         inner = _truth(node.node, evidence)
         return inner if isinstance(inner, Unknown) else not inner
@@ -79,7 +90,7 @@ def _truth(node: Node, evidence: Evidence) -> bool | Unknown:
         run = replace(run, input_tokens=run.tokens_at_least, output_tokens=0)
     elif isinstance(node, Compare) and node.field == "cost" and run.cost is None:
         run = replace(run, charges=(Charge("", reported=run.cost_at_least),))
-    answer, doubt = matches(node, run, _by_alias(evidence)), _doubt(node, evidence)
+    answer, doubt = holds(node, run, _by_alias(evidence)), _doubt(node, evidence)
     return Unknown(doubt) if doubt and not _would_stand(node, answer) else answer
 
 
@@ -115,10 +126,12 @@ def _would_stand(term: Node, answer: bool) -> bool:
     return answer and not isinstance(term, PrecededBy)
 
 
-def _culprit(node: Node, evidence: Evidence) -> Step | None:
-    """The first step that the query asks for and the run has."""
+def _breach(node: Node, evidence: Evidence) -> Breach:
+    """Point at the first step that the query asks for and the run has."""
+    message, is_named = f"the run matches: {to_text(node)}", _by_alias(evidence)
     for term in node.nodes if isinstance(node, And | Or) else (node,):
-        if isinstance(term, Has | Count | InOrder) and matches(term, evidence.run, _by_alias(evidence)):
-            for step in matching_steps(patterns_of(term)[0], evidence.run, _by_alias(evidence)):
-                return step
-    return None
+        if isinstance(term, Has | Count | InOrder) and holds(term, evidence.run, is_named):
+            pattern = patterns_of(term)[0]
+            for step in matching_steps(pattern, evidence.run, is_named):
+                return Breach(message, step, is_about_arguments=bool(pattern.arguments))
+    return Breach(message)

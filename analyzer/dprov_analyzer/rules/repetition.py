@@ -87,7 +87,7 @@ class Oscillation(Rule, frozen=True, tag="oscillation"):
         names = [sorted([name_of(step.name) for step in turn]) for turn in turns]
         reported = set()
         # Names are cheap to compare, and nearly always settle it.
-        for start, stop in self._echoes(names, turns):
+        for start, stop in self._alternations(names, turns):
             for answer in self._check_stretch(turns[start:stop], names[start:stop]):
                 key = (type(answer), *names[start], *names[start + 1])
                 if key not in reported:
@@ -102,10 +102,10 @@ class Oscillation(Rule, frozen=True, tag="oscillation"):
             ]
         else:
             shapes = names
-        for start, stop in self._echoes(shapes, turns):
+        for start, stop in self._alternations(shapes, turns):
             if shapes[start] == shapes[start + 1]:
                 continue
-            first, second = (" + ".join(dict.fromkeys(each)) for each in names[start : start + 2])
+            first, second = (" + ".join(dict.fromkeys(turn)) for turn in names[start : start + 2])
             pair = f"{first} and {second}" if first != second else f"two calls of {first}"
             at = turns[start + 2][0]
             if self.same_arguments and any(s.arguments is None for s in turns[start] + turns[start + 1]):
@@ -115,8 +115,8 @@ class Oscillation(Rule, frozen=True, tag="oscillation"):
                 calls = [step for turn in turns[start:stop] for step in turn]
                 yield Breach(f"{pair} alternated {(stop - start) // 2:,} times{how}", at, calls=calls)
 
-    def _echoes(self, shapes: Sequence[object], turns: list[Turn]) -> list[tuple[int, int]]:
-        """The long stretches in which each turn equals the one two before it."""
+    def _alternations(self, shapes: Sequence[object], turns: list[Turn]) -> list[tuple[int, int]]:
+        """Find the long stretches in which each turn equals the one two before it."""
         found, start = [], 0
         for index in range(2, len(shapes) + 1):
             if not (
@@ -132,7 +132,7 @@ class Oscillation(Rule, frozen=True, tag="oscillation"):
 
 
 def _innermost_turns(steps: Sequence[Step]) -> list[Turn]:
-    """A step around others is left out, so that nesting does not hide their rhythm."""
+    """Group the steps by turn. One around others is left out, so that nesting does not hide their rhythm."""
     parents = {step.parent for step in steps}
     turns = defaultdict(list)
     for step in steps:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, ClassVar
 
@@ -32,6 +33,8 @@ class Breach(Struct, frozen=True):
     absent: str = ""
     # All the calls that make up a repetition.
     calls: Sequence[Step] = ()
+    # It rests on what the call was given, so a finding quotes that.
+    is_about_arguments: bool = False
 
 
 class Unknown(Struct, frozen=True):
@@ -45,19 +48,19 @@ Answers = Iterator[Breach | Unknown]
 
 
 def is_named(name: str, pattern: str) -> bool:
-    """A name that holds `[` or `*` also matches itself."""
+    """Whether the name matches the glob. One that holds `[` or `*` also matches itself."""
     return name == pattern or fnmatchcase(name, pattern)
 
 
 def has_unknown_outcome(step: Step) -> bool:
-    """A call that no span reports, unless it never ran or the model was told how it went."""
+    """Whether it is a call that no span reports, unless it never ran or the model was told how it went."""
     if step.origin != "request":
         return False
     return not (step.failed or step.result is not None or step.pending or step.role == PAUSE)
 
 
 def arguments_key(step: Step) -> bytes | None:
-    """Equal for equal arguments, and None for unknown ones."""
+    """Give a key that is equal for equal arguments, and None for unknown ones."""
     if step.arguments is None:
         return None
     return msgspec.json.encode(step.arguments, order="sorted", enc_hook=repr)
@@ -74,6 +77,20 @@ class Evidence:
         priority_of, critical = policy.priority_of if policy.steps else _OWN_PRIORITY, Priority.CRITICAL
         self.critical = [step for step in run.steps if priority_of(step) is critical]
         self._critical_by_name = self.by_name(self.critical)
+
+    def for_rule(self, rule: "Rule") -> "Evidence":
+        """Add the run's actions for a rule that names one. No parser loads for any other."""
+        return self._with_actions if rule.action_names else self
+
+    @cached_property
+    def _with_actions(self) -> "Evidence":
+        from dprov_analyzer.rules.actions import ActionEvidence
+
+        return ActionEvidence(self)
+
+    def plain_step(self, step: Step) -> Step:
+        """Give the step as the stored run has it. For an action, that is the call of its tool."""
+        return step
 
     def by_name(self, steps: Iterable[Step]) -> dict[str, list[Step]]:
         """The calls of each step, under whichever of its aliases they were made."""
@@ -97,9 +114,9 @@ class Evidence:
         return self._critical_by_name if pattern is None else self.by_name(self.steps(pattern))
 
     def with_results(self, results: bool | None) -> "Evidence":
-        """With the calls whose results report an error as failures: see `FailureRule.results`."""
+        """Mark the calls whose results report an error as failed: see `FailureRule.results`."""
         policy = self.policy
-        if results is False or not (results or any(each.fails_when for each in policy.steps.values())):
+        if results is False or not (results or any(step.fails_when for step in policy.steps.values())):
             return self
         from dprov_analyzer.features.failures import reported_failures, with_errors
 
@@ -113,7 +130,7 @@ class Evidence:
         return Evidence(with_errors(self.run, errors), policy, self.seen_paths, self.complete)
 
     def unless_incomplete(self, breach: Breach) -> Breach | Unknown:
-        """For a breach that rests on something being absent, which a lost span would explain too."""
+        """Turn a breach that rests on an absence into an unknown, if a lost span would explain it too."""
         return breach if self.complete else Unknown(INCOMPLETE, breach.at)
 
 
@@ -154,6 +171,12 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     def names(self) -> Sequence[str]:
         """The names and globs that would make it pass, unnoticed, if they were misspelt."""
         return [self.watched] if self.watched else []
+
+    @property
+    def action_names(self) -> Sequence[str]:
+        """Its names and globs that have the form of an action's: `TOOL: ACTION`."""
+        keys = ("step", "required_step", "preceded_by", "required_followup_step")
+        return [name for key in keys if ": " in (name := getattr(self, key, None) or "")]
 
     @property
     def title(self) -> str:

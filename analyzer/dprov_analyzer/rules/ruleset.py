@@ -24,7 +24,7 @@ DEFAULT_RULES: Final[dict[str, Rule]] = {
     rule.type: rule for rule in (Looping(), Oscillation(), IgnoredError())
 }
 # Raise it when the same rules come to give other findings, so that stores evaluate their runs again.
-_VERSION: Final = 3
+_VERSION: Final = 4
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -74,14 +74,14 @@ class RuleSet:
     def check(
         self, run: Run, seen_paths: Collection[str] | None = None, *, allow_incomplete: bool = False
     ) -> Outcome:
-        """`seen_paths` holds the fingerprints of the earlier complete runs of the run's context."""
+        """Apply the rules. `seen_paths` holds the fingerprints of the case's earlier complete runs."""
         own = [rule for rule in self.rules if rule.applies_to(run.context)]
         if not (own or self.defaults):
             return Outcome()
         if self.prices.by_model and any(rule.reads_cost for rule in own):
             run = msgspec.structs.replace(run, prices=self.prices)
         evidence = Evidence(run, self.policy, seen_paths, run.complete or allow_incomplete)
-        answers = [(rule, answer) for rule in own for answer in _answers(rule, evidence)]
+        answers = [(rule, answer) for rule in own for answer in _answers(rule, evidence.for_rule(rule))]
         for name in self.defaults:
             default = DEFAULT_RULES[name]
             for answer in default.check(evidence):
@@ -89,13 +89,18 @@ class RuleSet:
                     answers.append((default, answer))
         if not answers:
             return Outcome()
-        findings = [_finding(rule, each, run) for rule, each in answers if isinstance(each, Breach)]
+        findings = [
+            _finding(rule, answer, evidence.for_rule(rule))
+            for rule, answer in answers
+            if isinstance(answer, Breach)
+        ]
         notes = {
-            (rule.title, each.reason): _note(rule, each, run)
-            for rule, each in answers
-            if isinstance(each, Unknown)
+            (rule.title, answer.reason): _note(rule, answer, run)
+            for rule, answer in answers
+            if isinstance(answer, Unknown)
         }
-        return Outcome(tuple(sorted(findings, key=lambda each: -each.severity)), tuple(notes.values()))
+        findings.sort(key=lambda finding: -finding.severity)
+        return Outcome(tuple(findings), tuple(notes.values()))
 
     def repeated_calls(self, run: Run, findings: Sequence[Finding]) -> list[Sequence[Step]]:
         """For each finding, all the calls of its loop or its retries. A finding itself holds one place."""
@@ -103,17 +108,16 @@ class RuleSet:
         if not titles:
             return [() for _ in findings]
         evidence = Evidence(run, self.policy, None, run.complete)
-        found = {
-            (rule.title, answer.at.seq): answer.calls
-            for rule in (*(DEFAULT_RULES[name] for name in self.defaults), *self.rules)
-            if rule.title in titles and rule.applies_to(run.context)
-            for answer in rule.check(evidence)
-            if isinstance(answer, Breach) and answer.at
-        }
-        return [
-            () if each.candidate_seq is None else found.get((each.rule, each.candidate_seq), ())
-            for each in findings
-        ]
+        calls: dict[tuple[str, int | None], Sequence[Step]] = {}
+        for rule in (*(DEFAULT_RULES[name] for name in self.defaults), *self.rules):
+            if rule.title in titles and rule.applies_to(run.context):
+                shown = evidence.for_rule(rule)
+                for answer in rule.check(shown):
+                    if isinstance(answer, Breach) and answer.at:
+                        calls[rule.title, shown.plain_step(answer.at).seq] = [
+                            *map(shown.plain_step, answer.calls)
+                        ]
+        return [calls.get((finding.rule, finding.candidate_seq), ()) for finding in findings]
 
     def bears_on(self, rule: Rule, run: Run) -> bool:
         """Whether the run gives the rule anything to check. A forbidden step is meant to be absent."""
@@ -121,10 +125,10 @@ class RuleSet:
             return False
         if rule.watched is None or isinstance(rule, ForbiddenStep):
             return True
-        return bool(Evidence(run, self.policy, None, run.complete).steps(rule.watched))
+        return bool(Evidence(run, self.policy, None, run.complete).for_rule(rule).steps(rule.watched))
 
     def to_json(self) -> str:
-        """Equal text for rule sets that give equal findings by the same rules."""
+        """Write the form that stores save. Rule sets that judge alike give equal text."""
         rules = [rule_data(rule) for rule in self.rules]
         prices = self.prices if any(rule.reads_cost for rule in self.rules) else LIST_PRICES
         saved = _Saved(_VERSION, rules, self.defaults, list(self.policy.steps.items()), prices)
@@ -141,13 +145,17 @@ class RuleSet:
 
 
 def idle_notes(idle: Sequence[Rule]) -> list[str]:
-    """For the rules that bore on none of the runs, which may be right or a misspelt name."""
+    """Name the rules that applied to none of the runs, which may be right or a misspelt name."""
     titles = ", ".join(dict.fromkeys(rule.title for rule in idle))
     return [f"No run has the context and the step that these rules ask about: {titles}."] if idle else []
 
 
 def _answers(rule: Rule, evidence: Evidence) -> Iterator[Breach | Unknown]:
     answers = list(rule.check(evidence))
+    if rule.action_names:
+        from dprov_analyzer.rules.actions import allowing_for_unread_calls
+
+        answers = allowing_for_unread_calls(rule, answers, evidence)
     if not (answers or evidence.complete or rule.pass_is_final):
         yield Unknown(INCOMPLETE)
     yield from answers or _miscased(rule.names, evidence)
@@ -165,7 +173,7 @@ def _miscased(patterns: Sequence[str], evidence: Evidence) -> Iterator[Unknown]:
 
 
 def _is_taken_over(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:
-    """A user who allows ten searches does not want to hear from the default rule at four."""
+    """Whether a rule of the user's replaces the default rule for this step, as one that allows more does."""
     for rule in own:
         step, engine = rule.watched, getattr(rule, "engine", None)
         if answer.at is None:
@@ -176,17 +184,21 @@ def _is_taken_over(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evid
     return False
 
 
-def _finding(rule: Rule, breach: Breach, run: Run) -> Finding:
-    remark = rule.message.strip().rstrip(".")
+def _finding(rule: Rule, breach: Breach, evidence: Evidence) -> Finding:
+    run, message, remark = evidence.run, breach.message, rule.message.strip().rstrip(".")
+    if breach.at and (breach.is_about_arguments or evidence.plain_step(breach.at).name != breach.at.name):
+        from dprov_analyzer.rules.actions import quoted_call
+
+        message += f" (`{quoted_call(breach.at)}`)"
     return Finding(
         kind=rule.type,
         severity=rule.default_severity if rule.severity is None else rule.severity,
         step=breach.at.name if breach.at else breach.absent,
-        message=f"{breach.message}. {remark}" if remark else breach.message,
+        message=f"{message}. {remark}" if remark else message,
         context=run.context,
         engine=breach.at.engine if breach.at else "",
         run_id=run.id,
-        candidate_seq=breach.at.seq if breach.at else None,
+        candidate_seq=evidence.plain_step(breach.at).seq if breach.at else None,
         rule=rule.title,
     )
 

@@ -102,6 +102,12 @@ class Query(Rule, frozen=True, tag="query"):
         return asks_about("cost", self.query)
 
     @property
+    def action_names(self) -> tuple[str, ...]:
+        from dprov_analyzer.rules.queries import actions_in
+
+        return actions_in(self.query)
+
+    @property
     def subject(self) -> str:
         from dprov_analyzer.query import to_text
         from dprov_analyzer.rules.queries import parsed_query

@@ -1,4 +1,4 @@
-"""The part of a query that SQL does not decide: tests of arguments, and attributes by pattern or order.
+"""The part of a query that SQL does not decide: actions, arguments, and attributes by pattern or order.
 
 SQL selects the runs that may match, and answers all the other terms. These are then tested here.
 """
@@ -10,9 +10,10 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from dprov_analyzer.query import matches, matching_steps, nodes
+from dprov_analyzer.query.actions import names_an_action, tool_in
 from dprov_analyzer.query.attributes import attribute_holds
 from dprov_analyzer.query.nodes import EVERY_RUN, Node, StepPattern
-from dprov_analyzer.query.values import reaches_left_out
+from dprov_analyzer.query.values import compare, reaches_left_out
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.store.deriver import TraceKey
 from dprov_analyzer.store.sql import arguments
@@ -24,6 +25,8 @@ from dprov_analyzer.store.sql.text import attributes_in, restored, storable
 _NO_RUN: Final = nodes.Not(EVERY_RUN)
 _ARGUMENTS: Final = "(SELECT d.arguments FROM details d WHERE d.trace = r.trace AND d.ordinal = r.ordinal)"
 _REMEMBERED: Final = 256
+# A test that needs all of a call's arguments, as reading its actions does.
+_WHOLE_ARGUMENTS: Final = (nodes.ArgumentTest("", "matches", ""),)
 
 _Test = Callable[[Sequence[Any]], bool]
 
@@ -32,7 +35,7 @@ def is_exact(node: Node) -> bool:
     """Whether SQL decides it alone."""
     return not any(
         (isinstance(term, nodes.Attribute) and term.op not in (None, "=", "!="))
-        or any(pattern.arguments for pattern in nodes.patterns_of(term))
+        or any(pattern.arguments or tool_in(pattern.name) is not None for pattern in nodes.patterns_of(term))
         for term, _ in nodes.walk(node)
     )
 
@@ -50,12 +53,18 @@ def bound(node: Node, *, upper: bool = True) -> Node:
             return _NO_RUN
         case nodes.Attribute(key):
             return nodes.Attribute(key)
+        case nodes.Count(step, op, count) if names_an_action(node):
+            # One call may have any number of actions.
+            return EVERY_RUN if compare(0, op, count) else nodes.Has(_bare(step))
         case nodes.Count(step, op, count):
             return nodes.Count(_bare(step), op, count) if op in (">", ">=") else EVERY_RUN
     return nodes.all_of(nodes.Has(_bare(step)) for step in nodes.patterns_of(node))
 
 
 def _bare(pattern: StepPattern) -> StepPattern:
+    """Widen a pattern to what the index of steps can answer: for an action, the calls of its tool."""
+    if (tool := tool_in(pattern.name)) is not None:
+        return StepPattern(nodes.Glob(f"{tool}*"))
     return replace(pattern, arguments=())
 
 
@@ -130,9 +139,9 @@ class Remainder:
         run = Run(id="", steps=tuple(steps))
         return steps, [
             [
-                (step.seq, pattern.arguments)
+                (step.seq, pattern.arguments if tool_in(pattern.name) is None else _WHOLE_ARGUMENTS)
                 for pattern in nodes.patterns_of(term)
-                if pattern.arguments
+                if pattern.arguments or tool_in(pattern.name) is not None
                 for step in matching_steps(_bare(pattern), run)
             ]
             for term in self._step_terms
