@@ -67,7 +67,7 @@ class SharedPath(Struct, frozen=True):
 
 
 def label_groups(store: RunReader, whole: RunGroup, labels: Iterable[str]) -> list[RunGroup]:
-    """RunGroup the runs of each label's newest revision, or of the newest that this context has."""
+    """Group the runs of each label's newest revision, or of the newest that this context has."""
     groups = []
     for label in labels:
         runs = [run for run in whole.runs if run.label == label]
