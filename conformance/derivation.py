@@ -17,6 +17,7 @@ _RUN_FIELDS = (
     "context",
     "label",
     "complete",
+    "failed",
     "span_count",
     "fingerprint",
     "tool_fingerprint",

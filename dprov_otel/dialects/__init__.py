@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from dprov_otel.dialects import (
     agent_framework,
+    anthropic,
     claude_code,
     explicit,
     genai,
@@ -81,6 +82,7 @@ _ALL_SOURCES = (
     Sources(finish_reasons=(STEP_FINISH_REASON,)),
     genai.DIALECT.sources,
     *(dialect.sources for dialect in _DIALECTS if dialect is not genai.DIALECT),
+    anthropic.SOURCES,
 )
 SOURCES = Sources(*(sum(field, ()) for field in zip(*map(astuple, _ALL_SOURCES), strict=True)))
 _MARKERS = explicit.MARKERS.union(*(dialect.markers for dialect in _DIALECTS))
@@ -127,6 +129,8 @@ def classify(
         content.arguments = python_literal(content.arguments) or content.arguments
     if content.result is not None and identity.role == "tool":
         content.result = own_value(content.result)
+        if type(content.result) is dict and mcp.is_error(content.result, attributes):
+            content.failed = True
     elif identity.role == "llm":
         content.hosted = hosted_calls(attributes, _REPLY_KEYS[dialect.markers])
         if scope == openllmetry.BEDROCK_SCOPE:

@@ -1,11 +1,12 @@
 """What a span says that it cost, and which model and provider did the work."""
 
 import math
+import re
 from functools import lru_cache
 from typing import Any, Final
 
 from dprov_otel.dialects.model import Attributes
-from dprov_otel.dialects.values import mapping, parsed, text
+from dprov_otel.dialects.values import count, first, mapping, parsed, text
 from dprov_otel.dialects.withheld import is_withheld
 
 # No standard names a cost. These are OpenInference's, Logfire's and Pydantic AI's, OpenRouter's,
@@ -30,6 +31,40 @@ _MODELS: Final = (
 _PROVIDERS: Final = (
     *("gen_ai.provider.name", "llm.provider", "ai.model.provider", "gen_ai.system", "llm.system"),
     "mlflow.llm.provider",
+)
+# A reply states the tier that served the call, which need not be the one that was asked for.
+_REPLY_TIERS: Final = (
+    *("openai.response.service_tier", "gen_ai.openai.response.service_tier"),
+    *("anthropic.response.service_tier", "gen_ai.response.service_tier"),
+)
+_REQUEST_TIERS: Final = tuple(key.replace("response", "request") for key in _REPLY_TIERS)
+# JSON that may hold the provider's own reply or usage, and likewise its request.
+_RAW_REPLIES: Final = (
+    *("output.value", "gen_ai.completion", "mlflow.spanOutputs", "response_data", "response"),
+    *("langfuse.observation.output", "ai.response.providerMetadata", "haystack.component.output"),
+    "haystack.agent.step.llm.output",
+)
+_RAW_REQUESTS: Final = (
+    *("llm.invocation_parameters", "langsmith.metadata.ls_invocation_params", "invocation_params"),
+    *("langfuse.observation.model.parameters", "request_data", "model_settings"),
+)
+_TIER_SOURCES: Final = (*_REPLY_TIERS, *_RAW_REPLIES, *_REQUEST_TIERS, *_RAW_REQUESTS)
+_HOUR_WRITES: Final = (
+    *(
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        "gen_ai.usage.details.cache_write_1h_tokens",
+    ),
+    "gen_ai.usage.details.ephemeral_1h_input_tokens",
+)
+RATE_KEYS: Final = frozenset((*_TIER_SOURCES, *_HOUR_WRITES))
+_TIER_FIELDS: Final = ("speed", "service_tier", "serviceTier")
+_tiers_in = re.compile(r'"(?:service_?[tT]ier|speed)": ?"(\w+)"').findall
+_hour_writes_in = re.compile(r'"ephemeral_1h_input_tokens": ?(\d{1,12})').search
+_STANDARD_TIERS: Final = frozenset({"auto", "default", "standard", "standard_only"})
+# Where providers and frameworks keep such fields. A tool's arguments may have the same names.
+_HOLDERS: Final = (
+    *("generations", "message", "kwargs", "data", "response_metadata", "generation_info", "llm_output"),
+    *("usage", "replies", "meta", "openai", "anthropic", "extra_body", "extra_args", "model_kwargs"),
 )
 _MAX_NAME_CHARACTERS: Final = 256
 _MAX_DOLLARS: Final = 1e9
@@ -65,6 +100,40 @@ def provider_name(attributes: Attributes) -> str:
         if key in attributes:
             return _name(attributes[key])
     return ""
+
+
+def service_tier(attributes: Attributes) -> str:
+    """A call's service tier, such as `priority`, `flex`, `batch` or `fast`. Empty for the standard one."""
+    for key in _TIER_SOURCES:
+        if type(value := attributes.get(key)) is not str:
+            continue
+        tiers = [value] if key.endswith("_tier") else _tiers_in(value)
+        if not (key.endswith("_tier") or _STANDARD_TIERS.issuperset(tiers)):
+            tiers = _stated_tiers(parsed(value))
+        if tiers:
+            return next((_name(tier).lower() for tier in tiers if tier not in _STANDARD_TIERS), "")
+    return ""
+
+
+def _stated_tiers(raw: Any) -> list[str]:
+    tiers, pending = [], [raw]
+    for value in pending:
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            tiers += [value[field] for field in _TIER_FIELDS if isinstance(value.get(field), str)]
+            pending += [value[key] for key in _HOLDERS if key in value]
+    return tiers
+
+
+def hour_cache_writes(attributes: Attributes) -> int:
+    """How many input tokens went into the cache for an hour, which costs more than for five minutes."""
+    if tokens := count(first(attributes, *_HOUR_WRITES)):
+        return tokens
+    for key in _RAW_REPLIES:
+        if type(raw := attributes.get(key)) is str and (match := _hour_writes_in(raw)):
+            return int(match[1])
+    return 0
 
 
 def _name(value: Any) -> str:

@@ -12,7 +12,7 @@ from dprov_otel.dialects.model import (
     Identity,
     SpanCategory,
 )
-from dprov_otel.dialects.values import count, first, parsed, text
+from dprov_otel.dialects.values import count, first, parsed, payload, text
 
 INTERACTION = "claude_code.interaction"
 TOOL = "claude_code.tool"
@@ -48,7 +48,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
             content.arguments = _arguments(attributes)
         told = next((event.attributes for event in events if event.name == "tool.output"), None)
         if content.result is None and told:
-            content.result = parsed(first(told, "output", "content", "diff"))
+            content.result = payload(first(told, "output", "content", "diff"))
     elif content.input_tokens is None and (tokens := count(attributes.get("input_tokens"))) is not None:
         content.cache_read_tokens = count(attributes.get("cache_read_tokens")) or 0
         content.cache_write_tokens = count(attributes.get("cache_creation_tokens")) or 0

@@ -2,7 +2,7 @@
 
 from dprov_otel.dialects.model import Attributes, Content, Identity, SpanCategory
 from dprov_otel.dialects.replies import listed_requests
-from dprov_otel.dialects.values import parsed, text
+from dprov_otel.dialects.values import payload, text
 from dprov_otel.vocabulary import (
     STEP_ARGUMENTS,
     STEP_ENGINE,
@@ -52,9 +52,9 @@ def override(inferred: Identity, span_name: str, attributes: Attributes) -> Iden
 def override_content(content: Content, attributes: Attributes) -> Content:
     """Put the producer's own arguments, result and requests in place of a convention's."""
     if STEP_ARGUMENTS in attributes:
-        content.arguments = parsed(attributes[STEP_ARGUMENTS])
+        content.arguments = payload(attributes[STEP_ARGUMENTS])
     if STEP_RESULT in attributes:
-        content.result = parsed(attributes[STEP_RESULT])
+        content.result = payload(attributes[STEP_RESULT])
     if STEP_REQUESTS in attributes:
         content.requests = listed_requests(attributes[STEP_REQUESTS])
     return content

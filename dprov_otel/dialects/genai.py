@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from dprov_otel.dialects import anthropic
 from dprov_otel.dialects.model import (
     PLUMBING,
     UNNAMED_AGENT,
@@ -19,7 +20,16 @@ from dprov_otel.dialects.model import (
 from dprov_otel.dialects.parts import sole_block
 from dprov_otel.dialects.replies import requests_in, standard_requests
 from dprov_otel.dialects.tokens import Details, made_whole
-from dprov_otel.dialects.values import count, first, flattened_requests, mapping, parsed, structured, text
+from dprov_otel.dialects.values import (
+    bare_arguments,
+    count,
+    first,
+    flattened_requests,
+    mapping,
+    payload,
+    structured,
+    text,
+)
 
 OPERATION = "gen_ai.operation.name"
 
@@ -89,7 +99,14 @@ _TOKEN_DETAILS = Details(
     (_USAGE + "reasoning.output_tokens", _USAGE + "reasoning_tokens"),
     (_USAGE + "total_tokens", "llm.usage.total_tokens"),
 )
-_DETAIL_KEYS = frozenset(_TOKEN_DETAILS.cache_read + _TOKEN_DETAILS.cache_write + _TOKEN_DETAILS.reasoning)
+_DETAIL_KEYS = frozenset(
+    (
+        *_TOKEN_DETAILS.cache_read,
+        *_TOKEN_DETAILS.cache_write,
+        *_TOKEN_DETAILS.reasoning,
+        *anthropic.COMPACTION,
+    )
+)
 # Gemini CLI records the finished call as a whole, which is often cut short.
 _is_failed_call = re.compile(r'\{\s*"status":\s*"(?:error|cancelled)"').match
 _FLAT_CALL = re.compile(r"(\d{1,9})\.tool_calls\.(\d{1,9})\.(?:function\.)?(id|name|arguments)")
@@ -166,17 +183,24 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
             content.call_id, content.requests = text(get("gen_ai.response.id")), _requests(attributes, events)
         if _DETAIL_KEYS.isdisjoint(attributes):
             return content
-        return made_whole(content, attributes, _TOKEN_DETAILS)
+        made_whole(content, attributes, _TOKEN_DETAILS)
+        return anthropic.with_compaction(content, attributes)
     arguments, result = get("gen_ai.tool.call.arguments"), get("gen_ai.tool.call.result")
     if arguments is None:
         arguments = _other_arguments(attributes, events)
     if result is None and (result := get("gen_ai.retrieval.documents")) is None:
-        result = sole_block(parsed(_from_event(events, "gen_ai.choice", "message")))
+        result = sole_block(payload(_from_event(events, "gen_ai.choice", "message")))
     is_failed = get("gen_ai.tool.status") == "error"
     if result is None and (finished := get("gen_ai.output.messages")):
         is_failed |= bool(_is_failed_call(text(finished)))
     return Content(
-        parsed(arguments), parsed(result), text(get("gen_ai.tool.call.id")), None, None, (), is_failed
+        bare_arguments(arguments),
+        payload(result),
+        text(get("gen_ai.tool.call.id")),
+        None,
+        None,
+        (),
+        is_failed,
     )
 
 
@@ -261,6 +285,7 @@ _SOURCES = Sources(
     setting_prefixes=("gen_ai.request.",),
     inputs=("gen_ai.input.messages",),
     scopes_without_tools=("opentelemetry.instrumentation.openai_agents", "strands.telemetry.tracer"),
+    scopes_without_results=("opentelemetry.instrumentation.openai_agents",),
     lifts=(_content_of_events,),
 )
 

@@ -14,7 +14,7 @@ from dprov_otel.dialects.model import (
 )
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.tokens import Details, made_whole
-from dprov_otel.dialects.values import count, mapping, parsed, text
+from dprov_otel.dialects.values import count, mapping, payload, text
 
 _TYPE = "genkit:metadata:subtype"
 _TOKEN_DETAILS = Details(("cachedContentTokens",), (), ("thoughtsTokens",), ("totalTokens",))
@@ -29,9 +29,9 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity:
 
 
 def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
-    output = parsed(attributes.get("genkit:output"))
+    output = payload(attributes.get("genkit:output"))
     if role != "llm":
-        return Content(parsed(attributes.get("genkit:input")), output)
+        return Content(payload(attributes.get("genkit:input")), output)
     usage = mapping(mapping(output).get("usage"))
     content = Content(
         input_tokens=count(usage.get("inputTokens")),

@@ -15,7 +15,7 @@ from dprov_otel.dialects.model import (
 )
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.results import without_result_key
-from dprov_otel.dialects.values import mapping, parsed, text
+from dprov_otel.dialects.values import mapping, parsed, payload, text
 
 _ARGUMENTS = "gcp.vertex.agent.tool_call_args"
 _REPLY = "gcp.vertex.agent.llm_response"
@@ -43,7 +43,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
         result = attributes.get("gcp.vertex.agent.tool_response")
         # With content capture off, both are written as empty objects.
         if mapping(result) or mapping(attributes.get(_ARGUMENTS)):
-            content.arguments, content.result = parsed(attributes.get(_ARGUMENTS)), parsed(result)
+            content.arguments, content.result = parsed(attributes.get(_ARGUMENTS)), payload(result)
     content.result = without_result_key(content.result)
     return content
 

@@ -15,7 +15,7 @@ from dprov_otel.dialects.model import (
 )
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.tokens import made_whole_by_provider
-from dprov_otel.dialects.values import count, first, mapping, parsed, text
+from dprov_otel.dialects.values import count, first, mapping, parsed, payload, text
 
 _AGENT = "haystack.agent.max_steps"
 _TOOL = "haystack.tool.name"
@@ -41,7 +41,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity:
 
 
 def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
-    output = parsed(
+    output = payload(
         first(attributes, _REPLIES, "haystack.agent.step.tool.output", "haystack.component.output")
     )
     if role == "llm":

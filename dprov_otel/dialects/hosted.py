@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dprov_otel.dialects.model import Attributes, HostedCall
-from dprov_otel.dialects.values import as_text, first, mapping, parsed, text
+from dprov_otel.dialects.values import as_text, first, mapping, parsed, payload, text
 
 # Parts and items by their type, with the name of the tool where they do not give one.
 _TYPES = {
@@ -96,7 +96,7 @@ def _call(part: dict[str, Any], results: dict[str, dict[str, Any]]) -> HostedCal
     told = results.get(call_id, part) if call_id else part
     result = first(told, "output", "result", "response", "content", "server_tool_call_response", "status")
     return HostedCall(
-        name, call_id, arguments, parsed(result), _error(told, result), kind == "mcp_approval_request"
+        name, call_id, arguments, payload(result), _error(told, result), kind == "mcp_approval_request"
     )
 
 

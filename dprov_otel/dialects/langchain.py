@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from dprov_otel.dialects.model import PLUMBING, Attributes, Content, Identity, SpanCategory
-from dprov_otel.dialects.values import count, parsed, text
+from dprov_otel.dialects.values import count, payload, text
 
 _STOCK_NODES = frozenset({"agent", "model", "model_request", "tools"})
 _BUILT_IN_NODES = frozenset(
@@ -49,7 +49,7 @@ def tool_content(arguments: Any, result: Any, call_id: Any = None) -> Content:
             if isinstance(message, dict) and "tool_call_id" in message and "content" in message:
                 return Content(
                     arguments,
-                    parsed(message["content"]),
+                    payload(message["content"]),
                     text(call_id or message["tool_call_id"]),
                     failed=message.get("status") == "error",
                 )

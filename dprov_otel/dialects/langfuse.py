@@ -6,7 +6,15 @@ from dprov_otel.dialects import langchain
 from dprov_otel.dialects.model import Attributes, Content, Dialect, EventView, Identity, Sources, SpanCategory
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.tokens import made_whole_by_provider
-from dprov_otel.dialects.values import call_arguments, count, first, mapping, parsed, text
+from dprov_otel.dialects.values import (
+    call_arguments,
+    count,
+    first,
+    mapping,
+    parsed,
+    payload,
+    text,
+)
 
 _PREFIX = "langfuse.observation."
 _CACHE_READ = ("input_cached_tokens", "input_cache_read", "cache_read_input_tokens")
@@ -82,7 +90,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
         content.cache_read_tokens = content.cache_read_tokens or count(first(usage, *_CACHE_READ)) or 0
         content.cache_write_tokens = content.cache_write_tokens or count(first(usage, *_CACHE_WRITE)) or 0
     else:
-        content = langchain.tool_content(call_arguments(attributes.get(_PREFIX + "input")), parsed(output))
+        content = langchain.tool_content(call_arguments(attributes.get(_PREFIX + "input")), payload(output))
     content.failed |= text(attributes.get(_PREFIX + "level")).upper() == "ERROR"
     return content
 

@@ -14,7 +14,7 @@ from dprov_otel.dialects.model import (
     Sources,
     SpanCategory,
 )
-from dprov_otel.dialects.values import count, mapping, parsed, python_literal, text
+from dprov_otel.dialects.values import bare_arguments, count, mapping, payload, python_literal, text
 
 _KIND = "langsmith.span.kind"
 _METADATA = "langsmith.metadata."
@@ -55,10 +55,10 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
             content.cache_read_tokens = count(cached.get("cache_read")) or 0
             content.cache_write_tokens = count(cached.get("cache_creation")) or 0
         return content
-    result = parsed(attributes.get("gen_ai.completion"))
+    result = payload(attributes.get("gen_ai.completion"))
     if isinstance(result, dict) and result.keys() == {"output"}:
         result = result["output"]
-    arguments = parsed(attributes.get("gen_ai.prompt"))
+    arguments = bare_arguments(attributes.get("gen_ai.prompt"))
     return langchain.tool_content(arguments, result, attributes.get("gen_ai.tool.call.id"))
 
 

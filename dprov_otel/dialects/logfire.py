@@ -17,7 +17,7 @@ from dprov_otel.dialects.model import (
 )
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.tokens import made_whole_by_provider
-from dprov_otel.dialects.values import count, first, mapping, parsed, text
+from dprov_otel.dialects.values import bare_arguments, count, first, mapping, parsed, payload, text
 
 _AGENTS_SDK = "logfire.openai_agents"
 _AGENTS_SDK_ROLES = {"Agent run:": "agent", "Function:": "tool", "Guardrail": "guardrail"}
@@ -74,10 +74,10 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
         content.input_tokens = count(attributes.get("gen_ai.aggregated_usage.input_tokens"))
         content.output_tokens = count(attributes.get("gen_ai.aggregated_usage.output_tokens"))
     elif role == "step":
-        content.arguments, content.result = _function_arguments(attributes), parsed(attributes.get("return"))
+        content.arguments, content.result = _function_arguments(attributes), payload(attributes.get("return"))
     elif content.arguments is None:
-        content.arguments = parsed(first(attributes, "tool_arguments", "input"))
-        content.result = parsed(first(attributes, "tool_response", "gen_ai.tool.call.result", "output"))
+        content.arguments = bare_arguments(first(attributes, "tool_arguments", "input"))
+        content.result = payload(first(attributes, "tool_response", "gen_ai.tool.call.result", "output"))
     return content
 
 

@@ -7,6 +7,7 @@ _SOURCES = Sources(
     inputs=("mastra.agent_run.input",),
     outputs=("mastra.agent_run.output",),
     scopes_without_tools=("@mastra/otel-exporter",),
+    scopes_without_results=("@mastra/otel-exporter",),
 )
 
 DIALECT = Dialect((), genai.identify, genai.read, _SOURCES)

@@ -24,4 +24,14 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
     return content
 
 
+def is_error(result: Attributes, attributes: Attributes) -> bool:
+    """Whether a tool's result has the protocol's error flag, which the Python SDK spells `is_error`."""
+    is_mcp = "isError" in result or "structured_content" in result or METHOD in attributes
+    return is_mcp and has_error_flag(result)
+
+
+def has_error_flag(result: object) -> bool:
+    return type(result) is dict and (result.get("isError") is True or result.get("is_error") is True)
+
+
 DIALECT = Dialect((METHOD,), identify, read)

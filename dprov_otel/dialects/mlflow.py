@@ -16,7 +16,15 @@ from dprov_otel.dialects.model import (
 )
 from dprov_otel.dialects.replies import requests_in
 from dprov_otel.dialects.tokens import made_whole_by_provider
-from dprov_otel.dialects.values import call_arguments, count, first, mapping, parsed, text
+from dprov_otel.dialects.values import (
+    call_arguments,
+    count,
+    first,
+    mapping,
+    parsed,
+    payload,
+    text,
+)
 
 _TYPE = "mlflow.spanType"
 _SETTINGS = "mlflow.settings"
@@ -73,7 +81,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
             requests=requests_in(outputs) if role == "llm" else (),
         )
         return made_whole_by_provider(content, usage)
-    return langchain.tool_content(call_arguments(attributes.get("mlflow.spanInputs")), parsed(outputs))
+    return langchain.tool_content(call_arguments(attributes.get("mlflow.spanInputs")), payload(outputs))
 
 
 def _settings(attributes: Attributes, events: Sequence[EventView]) -> Attributes:

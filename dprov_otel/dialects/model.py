@@ -11,6 +11,8 @@ from dprov_otel.vocabulary import Priority
 Attributes = Mapping[str, Any]
 
 UNNAMED_AGENT = "agent"
+# How the scope of each instrumentation of the OpenAI Agents SDK ends.
+AGENTS_SDK_SCOPE = "openai_agents"
 # The tools with which DSPy's ReAct ends its loop, now and in earlier versions.
 DSPY_FINAL_ANSWERS = ("submit", "finish")
 # How agents that return their answer through a tool call name it.
@@ -131,6 +133,7 @@ class Sources(Struct, frozen=True):
     # How the scopes end whose model calls never state these, so that their absence says nothing.
     scopes_without_tools: tuple[str, ...] = ()
     scopes_without_parameters: tuple[str, ...] = ()
+    scopes_without_results: tuple[str, ...] = ()
     # Each gives, under the keys above, what a span holds in events or in a form of its own.
     lifts: tuple[Callable[[Attributes, Sequence[EventView]], Attributes], ...] = ()
 

@@ -16,7 +16,15 @@ from dprov_otel.dialects.model import (
     SpanCategory,
 )
 from dprov_otel.dialects.tokens import Details, made_whole
-from dprov_otel.dialects.values import call_arguments, count, first, flattened_requests, mapping, parsed, text
+from dprov_otel.dialects.values import (
+    call_arguments,
+    count,
+    first,
+    flattened_requests,
+    mapping,
+    payload,
+    text,
+)
 
 _KIND = "openinference.span.kind"
 _ROLES = {
@@ -96,7 +104,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
         call_id = mapping(attributes["metadata"]).get("lc_tool_call_id")
     return langchain.tool_content(
         None if arguments == _REDACTED else call_arguments(arguments),
-        None if result == _REDACTED else parsed(result),
+        None if result == _REDACTED else payload(result),
         call_id,
     )
 
@@ -111,6 +119,7 @@ _SOURCES = Sources(
     inputs=("input.value",),
     outputs=("output.value",),
     scopes_without_tools=(".autogen_agentchat", ".dspy", "openinference.instrumentation.openai_agents"),
+    scopes_without_results=(".autogen_agentchat",),
 )
 
 DIALECT = Dialect((_KIND,), identify, read, _SOURCES)

@@ -15,7 +15,9 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
 
 
 _SOURCES = Sources(
-    inputs=("gen_ai.workflow.input",), scopes_without_tools=("openlit.instrumentation.openai",)
+    inputs=("gen_ai.workflow.input",),
+    scopes_without_tools=("openlit.instrumentation.openai",),
+    scopes_without_results=("openlit.instrumentation.openai",),
 )
 
 DIALECT = Dialect(("gen_ai.application_name", "telemetry.sdk.name"), identify, genai.read, _SOURCES)

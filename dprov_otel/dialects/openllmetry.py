@@ -13,7 +13,7 @@ from dprov_otel.dialects.model import (
     Sources,
     SpanCategory,
 )
-from dprov_otel.dialects.values import call_arguments, first, parsed, text
+from dprov_otel.dialects.values import bare_arguments, call_arguments, first, payload, text
 
 BEDROCK_SCOPE = "opentelemetry.instrumentation.bedrock"
 _KIND = "traceloop.span.kind"
@@ -54,10 +54,10 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
     if role in ("llm", "embedding", "agent"):
         return genai.read(role, attributes, events)
     arguments = call_arguments(first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments"))
-    result = parsed(first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result"))
+    result = payload(first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result"))
     # The LangChain instrumentation records its callback's whole argument list.
     if isinstance(arguments, dict) and {"tags", "metadata", "kwargs"} <= arguments.keys():
-        arguments = parsed(first(arguments, "inputs", "input_str", "query"))
+        arguments = bare_arguments(first(arguments, "inputs", "input_str", "query"))
     if isinstance(result, dict) and "kwargs" in result:
         result = first(result, "output", "outputs", "documents")
     call_id = (

@@ -8,7 +8,7 @@ from dprov_otel.dialects.withheld import is_withheld
 
 _MAX_WRAPPERS = 8
 _MAX_MESSAGE_CHARS = 1_000
-_NO_REASON = "the result reports an error, and gives no reason"
+NO_REASON = "the result reports an error, and gives no reason"
 _MCP_ANNOTATIONS = frozenset({"audience", "priority", "lastModified"})
 _TEXT_TYPES = ("text", "input_text")
 _MCP_KEYS = frozenset(
@@ -54,7 +54,7 @@ def result_error(result: Any) -> str:
         return ""
     for _ in range(_MAX_WRAPPERS):
         if type(result) is dict and (_flags_failure(result) or _is_said(result.get("error"))):
-            return _reason(result)[:_MAX_MESSAGE_CHARS]
+            return error_message(result)[:_MAX_MESSAGE_CHARS]
         inner = _unwrapped(result)
         if inner is result and (inner := _loosely_unwrapped(result)) is result:
             break
@@ -76,7 +76,8 @@ def _is_said(value: Any) -> bool:
     return bool(value) and type(value) is not float and not is_withheld(value)
 
 
-def _reason(result: dict[str, Any], depth: int = 0) -> str:
+def error_message(result: dict[str, Any], depth: int = 0) -> str:
+    """The reason that a failed result gives."""
     for key in ("error", *_REASON_KEYS, "content", "raw_output", "result", "text"):
         value = result.get(key)
         if value is True or not _is_said(value):
@@ -85,10 +86,10 @@ def _reason(result: dict[str, Any], depth: int = 0) -> str:
         if isinstance(value, list) and all(isinstance(each, dict) and "text" in each for each in value):
             value = "\n".join(as_text(each["text"]) for each in value)
         if isinstance(value, dict) and depth < _MAX_WRAPPERS:
-            inner = _reason(value, depth + 1)
-            return as_text(value) if inner is _NO_REASON else inner
-        return as_text(value).strip() or _NO_REASON
-    return _NO_REASON
+            inner = error_message(value, depth + 1)
+            return as_text(value) if inner is NO_REASON else inner
+        return as_text(value).strip() or NO_REASON
+    return NO_REASON
 
 
 def _unwrapped(value: Any) -> Any:

@@ -11,7 +11,7 @@ from dprov_otel.dialects.messages import message_of
 from dprov_otel.dialects.values import first, mapping, parsed, structured, text
 from dprov_otel.dialects.withheld import is_repr
 
-# Our spelling, then the others, in lower case and without underscores.
+# Our spelling, then the others, in lower case and without underscores or dots.
 _SPELLINGS = {
     "temperature": ("lstemperature",),
     "top_p": (),
@@ -66,7 +66,7 @@ def parameters_in(settings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for each in settings:
         for key, value in each.items():
-            name = _PARAMETERS.get(key.replace("_", "").lower())
+            name = _PARAMETERS.get(key.replace("_", "").replace(".", "").lower())
             if name and name not in found and (value := _parameter(name, value)) is not None:
                 found[name] = value
     return dict(sorted(found.items()))

@@ -12,7 +12,7 @@ from dprov_otel.dialects.model import (
     Identity,
     Sources,
 )
-from dprov_otel.dialects.values import parsed, text
+from dprov_otel.dialects.values import payload, text
 
 _KIND = "spring.ai.kind"
 _OFFERED = "spring.ai.model.request.tool.names"
@@ -33,7 +33,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
         content.is_running_total = True
         return content
     return Content(
-        parsed(attributes.get(_TOOL + "call.arguments")), parsed(attributes.get(_TOOL + "call.result"))
+        payload(attributes.get(_TOOL + "call.arguments")), payload(attributes.get(_TOOL + "call.result"))
     )
 
 

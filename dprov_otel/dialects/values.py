@@ -32,6 +32,19 @@ def parsed(value: Any) -> Any:
     return value if _is_too_deep(decoded) else decoded
 
 
+def payload(value: Any) -> Any:
+    """Parse a step's result or arguments. Text that a number would alter, such as `3.10`, stays text."""
+    decoded = parsed(value)
+    is_altered = type(decoded) in (int, float) and decoded is not value and repr(decoded) != value
+    return value if is_altered else decoded
+
+
+def bare_arguments(value: Any) -> Any:
+    """Parse arguments that may be a sole one without its quotes. `3.1` may be a version, so it stays text."""
+    decoded = payload(value)
+    return value if type(decoded) is float else decoded
+
+
 def structured(value: Any) -> Any:
     """The object or list that a JSON string holds. Text such as `42` stays text."""
     return parsed(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
@@ -119,7 +132,7 @@ def count(value: Any) -> int | None:
 
 def call_arguments(value: Any) -> Any:
     """Arguments without the `args` and `kwargs` envelope that decorators put around them."""
-    value = parsed(value)
+    value = bare_arguments(value)
     if not (isinstance(value, dict) and "kwargs" in value and value.keys() <= _CALL_WRAPPER_KEYS):
         return value
     positional, named = value.get("args", []), value["kwargs"]

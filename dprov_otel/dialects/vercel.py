@@ -15,7 +15,7 @@ from dprov_otel.dialects.model import (
 )
 from dprov_otel.dialects.replies import listed_requests
 from dprov_otel.dialects.tokens import Details, made_whole
-from dprov_otel.dialects.values import count, first, parsed, text
+from dprov_otel.dialects.values import count, first, payload, text
 
 _OPERATION = "ai.operationId"
 _REPLY = "ai.response"
@@ -44,8 +44,8 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity:
 def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Content:
     if "ai.toolCall.name" in attributes:
         return Content(
-            parsed(first(attributes, "ai.toolCall.args", "ai.toolCall.input")),
-            parsed(first(attributes, "ai.toolCall.result", "ai.toolCall.output")),
+            payload(first(attributes, "ai.toolCall.args", "ai.toolCall.input")),
+            payload(first(attributes, "ai.toolCall.result", "ai.toolCall.output")),
             text(attributes.get("ai.toolCall.id")),
         )
     content = genai.read(role, attributes, events)

@@ -11,7 +11,7 @@ from conformance.scenarios import SCENARIOS, check_scenarios, score
 
 def test_our_vectors_and_the_scenarios_pass():
     result = CliRunner().invoke(main, catch_exceptions=False)
-    assert result.stdout.endswith("57 passed, 0 failed\n"), result.stdout
+    assert result.stdout.endswith("62 passed, 0 failed\n"), result.stdout
     assert "Validation scenarios: 13 of 13" in result.stdout
     assert "precision 1.000, recall 1.000, F1 1.000" in result.stdout
     assert result.exit_code == 0
@@ -27,7 +27,7 @@ def test_a_wrong_published_vector_fails_the_run(shared, tmp_path):
     file = folder / "run_fingerprint.json"
     file.write_text(file.read_text().replace("Analyzer", "Other"))
     result = CliRunner().invoke(main, [str(folder)], catch_exceptions=False)
-    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "79 passed, 1 failed")
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "84 passed, 1 failed")
 
 
 def test_a_folder_with_no_vectors_is_no_pass(tmp_path):

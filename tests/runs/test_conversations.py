@@ -147,3 +147,26 @@ def test_a_version_1_baseline_still_judges_run_by_run():
     old = [parse_baseline(text.replace("version = 2", "version = 1"), "travel.toml")]
     result = judge(old, talk("find", "find"))
     assert (result.verdict, result.contexts[0].candidate_runs) == (Verdict.PASS, 2)
+
+
+def threads(*turns, count=1, **options):
+    """Conversations with no captured content, each in a thread of its own."""
+    return [turn(tools, thread=str(number), **options) for number in range(count) for tools in turns]
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_turns_that_begin_alike_are_told_from_repeats_by_their_place(count):
+    assert sizes(threads("find", "find verify cancel", count=count)) == [2] * count
+    assert sizes(threads("find", "find", "find", count=count)) == [1] * 3 * count
+
+
+def test_candidates_have_as_many_turns_as_their_goldens_where_the_spans_do_not_tell():
+    def split(runs, goldens):
+        return [len(runs_in(run)) for run in conversations(runs, like=conversations(goldens))]
+
+    two_turns = threads("find", "find verify")
+    assert split(threads("find", "find", "find", "find"), two_turns) == [2, 2]
+    assert split(two_turns, [turn("find")]) == [1, 1]
+    assert split([turn("find", ["a"]), turn("find", ["a"])], two_turns) == [1, 1]
+    forgetful = [turn("find", said) for said in (["a"], ["b"], ["b", "reply", "c"])]
+    assert split(forgetful, talk("find", "find", "find")) == [3]

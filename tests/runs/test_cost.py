@@ -231,3 +231,53 @@ def test_dollars_keep_three_figures_below_one():
         1234.5: "$1,234.50",
     }
     assert {amount: figures.dollars(amount) for amount in amounts} == amounts
+
+
+def listed_cost(model, context=None, **usage):
+    moment = datetime.fromtimestamp(NOW_NS / 1e9, UTC)
+    price = genai_prices.calc_price(
+        genai_prices.Usage(**usage), model, genai_request_timestamp=moment, price_context=context
+    )
+    return pytest.approx(float(price.total_price))
+
+
+def called(model, attributes):
+    (run,) = build_runs(
+        spans_of(llm(model=model, tokens=(10_000, 100), attributes=attributes), start_ns=NOW_NS)
+    )
+    return run
+
+
+NOW_NS = 1_798_000_000 * 10**9
+ASKED = {"llm.invocation_parameters": '{"service_tier": "priority"}'}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "tier"),
+    [
+        ({"openai.response.service_tier": "flex", "openai.request.service_tier": "auto"}, "flex"),
+        (ASKED, "priority"),
+        (ASKED | {"output.value": '{"llm_output": {"service_tier": "default"}}'}, ""),
+        ({"ai.response.providerMetadata": '{"openai": {"serviceTier": "priority"}}'}, "priority"),
+        ({"output.value": '{"tool_calls": [{"args": {"service_tier": "priority"}}]}'}, ""),
+    ],
+)
+def test_a_call_is_priced_in_the_tier_that_served_it(attributes, tier):
+    run = called("gpt-5", attributes)
+    assert run.cost == listed_cost("gpt-5", {"service_tier": tier}, input_tokens=10_000, output_tokens=100)
+    assert (run.cost == called("gpt-5", {}).cost) == (not tier)
+    assert usage_by_model(run.charges)[0].tiers == ((tier,) if tier else ())
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 6000},
+        {"output.value": '{"usage": {"cache_creation": {"ephemeral_1h_input_tokens": 6000}}}'},
+    ],
+)
+def test_a_cache_write_for_an_hour_costs_more(attributes):
+    model, written = "claude-sonnet-4-5", {"gen_ai.usage.cache_write.input_tokens": 8000}
+    usage = {"input_tokens": 10_000, "output_tokens": 100, "cache_write_tokens": 8000}
+    assert called(model, written | attributes).cost == listed_cost(model, **usage, cache_write_1h_tokens=6000)
+    assert called(model, written | attributes).cost > called(model, written).cost

@@ -172,3 +172,30 @@ def test_a_model_call_with_no_counts_that_is_reported_outside_its_agent(beside, 
     long_call = llm(tokens=None, children=[span("wait"), span("wait")])
     run = run_of(span("root", together(agent("a", long_call), span("http", beside))))
     assert sum(step.role == "llm" for step in run.steps) == count
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("3.10", "3.10"), ("1234e56", "1234e56"), ("0.5", 0.5), ("7", 7)]
+)
+def test_a_result_is_a_number_only_if_that_keeps_its_spelling(text, value):
+    (step,) = run_of(tool("version", attributes={"gen_ai.tool.call.result": text})).steps
+    assert step.result == value
+
+
+@pytest.mark.parametrize(("bare", "asked"), [("3.10", "3.10"), ("3.1", "3.1"), ("25.50", 25.5), ("25", "25")])
+def test_a_sole_argument_gets_its_name_and_type_from_the_request(bare, asked):
+    call = tool("install", attributes={"gen_ai.tool.call.arguments": bare})
+    assert run_of(span("root", llm(("install", {"version": asked})), call)).steps[1].arguments == {
+        "version": asked
+    }
+
+
+def test_the_anthropic_sdk_states_its_stop_reason_and_reasoning_under_its_own_names():
+    own = {
+        "anthropic.message.stop_reason": "max_tokens",
+        "anthropic.thinking.budget_tokens": 2000,
+        "gen_ai.request.reasoning.level": "high",
+    }
+    run = run_of(llm(attributes=own))
+    assert run.answer_flaw == "cut_off"
+    assert run.setups[0].parameters == {"reasoning_budget": 2000, "reasoning_effort": "high"}

@@ -12,7 +12,7 @@ from dprov_analyzer.runs.fingerprint import path_fingerprint, tool_fingerprint
 from dprov_analyzer.runs.logged_content import with_logged_content
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.orphans import with_orphans_placed
-from dprov_analyzer.runs.outcomes import excuse_closing
+from dprov_analyzer.runs.outcomes import excuse_closing, run_error
 from dprov_analyzer.runs.parts import (
     CONTEXT_KEYS,
     LABEL_KEYS,
@@ -22,9 +22,10 @@ from dprov_analyzer.runs.parts import (
     split_trace,
 )
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
+from dprov_analyzer.runs.released import as_version_2
 from dprov_analyzer.runs.score_spans import with_carriers
 from dprov_analyzer.runs.steps import derive_steps
-from dprov_analyzer.runs.tree import Node, distinct_spans, error_of, grow_forest
+from dprov_analyzer.runs.tree import Node, distinct_spans, grow_forest
 from dprov_analyzer.runs.usage import total_usage
 from dprov_otel.dialects import classify, is_newly_read
 from dprov_otel.dialects.model import UNNAMED_AGENT
@@ -93,8 +94,8 @@ def as_version_1(run: Run) -> Run:
     excuse_closing(nodes)
     steps = derive_steps(nodes, [], as_version_1=True)
     if not steps or _outline(steps) == _outline(run.steps):
-        return run
-    return replace(
+        return as_version_2(run)
+    outgrown = replace(
         run,
         steps=steps,
         step_count=len(steps),
@@ -102,6 +103,7 @@ def as_version_1(run: Run) -> Run:
         tool_fingerprint=tool_fingerprint(steps),
         warnings=(*run.warnings, _OUTGROWN),
     )
+    return as_version_2(outgrown)
 
 
 def _outline(steps: Sequence[Step]) -> list[tuple[str, str, bool]]:
@@ -118,9 +120,7 @@ def _run_of(part: Part, trace_span_ids: set[str], prices: Prices) -> Run | None:
     spans = tuple([node.span for node in part.nodes])
     if not any(step.role == "tool" for step in steps) and (unseen := completeness.unseen_tools(part.nodes)):
         found.warnings.append(unseen)
-    errors = [
-        error for root in found.roots if not root.is_excused and (error := error_of(root.span)) is not None
-    ]
+    errors = [error for root in found.roots if (error := run_error(root)) is not None]
     usage = total_usage(part.nodes, steps)
     input_tokens, output_tokens = usage.totals()
     charges = charges_of(part.nodes, steps)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from dprov_otel.dialects.values import parsed
+
 MODEL_ROLES = ("llm", "embedding")
 _MILLISECOND = 1_000_000
 
@@ -15,8 +17,12 @@ def overlaps(earlier_end: int, later_start: int) -> bool:
 
 
 def same_arguments(one: Any, other: Any) -> bool:
-    """Equal, allowing for instrumentations that drop the name of a sole argument, and its quotes."""
+    """Whether arguments are equal, given that some instrumentations drop a sole one's name and quotes."""
     if isinstance(one, dict) != isinstance(other, dict):
         named, bare = (one, other) if isinstance(one, dict) else (other, one)
-        return len(named) == 1 and any(value == bare or value == str(bare) for value in named.values())
+        return len(named) == 1 and _is_written_as(*named.values(), bare=bare)
     return bool(one == other)
+
+
+def _is_written_as(value: Any, *, bare: Any) -> bool:
+    return bool(value == (str(bare) if isinstance(value, str) else parsed(bare)))

@@ -9,7 +9,15 @@ from dprov_analyzer.runs.call import MODEL_ROLES
 from dprov_analyzer.runs.prices import Charge
 from dprov_analyzer.runs.step import Step
 from dprov_analyzer.runs.tree import Node
-from dprov_otel.dialects.billing import COST_KEYS, model_names, provider_name, reported_cost
+from dprov_otel.dialects.billing import (
+    COST_KEYS,
+    RATE_KEYS,
+    hour_cache_writes,
+    model_names,
+    provider_name,
+    reported_cost,
+    service_tier,
+)
 
 
 class _Total(Struct, gc=False):
@@ -55,7 +63,7 @@ class _Bill:
         elif total.lacks_tokens and total.sole and not total.is_mixed:
             own = _charge(total.reports, [], None)
             models, provider = total.sole.models or own.models, total.sole.provider or own.provider
-            self._replace(total, replace(own, models=models, provider=provider))
+            self._replace(total, replace(own, models=models, provider=provider, tier=total.sole.tier))
         else:
             self._keep(total)
             if not total.has_calls:
@@ -119,10 +127,14 @@ def _reported(reports: list[Node]) -> float | None:
 
 
 def _charge(reports: list[Node], models: list[str], reported: float | None) -> Charge:
-    span, content, provider = reports[0].span, reports[0].content, ""
+    span, content = reports[0].span, reports[0].content
+    provider, tier, hour_writes = "", "", 0
     for node in reports:
-        models += model_names(node.span.attributes)
-        provider = provider_name(node.span.attributes) or provider
+        attributes = node.span.attributes
+        models += model_names(attributes)
+        provider = provider_name(attributes) or provider
+        if not RATE_KEYS.isdisjoint(attributes):
+            tier, hour_writes = service_tier(attributes) or tier, hour_cache_writes(attributes) or hour_writes
     if content is None:
         return Charge(span.span_id, span.start_ns, reported=reported)
     return Charge(
@@ -133,8 +145,11 @@ def _charge(reports: list[Node], models: list[str], reported: float | None) -> C
         content.input_tokens,
         content.output_tokens,
         content.cache_read_tokens,
-        content.cache_write_tokens,
+        max(content.cache_write_tokens, hour_writes),
         reported,
+        True,
+        tier,
+        hour_writes,
     )
 
 

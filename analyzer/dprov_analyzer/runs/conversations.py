@@ -5,7 +5,7 @@ only within one context and execution, and only until the exchange starts over.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from statistics import mean
@@ -18,16 +18,17 @@ from dprov_analyzer.runs.fingerprint import path_fingerprint, tool_fingerprint
 from dprov_analyzer.runs.model import TURN_ROLE, Run, Step
 from dprov_analyzer.runs.model_calls import ModelCalls
 from dprov_analyzer.runs.outcomes import with_resumed
-from dprov_otel.dialects import classify
 from dprov_otel.dialects.setups import SetUp
 from dprov_otel.dialects.values import as_text, first, text
 from dprov_otel.vocabulary import CASE_ID, EXECUTION_ID, Priority
-from dprov_otel.wording import masked
+from dprov_otel.wording import is_free_text, masked
 
 _ANY_THREAD_KEY: Final = frozenset(THREAD_KEYS)
 _PROCESS_KEYS: Final = ("service.instance.id", "process.pid")
 # Runs whose inputs are unknown are repeats if this share of them begins with the same step.
 _SHARE_OF_REPEATS: Final = 3 / 4
+# So many runs in a thread are taken for repeats even if each took another path.
+_USUAL_REPEATS: Final = 5
 
 
 class Conversation(Run, frozen=True, kw_only=True):
@@ -66,20 +67,28 @@ class Conversation(Run, frozen=True, kw_only=True):
         return {name: mean(run.scores[name] for run in self.runs if name in run.scores) for name in names}
 
 
-def conversations(runs: Iterable[Run]) -> list[Run]:
-    """Each conversation in place of its runs, where its first run stood. Other runs stay as they are."""
+def conversations(runs: Iterable[Run], like: Iterable[Run] = ()) -> list[Run]:
+    """Put each conversation in the place of its runs, where its first run stood. Other runs stay as they are.
+
+    `like` are the goldens of the runs' case. Their number of turns decides where the spans leave that open.
+    """
     runs = list(runs)
-    threads: dict[Hashable, list[Run]] = {}
-    for run in runs:
+    cases: dict[Hashable, dict[Hashable, list[Run]]] = {}
+    for run in sorted(runs, key=lambda run: (run.start_ns, run.end_ns)):
         if thread := _thread_of(run):
-            key = thread, run.context, run.label, run.revision, _resource(run, EXECUTION_ID)
-            threads.setdefault(key, []).append(run)
+            threads = cases.setdefault((run.context, run.label, run.revision), {})
+            threads.setdefault((thread, _resource(run, EXECUTION_ID)), []).append(run)
+    known_turns = min(map(_turn_count, like), default=0) if cases else 0
     joined: dict[int, Run | None] = {}
-    for thread_runs in threads.values():
-        for turns in _split(sorted(thread_runs, key=lambda run: (run.start_ns, run.end_ns))):
+    for threads in cases.values():
+        for turns in _conversations_in(list(threads.values()), known_turns):
             if len(turns) > 1:
                 joined |= dict.fromkeys(map(id, turns)) | {id(turns[0]): _joined(turns)}
-    return [each for run in runs if (each := joined.get(id(run), run))]
+    return [kept for run in runs if (kept := joined.get(id(run), run))]
+
+
+def _turn_count(run: Run) -> int:
+    return 1 + sum(step.role == TURN_ROLE for step in run.steps)
 
 
 def runs_in(run: Run) -> Sequence[Run]:
@@ -119,6 +128,14 @@ class _Turn:
         self.opening = next((step.name for step in run.steps if _is_action(step)), "")
         self.first_role = next((step.role for step in run.steps if step.role in ("llm", "tool")), "")
 
+    @property
+    def path(self) -> Hashable:
+        """Its critical steps, and the arguments of the first that are not a matter of wording."""
+        actions = [step for step in self.run.steps if _is_action(step)]
+        arguments = actions[0].arguments if actions and isinstance(actions[0].arguments, dict) else {}
+        chosen = {key: masked(key, value) for key, value in arguments.items() if not is_free_text(key, value)}
+        return frozenset(step.name for step in actions), repr(sorted(chosen.items()))
+
     def follows(self, previous: "_Turn") -> bool:
         """Whether it visibly builds on what came before."""
         if self.has_history is not None:
@@ -130,27 +147,54 @@ class _Turn:
         return all(before) and asked >= sum(before)
 
     def _tokens(self, index: int) -> tuple[int, int]:
-        for span in self._calls.spans_of(self._models[index]) if self._models else ():
-            found = classify(span.name, span.attributes, span.scope.name, span.events)
-            if found and found[1].input_tokens:
-                return found[1].input_tokens, found[1].output_tokens or 0
-        return 0, 0
+        return self._calls.tokens(self._models[index]) if self._models else (0, 0)
 
 
 def _is_action(step: Step) -> bool:
     return step.priority is Priority.CRITICAL and step.origin != "node"
 
 
-def _split(runs: list[Run]) -> list[list[Run]]:
-    """One thread's runs, oldest first, as the conversations that they make."""
-    # One execution of one test case holds no repeats.
-    if len(runs) == 1 or (_resource(runs[0], EXECUTION_ID) and _resource(runs[0], CASE_ID)):
-        return [runs]
-    return [
-        [turn.run for turn in conversation]
-        for turns in _by_process(list(map(_Turn, runs)))
-        for conversation in _repeats(turns)
-    ]
+def _conversations_in(threads: list[list[Run]], known_turns: int) -> Iterator[list[Run]]:
+    """Split the threads of one case, whose runs are oldest first, into conversations."""
+    unsettled = []
+    for runs in threads:
+        # One execution of one test case holds no repeats.
+        if len(runs) == 1 or (_resource(runs[0], EXECUTION_ID) and _resource(runs[0], CASE_ID)):
+            yield runs
+        else:
+            unsettled.append(_by_process(list(map(_Turn, runs))))
+    length = known_turns or _scripted_turns([turns for processes in unsettled for turns in processes])
+    for processes in unsettled:
+        pieces = [piece for turns in processes for piece in _repeats(turns)]
+        yield from ([turn.run for turn in turns] for turns in _filled_up(pieces, length))
+
+
+def _scripted_turns(threads: list[list[_Turn]]) -> int:
+    """How many turns a conversation has, going by what its runs did, where no question was captured.
+
+    Repeats differ at random, but turns differ by their place. The result is 1 if nothing shows that.
+    """
+    if not threads or any(turn.question is not None for turns in threads for turn in turns):
+        return 1
+    paths = [[turn.path for turn in turns] for turns in threads]
+    if len(paths) > 1:
+        firsts, *later = map(set, zip(*paths, strict=False))
+        return len(later) + 1 if any(map(firsts.isdisjoint, later)) else 1
+    (own,) = paths
+    return _period(own) or (len(own) if len(set(own)) == len(own) < _USUAL_REPEATS else 1)
+
+
+def _filled_up(pieces: list[list[_Turn]], length: int) -> list[list[_Turn]]:
+    """Join pieces that are shorter than a conversation's `length`, unless one visibly starts over."""
+    joined = pieces[:1]
+    for piece in pieces[1:]:
+        last, opener = joined[-1], piece[0]
+        is_repeat = opener.question is not None and opener.question == last[0].question
+        if len(last) + len(piece) > length or is_repeat or opener.run.start_ns < last[-1].run.end_ns:
+            joined.append(piece)
+        else:
+            last += piece
+    return joined
 
 
 def _by_process(turns: list[_Turn]) -> list[list[_Turn]]:
@@ -241,6 +285,7 @@ def _joined(runs: Sequence[Run]) -> Conversation:
         tokens_at_least=sum(run.tokens_at_least for run in runs),
         charges=tuple(charge for run in runs for charge in run.charges),
         prices=runs[0].prices,
+        is_read_as_version_2=runs[0].is_read_as_version_2,
         runs=tuple(runs),
     )
 

@@ -88,6 +88,8 @@ class Run(RunSummary, frozen=True, kw_only=True, gc=True, dict=True):
     recorded_fingerprint: str = ""
     charges: tuple[Charge, ...] = ()
     prices: Prices = LIST_PRICES
+    # See `runs/released.py`.
+    is_read_as_version_2: bool = False
 
     @cached_property  # type: ignore[misc]
     def cost(self) -> float | None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.step import Step
+from dprov_otel.dialects import classify
 from dprov_otel.dialects.exchange import Exchange, listed_tools, read_exchange, read_reply
 from dprov_otel.dialects.setups import SetUp
 from dprov_otel.dialects.withheld import is_withheld
@@ -32,6 +33,14 @@ class ModelCalls:
         """The same with only the reply, which is far quicker to read than the history that was sent."""
         spans = reversed(self.spans_of(step))
         return _joined([read_reply(span.attributes, span.events, span.status_message) for span in spans])
+
+    def tokens(self, step: Step) -> tuple[int, int]:
+        """The call's input and output tokens, or zeros if they are unknown."""
+        for span in self.spans_of(step):
+            found = classify(span.name, span.attributes, span.scope.name, span.events)
+            if found and found[1].input_tokens:
+                return found[1].input_tokens, found[1].output_tokens or 0
+        return 0, 0
 
     def setup(self, step: Step, exchange: Exchange) -> SetUp:
         tools = exchange.tools

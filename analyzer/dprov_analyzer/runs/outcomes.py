@@ -8,8 +8,8 @@ from dprov_analyzer.otlp.span import STATUS_ERROR
 from dprov_analyzer.runs.step import Step
 from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_analyzer.runs.tree import Node, error_of
-from dprov_otel.dialects import Content, Identity, claude_code, pauses, refusals
-from dprov_otel.dialects.model import Hold
+from dprov_otel.dialects import Content, Identity, claude_code, guardrails, pauses, refusals
+from dprov_otel.dialects.model import AGENTS_SDK_SCOPE, Hold
 from dprov_otel.dialects.values import text
 
 PAUSE = "pause"
@@ -54,6 +54,28 @@ def _is_answer(node: Node) -> bool:
         node.content.output_tokens or node.span.attributes.get("gen_ai.response.finish_reasons")
     )
     return has_finished or node.span.status != STATUS_ERROR
+
+
+def run_error(root: Node) -> str | None:
+    """The error that a run ended in, or None.
+
+    The OpenAI Agents SDK's outer spans say OK whatever happened, so there the last agent, its last turn and
+    that turn's last model call tell. A guardrail that stops the run has made a decision, which is no error.
+    """
+    if root.is_excused:
+        return None
+    if (error := error_of(root.span)) is not None or not root.span.scope.name.endswith(AGENTS_SDK_SCOPE):
+        return error
+    node = root
+    while node.children and error is None:
+        node = max(node.children, key=attrgetter("span.end_ns"))
+        if node.identity and node.identity.role not in ("agent", "llm"):
+            break
+        if node.identity or node.span.scope.name == root.span.scope.name:
+            error = node.error()
+        if node.identity and node.identity.role == "llm":
+            break
+    return None if error and error.startswith(guardrails.TRIPWIRE) else error
 
 
 def drop_made_up_calls(nodes: list[Node]) -> None:

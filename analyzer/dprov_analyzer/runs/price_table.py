@@ -19,15 +19,21 @@ class Price(Struct, frozen=True, gc=False):
     cache_write: float | None = None
     # Dollars for each call.
     request: float = 0.0
+    cache_write_hour: float | None = None
 
-    def of(self, uncached: float, cache_read: float, cache_write: float, output: float) -> float:
-        """The dollars for one call with these tokens."""
+    def of(
+        self, uncached: float, cache_read: float, cache_write: float, output: float, hour_write: float = 0
+    ) -> float:
+        """The dollars for one call with these tokens. `hour_write` is a part of `cache_write`."""
+        write_rate = self.input if self.cache_write is None else self.cache_write
         millionths = (
             uncached * self.input
             + cache_read * (self.input if self.cache_read is None else self.cache_read)
-            + cache_write * (self.input if self.cache_write is None else self.cache_write)
+            + cache_write * write_rate
             + output * self.output
         )
+        if hour_write and self.cache_write_hour is not None:
+            millionths += min(hour_write, cache_write) * (self.cache_write_hour - write_rate)
         return millionths / 1e6 + self.request
 
 
@@ -35,10 +41,17 @@ class Price(Struct, frozen=True, gc=False):
 _PERIOD_NS: Final = 1800 * 10**9
 # What these serve runs on the user's own machines, whatever a vendor asks for a model of that name.
 _SELF_HOSTED: Final = ("ollama", "vllm", "lmstudio", "lm_studio", "hosted_vllm", "llamacpp", "llama_cpp")
-_RATES: Final = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "requests_kcount")
+_RATES: Final = (
+    "input_mtok",
+    "output_mtok",
+    "cache_read_mtok",
+    "cache_write_mtok",
+    "requests_kcount",
+    "cache_write_1h_mtok",
+)
 
 # Each price, after the number of input tokens above which it holds. The highest comes first.
-_Tiers = tuple[tuple[int, Price], ...]
+_Brackets = tuple[tuple[int, Price], ...]
 
 
 def load_table() -> None:
@@ -48,31 +61,37 @@ def load_table() -> None:
     get_snapshot()
 
 
-def listed_price(models: tuple[str, ...], provider: str, time_ns: int, input_tokens: int) -> Price | None:
-    """The price at the time of the call. A long prompt puts all of a call's tokens in a dearer tier."""
-    for above, price in _tiers(models, provider, time_ns // _PERIOD_NS) if models else ():
+def listed_price(
+    models: tuple[str, ...], provider: str, time_ns: int, input_tokens: int, tier: str = ""
+) -> Price | None:
+    """The price at the time of the call. A long prompt puts all of a call's tokens in a dearer bracket."""
+    for above, price in _brackets(models, provider, time_ns // _PERIOD_NS, tier) if models else ():
         if input_tokens > above:
             return price
     return None
 
 
 @lru_cache(maxsize=4096)
-def _tiers(models: tuple[str, ...], provider: str, period: int) -> _Tiers:
-    model = _listed_model(models, provider.lower())
-    if model is None:
+def _brackets(models: tuple[str, ...], provider: str, period: int, tier: str) -> _Brackets:
+    listing = _listing(models, provider.lower())
+    if listing is None:
         return ()
-    prices = model.get_prices(datetime.fromtimestamp(period * _PERIOD_NS // 10**9, UTC))
+    # The table files a batch and Anthropic's fast mode under keys of their own. Its tiers are those of the
+    # model's maker, and do not hold for a reseller.
+    is_own_model = any(model is listing.model for model in listing.provider.models)
+    context = dict.fromkeys(("service_tier", "processing", "speed"), tier) if tier and is_own_model else None
+    prices = listing.model.get_prices(datetime.fromtimestamp(period * _PERIOD_NS // 10**9, UTC), context)
     rates = [getattr(prices, name) for name in _RATES]
     # A free model has no rates at all. One with other rates is paid by the second, or by the image.
     if all(rate is None for rate in rates) and any(rate is not None for rate in vars(prices).values()):
         return ()
-    starts = {tier.start for rate in rates for tier in getattr(rate, "tiers", ())}
+    starts = {bracket.start for rate in rates for bracket in getattr(rate, "tiers", ())}
     return tuple((start, _price(rates, start)) for start in sorted({-1, *starts}, reverse=True))
 
 
 def _price(rates: list[Any], start: int) -> Price:
-    tokens_in, tokens_out, read, written, thousand_requests = (_rate(rate, start) for rate in rates)
-    return Price(tokens_in or 0.0, tokens_out or 0.0, read, written, (thousand_requests or 0.0) / 1000)
+    tokens_in, tokens_out, read, written, thousand_requests, hour = (_rate(rate, start) for rate in rates)
+    return Price(tokens_in or 0.0, tokens_out or 0.0, read, written, (thousand_requests or 0.0) / 1000, hour)
 
 
 def _rate(rate: Any, start: int) -> float | None:
@@ -82,8 +101,8 @@ def _rate(rate: Any, start: int) -> float | None:
 
 
 @lru_cache(maxsize=1024)
-def _listed_model(models: tuple[str, ...], provider: str) -> Any:
-    """The provider is often only the client's protocol, so the name alone is tried too."""
+def _listing(models: tuple[str, ...], provider: str) -> Any:
+    """Find a model and its seller. The provider may be only a protocol, so the bare name is tried too."""
     if any(each.lower().startswith(_SELF_HOSTED) for each in (provider, *models)):
         return None
     from genai_prices import Usage, calc_price
@@ -95,7 +114,7 @@ def _listed_model(models: tuple[str, ...], provider: str) -> Any:
         for model, seller in dict.fromkeys(tries):
             try:
                 if model:
-                    return calc_price(Usage(), model, provider_id=seller or None).model
+                    return calc_price(Usage(), model, provider_id=seller or None)
             except LookupError:
                 continue
     return None

@@ -35,6 +35,10 @@ class Charge(Struct, frozen=True, array_like=True, gc=False):
     reported: float | None = None
     # False where another charge holds this one, and for a call that failed before it used anything.
     counts: bool = True
+    # Such as `priority` or `flex`. Empty for the standard one.
+    tier: str = ""
+    # Those of the tokens written to the cache that stay there for an hour.
+    hour_write_tokens: int = 0
 
     @property
     def input_parts(self) -> tuple[int, int, int]:
@@ -67,8 +71,10 @@ class Prices(Struct, frozen=True, dict=True):
         if charge.reported is not None or tokens_in is None or tokens_out is None:
             return charge.reported
         price = self.own_price(charge.models) if self.by_model else None
-        price = price or listed_price(charge.models, charge.provider, charge.start_ns, tokens_in)
-        return None if price is None else round(price.of(*charge.input_parts, tokens_out), _DIGITS)
+        price = price or listed_price(charge.models, charge.provider, charge.start_ns, tokens_in, charge.tier)
+        if price is None:
+            return None
+        return round(price.of(*charge.input_parts, tokens_out, charge.hour_write_tokens), _DIGITS)
 
     def cost_of(self, charges: Iterable[Charge]) -> float | None:
         """Of a run. None if any part is unknown, or if it shows no model call: they may be untraced."""
@@ -105,6 +111,8 @@ class ModelUsage(Struct, frozen=True, gc=False):
     output_tokens: int
     # What it costs unless the user has a price for it.
     cost: float | None
+    # The service tiers other than the standard one that its calls ran in. The user's price holds for all.
+    tiers: tuple[str, ...] = ()
 
 
 def usage_by_model(charges: Iterable[Charge]) -> list[ModelUsage]:
@@ -118,7 +126,8 @@ def usage_by_model(charges: Iterable[Charge]) -> list[ModelUsage]:
     for models, group in groups.items():
         uncached, read, written = map(sum, zip(*[each.input_parts for each in group], strict=True))
         output = sum([each.output_tokens or 0 for each in group])
-        found.append(ModelUsage(models, uncached, read, written, output, LIST_PRICES.cost_of(group)))
+        tiers = tuple(sorted({charge.tier for charge in group if charge.tier}))
+        found.append(ModelUsage(models, uncached, read, written, output, LIST_PRICES.cost_of(group), tiers))
     return found
 
 

@@ -1,5 +1,7 @@
 """Settle the spans that only their place in the tree makes a step or plumbing."""
 
+import re
+
 from msgspec.structs import replace
 
 from dprov_analyzer.runs.tree import Node
@@ -10,6 +12,7 @@ from dprov_otel.vocabulary import Priority
 _STEP = SpanCategory.STEP
 _GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
 _UNSETTLED = (SpanCategory.WORKFLOW, SpanCategory.STOCK_NODE, SpanCategory.FINAL_ANSWER)
+_TOOL_LIST = re.compile(r'"(?:tools|function|input_schema)"').search
 
 
 def non_steps(nodes: list[Node], *, as_version_1: bool) -> set[str]:
@@ -50,10 +53,12 @@ def _lower_loop_nodes(nodes: list[Node]) -> None:
     """Where one node's model asks for a tool and the next node runs it, the two are the usual agent loop.
 
     How often it goes round varies with how the model groups its calls, so the calls decide, not the nodes.
+    The loop's model node is the same in a run where its model was offered tools and called none.
     """
     around: dict[str, Node] = {}
     asked_in: dict[str, Node] = {}
     in_loop: set[str] = set()
+    replies: dict[str, list[Node]] = {}
     for node in nodes:
         identity, graph_node = node.identity, around.get(node.span.parent_id)
         if identity and identity.category in _GRAPH_NODES:
@@ -61,11 +66,16 @@ def _lower_loop_nodes(nodes: list[Node]) -> None:
         if graph_node is None:
             continue
         around[node.span.span_id] = graph_node
+        if identity and identity.role == "llm" and graph_node.identity:
+            replies.setdefault(graph_node.identity.name, []).append(node)
         if node.content:
             asked_in.update((request.name, graph_node) for request in node.content.requests)
         asker = asked_in.get(identity.name) if identity and identity.role == "tool" else None
         if asker and asker is not graph_node and asker.span.parent_id == graph_node.span.parent_id:
             in_loop.update(each.identity.name for each in (asker, graph_node) if each.identity)
+    in_loop.update(
+        name for name, models in replies.items() if name not in in_loop and _declined_tools(models)
+    )
     for node in nodes if in_loop else ():
         identity = node.identity
         if (
@@ -75,6 +85,23 @@ def _lower_loop_nodes(nodes: list[Node]) -> None:
             and identity.priority is None
         ):
             node.identity = replace(identity, priority=Priority.STRUCTURAL)
+
+
+def _declined_tools(models: list[Node]) -> bool:
+    """Whether these model calls were offered tools, and asked for none."""
+    if any(node.content and node.content.requests for node in models):
+        return False
+    span = models[-1].span
+    # Reading the whole exchange is slow, and most nodes of a pipeline have no tools.
+    if not any(map(_may_list_tools, span.attributes.items())):
+        return False
+    exchange = read_exchange(span.attributes, span.events, span.scope.name)
+    return bool(exchange.tools) and not any("tool" in reason.lower() for reason in exchange.finish_reasons)
+
+
+def _may_list_tools(attribute: tuple[str, object]) -> bool:
+    key, value = attribute
+    return "tool" in key or "functions" in key or (type(value) is str and _TOOL_LIST(value) is not None)
 
 
 def _could_call_tools(node: Node) -> bool:

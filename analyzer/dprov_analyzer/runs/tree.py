@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from dprov_analyzer.otlp.span import STATUS_ERROR, Span
-from dprov_otel.dialects import Content, Identity
+from dprov_otel.dialects import Content, Identity, result_error
 from dprov_otel.dialects.pauses import is_control_flow, raised
 from dprov_otel.dialects.values import text
 
@@ -30,7 +30,12 @@ class Node(Struct, gc=False):
     is_excused: bool = False
 
     def error(self) -> str | None:
-        return None if self.is_excused else error_of(self.span, bool(self.content and self.content.failed))
+        if self.is_excused:
+            return None
+        if not (self.content and self.content.failed):
+            return error_of(self.span)
+        error = error_of(self.span, reported_failed=True)
+        return result_error(self.content.result) if error == "" else error
 
 
 def distinct_spans(spans: Iterable[Span]) -> list[Span]:
