@@ -1,0 +1,216 @@
+"""Whether the model was given the earlier turns of a conversation."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from dprov_analyzer.compare.findings import Affects, Severity
+from dprov_analyzer.features.digests import Hidden
+from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Feature, Kind
+from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.runs.conversations import runs_in
+from dprov_analyzer.runs.model import Run, Step
+from dprov_analyzer.runs.sent import Sent, SentRequests, words_in
+from dprov_otel.dialects.withheld import texts_in
+
+LOST_HISTORY: Final = Kind(
+    "request", Severity.HIGH, Affects.ROUTE, "the model is not given the earlier turns", "history lost"
+)
+
+# The subjects. A conversation has the first two, or the third where its messages were not captured.
+_QUESTIONS: Final = "questions"
+_REPLIES: Final = "replies"
+_TOKENS: Final = "token counts"
+# Several turns that are traced as one run.
+_WITHIN_RUN: Final = "turns in one run"
+# The history that a run starts with, which its case or a checkpoint supplies.
+_OPENING: Final = "opening"
+
+# A message is looked for by its first words, which trimming keeps.
+_PHRASE_WORDS: Final = 12
+# Of a long conversation, the first turn and this many of the latest are looked for.
+_TURNS_SOUGHT: Final = 8
+# A turn's first requests may be a router's or a guardrail's, which get no history.
+_REQUESTS_TRIED: Final = 4
+_QUOTE_CHARS: Final = 60
+
+
+class History(Struct, frozen=True, omit_defaults=True):
+    """How many of the earlier turns the later ones were given."""
+
+    # `quoted` is for traces of them that may be there by chance, as in a summary.
+    given: Literal["all", "some", "quoted", "none"]
+    # How many turns there were. A longer conversation may be trimmed where this one was not.
+    turns: int = 0
+    # Of an opening history: the first words of its last question, and how many they are.
+    phrase: Hidden | None = None
+    words: int = 0
+
+
+class _Turn:
+    def __init__(self, run: Run) -> None:
+        self.run, self.requests = run, SentRequests(run)
+
+    def said(self, subject: str) -> str:
+        """The question or the reply. Of a JSON value, its longest text."""
+        return max(
+            texts_in(self.run.input if subject == _QUESTIONS else self.run.answer), key=len, default=""
+        )
+
+    def sent(self) -> list[Sent] | None:
+        """Its first requests and its last. None if one of them was not captured."""
+        models = self.requests.models
+        tried = [*models[:_REQUESTS_TRIED], *models[_REQUESTS_TRIED:][-1:]]
+        known = [sent for model in tried if (sent := self.requests.of(model))]
+        return known if len(known) == len(tried) else None
+
+    def openers(self) -> Iterator[Sent | None]:
+        """The requests that follow no tool call, any of which may open a turn."""
+        previous: Step | None = None
+        for step in self.run.steps:
+            if step.role == "llm" and (previous is None or previous.role == "llm"):
+                yield self.requests.of(step)
+            if step.role in ("llm", "tool"):
+                previous = step
+
+
+def _phrase(text: str) -> list[str]:
+    return words_in(text)[:_PHRASE_WORDS]
+
+
+def read_history(reading: Reading) -> dict[str, History]:
+    if reading.policy.only_state_changing:
+        return {}
+    turns = [_Turn(run) for run in runs_in(reading.run)]
+    found = {_OPENING: _opening(turns[0])}
+    if len(turns) == 1:
+        found[_WITHIN_RUN] = _within_run(turns[0])
+    elif any(turn.sent() is None for turn in turns[1:]):
+        found[_TOKENS] = _by_tokens(turns)
+    else:
+        found[_QUESTIONS] = questions = _by_content(turns, _QUESTIONS)
+        # One finding is enough for a history that is gone altogether.
+        if not (questions and questions.given == "none"):
+            found[_REPLIES] = _by_content(turns, _REPLIES)
+    return {subject: history for subject, history in found.items() if history}
+
+
+def _sought(turns: Sequence[_Turn], subject: str) -> Iterator[tuple[int, int, bool]]:
+    """Yield the index of a turn, that of an earlier one, and whether the model was given what that said."""
+    phrases = [_phrase(turn.said(subject)) for turn in turns]
+    for index, turn in enumerate(turns):
+        if not (index and (requests := turn.sent())):
+            continue
+        asked = _phrase(turn.said(_QUESTIONS))
+        for earlier in sorted({0, *range(index)[-_TURNS_SOUGHT:]}):
+            if (phrase := phrases[earlier]) and phrase != asked:
+                yield index, earlier, any(sent.holds(phrase) or sent.is_chained for sent in requests)
+
+
+def _by_content(turns: Sequence[_Turn], subject: str) -> History | None:
+    held = [is_held for _, _, is_held in _sought(turns, subject)]
+    if not held:
+        return None
+    if all(held) or not any(held):
+        return History("all", len(turns)) if all(held) else History("none")
+    # A summary quotes a turn only by chance, whereas trimming keeps whole messages.
+    is_trimmed = any(_earlier_question(sent) for turn in turns[1:] for sent in turn.sent() or ())
+    return History("some" if is_trimmed else "quoted", len(turns))
+
+
+def _by_tokens(turns: Sequence[_Turn]) -> History | None:
+    """A request that holds the history is at least as long as the last request and its reply."""
+    held = []
+    for previous, turn in pairwise(turn.requests for turn in turns if turn.requests.models):
+        sent, replied = previous.calls.tokens(previous.models[-1])
+        asked = turn.calls.tokens(turn.models[0])[0]
+        if not (sent and replied and asked) or sent + replied / 2 <= asked < sent + replied:
+            return None
+        held.append(asked >= sent + replied)
+    return History("all" if all(held) else "quoted" if any(held) else "none", len(turns)) if held else None
+
+
+def _earlier_question(sent: Sent) -> str:
+    """The last of the user's messages that has a reply and another question after it, else ""."""
+    roles = ["user", "assistant", "user"]
+    for message in reversed(sent.messages):
+        if message.role == roles[-1] and message.text:
+            roles.pop()
+            if not roles:
+                return message.text
+    return ""
+
+
+def _opening(turn: _Turn) -> History | None:
+    first = next(turn.openers(), None)
+    if first is None or first.is_chained:
+        return None
+    phrase = _phrase(_earlier_question(first))
+    return History("some", phrase=Hidden.of(phrase, ""), words=len(phrase)) if phrase else History("none")
+
+
+def _within_run(turn: _Turn) -> History | None:
+    openers = list(turn.openers())
+    known = [sent for sent in openers if sent and sent.questions]
+    pairs = [(before, sent) for before, sent in pairwise(known) if before.questions[-1] != sent.questions[-1]]
+    if any(before.questions[-1] == _earlier_question(sent) for before, sent in pairs):
+        return History("some")
+    is_quoted = any(sent.is_chained or sent.holds(_phrase(before.questions[-1])) for before, sent in pairs)
+    return History("none") if pairs and not is_quoted and None not in openers else None
+
+
+def _least(goldens: Sequence[History]) -> History | None:
+    """What all the goldens were given. None if that is nothing to hold a run to."""
+    if any(golden.given in ("none", "quoted") for golden in goldens):
+        return None
+    if all(golden.given == "all" for golden in goldens):
+        return max(goldens, key=lambda golden: golden.turns)
+    return goldens[0] if goldens[0].phrase and len(set(goldens)) == 1 else History("some")
+
+
+def _compare(cell: Cell[History]) -> Iterator[Difference]:
+    expected, now = _least(cell.goldens), cell.value
+    if expected is None or now.given == "all":
+        return
+    if now.given != "none" and not (expected.given == "all" and now.turns <= expected.turns):
+        return
+    turns = [_Turn(run) for run in runs_in(cell.reading.run)] if cell.reading else []
+    if not (turns and expected.phrase and _is_given_otherwise(turns[0], expected)):
+        yield Difference(LOST_HISTORY, WHOLE_RUN, _what_is_lost(turns, cell.subject), cell.subject)
+
+
+def _is_given_otherwise(turn: _Turn, opening: History) -> bool:
+    """Whether the goldens' opening history is now in a later request, or inside a prompt."""
+    return any(
+        Hidden.of(sent.words[start : start + opening.words]) == opening.phrase
+        for sent in turn.sent() or ()
+        for start in range(len(sent.words))
+    )
+
+
+def _what_is_lost(turns: Sequence[_Turn], subject: str) -> str:
+    if subject == _TOKENS:
+        return "the model is no longer given the earlier turns, to judge by its input tokens"
+    sought = _sought(turns, subject) if subject in (_QUESTIONS, _REPLIES) else ()
+    for index, earlier, is_held in sought:
+        if not is_held:
+            what = "its reply in turn" if subject == _REPLIES else "the earlier turn"
+            said = _quoted(turns[earlier].said(subject))
+            return f"in turn {index + 1} the model is no longer given {what} {earlier + 1}: {said}"
+    return "the model is no longer given the earlier turns of the conversation"
+
+
+def _quoted(text: str) -> str:
+    words = " ".join(text.split())
+    return f'"{words}"' if len(words) <= _QUOTE_CHARS else f'"{words[:_QUOTE_CHARS]}..."'
+
+
+HISTORY: Final = Feature(
+    "history",
+    read_history,
+    _compare,
+    stored_as=History,
+    condense=lambda goldens: [_least(goldens)] * len(goldens),
+)
