@@ -15,8 +15,8 @@ _NO: Final = (
 )
 # At the start of the answer, or after a label such as "Merged:". "No problem" is not a no.
 _YES_OR_NO: Final = re.compile(
-    rf"(?:\A|(?P<label>[^\W\d]+)[*_?]*:|\b(?:answer|verdict) is)[^\w\n]{{0,8}}"
-    rf"(?:(?P<yes>{_YES})|{_NO})(?=[*_]*(?:[,.!;:、。\n]| ?[-\u2014(] ?|$))(?!-\w)",
+    rf"(?:\A|\b(?P<label>[^\W\d]{{1,40}}+)[*?]{{0,4}}:|\b(?:answer|verdict) is)[^\w\n]{{0,8}}"
+    rf"(?:(?P<yes>{_YES})|{_NO})(?=[*_]{{0,3}}(?:[,.!;:、。\n]| ?[-\u2014(] ?|$))(?!-\w)",
     re.IGNORECASE,
 )
 # Each line is a small set of labels, which exclude each other. Words between commas mean the same.
