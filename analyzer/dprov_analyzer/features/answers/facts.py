@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
 
-from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, NAME, YEAR, Mention, Sort, stem
+from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, NAME, NUMBER, YEAR, Mention, Sort, stem
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.answers.structure import Structure
@@ -172,7 +172,7 @@ def _replace(missing: list[Hidden], others: list[Mention], unit: str, answer: St
     if unit == NAME:
         others = [mention for mention in others if not _is_asked(mention, answer.asked)]
         return len({mention.phrase for mention in others}) == 1 and len(missing) <= len(others) + 1
-    return bool(others) and (unit != "number" or len({mention.key for mention in others}) == len(missing))
+    return bool(others) and (unit != NUMBER or len({mention.key for mention in others}) == len(missing))
 
 
 def _takes(golden: Statement, stance: Stance) -> bool:
@@ -216,7 +216,8 @@ def _main(facts: list[_Fact], goldens: Sequence[Statement], says: Sequence[Stanc
     names = [fact for fact in strong if fact.usual.sort is Sort.NAME]
     numbers = [fact for fact in strong if fact.usual.sort is Sort.NUMBER]
     if "number" in asks_for:
-        yield _first([fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day", IDENTIFIER)])
+        amounts = [fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day", IDENTIFIER)]
+        yield _first(amounts, lambda fact: _is_bold(fact) or fact.usual.unit != NUMBER)
     if "date" in asks_for:
         yield _first([fact for fact in numbers if fact.usual.unit == YEAR] or numbers)
     if "person" in asks_for:

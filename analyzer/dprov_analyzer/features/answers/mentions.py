@@ -35,6 +35,7 @@ _SMALL_NUMBERS: Final = {
     )
     for number, word in enumerate(words.split())
 }
+_WORDS_FOR_COUNTS: Final = {"no": "0", "none": "0", "single": "1", "once": "1", "both": "2", "twice": "2"}
 _MAGNITUDES: Final = {"k": 3, "thousand": 3, "m": 6, "million": 6, "bn": 9, "billion": 9}
 # How the months begin in the languages that `DATE` knows. The first match counts.
 _MONTHS: Final = "jan|ene|gen fe mar|maa ap|ab|av ma|me jun|juin|giu jul|juil|lug au|ag|ao se o no d"
@@ -233,8 +234,12 @@ class _Reader:
             readings += map(word_key, re.findall("[A-Z][a-z]+", word))
         if number := _SMALL_NUMBERS.get(lower):
             readings.append(number)
-            if number not in ("0", "1") and not lower.endswith(("th", "nd", "rd")):
-                return Mention(Sort.NUMBER, number, tuple(readings), word, unit=self._unit(match))
+            unit = self._unit(match)
+            is_pronoun = lower == "one" and unit == NUMBER
+            if not (is_pronoun or lower.endswith(("st", "nd", "rd", "th"))):
+                return Mention(Sort.NUMBER, number, tuple(readings), word, unit=unit)
+        elif lower in _WORDS_FOR_COUNTS:
+            readings.append(_WORDS_FOR_COUNTS[lower])
         if self._is_name(match):
             return Mention(Sort.NAME, key, tuple(readings), word, unit=NAME)
         is_label = _REST_OF_LABEL.match(self._text, match.end()) or match.start() in self._headings
