@@ -1,4 +1,4 @@
-"""What stays the same in text that varies: the facts of an answer, and the template of a prompt."""
+"""Normal forms for text that varies: its typography, dates, numbers and identifiers."""
 
 import re
 import unicodedata
@@ -86,7 +86,7 @@ def without_credentials(text: str) -> str:
 
 
 def without_dates(text: str) -> str:
-    """With a mark for each date, time and UUID, which differ from one day or run to the next."""
+    """Replace dates, times and UUIDs with marks, since they differ from one day or run to the next."""
     return DATE.sub("<time>", masked("", text))
 
 
@@ -95,23 +95,33 @@ def is_date(text: str) -> bool:
 
 
 def sentences_of(prompt: str) -> list[str]:
-    """With marks for dates, and for names where the words before them say that they are names."""
+    """Split a prompt into sentences, with marks in the place of dates and of the user's name."""
     template = _NAME.sub("<name>", without_dates(prompt))
     return [words for sentence in _SENTENCE_END.split(template) if (words := " ".join(sentence.split()))]
 
 
-def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
-    """Its numbers and identifiers, and its keys if it is JSON: each in one spelling, with its own.
-
-    Generously, it also states a small number that it spells out, and each reading of one that has two.
-    """
+def json_in(answer: Any) -> Any:
+    """Return the object or list that an answer holds, also inside a code fence, or else None."""
     if isinstance(answer, str):
         fenced = _FENCE.fullmatch(answer.strip())
-        value = structured(fenced[1].strip() if fenced else answer)
-        answer = value if isinstance(value, dict | list) else answer
-    facts = {IS_JSON: IS_JSON} if isinstance(answer, dict | list) else {}
-    facts |= {KEY + without_dates(key): KEY + key for key in dict.fromkeys(_keys(answer))}
-    text = LIST_NUMBER.sub("", without_dates(text_of_values(answer)))
+        answer = structured(fenced[1].strip() if fenced else answer)
+    return answer if isinstance(answer, dict | list) else None
+
+
+def key_facts(value: Any) -> dict[str, str]:
+    """Map the normal form of every key in a JSON value to how reports name it."""
+    return {KEY + without_dates(key): KEY + key for key in dict.fromkeys(_keys(value))}
+
+
+def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
+    """Map the normal forms of a text's numbers, identifiers and JSON keys to how they are written.
+
+    With `generously`, small numbers in words count too, and both readings of a number such as 1.200.
+    Released baselines hold digests of these normal forms, so they must not change.
+    """
+    value = json_in(answer)
+    facts = {} if value is None else {IS_JSON: IS_JSON} | key_facts(value)
+    text = LIST_NUMBER.sub("", without_dates(text_of_values(answer if value is None else value)))
     text = text if generously else DAY_OR_DURATION.sub("", text)
     for match in NUMBER_OR_IDENTIFIER.finditer(text):
         if match["identifier"]:
@@ -151,25 +161,25 @@ def _days_around(seconds: int) -> list[str]:
 
 
 def _keys(value: Any, holder: str = "") -> Iterator[str]:
-    """At any depth, each after the key of the object that it is in."""
+    """Yield the keys at any depth, with the key of the enclosing object ahead."""
     if isinstance(value, dict):
-        for key, each in value.items():
+        for key, item in value.items():
             yield holder + key
-            yield from _keys(each, f"{key[:_HOLDER_CHARS]}.")
+            yield from _keys(item, f"{key[:_HOLDER_CHARS]}.")
     elif isinstance(value, list):
-        for each in value:
-            yield from _keys(each, holder)
+        for item in value:
+            yield from _keys(item, holder)
 
 
 def text_of_values(value: Any) -> str:
-    """Values alone, and not as JSON, in which a list of numbers would read as one with separators."""
+    """Join the values in a JSON value. As JSON, the list [1,200] would read as one number."""
     if isinstance(value, dict | list):
         return " ; ".join(map(text_of_values, value.values() if isinstance(value, dict) else value))
     return as_text(value)
 
 
 def number_readings(number: str, group: str | None) -> list[str]:
-    """The likeliest first: 1,200 is twelve hundred, and 1.200 is 1.2."""
+    """List what a number may mean, the likeliest first: 1,200 is twelve hundred, and 1.200 is 1.2."""
     texts = [number.replace(group, "") if group else number]
     if group in (".", ",") and len(number) - len(texts[0]) == 1 and texts[0].isdigit():
         texts.insert(group == ",", number)

@@ -8,7 +8,16 @@ from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
 
-from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, NAME, NUMBER, YEAR, Mention, Sort, stem
+from dprov_analyzer.features.answers.mentions import (
+    IDENTIFIER,
+    MONEY,
+    NAME,
+    NUMBER,
+    YEAR,
+    Mention,
+    Sort,
+    stem,
+)
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.answers.structure import Structure
@@ -135,7 +144,9 @@ def lost_facts(facts: Facts, answer: Statement) -> list[Hidden]:
 def _lost_columns(facts: Facts, structure: Structure) -> list[Hidden]:
     """Columns may be added or left out, but for the last one. They may not be replaced."""
     missing = [column for column in facts.columns if column not in structure.columns]
-    is_replaced = len(structure.columns) - structure.null_columns >= len(facts.columns)
+    # A column of nulls may be an aside, unless too little else is left to tell the rows by.
+    asides = structure.null_columns if len(facts.columns) - len(missing) > 1 else 0
+    is_replaced = len(structure.columns) - asides >= len(facts.columns)
     if missing and (facts.columns[-1] in missing or is_replaced):
         return missing
     if facts.rows and not missing and set(structure.columns) == set(facts.columns):

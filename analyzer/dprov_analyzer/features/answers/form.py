@@ -13,10 +13,9 @@ from dprov_analyzer.features.answers.kinds import ANSWER, answer_kind
 from dprov_analyzer.features.answers.language import language_name, likely_languages
 from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import is_negative
-from dprov_analyzer.features.answers.structure import json_in
 from dprov_analyzer.features.digests import Hidden, digest
 from dprov_analyzer.features.model import Cell, Difference, Feature, Proof
-from dprov_analyzer.features.prose import plain_typography
+from dprov_analyzer.features.prose import json_in, plain_typography
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_otel.credentials import find_credentials

@@ -7,9 +7,9 @@ from typing import Final
 from dprov_analyzer.features.answers.mentions import MONEY, mentions_in
 from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import bare_label, gives_up, is_negative, stances_in
-from dprov_analyzer.features.answers.structure import json_in, structure_of
+from dprov_analyzer.features.answers.structure import structure_of
 from dprov_analyzer.features.digests import Hidden
-from dprov_analyzer.features.prose import plain_typography, text_of_values, without_credentials
+from dprov_analyzer.features.prose import json_in, plain_typography, text_of_values, without_credentials
 from dprov_analyzer.runs.model import Run
 
 _ASKING: Final = r"(?:^|[.?!,:]\s|\b(?:me|and|know|report|say|out|in|to|by|from) )"

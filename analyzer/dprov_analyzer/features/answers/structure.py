@@ -9,20 +9,20 @@ from msgspec import Struct
 from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.prose import (
     IS_JSON,
-    KEY,
     is_clock_reading,
     is_long_past,
+    json_in,
+    key_facts,
     plain_typography,
     without_dates,
 )
 from dprov_otel.credentials import find_credentials, is_credential
-from dprov_otel.dialects.values import as_text, structured
+from dprov_otel.dialects.values import as_text
 from dprov_otel.wording import is_prose_key, masked
 
-_FENCE: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _NUMBER: Final = re.compile(r"-?\d{1,15}\.\d+|-?[1-9]\d{0,14}|0")
 _ROW_HOLDERS: Final = ("rows", "records", "data", "result", "results")
-_HOLDER_CHARS: Final = 40
+_PATH_CHARS: Final = 80
 _LABEL_WORDS: Final = 3
 _CELL_WORDS: Final = 6
 _QUOTED_CELLS: Final = 3
@@ -42,14 +42,6 @@ class Structure(Struct):
     null_columns: int = 0
     # Which values stand together in a row.
     rows: Hidden | None = None
-
-
-def json_in(answer: Any) -> Any:
-    """Return the object or list that an answer holds, also inside a code fence, or else None."""
-    if isinstance(answer, str):
-        fenced = _FENCE.fullmatch(answer.strip())
-        answer = structured(fenced[1].strip() if fenced else answer)
-    return answer if isinstance(answer, dict | list) else None
 
 
 def structure_of(answer: Any, time_ns: int) -> Structure:
@@ -75,25 +67,14 @@ def structure_of(answer: Any, time_ns: int) -> Structure:
 
 
 def _key_facts(value: Any) -> list[Hidden]:
-    return [Hidden.of(KEY + without_dates(key), KEY + key) for key in dict.fromkeys(_keys(value))]
-
-
-def _keys(value: Any, holder: str = "") -> Iterator[str]:
-    """Yield the keys at any depth, each after the key of the object that it is in."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield holder + key
-            yield from _keys(item, f"{key[:_HOLDER_CHARS]}.")
-    elif isinstance(value, list):
-        for item in value:
-            yield from _keys(item, holder)
+    return [Hidden.of(fact, text) for fact, text in key_facts(value).items()]
 
 
 def _leaves(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, str, Any]]:
     """Yield `(path, key, value)` for each value that holds no others."""
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from _leaves(item, f"{path[-2 * _HOLDER_CHARS :]}.{name}".lstrip("."), name)
+            yield from _leaves(item, f"{path[-_PATH_CHARS:]}.{name}".lstrip("."), name)
     elif isinstance(value, list):
         for item in value:
             yield from _leaves(item, f"{path}[]", key)
