@@ -81,7 +81,10 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], *, spare
         status = started.wait()
     if received and own_group:
         stop_at_exit(started.pid)
-    return Ending(status, received[0] if received else 0, lambda: own_group and group_exists(started.pid))
+    interrupted_by = received[0] if received else 0
+    return Ending(
+        status, interrupted_by, lambda: own_group and group_exists(started.pid), is_watched=own_group
+    )
 
 
 def resolved(command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
