@@ -14,7 +14,7 @@ from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.server import limits
 from dprov_analyzer.server.errors import BusyError, Refusal, logger, refusal_for
 from dprov_analyzer.store.protocol import BacklogFullError, TraceStore
-from dprov_otel.privacy import Privacy, Redactor
+from dprov_otel.privacy import Privacy, receivers_redactor
 from dprov_otel.vocabulary import CONTENT_SPAN
 
 _SECONDS_BETWEEN_WARNINGS = 10.0
@@ -56,7 +56,7 @@ class Intake:
 
     def __init__(self, store: TraceStore, privacy: Privacy | None = None) -> None:
         self._store = store
-        self._redactor = Redactor(privacy) if privacy else None
+        self._redactor = receivers_redactor(privacy)
         self._thread = ThreadPoolExecutor(1, "dprov-intake")
         self._lock = threading.Lock()
         self._stats = Stats()
