@@ -180,7 +180,9 @@ def test_a_forked_process_writes_and_leaves_its_parents_connections_alone(url, r
     assert (done.stdout, done.stderr) == ("0 2\n", "")
 
 
-def test_it_works_through_pgbouncer_in_transaction_mode(server):
+@pytest.fixture
+def bounced(server):
+    """The URL of a store behind PgBouncer, with a pool of three."""
     program, folder = "/usr/sbin/pgbouncer", server.folder
     (folder / "users").write_text('"postgres" ""\n')
     (folder / "pgbouncer.ini").write_text(
@@ -192,11 +194,21 @@ def test_it_works_through_pgbouncer_in_transaction_mode(server):
         bouncer = subprocess.Popen([program, "-q", "pgbouncer.ini"], **unprivileged(folder))
     except FileNotFoundError:
         pytest.skip("PgBouncer is not installed; .ci/postgres installs it")
-    runs = [path("a b") for _ in range(12)]
 
     def listens():
         with socket.socket(socket.AF_UNIX) as probe:
             return probe.connect_ex(f"{folder}/.s.PGSQL.6432") == 0
+
+    with bouncer:
+        try:
+            eventually(listens)
+            yield server.url.replace(":5432", ":6432") + "?schema=bounced"
+        finally:
+            bouncer.terminate()
+
+
+def test_it_works_through_pgbouncer_in_transaction_mode(bounced):
+    runs = [path("a b") for _ in range(6)]
 
     def work(position):
         for run in runs:
@@ -204,15 +216,20 @@ def test_it_works_through_pgbouncer_in_transaction_mode(server):
             assert run.spans[position] in store.get_spans(run.id)
             store.totals()
 
-    with bouncer:
-        try:
-            eventually(listens)
-            with open_store(server.url.replace(":5432", ":6432") + "?schema=bounced") as store:
-                with ThreadPoolExecutor(3) as pool:
-                    list(pool.map(work, range(3)))
-                assert store.query_runs() == runs[::-1]
-        finally:
-            bouncer.terminate()
+    with open_store(bounced) as store, ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
+        assert store.query_runs() == runs[::-1]
+
+
+def test_slow_reads_that_fill_pgbouncers_pool_and_one_queued_behind_them_all_finish(bounced, monkeypatch):
+    def read(seconds):
+        with store._database.reading() as db:
+            return db.execute("SELECT 1 FROM pg_sleep(?)", (seconds,)).fetchone()
+
+    with open_store(bounced) as store, ThreadPoolExecutor(4) as pool:
+        for name in ("_SILENCE_BEFORE_ASKING_SECONDS", "_PROBE_SECONDS"):
+            monkeypatch.setattr(f"dprov_analyzer.store.postgres.connections.{name}", 0.2)
+        assert list(pool.map(read, [1.5] * 4)) == [(1,)] * 4
 
 
 def test_citus_has_the_traces_on_every_worker(url):

@@ -107,9 +107,10 @@ def test_a_slow_statement_is_not_taken_for_a_server_that_is_away(join, monkeypat
 
 
 @pytest.mark.timeout(120)
-def test_a_server_that_falls_silent_in_a_transaction_is_given_up(server):
+def test_a_server_that_falls_silent_in_a_transaction_is_given_up(server, monkeypatch):
+    monkeypatch.setattr("dprov_analyzer.store.postgres.connections._SILENCE_BEFORE_ASKING_SECONDS", 0.2)
     with (
-        open_store(server.url) as store,
+        open_store(f"{server.url}?connect_timeout=2") as store,
         ExitStack() as outage,
         pytest.raises(StoreUnavailableError, match="does not answer"),
         store._database.writing() as db,

@@ -19,6 +19,10 @@ MAX_CONNECTIONS: Final = 16
 # Exporters give up on a request after 10 seconds, and should hear from us first.
 ANSWER_SECONDS: Final = 5.0
 _SILENCE_BEFORE_ASKING_SECONDS: Final = 2.0
+# PgBouncer takes a connection at once, and queues its statements while its pool is in use. From here that
+# looks the same as a frozen server behind it, so it is borne for longer than a user's query may take.
+_QUEUED_SECONDS: Final = 60.0
+_PROBE_SECONDS: Final = 1.0
 _POOL_POLL_SECONDS: Final = 0.1
 # How long a caller waits for a new attempt to connect, when the last one failed.
 _GRACE_SECONDS: Final = 1.0
@@ -34,7 +38,7 @@ class _SilenceError(psycopg.OperationalError):
 
 
 class _Attempts:
-    """The pool connects in the background, and tells its callers only that they waited in vain."""
+    """The last failure to connect. The pool connects in the background, and reports only a timeout."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -45,7 +49,7 @@ class Session(psycopg.Connection[Any]):
     """Tells a statement that takes long from a server that has stopped answering."""
 
     _attempts: _Attempts | None = None
-    # The server's process for this transaction. Without one, silence is not borne for long.
+    # The server's process for this transaction, once it has begun.
     backend: int | None = None
 
     @classmethod
@@ -71,34 +75,45 @@ class Session(psycopg.Connection[Any]):
 
     def _watched(self, exchange: PQGen[_Result]) -> PQGen[_Result]:
         """The driver resumes an exchange ten times a second, with what the socket is ready for, or 0."""
-        heard, is_lost = time.monotonic(), False
+        heard = asked = time.monotonic()
+        is_lost = False
         try:
             wanted = next(exchange)
             while True:
                 if ready := (yield wanted):
-                    heard, is_lost = time.monotonic(), False
+                    heard = asked = time.monotonic()
+                    is_lost = False
                 elif is_lost:
                     raise _SilenceError("it does not answer")
-                elif self.backend is None:
-                    is_lost = time.monotonic() - heard > ANSWER_SECONDS
-                elif time.monotonic() - heard > _SILENCE_BEFORE_ASKING_SECONDS:
-                    is_lost, heard = not self._is_at_work(), time.monotonic()
+                elif self._attempts is None:
+                    # This is a probe.
+                    is_lost = time.monotonic() - heard > _PROBE_SECONDS
+                elif time.monotonic() - asked > _SILENCE_BEFORE_ASKING_SECONDS:
+                    patience = self._probe(self._attempts.address)
+                    asked = time.monotonic()
+                    heard = asked if patience is None else heard
+                    is_lost = patience is not None and asked - heard >= patience
                 wanted = exchange.send(ready)
         except StopIteration as end:
             result: _Result = end.value
             return result
 
-    def _is_at_work(self) -> bool:
-        assert self._attempts is not None
+    def _probe(self, address: Address) -> float | None:
+        """Ask on a new connection. Returns how much silence to bear, or None if our statement is running."""
         sql = "SELECT 1 FROM pg_stat_activity WHERE pid = $1 AND state NOT LIKE 'idle%'"
         try:
-            with closing(self._to(self._attempts.address)) as other:
-                return other.execute(sql, (self.backend,)).fetchone() is not None
-        except (psycopg.errors.ConnectionTimeout, _SilenceError):
-            return False
+            with closing(self._to(address)) as other:
+                if other.execute(sql, (self.backend,)).fetchone():
+                    return None
+        except psycopg.errors.ConnectionTimeout:
+            return 0
+        except _SilenceError:
+            return _QUEUED_SECONDS
         except psycopg.Error:
-            # A server that is full or shutting down says so, and will end the statement somehow.
-            return True
+            # A server that is full or shutting down says so, and will end a statement somehow.
+            return None if self.backend else ANSWER_SECONDS
+        # With no backend yet, the transaction may be waiting for its first lock.
+        return 0 if self.backend else ANSWER_SECONDS
 
 
 class Connections:
@@ -182,8 +197,8 @@ def _give_back(pool: ConnectionPool[Session], session: Session) -> None:
 
 
 def _is_of_another_pool(record: logging.LogRecord) -> bool:
-    """Ours would warn at each attempt of what the caller is told anyway, perhaps in an agent's log."""
-    return not any(each is _POOL_NAME or isinstance(each, Session) for each in record.args or ())
+    """Drop our own pool's warnings: the caller gets the same error, and the log may be an agent's."""
+    return not any(value is _POOL_NAME or isinstance(value, Session) for value in record.args or ())
 
 
 logging.getLogger("psycopg.pool").addFilter(_is_of_another_pool)
