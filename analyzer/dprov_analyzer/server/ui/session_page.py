@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 from starlette.requests import Request
 
-from dprov_analyzer.baseline.results import reported_failures
+from dprov_analyzer.features.failures import reported_failures
 from dprov_analyzer.compare.kinds import FLAWS
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.errors import RefError
