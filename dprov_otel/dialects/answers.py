@@ -52,7 +52,9 @@ def input_in(value: Any) -> Any:
     """A sole argument without its name, and of a conversation the user's last message."""
     for _ in range(_MAX_ENVELOPES):
         if messages := messages_in(value, "user"):
-            return question_in(messages)
+            has_question = any(message.role == "user" for message in messages)
+            is_conversation = has_question or has_library_marks(value) or has_only_messages(value)
+            return question_in(messages) if is_conversation else value
         given = [each for each in value.values() if each is not None] if isinstance(value, dict) else []
         if len(given) != 1:
             break

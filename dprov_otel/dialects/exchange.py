@@ -150,7 +150,7 @@ def _values(attributes: Attributes, keys: Sequence[str], role: str = "") -> list
             if key in attributes:
                 found.append(parsed(attributes[key]))
         elif items := unflattened(attributes, key):
-            found.append([_flattened_message(key, item, role) for item in items] if role else items)
+            found.append(tuple(_flattened_message(key, item, role) for item in items) if role else items)
     return [value for value in found if value is not None]
 
 
@@ -164,8 +164,8 @@ def _flattened_message(prefix: str, item: Any, role: str) -> Any:
 
 
 def _is_own_json(reply: Any) -> bool:
-    """Whether an object that may look like a message is what the model wrote."""
-    return isinstance(reply, dict) and not (has_only_messages(reply) or has_library_marks(reply))
+    """Whether JSON that may look like messages is what the model wrote. Flattened ones come as a tuple."""
+    return isinstance(reply, dict | list) and not (has_only_messages(reply) or has_library_marks(reply))
 
 
 def _messages(values: list[Any], role: str) -> list[Message]:

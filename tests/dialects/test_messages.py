@@ -59,7 +59,12 @@ def test_messages_that_were_cut_off_are_shown_as_they_are_and_prove_nothing():
     assert exchange_of(attributes).system_prompt is None
 
 
-@pytest.mark.parametrize("value", [ENTITIES, [], {"message": "hi"}, {"content": "x", "title": "y"}, 42])
+_DRAFT = {"role": "assistant", "content": "Dear Ann", "confidence": 0.4}
+
+
+@pytest.mark.parametrize(
+    "value", [ENTITIES, [], {"message": "hi"}, {"content": "x", "title": "y"}, 42, _DRAFT, [_DRAFT, _DRAFT]]
+)
 def test_the_users_own_json_is_kept_whole(value):
     text = json.dumps(value)
     replies = [
