@@ -9,7 +9,7 @@ from dprov_analyzer.settings import load_rules_file
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [
     pytest.param(language, text, id=f"{page}-{language}")
-    for page in ("settings", "inspect", "migrating")
+    for page in ("settings", "actions", "inspect", "migrating")
     for language, text in re.findall(
         r"```(toml|json|python)\n(.*?)```", (DOCS / f"{page}.md").read_text("utf-8"), re.S
     )
