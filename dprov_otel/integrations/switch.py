@@ -42,7 +42,7 @@ def required(module: str, *requirements: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        install = " ".join(f'"{each}"' for each in requirements)
+        install = " ".join(f'"{requirement}"' for requirement in requirements)
         raise ModuleNotFoundError(
             f"This integration needs {module}, and {error.name} is not installed. Run: pip install {install}",
             name=error.name,

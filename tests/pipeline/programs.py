@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.pipeline.warm import run_warm
+
 ROOT = Path(__file__).resolve().parents[2]
 LANGUAGES = ROOT / "examples" / "languages"
 PYTHON_AGENT = [sys.executable, str(LANGUAGES / "python" / "agent.py")]
@@ -48,7 +50,10 @@ def execute(command, folder, **variables):
 
 
 def dprov(folder, *arguments, **variables):
-    return execute([*DPROV, *arguments], folder, **variables)
+    # The interpreter reads these when it starts.
+    if os.name != "posix" or any(name.startswith(("PYTHON", "LC_")) for name in variables):
+        return execute([*DPROV, *arguments], folder, **variables)
+    return run_warm(list(map(str, arguments)), folder, clean_environment(**variables))
 
 
 def answer(done, status=0):
@@ -59,7 +64,7 @@ def answer(done, status=0):
 
 def failing(gate):
     return {
-        (each["kind"], each["step"], each["context"])
-        for each in gate["findings"]
-        if each["severity"] != "low"
+        (finding["kind"], finding["step"], finding["context"])
+        for finding in gate["findings"]
+        if finding["severity"] != "low"
     }
