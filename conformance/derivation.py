@@ -32,7 +32,7 @@ def check_vectors(folder: Path = VECTORS) -> Iterator[Result]:
         vector = json.loads(file.read_bytes())
         spans = decode_request(json.dumps(vector["request"]).encode()).spans
         # The specification leaves no room for the order or the number of times that spans arrive.
-        readings = [[_plain(run) for run in build_runs(each)] for each in (spans, spans[::-1] + spans)]
+        readings = [[_plain(run) for run in build_runs(given)] for given in (spans, spans[::-1] + spans)]
         actual = next((reading for reading in readings if reading != vector["runs"]), readings[0])
         yield Result(file.stem, vector["runs"], actual)
 

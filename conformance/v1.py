@@ -80,7 +80,7 @@ def _alignments(document: Document) -> Iterator[Result]:
             "regression_level": str(worst.severity if worst else Severity.NONE),
             "regression_strength": worst.strength if worst else 1.0,
             "alignment_state_kinds": [
-                each.state for each in align_with_profile(base, other, case["profile"])
+                alignment.state for alignment in align_with_profile(base, other, case["profile"])
             ],
         }
         yield Result(case["description"], case["expected"], actual)

@@ -139,16 +139,16 @@ def classify(
 
 
 def is_newly_read(name: str, attributes: Attributes) -> bool:
-    """Whether the span of this step was plumbing when baselines were of version 1."""
+    """Whether this step's span was no step when baselines were of version 1."""
     dialects, _ = _route(_MARKERS.intersection(attributes))
     if name in (claude_code.TOOL, claude_code.INTERACTION):
         return genai.OPERATION not in attributes
     general = (genai.DIALECT, logfire.DIALECT, openlit.DIALECT)
-    return genai.has_own_operation(attributes) and all(each in general for each in dialects)
+    return genai.has_own_operation(attributes) and all(dialect in general for dialect in dialects)
 
 
 @lru_cache(maxsize=1024)
 def _route(markers: frozenset[str]) -> tuple[tuple[Dialect, ...], bool]:
-    """The dialects to ask about a span with these markers, and whether its producer has a say."""
+    """The dialects to ask about a span with these markers, and whether it has `dprov.step.*` too."""
     dialects = tuple(dialect for dialect in _DIALECTS if not markers.isdisjoint(dialect.markers))
     return dialects, not markers.isdisjoint(explicit.MARKERS)

@@ -49,13 +49,13 @@ def agent_input(attributes: Attributes, events: Sequence[EventView]) -> Any:
 
 
 def input_in(value: Any) -> Any:
-    """A sole argument without its name, and of a conversation the user's last message."""
+    """Unwrap an input: a sole argument loses its name, and a conversation gives its last question."""
     for _ in range(_MAX_ENVELOPES):
         if messages := messages_in(value, "user"):
             has_question = any(message.role == "user" for message in messages)
             is_conversation = has_question or has_library_marks(value) or has_only_messages(value)
             return question_in(messages) if is_conversation else value
-        given = [each for each in value.values() if each is not None] if isinstance(value, dict) else []
+        given = [field for field in value.values() if field is not None] if isinstance(value, dict) else []
         if len(given) != 1:
             break
         (inner,) = given
@@ -66,7 +66,7 @@ def input_in(value: Any) -> Any:
 
 
 def question_in(messages: Sequence[Message]) -> Any:
-    asked = next((each for each in reversed(messages) if each.role == "user"), None)
+    asked = next((message for message in reversed(messages) if message.role == "user"), None)
     return structured(asked.text) if asked and asked.is_legible else None
 
 
@@ -85,7 +85,7 @@ def agent_output(name: str, attributes: Attributes, *, is_graph: bool, reply: An
     """What the span of an agent, a graph or a function says that it returned. None if it does not."""
     value = own_text(first(attributes, *SOURCES.outputs))
     if isinstance(value, dict) and name.endswith((".forward", ".__call__")):
-        value = {key: each for key, each in value.items() if key not in _WORKINGS}
+        value = {key: field for key, field in value.items() if key not in _WORKINGS}
         value = _sole_answer(value)
     # MLflow describes an agent of the OpenAI Agents SDK there.
     if isinstance(value, dict) and value.keys() <= {"output_type"} and value != reply:
@@ -131,16 +131,16 @@ def _is_transcript(value: Any, messages: Sequence[Message], reply: Any) -> bool:
 
 def reply_in(messages: Sequence[Message]) -> Any:
     """The answer in a model's reply. None if the model went on to call tools, or it cannot be read."""
-    calls = [call for each in messages for call in each.calls]
+    calls = [call for message in messages for call in message.calls]
     for call in calls:
         if call.name.startswith(FINAL_ANSWERS) or (
             call.name in DSPY_FINAL_ANSWERS and _has_answer(call.arguments)
         ):
             return _sole_answer(call.arguments)
-    said = [each for each in messages if each.role == "assistant"]
-    if calls or not said or not all(each.is_legible for each in messages):
+    said = [message for message in messages if message.role == "assistant"]
+    if calls or not said or not all(message.is_legible for message in messages):
         return None
-    return structured(next((each.text for each in reversed(said) if each.text), ""))
+    return structured(next((message.text for message in reversed(said) if message.text), ""))
 
 
 def last_reply(attributes: Attributes, events: Sequence[EventView]) -> Any:
@@ -150,7 +150,7 @@ def last_reply(attributes: Attributes, events: Sequence[EventView]) -> Any:
 
 
 def own_text(value: Any) -> Any:
-    """Text such as `42` or `true` stays text, as it does in a model's reply."""
+    """Parse JSON, but leave `42` or `true` as text, as in a model's reply."""
     decoded = parsed(value)
     return value if isinstance(decoded, int | float) else decoded
 

@@ -71,7 +71,7 @@ _MAX_DOLLARS: Final = 1e9
 
 
 def reported_cost(attributes: Attributes, scope: str) -> float | None:
-    """In dollars. Only a span with one of `COST_KEYS` has one."""
+    """The cost in dollars that a span states under one of `COST_KEYS`, else None."""
     for key in _TOTALS:
         if key in attributes and (cost := _dollars(attributes[key])) is not None:
             # OpenLIT writes 0 for a model that its own table lacks.
@@ -87,7 +87,7 @@ def reported_cost(attributes: Attributes, scope: str) -> float | None:
 
 
 def model_names(attributes: Attributes) -> list[str]:
-    """The most specific comes last."""
+    """The names that a span gives its model, the most specific last."""
     names = []
     for key in _MODELS:
         if key in attributes and (name := _name(attributes[key])):

@@ -58,7 +58,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
 
 
 def _arguments(attributes: Attributes) -> Any:
-    """Only detailed tracing records them all, under a heading."""
+    """Read a tool's arguments. Only detailed tracing records them all, under a heading."""
     if whole := text(attributes.get("tool_input")):
         return parsed(whole.partition("\n")[2] if whole.startswith("[TOOL INPUT") else whole)
     return {own: attributes[key] for key, own in _ARGUMENTS.items() if key in attributes} or None
@@ -73,7 +73,7 @@ def is_denied(permission: Attributes) -> bool:
 
 
 def asked_user(permission: Attributes) -> bool:
-    """Otherwise a rule or a hook decided."""
+    """Whether the user decided on a permission, and not a rule or a hook."""
     return text(permission.get("source")).startswith("user")
 
 

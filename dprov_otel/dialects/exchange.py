@@ -52,9 +52,9 @@ class Exchange(Struct, frozen=True):
         if any(message.is_refusal for message in self.reply):
             return "refused"
         plain = (
-            "".join(filter(str.isalpha, each.rpartition(".")[2].lower())) for each in self.finish_reasons
+            "".join(filter(str.isalpha, reason.rpartition(".")[2].lower())) for reason in self.finish_reasons
         )
-        return next((_FLAWS[each] for each in plain if each in _FLAWS), "")
+        return next((_FLAWS[reason] for reason in plain if reason in _FLAWS), "")
 
 
 def with_events(attributes: Attributes, events: Sequence[EventView]) -> Attributes:
@@ -68,25 +68,25 @@ def with_events(attributes: Attributes, events: Sequence[EventView]) -> Attribut
 def read_exchange(
     attributes: Attributes, events: Sequence[EventView] = (), scope: str = "", error: str = ""
 ) -> Exchange:
-    """`error` is the span's status message."""
+    """Read a model call's request, reply and settings. `error` is its span's status message."""
     attributes = with_events(attributes, events)
     requests = _values(attributes, SOURCES.requests, "user")
     replies = _values(attributes, SOURCES.replies, "assistant")
     sent, reply = _messages(requests, "user"), _messages(replies, "assistant")
     has_request = _is_whole(sent, requests)
-    bodies = [each for each in requests if isinstance(each, dict)]
+    bodies = [request for request in requests if isinstance(request, dict)]
     # The Responses API repeats the request's settings in its reply.
-    echoes = [each for each in replies if isinstance(each, dict) and each.get("object") == "response"]
-    stated = [each for each in _values(attributes, SOURCES.settings) if isinstance(each, dict)]
+    echoes = [value for value in replies if isinstance(value, dict) and value.get("object") == "response"]
+    stated = [value for value in _values(attributes, SOURCES.settings) if isinstance(value, dict)]
     settings = setups.with_nested([*_prefixed(attributes), *stated, *bodies, *echoes])
 
     beside = _instructions(attributes) or setups.system_prompt_in(settings)
-    if beside and not any(each.role == "system" and beside in each.text for each in sent):
+    if beside and not any(message.role == "system" and beside in message.text for message in sent):
         sent.insert(0, Message("system", beside))
     parameters = setups.parameters_in(settings)
     is_genai = "gen_ai.request.model" in attributes and not scope.endswith(SOURCES.scopes_without_parameters)
-    would_state = stated or is_genai or any("model" in each for each in bodies)
-    tools = listed_tools(attributes) or setups.tools_in([each.get("tools") for each in settings])
+    would_state = stated or is_genai or any("model" in body for body in bodies)
+    tools = listed_tools(attributes) or setups.tools_in([fields.get("tools") for fields in settings])
     would_list = has_request and (echoes or not scope.endswith(SOURCES.scopes_without_tools))
     return Exchange(
         tuple(sent),
@@ -102,36 +102,36 @@ def read_exchange(
 
 def _is_whole(sent: list[Message], requests: list[Any]) -> bool:
     if any(map(is_withheld, requests)) or any(
-        each.role == "user" and is_withheld(each.text) for each in sent
+        message.role == "user" and is_withheld(message.text) for message in sent
     ):
         return False
-    return any(each.is_legible for each in sent)
+    return any(message.is_legible for message in sent)
 
 
 def _system_prompt(sent: list[Message], has_request: bool) -> str | None:
-    """A system message in the middle of a conversation, such as a request to retry, is no part of it."""
+    """Join the opening system messages. A later one, such as a request to retry, is left out."""
     opening = takewhile(lambda message: message.role != "assistant", sent)
-    system = [each for each in opening if each.role == "system"]
-    system = system or [each for each in sent if each.role == "system"]
-    if not (system or has_request) or not all(each.is_legible for each in system):
+    system = [message for message in opening if message.role == "system"]
+    system = system or [message for message in sent if message.role == "system"]
+    if not (system or has_request) or not all(message.is_legible for message in system):
         return None
-    return "\n\n".join(each.text for each in system)
+    return "\n\n".join(message.text for message in system)
 
 
 def sent_messages(attributes: Attributes, events: Sequence[EventView]) -> list[Message]:
-    """The request's messages alone, for a fraction of the cost."""
+    """Read only the request's messages, which is much quicker."""
     return _messages(_values(with_events(attributes, events), SOURCES.requests, "user"), "user")
 
 
 def whole_request(attributes: Attributes, events: Sequence[EventView]) -> list[Message]:
-    """The same, or no messages if the span has only digests of them or a piece."""
+    """Read the request's messages, or none if the span has only their digests or a piece."""
     requests = _values(with_events(attributes, events), SOURCES.requests, "user")
     sent = _messages(requests, "user")
     return sent if _is_whole(sent, requests) else []
 
 
 def read_reply(attributes: Attributes, events: Sequence[EventView], error: str) -> Exchange:
-    """The reply and its finish reasons alone, for a fraction of the cost."""
+    """Read only the reply and its finish reasons, which is much quicker."""
     attributes = with_events(attributes, events)
     reply = _messages(_values(attributes, SOURCES.replies, "assistant"), "assistant")
     return Exchange(reply=tuple(reply), finish_reasons=_finish_reasons(attributes, reply, error))
@@ -143,7 +143,7 @@ def listed_tools(attributes: Attributes) -> dict[str, Any]:
 
 
 def _values(attributes: Attributes, keys: Sequence[str], role: str = "") -> list[Any]:
-    """`role` is for flattened messages, which are messages whether or not they name one."""
+    """The parsed values under these keys. `role` is the default for flattened messages."""
     found = []
     for key in keys:
         if key[-1] != ".":
@@ -169,7 +169,7 @@ def _is_own_json(reply: Any) -> bool:
 
 
 def _messages(values: list[Any], role: str) -> list[Message]:
-    """From the first value that is made of messages. Failing that, a value is itself what was said."""
+    """Read the first value that holds messages. If none does, take a value as one message."""
     readable = [value for value in values if role == "user" or not _is_own_json(value)]
     found = [messages for value in readable if (messages := messages_in(value, role))]
     if not found:
@@ -180,11 +180,13 @@ def _messages(values: list[Any], role: str) -> list[Message]:
         return [message_of({"content": as_text(value)}, role) for value in said if value is not None][:1]
     best = found[0]
     # A provider's own reply, recorded beside a convention's, may alone show a refusal or a token limit.
-    if role == "assistant" and not any(each.is_refusal for each in best):
-        fuller = (other for other in found[1:] if any(each.is_refusal or each.reasoning for each in other))
+    if role == "assistant" and not any(message.is_refusal for message in best):
+        fuller = (
+            other for other in found[1:] if any(message.is_refusal or message.reasoning for message in other)
+        )
         best = next(fuller, best)
-        reasons = [each.finish_reason for other in found for each in other if each.finish_reason]
-        best = [*best, *(Message(role, finish_reason=each) for each in dict.fromkeys(reasons))]
+        reasons = [message.finish_reason for other in found for message in other if message.finish_reason]
+        best = [*best, *(Message(role, finish_reason=reason) for reason in dict.fromkeys(reasons))]
     return best
 
 
@@ -209,17 +211,17 @@ def _instructions(attributes: Attributes) -> str:
 
 
 def _model(attributes: Attributes, settings: list[Mapping[str, Any]]) -> str:
-    """The name that was asked for, since a reply's also changes with the provider's releases."""
+    """The requested model's name, since the one in a reply changes with the provider's releases."""
     names = (
         attributes.get("gen_ai.request.model"),
-        *(first(each, "model", "model_name", "ls_model_name") for each in settings),
+        *(first(fields, "model", "model_name", "ls_model_name") for fields in settings),
         parsed(first(attributes, *SOURCES.models)),
     )
     return next((name for name in map(text, names) if name and not is_withheld(name)), "")
 
 
 def _finish_reasons(attributes: Attributes, reply: list[Message], error: str) -> tuple[str, ...]:
-    found = [each.finish_reason for each in reply]
+    found = [message.finish_reason for message in reply]
     for value in _values(attributes, SOURCES.finish_reasons):
         if isinstance(value, dict):
             value = finish_reason_in({"incomplete_details": mapping(value)})

@@ -22,7 +22,7 @@ MARKERS = frozenset(
 
 
 def override(inferred: Identity, span_name: str, attributes: Attributes) -> Identity:
-    """Lay the producer's own word over what a convention implies.
+    """Override a convention's identity with the span's `dprov.step.*` attributes.
 
     Attributes that only repeat the convention, as the processor's do, change nothing: a run is the
     same with the processor as without it.

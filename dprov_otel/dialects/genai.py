@@ -150,7 +150,7 @@ def has_own_operation(attributes: Attributes) -> bool:
 
 
 def _role_by_attributes(operation: str, attributes: Attributes) -> str | None:
-    """Operation names are an open set: Gemini CLI's are `tool_call`, `llm_call` and `agent_call`."""
+    """Infer the role of an operation that the conventions do not name, such as Gemini CLI's `llm_call`."""
     operation = operation.lower()
     if _is_agent_call(operation):
         return "agent" if "gen_ai.agent.name" in attributes else None
@@ -166,7 +166,7 @@ def _role_by_attributes(operation: str, attributes: Attributes) -> str | None:
 
 
 def _implied_operation(attributes: Attributes) -> str:
-    """Older instrumentations name no operation."""
+    """Infer the operation of an older instrumentation's span, which names none."""
     if "gen_ai.tool.name" in attributes:
         return "execute_tool"
     return "chat" if "gen_ai.request.model" in attributes else ""
@@ -205,7 +205,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
 
 
 def count_cache_beside(content: Content, attributes: Attributes) -> None:
-    """For a producer that is known to pass on its provider's input count, which leaves the cache out."""
+    """Add the cached tokens to the input, for a producer that is known to leave them out."""
     if (stated := count(first(attributes, _USAGE + "input_tokens", _USAGE + "prompt_tokens"))) is not None:
         content.input_tokens = made_whole(
             Content(input_tokens=stated), attributes, _TOKEN_DETAILS, is_beside=True
@@ -250,7 +250,7 @@ def _from_event(events: Sequence[EventView], name: str, key: str) -> Any:
 
 
 def _content_of_events(attributes: Attributes, events: Sequence[EventView]) -> Attributes:
-    """Before version 1.37 each message was an event, and since then one event may hold them all."""
+    """Read messages from events: one for each message before version 1.37, and one for all since."""
     lifted: dict[str, Any] = {}
     for event in events:
         fields = event.attributes or {}

@@ -59,7 +59,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
 
 
 def _model(attributes: Attributes, events: Sequence[EventView]) -> Attributes:
-    """Only a reply names its model."""
+    """Take the model's name from its reply, which alone has it."""
     replies = mapping(first(attributes, _REPLIES, "haystack.component.output")).get("replies")
     meta = mapping(mapping(replies[0]).get("meta")) if isinstance(replies, list) and replies else {}
     return {"gen_ai.response.model": meta["model"]} if "model" in meta else {}

@@ -36,7 +36,7 @@ _ID_KEYS = ("tool_use_id", "tool_call_id", "toolCallId", "call_id", "id")
 
 
 def hosted_calls(attributes: Attributes, reply_keys: tuple[str, ...]) -> Sequence[HostedCall]:
-    """From the first of these attributes that shows any."""
+    """Read the hosted calls from the first of these attributes that shows any."""
     for key in reply_keys:
         reply = attributes.get(key)
         if reply is not None and (type(reply) is not str or _has_sign(reply)):
@@ -101,7 +101,7 @@ def _call(part: dict[str, Any], results: dict[str, dict[str, Any]]) -> HostedCal
 
 
 def _error(part: dict[str, Any], result: Any) -> str | None:
-    """Anthropic's failures are results of a type of their own."""
+    """A hosted call's error, else None. Anthropic reports one as a result with an error code."""
     reason = part.get("error") or (result.get("error_code") if isinstance(result, dict) else None)
     if reason:
         return as_text(reason)

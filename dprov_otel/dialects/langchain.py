@@ -21,7 +21,7 @@ def agent_name(metadata: Attributes, prefix: str = "") -> str:
 
 
 def is_part_of_agent(name: str, metadata: Attributes) -> bool:
-    """Of a chain with `agent` in its name: a graph's node, or one of `AgentExecutor`'s helpers."""
+    """Whether a chain with `agent` in its name is a graph's node or a helper of `AgentExecutor`."""
     return "langgraph_node" in metadata or bool(_is_helper(name))
 
 

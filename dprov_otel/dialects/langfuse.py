@@ -53,7 +53,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
 
 
 def _langchain_metadata(attributes: Attributes) -> Attributes:
-    """The Python SDK writes each value as JSON, and the JavaScript one writes text bare."""
+    """Read LangChain's metadata, which the Python SDK writes as JSON and the JavaScript one bare."""
     found = {
         key: attributes[_METADATA + key] for key in langchain.METADATA_KEYS if _METADATA + key in attributes
     }
@@ -61,7 +61,7 @@ def _langchain_metadata(attributes: Attributes) -> Attributes:
 
 
 def _tokens(usage: Attributes, side: str, *totals: str) -> int | None:
-    """Under its own names, cached and reasoning tokens are taken out of the count and stand beside it."""
+    """Sum one side's tokens. Langfuse lists cached and reasoning tokens beside the count."""
     rest = count(usage.get(side))
     if rest is None:
         return count(first(usage, *totals))
@@ -96,12 +96,12 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
 
 
 def _tools_apart(attributes: Attributes, events: Sequence[EventView]) -> Attributes:
-    """Its LangChain handler appends each tool's definition to the messages, as if a tool had said it."""
+    """Separate the tools' definitions, which the LangChain handler appends to the messages."""
     sent = parsed(attributes.get(_PREFIX + "input"))
     if not isinstance(sent, list) or not any(map(_is_definition, sent)):
         return {}
-    messages = [each for each in sent if not _is_definition(each)]
-    tools = [each["content"] for each in sent if _is_definition(each)]
+    messages = [message for message in sent if not _is_definition(message)]
+    tools = [message["content"] for message in sent if _is_definition(message)]
     return {_PREFIX + "input": {"messages": messages, "tools": tools}}
 
 

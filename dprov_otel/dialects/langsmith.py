@@ -37,7 +37,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity:
 
 
 def _is_traceable(name: str, attributes: Attributes) -> bool:
-    """The decorator's mark is handed down to LangChain's own runs, which class names and tags give away."""
+    """Whether `@traceable` made the span. LangChain's own runs inherit its mark, but have telling names."""
     return (
         attributes.get(_METADATA + "ls_method") == "traceable"
         and _METADATA + "langgraph_node" not in attributes

@@ -15,7 +15,7 @@ _MODEL_METHOD = re.compile(r"\.a?(?:stream_)?(?:chat|complete)\Z")
 
 
 def is_preparation(name: str) -> bool:
-    """It reports every method of a model's class, and so those that only build the request."""
+    """Whether a span is of a model's method that only builds the request."""
     return "._prepare_" in name
 
 

@@ -44,7 +44,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
 
 
 def _agents_sdk_span(template: str, attributes: Attributes) -> Identity | None:
-    """Only a span's name, which is the template of its message, says what the OpenAI Agents SDK did."""
+    """Identify a span of the OpenAI Agents SDK by its name, which is the template of its message."""
     name = text(attributes.get("name"))
     if template.startswith("Handoff: "):
         return Identity("handoff", f"handoff to {text(attributes.get('to_agent'))}")
@@ -53,7 +53,7 @@ def _agents_sdk_span(template: str, attributes: Attributes) -> Identity | None:
 
 
 def _function_arguments(attributes: Attributes) -> dict[str, Any] | None:
-    """`@logfire.instrument` makes an attribute of each, and lists them in the span's schema."""
+    """Read the arguments that `@logfire.instrument` writes as attributes and lists in the span's schema."""
     names = mapping(mapping(attributes.get("logfire.json_schema")).get("properties"))
     found = {name: attributes.get(name) for name in names if name != "return"}
     # Only those that are not plain values have a type there, and are written as JSON.

@@ -85,7 +85,7 @@ def read(role: str, attributes: Attributes, events: Sequence[EventView]) -> Cont
 
 
 def _settings(attributes: Attributes, events: Sequence[EventView]) -> Attributes:
-    """Some of its integrations make an attribute of each of a request's fields."""
+    """Gather a request's fields, of which some integrations make an attribute each."""
     if _TYPE not in attributes or "model" not in attributes:
         return {}
     return {_SETTINGS: {key: parsed(value) for key, value in attributes.items() if "." not in key}}

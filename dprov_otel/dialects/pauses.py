@@ -51,7 +51,7 @@ def is_control_flow(exception: str) -> bool:
 
 
 def hold_of(attributes: Attributes, events: Sequence[EventView], message: str) -> Hold | None:
-    """Some instrumentations record the exception and leave the status alone."""
+    """Why a call did not run, else None. Its span may record the exception and still be OK."""
     if deferral := attributes.get("pydantic_ai.tool.deferral.name"):
         return _HOLDS.get(text(deferral), Hold.DEFERRED)
     if events or message or _LANGFUSE_MESSAGE in attributes or "error.type" in attributes:
@@ -68,7 +68,7 @@ def holds_silently(scope: str) -> bool:
 
 
 def stopped_for_approval(attributes: Attributes, events: Sequence[EventView]) -> bool:
-    """Of an agent's span."""
+    """Whether an agent's span says that it stopped for approval."""
     return any(sign in text(attributes.get(key)) for key, sign in _AGENT_SIGNS) or any(
         event.name == "gen_ai.choice" and (event.attributes or {}).get("finish_reason") == "interrupt"
         for event in events

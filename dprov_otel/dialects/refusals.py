@@ -40,23 +40,23 @@ def is_complaint(told: Any) -> bool:
 
 
 def is_unknown_tool(name: str, told: Any) -> bool:
-    """Of this very tool, and not of a function that it was asked to find."""
+    """Whether the model was told that this very tool does not exist."""
     return _says(_UNKNOWN_TOOL, told) and (name in reason(told) or "requested tool" in reason(told))
 
 
 def is_rejection(told: Any) -> bool:
-    """For its arguments."""
+    """Whether the model was told that the call's arguments are invalid."""
     return _says(_BAD_ARGUMENTS, told)
 
 
 def _says(pattern: re.Pattern[str], told: Any) -> bool:
-    """Near the start of plain text, since a tool may return a document with the same words."""
+    """Whether an error, or the start of plain text, matches. A document may hold the same words."""
     found = pattern.search(reason(told))
     return found is not None and (found.start() < _MAX_CHARS // 8 or is_complaint(told))
 
 
 def is_denial(told: Any) -> bool:
-    """By the person who was asked to approve it."""
+    """Whether the model was told that the user denied the call."""
     if isinstance(told, dict) and told.get("type") == "execution-denied":
         return True
     return _DENIAL.match(reason(told)) is not None

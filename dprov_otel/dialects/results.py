@@ -25,7 +25,7 @@ _REASON_KEYS = ("message", "error_message", "errorMessage", "detail", "reason", 
 
 
 def own_value(result: Any) -> Any:
-    """What the tool returned. A wrapper that reports a failure stays on, since nothing else would."""
+    """Unwrap what the tool returned. A wrapper that reports a failure is kept, so that it still shows."""
     if type(result) is dict and _WRAPPER_KEYS.isdisjoint(result):
         return result
     for _ in range(_MAX_WRAPPERS):
@@ -37,7 +37,7 @@ def own_value(result: Any) -> Any:
 
 
 def without_result_key(value: Any) -> Any:
-    """ADK and MCP servers must answer with an object, and put any other value under `result`."""
+    """Unwrap the `result` key under which ADK and MCP servers put a value that is no object."""
     if type(value) is dict and len(value) == 1 and not isinstance(value.get("result", {}), dict):
         return structured(value["result"])
     return value
@@ -70,7 +70,7 @@ def _flags_failure(result: dict[str, Any]) -> bool:
 
 
 def _is_said(value: Any) -> bool:
-    """A digest may as well stand for `false`. A number is as often a measurement as a code."""
+    """Whether an error field holds an error. A digest may stand for `false`, and a float is a measure."""
     if isinstance(value, str):
         return value.strip().lower() not in ("", "false", "null", "none") and not is_withheld(value)
     return bool(value) and type(value) is not float and not is_withheld(value)
@@ -83,8 +83,8 @@ def error_message(result: dict[str, Any], depth: int = 0) -> str:
         if value is True or not _is_said(value):
             continue
         value = own_value(value)
-        if isinstance(value, list) and all(isinstance(each, dict) and "text" in each for each in value):
-            value = "\n".join(as_text(each["text"]) for each in value)
+        if isinstance(value, list) and all(isinstance(block, dict) and "text" in block for block in value):
+            value = "\n".join(as_text(block["text"]) for block in value)
         if isinstance(value, dict) and depth < _MAX_WRAPPERS:
             inner = error_message(value, depth + 1)
             return as_text(value) if inner is NO_REASON else inner
@@ -93,7 +93,7 @@ def error_message(result: dict[str, Any], depth: int = 0) -> str:
 
 
 def _unwrapped(value: Any) -> Any:
-    """One layer less, or the very same object."""
+    """Take off one wrapper, or return the same object if it has none."""
     kind = type(value)
     if kind is str:
         return _from_text(value) if value.startswith(("{", "[", "content=")) else value
@@ -122,7 +122,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _loosely_unwrapped(value: Any) -> Any:
-    """Layers that may be the tool's own. They stay in its result, but hide no failure."""
+    """Take off a layer that may be the tool's own, to look for a failure inside it."""
     if type(value) is list and len(value) == 1 and type(value[0]) is dict and len(value[0]) == 1:
         return next((value[0][key] for key in ("text", "json") if key in value[0]), value)
     if type(value) is dict and len(value) == 1:

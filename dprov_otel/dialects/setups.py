@@ -54,18 +54,18 @@ class SetUp(Struct, frozen=True):
 
 
 def with_nested(settings: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """These objects, then those that providers nest a request's settings in."""
+    """List these objects, then those in which providers nest a request's settings."""
     found = list(settings)
-    for each in found:
-        found += [each[key] for key in _NESTED if isinstance(each.get(key), dict)]
+    for fields in found:
+        found += [fields[key] for key in _NESTED if isinstance(fields.get(key), dict)]
     return found
 
 
 def parameters_in(settings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Only known names are taken, so no key, header or id can get in."""
+    """Read the model's parameters. Only known names are taken, so no key, header or id can get in."""
     found: dict[str, Any] = {}
-    for each in settings:
-        for key, value in each.items():
+    for fields in settings:
+        for key, value in fields.items():
             name = _PARAMETERS.get(key.replace("_", "").replace(".", "").lower())
             if name and name not in found and (value := _parameter(name, value)) is not None:
                 found[name] = value
@@ -89,9 +89,9 @@ def _parameter(name: str, value: Any) -> Any:
 
 
 def system_prompt_in(settings: Iterable[Mapping[str, Any]]) -> str:
-    """The prompt of the providers that take it beside the messages."""
-    for each in settings:
-        value = first(each, *_SYSTEM_KEYS)
+    """Read the system prompt of a provider that takes it beside the messages."""
+    for fields in settings:
+        value = first(fields, *_SYSTEM_KEYS)
         if value and not is_repr(value):
             return instructions_text(value)
     return ""
@@ -105,7 +105,7 @@ def instructions_text(value: Any) -> str:
 
 
 def tools_in(definitions: Any) -> dict[str, Any]:
-    """A tool's definition or a list of them, any part of which may be JSON in a string, or only a name."""
+    """Read tools' definitions by name. Any part may be JSON in a string, or only a name."""
     found: dict[str, Any] = {}
     pending = [definitions]
     while pending:
@@ -121,7 +121,7 @@ def tools_in(definitions: Any) -> dict[str, Any]:
                 "description": value.get("description"),
                 "parameters": parsed(first(value, *_SCHEMA_KEYS)),
             }
-            found[name] = {key: each for key, each in known.items() if each}
+            found[name] = {key: field for key, field in known.items() if field}
         else:
             pending += (value.get(key) for key in _DEFINITION_HOLDERS)
     return found

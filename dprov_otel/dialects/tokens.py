@@ -43,7 +43,7 @@ def made_whole(content: Content, source: Attributes, details: Details, *, is_bes
 
 
 def made_whole_by_provider(content: Content, usage: Attributes, *, is_beside: bool = False) -> Content:
-    """The same for a provider's own usage object. OpenAI's input tokens hold its cached ones."""
+    """Complete the counts from a provider's own usage object. OpenAI's input tokens hold its cached ones."""
     made_whole(content, usage, _ANTHROPIC, is_beside=is_beside)
     if not content.cache_read_tokens:
         details = mapping(first(usage, "prompt_tokens_details", "input_tokens_details"))

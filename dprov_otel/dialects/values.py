@@ -51,7 +51,7 @@ def structured(value: Any) -> Any:
 
 
 def decoded_again(arguments: Any) -> Any:
-    """The object in arguments that are still text because they were encoded twice, or more often."""
+    """Decode arguments that were encoded as JSON more than once, if that ends in an object."""
     if not isinstance(inner := arguments, str):
         return arguments
     while isinstance(inner, str) and (decoded := parsed(inner)) is not inner:
@@ -77,7 +77,7 @@ def python_literal(source: str) -> Any:
 
 
 def may_be_too_deep(json: str) -> bool:
-    """Searching is far quicker than counting, and most payloads have all their brackets near the start."""
+    """Whether JSON has enough brackets to nest too deeply. Most has them all near its start."""
     if json.rfind("{") < MAX_PAYLOAD_DEPTH and json.rfind("[") < MAX_PAYLOAD_DEPTH:
         return False
     return json.count("{") + json.count("[") > MAX_PAYLOAD_DEPTH

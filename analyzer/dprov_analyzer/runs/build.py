@@ -1,4 +1,4 @@
-"""Spans in, runs out."""
+"""Builds runs from spans."""
 
 from collections.abc import Iterable, Sequence
 
@@ -42,7 +42,7 @@ _OUTGROWN = (
 
 
 def build_runs(spans: Iterable[Span], prices: Prices = LIST_PRICES) -> list[Run]:
-    """The runs in any spans, in any order and with any repeats. Oldest first."""
+    """Build the runs, oldest first, from spans in any order and with any repeats."""
     traces: dict[str, list[Span]] = {}
     for span in spans:
         traces.setdefault(span.trace_id, []).append(span)
@@ -82,7 +82,7 @@ def _classified(spans: Iterable[Span]) -> list[Node]:
 
 
 def as_version_1(run: Run) -> Run:
-    """The run with the steps that a baseline of version 1 would hold for it, to be judged like with like."""
+    """Give the run the steps that a baseline of version 1 would hold for it."""
     nodes = _classified(span for span in run.spans if span.name != SCORE_SPAN)
     for node in nodes:
         if (
@@ -111,20 +111,20 @@ def _outline(steps: Sequence[Step]) -> list[tuple[str, str, bool]]:
 
 
 def _run_of(part: Part, trace_span_ids: set[str], prices: Prices) -> Run | None:
-    found = completeness.check(part, trace_span_ids)
+    checked = completeness.check(part, trace_span_ids)
     if len(part.tops) > 1:
         part.nodes = with_orphans_placed(part.tops)
     excuse_closing(part.nodes)
-    if not (steps := derive_steps(part.nodes, found.warnings)):
+    if not (steps := derive_steps(part.nodes, checked.warnings)):
         return None
     spans = tuple([node.span for node in part.nodes])
     if not any(step.role == "tool" for step in steps) and (unseen := completeness.unseen_tools(part.nodes)):
-        found.warnings.append(unseen)
-    errors = [error for root in found.roots if (error := run_error(root)) is not None]
+        checked.warnings.append(unseen)
+    errors = [error for root in checked.roots if (error := run_error(root)) is not None]
     usage = total_usage(part.nodes, steps)
     input_tokens, output_tokens = usage.totals()
     charges = charges_of(part.nodes, steps)
-    home = _home(part.nodes)
+    home = _agent_span(part.nodes)
     dimensions = dimensions_of(spans, home, part.inherited)
     return Run(
         id=part.id,
@@ -132,7 +132,7 @@ def _run_of(part: Part, trace_span_ids: set[str], prices: Prices) -> Run | None:
         context=part.tag(*CONTEXT_KEYS) or _agent_name(steps) or part.tag("service.name"),
         label=part.tag(*LABEL_KEYS),
         revision=part.tag(*REVISION_KEYS),
-        complete=not found.gaps,
+        complete=not checked.gaps,
         failed=bool(errors),
         span_count=len(spans),
         step_count=len(steps),
@@ -148,15 +148,15 @@ def _run_of(part: Part, trace_span_ids: set[str], prices: Prices) -> Run | None:
         session=dimensions.session,
         user=dimensions.user,
         models=models_of(charges),
-        attributes=attributes_of(found.roots[0].span if found.roots else None, home),
+        attributes=attributes_of(checked.roots[0].span if checked.roots else None, home),
         steps=steps,
         spans=spans,
         span_depths=tuple([node.depth for node in part.nodes]),
-        name=found.roots[0].span.name if found.roots else "",
+        name=checked.roots[0].span.name if checked.roots else "",
         error=errors[0] if errors else "",
-        gaps=tuple(found.gaps),
-        warnings=tuple(found.warnings),
-        orphans=tuple(node.span.span_id for node in found.orphans),
+        gaps=tuple(checked.gaps),
+        warnings=tuple(checked.warnings),
+        orphans=tuple(node.span.span_id for node in checked.orphans),
         shed=part.shed,
         tokens_at_least=usage.input + usage.output,
         recorded_fingerprint=part.tags.get(RECORDED_FINGERPRINT, ""),
@@ -165,8 +165,8 @@ def _run_of(part: Part, trace_span_ids: set[str], prices: Prices) -> Run | None:
     )
 
 
-def _home(nodes: list[Node]) -> Span:
-    """The span of the agent that first calls a model. The root may be a gateway's, and the call a proxy's."""
+def _agent_span(nodes: list[Node]) -> Span:
+    """Find the span of the agent that first calls a model. The root may be a gateway's."""
     agents = []
     for node in nodes:
         if node.identity and node.identity.role == "agent":
@@ -177,7 +177,7 @@ def _home(nodes: list[Node]) -> Span:
 
 
 def _agent_name(steps: Sequence[Step]) -> str:
-    """The first agent that no other step started."""
+    """The name of the first agent that no other step started, else ""."""
     for step in steps:
         if step.role == "agent" and step.parent is None:
             return "" if step.name == UNNAMED_AGENT else step.name

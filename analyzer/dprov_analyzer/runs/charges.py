@@ -1,4 +1,4 @@
-"""What a run has to pay for. Agents repeat the cost of their calls, so each dollar has to be counted once."""
+"""Lists a run's charges. Agents' spans repeat the cost of their calls, which must count once."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ from dprov_otel.dialects.billing import (
 
 
 class _Total(Struct, gc=False):
-    """A span that states a total, and a digest of the charges inside it."""
+    """A span that states a total, and a summary of the charges inside it."""
 
     reports: list[Node]
     # Where those that count begin in `_Bill.counted`.
@@ -56,7 +56,7 @@ class _Bill:
         self.charges.append(charge)
 
     def close(self) -> None:
-        """A span's cost stands for the calls inside it. Its tokens do only where theirs are lacking."""
+        """Settle the innermost total. Its cost replaces its calls'; its tokens only if they lack any."""
         total = self.totals.pop()
         if (reported := _reported(total.reports)) is not None:
             self._replace(total, _charge(total.reports, [], max(reported, total.reported)))
@@ -84,7 +84,7 @@ class _Bill:
 
 
 def charges_of(nodes: list[Node], steps: Sequence[Step]) -> tuple[Charge, ...]:
-    """It reads the token counts as `total_usage` has left them."""
+    """List the run's charges. Call `total_usage` first, which corrects the token counts."""
     others = {step.span_id: step.other_span_ids for step in steps if step.other_span_ids}
     twins = {span_id for span_ids in others.values() for span_id in span_ids}
     by_id = {node.span.span_id: node for node in nodes} if others else {}
@@ -98,7 +98,7 @@ def charges_of(nodes: list[Node], steps: Sequence[Step]) -> tuple[Charge, ...]:
             continue
         reports, reported = [node], None
         if span.span_id in others:
-            reports += [by_id[each] for each in others[span.span_id] if each in by_id]
+            reports += [by_id[span_id] for span_id in others[span.span_id] if span_id in by_id]
         if len(reports) > 1 or not COST_KEYS.isdisjoint(span.attributes):
             reported = _reported(reports)
         if identity and identity.role in MODEL_ROLES:
@@ -111,12 +111,12 @@ def charges_of(nodes: list[Node], steps: Sequence[Step]) -> tuple[Charge, ...]:
 
 
 def models_of(charges: Sequence[Charge]) -> tuple[str, ...]:
-    """In the order of their first use: as they were asked for, and as they answered."""
+    """The models' names, as requested and as reported, in order of first use."""
     return tuple({name: None for charge in charges for name in charge.models})
 
 
 def _reported(reports: list[Node]) -> float | None:
-    """An inner span is nearer to the provider."""
+    """The cost that the innermost of these spans reports, since it is nearest to the provider."""
     for node in reversed(reports):
         span = node.span
         if COST_KEYS.isdisjoint(span.attributes):

@@ -1,4 +1,4 @@
-"""Whether all of a run is here."""
+"""Checks whether all of a run's spans have arrived."""
 
 from msgspec import Struct
 
@@ -43,7 +43,7 @@ def check(part: Part, trace_span_ids: set[str]) -> Completeness:
 
 
 def unseen_tools(nodes: list[Node]) -> str:
-    """For a run with no tool step: a warning if a model stopped to have tools called all the same."""
+    """A warning for a run with no tool step whose model stopped to call tools, else ""."""
     found = [node for node in nodes if node.content is not None]
     if any(node.content and node.content.requests for node in found):
         return ""

@@ -1,4 +1,4 @@
-"""The runs of one thread, in order, as one run.
+"""Joins the runs of one thread into a conversation, which is judged as one run.
 
 A thread's id is weak evidence: tests hard-code it, and some tools put one on everything. So it joins runs
 only within one context and execution, and only until the exchange starts over.
@@ -32,13 +32,13 @@ _USUAL_REPEATS: Final = 5
 
 
 class Conversation(Run, frozen=True, kw_only=True):
-    """It has its first run's id. A step named `turn 2`, and so on, stands ahead of each later run's steps."""
+    """Several runs under the first one's id. A step named `turn 2`, and so on, opens each later run."""
 
     runs: tuple[Run, ...] = ()
 
     @property
     def duration_seconds(self) -> float:
-        """Without the waits for the user."""
+        """The time that its runs took, without the waits for the user."""
         return sum(run.duration_seconds for run in self.runs)
 
     @cached_property
@@ -59,7 +59,7 @@ class Conversation(Run, frozen=True, kw_only=True):
 
     @cached_property
     def setups(self) -> tuple[SetUp, ...]:
-        return tuple({repr(each): each for run in self.runs for each in run.setups}.values())
+        return tuple({repr(setup): setup for run in self.runs for setup in run.setups}.values())
 
     @cached_property
     def scores(self) -> dict[str, float]:
@@ -96,7 +96,7 @@ def runs_in(run: Run) -> Sequence[Run]:
 
 
 def _thread_of(run: Run) -> str:
-    """The outermost span decides, since an agent inside a tool may open a thread of its own."""
+    """The run's thread id, from the outermost span, since an agent inside a tool may have another."""
     if isinstance(run, Conversation):
         return ""
     named = [
@@ -119,7 +119,7 @@ class _Turn:
         self.run, self._calls = run, ModelCalls(run.steps, run.spans)
         self._models = [step for step in run.steps if step.role == "llm"]
         request = self._calls.exchange(self._models[0]) if self._models else None
-        roles = [each.role for each in request.sent] if request and request.has_request else []
+        roles = [message.role for message in request.sent] if request and request.has_request else []
         # Whether its model was shown earlier replies. None is unknown.
         self.has_history = "assistant" in roles if roles else None
         # A resumed run has no question of its own, though the last one is still among its messages.
@@ -165,7 +165,7 @@ def _conversations_in(threads: list[list[Run]], known_turns: int) -> Iterator[li
             unsettled.append(_by_process(list(map(_Turn, runs))))
     length = known_turns or _scripted_turns([turns for processes in unsettled for turns in processes])
     for processes in unsettled:
-        pieces = [piece for turns in processes for piece in _repeats(turns)]
+        pieces = [piece for turns in processes for piece in _split_repeats(turns)]
         yield from ([turn.run for turn in turns] for turns in _filled_up(pieces, length))
 
 
@@ -198,7 +198,7 @@ def _filled_up(pieces: list[list[_Turn]], length: int) -> list[list[_Turn]]:
 
 
 def _by_process(turns: list[_Turn]) -> list[list[_Turn]]:
-    """Each process is a repeat, unless one takes up what another left, as the workers of a server do."""
+    """Group the turns by process, unless one process continues another's, as a server's workers do."""
     processes: dict[str, list[_Turn]] = {}
     is_shared = False
     for previous, turn in pairwise([turns[0], *turns]):
@@ -210,7 +210,8 @@ def _by_process(turns: list[_Turn]) -> list[list[_Turn]]:
     return [turns] if is_shared else list(processes.values())
 
 
-def _repeats(turns: list[_Turn]) -> list[list[_Turn]]:
+def _split_repeats(turns: list[_Turn]) -> list[list[_Turn]]:
+    """Split the turns wherever the conversation starts over."""
     asked = [turn for turn in turns if turn.question is not None]
     # A script that is played again starts over, even where a checkpoint hands it the old history.
     period = _period([turn.question for turn in asked]) if asked and asked[0] is turns[0] else 0
@@ -232,12 +233,12 @@ def _repeats(turns: list[_Turn]) -> list[list[_Turn]]:
             return True
         return turn.question == opener.question if is_known else are_alike or turn.opening == opener.opening
 
-    found = [[turns[0]]]
+    pieces = [[turns[0]]]
     for previous, turn in pairwise(turns):
-        if starts_over(turn, found[-1][0], previous):
-            found.append([])
-        found[-1].append(turn)
-    return found
+        if starts_over(turn, pieces[-1][0], previous):
+            pieces.append([])
+        pieces[-1].append(turn)
+    return pieces
 
 
 def _period(items: Sequence[object]) -> int:
@@ -279,8 +280,8 @@ def _joined(runs: Sequence[Run]) -> Conversation:
         name=runs[0].name,
         error=next((run.error for run in runs if run.failed), ""),
         gaps=tuple(gap for run in runs for gap in run.gaps),
-        warnings=tuple(dict.fromkeys(each for run in runs for each in run.warnings)),
-        orphans=tuple(each for run in runs for each in run.orphans),
+        warnings=tuple(dict.fromkeys(warning for run in runs for warning in run.warnings)),
+        orphans=tuple(span_id for run in runs for span_id in run.orphans),
         shed=dict(sum((Counter(run.shed) for run in runs), Counter[str]())),
         tokens_at_least=sum(run.tokens_at_least for run in runs),
         charges=tuple(charge for run in runs for charge in run.charges),
@@ -291,7 +292,7 @@ def _joined(runs: Sequence[Run]) -> Conversation:
 
 
 def _steps_of(runs: Sequence[Run]) -> tuple[Step, ...]:
-    """With a step between runs, a call made before the user has agreed to it is out of order."""
+    """Number the steps of all runs, with a step between runs, so that a call in the wrong turn shows."""
     steps = list(runs[0].steps)
     turn = max((step.turn for step in steps), default=-1) + 1
     for number, run in enumerate(runs[1:], 2):

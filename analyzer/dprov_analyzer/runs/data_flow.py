@@ -53,7 +53,7 @@ class Flow(Struct, frozen=True):
 
 
 def flows(run: Run) -> list[Flow]:
-    """At most one for each pair of steps."""
+    """Find the values that pass from a result to a later argument, at most one for each pair of steps."""
     asked = [_asked(step.arguments) for step in run.steps]
     wanted = {key for keys in asked for key in keys}
     if not wanted:
@@ -87,7 +87,7 @@ class _Origins:
         self._given_words: set[str] = set()
 
     def give(self, value: Any) -> None:
-        """What a step has returned by now stays that step's, as documents put into a prompt do."""
+        """Note the words that the agent was given. Those that a step has returned keep that source."""
         for _, text in _texts(value):
             self._given_words.update(_plain_number(word).casefold() for word in _words_of(text))
 
@@ -129,7 +129,7 @@ def _asked(arguments: Any) -> dict[str, str]:
 
 
 def _returned(step: Step, wanted: set[str]) -> set[str]:
-    """Without what the step was given: a step that hands its argument back is not where that came from."""
+    """The wanted keys in a step's result, without those that it only echoes from its arguments."""
     found = _held(step.result, wanted)
     return found - _held(step.arguments, found) if found else found
 
@@ -169,7 +169,7 @@ def _is_telling(key: str) -> bool:
 
 
 def _plain_number(text: str) -> str:
-    """42.50 is 42.5, and 7731.0 is 7731."""
+    """Drop trailing zeros: 42.50 is 42.5, and 7731.0 is 7731."""
     return text.rstrip("0").rstrip(".") if "." in text and _is_number(text) else text
 
 
@@ -195,5 +195,5 @@ def _texts(value: Any) -> Iterator[tuple[str, str]]:
 
 
 def _is_id(key: str) -> bool:
-    """`card_7731` is one, and `line1` is a field's name."""
+    """Whether a key is a record's id, such as `card_7731`, and no field's name, such as `line1`."""
     return sum(map(str.isdigit, key)) > 2

@@ -63,7 +63,7 @@ class Dimensions(Struct, gc=False):
 
 
 def dimensions_of(spans: Sequence[Span], home: Span, inherited: Mapping[str, str]) -> Dimensions:
-    """`home` is a span of the agent itself. A gateway or a tool's server has a version of its own.
+    """Read a run's dimensions. `home` is the agent's own span, since a gateway has another version.
 
     Under one key, the topmost span wins, then what the spans above the run say, then the resource.
     """
@@ -97,7 +97,7 @@ def _read(sources: list[Mapping[str, Any]]) -> Dimensions:
 
 
 def _name(value: Any) -> str:
-    """What is redacted in part, as an address may be, could stand for many."""
+    """A dimension's value, or "" if a part of it was redacted, since it could then stand for many."""
     name = text(value)[:MAX_VALUE_CHARACTERS]
     return "" if name in _NO_VALUES or _is_redacted(name) else name
 

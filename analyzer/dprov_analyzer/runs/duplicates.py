@@ -1,4 +1,4 @@
-"""One call that several spans report, nested or side by side."""
+"""Merges the spans that report one call, whether nested or side by side."""
 
 from collections import deque
 from itertools import islice
@@ -44,7 +44,7 @@ def is_nested_report(outer: StepBuilder, inner: StepBuilder) -> bool:
 
 
 def _is_on_server(name: str, inner: StepBuilder) -> bool:
-    """Frameworks put the name of an MCP server ahead of its tools' names."""
+    """Whether `inner` is the MCP call of this tool, whose name a framework has prefixed with its server's."""
     own = inner.identity.name
     return MCP_METHOD in inner.span.attributes and name.endswith(tuple(mark + own for mark in "_-./:"))
 
@@ -93,13 +93,13 @@ def absorb(call: StepBuilder, twin: StepBuilder) -> None:
 
 
 def _lacks_model_name(call: StepBuilder) -> bool:
-    """A wrapper often does not know which model it calls."""
+    """Whether a model call is named after its span, as a wrapper's often is."""
     identity = call.identity
     return identity.role in MODEL_ROLES and identity.name == call.span.name and not identity.explicit
 
 
 def _take_error(call: StepBuilder, twin: StepBuilder) -> None:
-    """A wrapper often hands a failure to the model as a result. The last attempt inside it counts."""
+    """Give the call the error of its last inner attempt, which a wrapper often hides as a result."""
     if call.borrowed_error_end is not None and twin.start >= call.borrowed_error_end:
         call.error = call.borrowed_error_end = None
     if call.error is None and twin.error is not None:
@@ -107,7 +107,7 @@ def _take_error(call: StepBuilder, twin: StepBuilder) -> None:
 
 
 def distant_twins(models: list[StepBuilder], *, needs_tokens: bool) -> list[StepBuilder]:
-    """Fold in, and give back, the model calls that another instrumentation reports elsewhere in the tree.
+    """Merge, and return, the model calls that another instrumentation reports elsewhere in the tree.
 
     A framework's tracer often does not make its spans current, so the client's land under the application's.
     """
@@ -136,8 +136,8 @@ def _is_twin(outer: StepBuilder, inner: StepBuilder) -> bool:
         return False
     if inner.start > outer.end or _conflict(outer, inner):
         return False
-    asked = [[each.name for each in side.requests] for side in (one, other)]
-    ids = [[each.call_id for each in side.requests] for side in (one, other)]
+    asked = [[request.name for request in side.requests] for side in (one, other)]
+    ids = [[request.call_id for request in side.requests] for side in (one, other)]
     is_same_reply = bool(asked[0]) and asked[0] == asked[1] and (ids[0] == ids[1] or not all(map(any, ids)))
     # A stream's span may be closed after the one around it.
     if (one.call_id and one.call_id == other.call_id) or is_same_reply:
@@ -153,7 +153,7 @@ def _is_twin(outer: StepBuilder, inner: StepBuilder) -> bool:
 
 
 def without_twins(siblings: list[StepBuilder]) -> list[StepBuilder]:
-    """Fold together siblings, sorted by start, that report one call while it runs."""
+    """Merge the siblings that report one call at the same time. They must be sorted by start."""
     kept: list[StepBuilder] = []
     by_id: dict[tuple[str, str], StepBuilder] = {}
     running: dict[tuple[str, str], dict[Reporter, deque[StepBuilder]]] = {}

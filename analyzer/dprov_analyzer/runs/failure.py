@@ -7,7 +7,7 @@ _ERROR_CHARS = 2000
 
 
 def failing_step(run: Run) -> Step | None:
-    """The step whose error the steps around it passed on, else the last one that no retry made good."""
+    """Find the step whose error ended the run, else the last failed one that was not retried with success."""
     failed = [step for step in run.steps if step.failed]
     if not failed:
         return None

@@ -19,5 +19,5 @@ def path_fingerprint(steps: Sequence[Step]) -> str:
 
 
 def tool_fingerprint(steps: Sequence[Step]) -> str:
-    """Equal for the same behaviour in any framework."""
+    """Hash the tools' names alone, which are the same in any framework."""
     return fingerprint([(step.name, "") for step in steps if step.role == "tool"])

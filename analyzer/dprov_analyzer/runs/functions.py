@@ -14,7 +14,7 @@ _KIND_INTERNAL = 1
 
 
 def settle_functions(nodes: list[Node]) -> set[str]:
-    """Give such spans their identities. The answer is the tools whose requests have to stand in for them."""
+    """Give such spans their identities, and return the names of the requested tools that have no spans."""
     functions = [node for node in nodes if node.identity and node.identity.category is _FUNCTION]
     are_tools_marked = any(map(_is_tool, nodes))
     if are_tools_marked and not functions:
@@ -35,7 +35,7 @@ def settle_functions(nodes: list[Node]) -> set[str]:
 
 
 def _place_functions(functions: list[Node], nodes: list[Node], asked: set[str]) -> None:
-    """Each is a tool, the agent, a step or plumbing, by what happens in and around it."""
+    """Make each function a tool, the agent, a step or plumbing, by what happens in and around it."""
     for node in functions:
         if node.identity and node.identity.name in asked and node.depth:
             node.identity = replace(node.identity, role="tool", category=SpanCategory.STEP)
@@ -77,7 +77,7 @@ def _ancestors(nodes: list[Node], is_wanted: Callable[[Node], bool]) -> set[str]
 
 
 def _takes_state(node: Node) -> bool:
-    """Messages and objects are full of ids that are new in every run, as a graph's state is."""
+    """Whether a function is given lists or objects, which hold fresh ids as a graph's state does."""
     arguments = node.content.arguments if node.content else None
     values = arguments.values() if isinstance(arguments, dict) else [arguments]
     return any(isinstance(value, dict | list) for value in values)

@@ -109,7 +109,7 @@ class Graph:
 
 
 def explain(run: Run, step: Step | int | str, *, infer: bool | None = None) -> Explanation:
-    """The step is given as itself, or as `find_steps` takes it. A name means its last call.
+    """Find a step's lineage and impact. It is given as for `find_steps`, and a name means its last call.
 
     Unless `infer` says otherwise, a run that records edges gives those alone, which programs rely on.
     """

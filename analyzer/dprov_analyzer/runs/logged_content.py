@@ -10,7 +10,7 @@ from dprov_otel.vocabulary import CONTENT_SPAN
 
 
 def with_logged_content(spans: Sequence[Span]) -> list[Span]:
-    """The spans without the carriers among them. One whose parent is absent is dropped."""
+    """Move each carrier span's events to its parent, and drop the carriers."""
     events: dict[str, list[Event]] = {}
     carriers = distinct_spans(span for span in spans if span.name == CONTENT_SPAN)
     for carrier in sorted(carriers, key=lambda span: (span.start_ns, span.end_ns, span.span_id)):
@@ -23,6 +23,6 @@ def with_logged_content(spans: Sequence[Span]) -> list[Span]:
 
 
 def _with_events(span: Span, events: Iterable[Event]) -> Span:
-    """Some producers write a message both ways, and an exported span already has its events."""
+    """Add the events whose names the span lacks, since some producers write a message both ways."""
     own = {event.name for event in span.events}
-    return replace(span, events=(*span.events, *(each for each in events if each.name not in own)))
+    return replace(span, events=(*span.events, *(event for event in events if event.name not in own)))

@@ -93,14 +93,15 @@ class Run(RunSummary, frozen=True, kw_only=True, gc=True, dict=True):
 
     @cached_property  # type: ignore[misc]
     def cost(self) -> float | None:
-        """It hides the summary's field, so that the table of prices loads only for those who ask."""
+        """The cost in dollars. It overrides the summary's field, so that prices load only when asked for."""
         return self.prices.cost_of(self.charges)
 
     @property
     def cost_at_least(self) -> float:
         """The part of the cost that is known."""
         return (
-            total_cost(self.prices.cost_of_call(each) for each in self.charges if each.counts).dollars or 0.0
+            total_cost(self.prices.cost_of_call(charge) for charge in self.charges if charge.counts).dollars
+            or 0.0
         )
 
     @property
@@ -113,7 +114,7 @@ class Run(RunSummary, frozen=True, kw_only=True, gc=True, dict=True):
         return {charge.span_id: self.prices.cost_of_call(charge) for charge in self.charges}
 
     def cost_of_step(self, step: Step) -> float | None:
-        """A call that no span reports, such as a hosted tool's, may borrow its model call's span id."""
+        """The step's cost. A call with no span has none, though it borrows its model call's span id."""
         return None if step.origin == "request" else self.call_costs.get(step.span_id)
 
     @property

@@ -15,7 +15,7 @@ from dprov_otel.dialects.withheld import is_withheld
 
 
 class ModelCalls:
-    """Reads each call when it is asked for, and keeps none: together they are many times a run's size."""
+    """Reads a run's model calls on demand. It keeps none, since together they are many times its size."""
 
     def __init__(self, steps: Sequence[Step], spans: Sequence[Span]) -> None:
         self.steps = steps
@@ -23,14 +23,16 @@ class ModelCalls:
 
     def spans_of(self, step: Step) -> list[Span]:
         """The spans that report a step, the outermost first."""
-        return [self.spans[each] for each in (step.span_id, *step.other_span_ids) if each in self.spans]
+        return [
+            self.spans[span_id] for span_id in (step.span_id, *step.other_span_ids) if span_id in self.spans
+        ]
 
     def exchange(self, step: Step) -> Exchange:
-        """All that the call's spans say between them. An inner one is nearer to the provider."""
+        """Read the call's request and reply from all its spans. An inner span outranks an outer one."""
         return _joined([_read(span) for span in reversed(self.spans_of(step))])
 
     def reply(self, step: Step) -> Exchange:
-        """The same with only the reply, which is far quicker to read than the history that was sent."""
+        """Read only the call's reply, which is far quicker than reading its request."""
         spans = reversed(self.spans_of(step))
         return _joined([read_reply(span.attributes, span.events, span.status_message) for span in spans])
 
@@ -51,7 +53,7 @@ class ModelCalls:
         )
 
     def setups(self) -> tuple[SetUp, ...]:
-        """The distinct ones, in order."""
+        """The distinct set-ups of the run's model calls, in order."""
         found: dict[bytes, SetUp] = {}
         damaged, unlisted = [], set()
         for step in self.steps:
@@ -66,11 +68,11 @@ class ModelCalls:
             else:
                 found.setdefault(_key(setup), setup)
         # A long history or an error costs a span some of its attributes, which is no change of set-up.
-        whole = {each.agent for each in found.values()}
-        setups = [*found.values(), *(each for each in damaged if each.agent not in whole)]
+        whole = {setup.agent for setup in found.values()}
+        setups = [*found.values(), *(setup for setup in damaged if setup.agent not in whole)]
         # A model that calls tools which its span does not list shows that the list is never there.
         setups = [replace(s, tools=None) if s.agent in unlisted and not s.tools else s for s in setups]
-        return tuple({_key(each): each for each in setups}.values())
+        return tuple({_key(setup): setup for setup in setups}.values())
 
     def _tools_of_agent(self, step: Step) -> dict[str, Any] | None:
         while step.parent is not None and step.role != "agent":
@@ -81,20 +83,20 @@ class ModelCalls:
         return None
 
 
-def _joined(found: list[Exchange]) -> Exchange:
-    if len(found) < 2:
-        return found[0] if found else Exchange()
-    fullest = max(found, key=lambda each: (each.has_request, len(each.sent)))
-    replies = [each.reply for each in found if each.reply]
+def _joined(exchanges: list[Exchange]) -> Exchange:
+    if len(exchanges) < 2:
+        return exchanges[0] if exchanges else Exchange()
+    fullest = max(exchanges, key=lambda exchange: (exchange.has_request, len(exchange.sent)))
+    replies = [exchange.reply for exchange in exchanges if exchange.reply]
     return Exchange(
         fullest.sent,
-        max(replies, key=lambda reply: all(each.is_legible for each in reply), default=()),
+        max(replies, key=lambda reply: all(message.is_legible for message in reply), default=()),
         fullest.has_request,
-        tuple(reason for each in found for reason in each.finish_reasons),
-        _best([each.model for each in found]),
-        _best([each.parameters for each in found]),
-        _best([each.system_prompt for each in found]),
-        _best([each.tools for each in found]),
+        tuple(reason for exchange in exchanges for reason in exchange.finish_reasons),
+        _best([exchange.model for exchange in exchanges]),
+        _best([exchange.parameters for exchange in exchanges]),
+        _best([exchange.system_prompt for exchange in exchanges]),
+        _best([exchange.tools for exchange in exchanges]),
     )
 
 
@@ -112,7 +114,7 @@ def _read(span: Span) -> Exchange:
 
 
 def _best(values: list[Any]) -> Any:
-    """Something, else known to be nothing, else unknown."""
+    """Prefer a value with content, then an empty one, then None."""
     return max(values, key=lambda value: (bool(value), value is not None))
 
 

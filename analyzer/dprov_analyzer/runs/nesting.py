@@ -1,4 +1,4 @@
-"""From the tree of spans to the tree of calls, with the plumbing taken out."""
+"""Turns the tree of spans into a tree of calls, without the spans that are no steps."""
 
 from collections import defaultdict
 
@@ -26,7 +26,7 @@ class _Bundle(Struct, gc=False):
 
 
 def nest_calls(nodes: list[Node], *, as_version_1: bool) -> tuple[list[StepBuilder], list[StepBuilder]]:
-    """The outermost calls, each holding its members; and all calls in one list."""
+    """Return the outermost calls, which hold their members, and a list of all calls."""
     calls = _calls_of(nodes, as_version_1)
     # Going backwards, a span finds the bundles of its children one level down.
     below: defaultdict[int, list[StepBuilder | _Bundle]] = defaultdict(list)
@@ -46,7 +46,7 @@ def nest_calls(nodes: list[Node], *, as_version_1: bool) -> tuple[list[StepBuild
 
 
 def _calls_of(nodes: list[Node], as_version_1: bool) -> list[StepBuilder | None]:
-    """For each span, the call that it is the first to report."""
+    """For each span, the call that it is the first to report, else None."""
     dropped = non_steps(nodes, as_version_1=as_version_1)
     calls: list[StepBuilder | None] = []
     around: list[StepBuilder | None] = [None]
@@ -89,14 +89,15 @@ def _unless_reported(call: StepBuilder, outer: StepBuilder) -> StepBuilder | Non
 
 
 def _calls_in(siblings: list[StepBuilder | _Bundle]) -> list[StepBuilder]:
-    calls = [each for each in siblings if type(each) is StepBuilder]
+    calls = [sibling for sibling in siblings if type(sibling) is StepBuilder]
     return calls if len(calls) == len(siblings) else _join(siblings).calls
 
 
 def _join(siblings: list[StepBuilder | _Bundle]) -> _Bundle:
     """Pool the calls of sibling spans. Several that ran beside another span's stay apart, as a branch."""
     bundles = [
-        _Bundle([each], each.start, each.end) if isinstance(each, StepBuilder) else each for each in siblings
+        _Bundle([sibling], sibling.start, sibling.end) if isinstance(sibling, StepBuilder) else sibling
+        for sibling in siblings
     ]
     if any(len(bundle.calls) > 1 for bundle in bundles):
         _wrap_branches(bundles)
@@ -109,7 +110,7 @@ def _join(siblings: list[StepBuilder | _Bundle]) -> _Bundle:
 
 
 def _wrap_branches(bundles: list[_Bundle]) -> None:
-    acting = [each for each in bundles if len(each.calls) > 1 or each.calls[0].identity.role != "llm"]
+    acting = [bundle for bundle in bundles if len(bundle.calls) > 1 or bundle.calls[0].identity.role != "llm"]
     acting.sort(key=lambda bundle: (bundle.start, bundle.end))
     reach = 0
     for bundle, following in zip(acting, [*acting[1:], None], strict=True):

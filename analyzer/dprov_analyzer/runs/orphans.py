@@ -11,7 +11,7 @@ _START = attrgetter("span.start_ns")
 
 
 def with_orphans_placed(tops: list[Node]) -> list[Node]:
-    """Every node in pre-order. Such a span goes under the innermost holder that ran throughout."""
+    """Put each orphan under the innermost span that ran throughout it, and list all nodes in pre-order."""
     roots = sorted((top for top in tops if _is_root(top)), key=_START)
     if not roots:
         roots = sorted((top for top in tops if top.identity and top.identity.role == "agent"), key=_START)
@@ -35,7 +35,7 @@ def _host(orphan: Node, roots: list[Node]) -> Node | None:
     for _ in range(_MAX_DEPTH):
         index = bisect_right(siblings, orphan.span.start_ns, key=_START)
         # Of two that ran side by side, there is no telling which it belongs to.
-        around = [each for each in siblings[max(0, index - 2) : index] if _can_hold(each, orphan)]
+        around = [node for node in siblings[max(0, index - 2) : index] if _can_hold(node, orphan)]
         if len(around) != 1:
             break
         host, siblings = around[0], around[0].children
@@ -43,7 +43,7 @@ def _host(orphan: Node, roots: list[Node]) -> Node | None:
 
 
 def _can_hold(node: Node, orphan: Node) -> bool:
-    """A tool that runs all the while may just as well have run beside it."""
+    """Whether the orphan may be this node's. A tool that ran throughout may as well have run beside it."""
     identity = node.identity
     is_holder = identity is None or identity.role == "agent" or identity.category is not SpanCategory.STEP
     return is_holder and orphan.span.end_ns <= node.span.end_ns

@@ -19,7 +19,7 @@ _IS_PENDING = attrgetter("pending")
 
 
 def excuse_closing(nodes: list[Node]) -> None:
-    """A caller may leave the stream at the answer or at a pause, which ends the spans around it in error."""
+    """Excuse the spans that are in error only because the caller left at the answer or at a pause."""
     closed = [
         node
         for node in nodes
@@ -31,7 +31,7 @@ def excuse_closing(nodes: list[Node]) -> None:
     steps = [node for node in nodes if node.identity and node.identity.role in ("llm", "tool")]
     last = max(steps, key=lambda node: node.span.start_ns, default=None)
     is_paused = any(
-        pauses.hold_of(each.span.attributes, each.span.events, each.span.status_message) for each in nodes
+        pauses.hold_of(node.span.attributes, node.span.events, node.span.status_message) for node in nodes
     )
     if last is not None and not (is_paused or _is_answer(last)):
         return
@@ -79,7 +79,7 @@ def run_error(root: Node) -> str | None:
 
 
 def drop_made_up_calls(nodes: list[Node]) -> None:
-    """Some frameworks give a span to a tool that does not exist. It is no step if a real one follows."""
+    """Drop the span of a tool that does not exist, if the call of a real one follows."""
     failed = [node for node in nodes if node.span.status == STATUS_ERROR or node.span.name == _INVALID_TOOL]
     if not failed:
         return
@@ -99,7 +99,7 @@ def _is_made_up(node: Node) -> bool:
 
 
 def read_outcome(call: StepBuilder, node: Node) -> None:
-    """Of a tool or another step that does not speak for the whole run."""
+    """Read whether a step was paused, denied or failed on a child span. It is not for agents or models."""
     span = node.span
     call.hold = pauses.hold_of(span.attributes, span.events, span.status_message)
     if type(result := call.content.result) is dict and pauses.asks_confirmation(result):
@@ -111,7 +111,7 @@ def read_outcome(call: StepBuilder, node: Node) -> None:
 
 
 def _read_children(call: StepBuilder, node: Node) -> None:
-    for child in (each.span for each in node.children):
+    for child in (inner.span for inner in node.children):
         if child.name == claude_code.EXECUTION:
             if (error := error_of(child, claude_code.has_failed(child.attributes))) is not None:
                 call.error = error or text(child.attributes.get("error"))
@@ -126,7 +126,7 @@ def _read_children(call: StepBuilder, node: Node) -> None:
 
 
 def pause_of(identity: Identity) -> Identity:
-    """A step of its own, so that no rule or count takes it for a call, and its loss fails the gate."""
+    """The identity of the pause before this call, which no rule or count takes for the call itself."""
     return Identity(PAUSE, _name_of_pause(identity.name), identity.engine, priority=identity.priority)
 
 
@@ -135,14 +135,14 @@ def _name_of_pause(name: str) -> str:
 
 
 def with_resumed(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """A pending step that runs later on, in its run or its conversation, was only a pause."""
+    """Turn each pending step into a pause if it runs later in its run or conversation."""
     if not any(map(_IS_PENDING, steps)):
         return steps
     settled, later = [], set()
     for step in reversed(steps):
-        keys = {(step.name, step.call_id), (step.name, repr(step.arguments) * (step.origin != "node"))}
+        keys = {(step.name, step.call_id), (step.name, "")}
         if step.origin != "node":
-            keys.discard((step.name, ""))
+            keys = (keys | {(step.name, repr(step.arguments))}) - {(step.name, "")}
         if not step.pending and step.origin != "request":
             later |= keys
         is_resumed = step.pending and not later.isdisjoint(keys)

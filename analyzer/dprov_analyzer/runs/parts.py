@@ -49,7 +49,7 @@ class Part(Struct, gc=False):
 
 
 def split_trace(nodes: list[Node]) -> list[Part]:
-    """A trace is one run, unless spans in it declare run ids, or its subtrees differ in context."""
+    """Split a trace into runs, where spans declare run ids or subtrees differ in context."""
     trace_id = nodes[0].span.trace_id
     tagged = _tagged(nodes)
     whole = Part(trace_id, [node for node in nodes if not node.depth], nodes)
@@ -72,7 +72,7 @@ def _context_of(node: Node) -> str:
 
 
 def _split_by_context(whole: Part) -> list[Part]:
-    """A test runner may put its whole session in one trace, with a span for each case."""
+    """Make a run of each context, since a test runner may put its whole session in one trace."""
     contexts, stack = set(), list(whole.tops)
     while stack:
         node = stack.pop()
@@ -115,7 +115,7 @@ def _split(whole: Part, run_id_of: Callable[[Node, Part], str]) -> list[Part]:
 
 
 def _adopt_orphans(rest: Part, runs: list[Part], whole: Part) -> None:
-    """A span with no parent here, that ran while a declared run did, is a piece of that run."""
+    """Give each span whose parent is missing to the declared run that it ran during."""
     runs = sorted(runs, key=lambda run: run.tops[0].span.start_ns)
     starts = [run.tops[0].span.start_ns for run in runs]
     loose = {top.span.span_id for top in whole.tops if top.span.parent_id} - rest.declared

@@ -49,12 +49,12 @@ class Mark(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_settled(self) -> bool:
-        """What it shows is no matter of chance, so it is judged by itself and never run again."""
+        """Whether playback decided the run, so that it is judged by itself and never run again."""
         return self.is_exact or self.is_cut_off
 
     @property
     def is_fresh(self) -> bool:
-        """No recording had a part in it, so it is a new sample of the agent, and took its real time."""
+        """Whether no recording took part, so that the run is a new sample and took its real time."""
         return not (self.played or self.is_cut_off)
 
     def text(self) -> str:
@@ -63,10 +63,10 @@ class Mark(Struct, frozen=True, omit_defaults=True):
 
 def total(marks: Iterable[Mark]) -> Mark:
     marks = list(marks)
-    counts = (sum(getattr(each, name) for each in marks) for name in ("played", "live", "bypassed", "unused"))
-    misses = [each.miss for each in marks if each.miss]
+    counts = (sum(getattr(mark, name) for mark in marks) for name in ("played", "live", "bypassed", "unused"))
+    misses = [mark.miss for mark in marks if mark.miss]
     played, live, bypassed, unused = counts
-    first = min(misses, key=lambda each: (not each.is_refused, each.time_ns), default=None)
+    first = min(misses, key=lambda miss: (not miss.is_refused, miss.time_ns), default=None)
     return Mark(played, live, bypassed, unused, first)
 
 
@@ -75,8 +75,8 @@ def is_marked(run: Run) -> bool:
 
 
 def mark_of(run: Run) -> Mark:
-    """An empty one for a run that had no proxy."""
-    return total(_own_mark(each) for each in runs_in(run) if is_marked(each))
+    """The run's mark, which is empty if it had no proxy."""
+    return total(_own_mark(turn) for turn in runs_in(run) if is_marked(turn))
 
 
 def fresh(runs: Iterable[Run]) -> list[Run]:

@@ -55,7 +55,7 @@ _Brackets = tuple[tuple[int, Price], ...]
 
 
 def load_table() -> None:
-    """For a server, whose first export would otherwise wait for it."""
+    """Load the table now, so that a server's first export need not wait for it."""
     from genai_prices.data_snapshot import get_snapshot
 
     get_snapshot()
@@ -103,7 +103,7 @@ def _rate(rate: Any, start: int) -> float | None:
 @lru_cache(maxsize=1024)
 def _listing(models: tuple[str, ...], provider: str) -> Any:
     """Find a model and its seller. The provider may be only a protocol, so the bare name is tried too."""
-    if any(each.lower().startswith(_SELF_HOSTED) for each in (provider, *models)):
+    if any(name.lower().startswith(_SELF_HOSTED) for name in (provider, *models)):
         return None
     from genai_prices import Usage, calc_price
 

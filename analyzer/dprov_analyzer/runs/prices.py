@@ -58,7 +58,7 @@ class Prices(Struct, frozen=True, dict=True):
 
     @cached_property
     def digest(self) -> str:
-        """Changes when the prices do."""
+        """A digest that changes when the prices do."""
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
 
     def own_price(self, models: tuple[str, ...]) -> Price | None:
@@ -66,7 +66,7 @@ class Prices(Struct, frozen=True, dict=True):
         return _own_price(self.by_model, models) if self.by_model else None
 
     def cost_of_call(self, charge: Charge) -> float | None:
-        """In dollars. None where the tokens or their price are unknown."""
+        """The call's cost in dollars, or None if its tokens or their price are unknown."""
         tokens_in, tokens_out = charge.input_tokens, charge.output_tokens
         if charge.reported is not None or tokens_in is None or tokens_out is None:
             return charge.reported
@@ -77,17 +77,17 @@ class Prices(Struct, frozen=True, dict=True):
         return round(price.of(*charge.input_parts, tokens_out, charge.hour_write_tokens), _DIGITS)
 
     def cost_of(self, charges: Iterable[Charge]) -> float | None:
-        """Of a run. None if any part is unknown, or if it shows no model call: they may be untraced."""
+        """A run's cost. None if any part is unknown, or if it shows no model call: they may be untraced."""
         total = total_cost([self.cost_of_call(charge) for charge in charges if charge.counts])
         return None if total.unknown else total.dollars
 
     def what_is_lacking(self, charges: Iterable[Charge]) -> str:
         """Why the cost of these is unknown, or "" if it is known."""
-        counted = [each for each in charges if each.counts]
-        for each in counted:
-            if self.cost_of_call(each) is None:
-                has_tokens = each.input_tokens is not None and each.output_tokens is not None
-                return no_price(each.models) if has_tokens else "token usage was not captured in full"
+        counted = [charge for charge in charges if charge.counts]
+        for charge in counted:
+            if self.cost_of_call(charge) is None:
+                has_tokens = charge.input_tokens is not None and charge.output_tokens is not None
+                return no_price(charge.models) if has_tokens else "token usage was not captured in full"
         return "" if counted else "no model call was recorded"
 
 
@@ -116,16 +116,18 @@ class ModelUsage(Struct, frozen=True, gc=False):
 
 
 def usage_by_model(charges: Iterable[Charge]) -> list[ModelUsage]:
-    """The run's cost is the sum over these. It is unknown if there are none, or if that of any one is."""
+    """Sum the charges by model. A run's cost is unknown if there are none, or if any one's is."""
     groups: dict[tuple[str, ...], list[Charge]] = {}
-    for each in charges:
-        if each.counts:
-            is_fixed = each.reported is not None or each.input_tokens is None or each.output_tokens is None
-            groups.setdefault(() if is_fixed else each.models, []).append(each)
+    for charge in charges:
+        if charge.counts:
+            is_fixed = (
+                charge.reported is not None or charge.input_tokens is None or charge.output_tokens is None
+            )
+            groups.setdefault(() if is_fixed else charge.models, []).append(charge)
     found = []
     for models, group in groups.items():
-        uncached, read, written = map(sum, zip(*[each.input_parts for each in group], strict=True))
-        output = sum([each.output_tokens or 0 for each in group])
+        uncached, read, written = map(sum, zip(*[charge.input_parts for charge in group], strict=True))
+        output = sum([charge.output_tokens or 0 for charge in group])
         tiers = tuple(sorted({charge.tier for charge in group if charge.tier}))
         found.append(ModelUsage(models, uncached, read, written, output, LIST_PRICES.cost_of(group), tiers))
     return found
@@ -147,7 +149,7 @@ def total_cost(costs: Iterable[float | None]) -> TotalCost:
 
 @lru_cache(maxsize=1024)
 def _own_price(by_model: tuple[tuple[str, Price], ...], models: tuple[str, ...]) -> Price | None:
-    """By a name as it is, then without its provider or its date, then by the longest glob."""
+    """Find a price by exact name, then without provider or date, then by the longest glob."""
     prices = {name.casefold(): price for name, price in by_model}
     names = [name.casefold() for name in reversed(models)]
     names += [name.rpartition("/")[2] for name in names]
@@ -155,7 +157,7 @@ def _own_price(by_model: tuple[tuple[str, Price], ...], models: tuple[str, ...])
     for name in names:
         if name in prices:
             return prices[name]
-    for pattern in sorted((each for each in prices if "*" in each), key=len, reverse=True):
+    for pattern in sorted((name for name in prices if "*" in name), key=len, reverse=True):
         if any(fnmatch.fnmatchcase(name, pattern.replace("[", "[[]")) for name in names):
             return prices[pattern]
     return None

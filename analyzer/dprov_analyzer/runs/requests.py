@@ -1,4 +1,4 @@
-"""Which model reply asked for which call."""
+"""Matches calls with the model replies that asked for them."""
 
 from bisect import bisect_right
 from itertools import islice
@@ -12,7 +12,7 @@ MAX_REQUESTS_TRIED = 64
 
 
 def match_by_id(calls: list[StepBuilder]) -> None:
-    """Across the whole run. Scripted models reuse ids, so the latest request ahead of the call is taken."""
+    """Match calls to requests by id. Scripted models reuse ids, so the latest earlier request wins."""
     asked: dict[str, list[tuple[StepBuilder, Request]]] = {}
     for model in sorted([call for call in calls if call.content.requests], key=attrgetter("place")):
         for request in model.content.requests:
@@ -29,11 +29,11 @@ def match_by_id(calls: list[StepBuilder]) -> None:
                 ]
                 if request.name != call.identity.name:
                     continue
-            answer(call, model, request)
+            link(call, model, request)
 
 
 def match_by_name(siblings: list[StepBuilder]) -> None:
-    """Among siblings in order, for calls that no id has matched."""
+    """Match the sorted siblings that no id has matched to requests, by name."""
     if not [call for call in siblings if call.asked_by is None and call.identity.role != "llm"]:
         return
     answered = {(id(call.asked_by), call.request_id) for call in siblings if call.asked_by}
@@ -46,7 +46,7 @@ def match_by_name(siblings: list[StepBuilder]) -> None:
                 if (id(call), request.call_id) not in answered:
                     waiting.setdefault(request.name, []).append(request)
         elif model and call.asked_by is None and (requests := waiting.get(call.identity.name)):
-            answer(call, model, requests.pop(_best_request(requests, call)))
+            link(call, model, requests.pop(_best_request(requests, call)))
 
 
 def _best_request(requests: list[Request], call: StepBuilder) -> int:
@@ -54,7 +54,8 @@ def _best_request(requests: list[Request], call: StepBuilder) -> int:
     return next((i for i, request in tried if same_arguments(request.arguments, call.content.arguments)), 0)
 
 
-def answer(call: StepBuilder, model: StepBuilder, request: Request) -> None:
+def link(call: StepBuilder, model: StepBuilder, request: Request) -> None:
+    """Note that this request asked for the call, and take its arguments if the call lacks named ones."""
     call.asked_by, call.request_id = model, request.call_id
     if call.place <= model.place:
         call.place = (*model.place, 1)

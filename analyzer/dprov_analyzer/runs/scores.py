@@ -10,7 +10,7 @@ from dprov_otel.vocabulary import SCORE_SPAN
 
 
 def scores_of(spans: Iterable[Span]) -> dict[str, float]:
-    """A span's latest score of a name replaces its earlier ones. Those of several spans are averaged."""
+    """The scores by name: the mean, over the spans, of each span's latest."""
     given = sorted(
         (event.time_ns, *score, span.parent_id if span.name == SCORE_SPAN else span.span_id)
         for span in spans
@@ -24,5 +24,5 @@ def scores_of(spans: Iterable[Span]) -> dict[str, float]:
 
 
 def _mean(values: list[float]) -> float:
-    """Exact for equal values, so that rounding cannot take a score below its floor."""
+    """The mean, exact for equal values so that rounding cannot take a score below its floor."""
     return values[0] if len(set(values)) == 1 else fmean(values)

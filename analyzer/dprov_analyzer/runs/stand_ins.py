@@ -1,4 +1,4 @@
-"""What became of each call that a model asked for and no span reports."""
+"""Adds steps for the calls that a model asked for and that no span reports."""
 
 from bisect import bisect_left
 from collections import deque
@@ -33,7 +33,7 @@ def add_plain_stand_ins(calls: list[StepBuilder], untraced: set[str]) -> None:
 
 
 def add_stand_ins(nodes: list[Node], calls: list[StepBuilder], untraced: set[str]) -> None:
-    """`untraced` are the tools that were asked for, in a run that marks no span as a tool."""
+    """Add the stand-ins. `untraced` are the requested tools of a run that marks no span as a tool."""
     models = [call for call in calls if call.content.requests or call.content.hosted]
     pairs = [(call.asked_by, call) for call in calls if call.asked_by is not None]
     if not models or _is_routine(models, pairs):
@@ -49,24 +49,24 @@ def add_stand_ins(nodes: list[Node], calls: list[StepBuilder], untraced: set[str
         if (id(model), request.call_id) not in answered and not _is_echo(model, askers.get(request.call_id))
     ]
     left = _without_spans(asked, sorted(unmatched, key=_PLACE), pairs) if asked else []
-    run = _Run(nodes, calls, untraced)
+    requests = _Requests(nodes, calls, untraced)
     for model, call in pairs:
-        run.settle_span(model, call)
-    hosted = {(id(model), each.call_id): each for model in models for each in model.content.hosted}
+        requests.settle_span(model, call)
+    hosted = {(id(model), own.call_id): own for model in models for own in model.content.hosted}
     for model, request in left:
         if own := hosted.get((id(model), request.call_id)):
             _hosted(model, own, request)
         else:
-            run.settle_request(model, request)
+            requests.settle_request(model, request)
     for model in models if hosted else ():
         listed = {request.call_id for request in model.content.requests} - {""}
         for own in model.content.hosted:
-            if own.call_id not in listed and run.traced.isdisjoint((own.name, own.call_id)):
+            if own.call_id not in listed and requests.traced.isdisjoint((own.name, own.call_id)):
                 _hosted(model, own, Request(own.name, own.call_id, own.arguments))
 
 
 def _is_routine(models: list[StepBuilder], pairs: list[tuple[StepBuilder, StepBuilder]]) -> bool:
-    """Most runs: each request has its span, with a result, right beside its model call."""
+    """Whether each request has a span with a result beside its model call, as in most runs."""
     ran = {
         call.request_id
         for model, call in pairs
@@ -77,7 +77,7 @@ def _is_routine(models: list[StepBuilder], pairs: list[tuple[StepBuilder, StepBu
 
 
 def _is_echo(model: StepBuilder, asker: StepBuilder | None) -> bool:
-    """A wrapper that made several requests repeats the reply of the last."""
+    """Whether `model` is a wrapper around `asker`, and only repeats its reply."""
     return (
         asker is not None
         and model.start <= asker.start
@@ -109,7 +109,7 @@ def _without_spans(
             if index not in taken and _is_alike(asked[index][1], call):
                 taken.add(index)
                 break
-    return [each for index, each in enumerate(asked) if index not in taken]
+    return [pair for index, pair in enumerate(asked) if index not in taken]
 
 
 def _has_arguments(request: Request, call: StepBuilder) -> bool:
@@ -117,7 +117,7 @@ def _has_arguments(request: Request, call: StepBuilder) -> bool:
 
 
 def _is_alike(request: Request, call: StepBuilder) -> bool:
-    """A span may add a prefix to its tool's name or lack one, start early on another clock, or rename it."""
+    """Whether a span may be this request's, though its name has another prefix or was changed."""
     role, name = call.identity.role, call.identity.name
     if role == "handoff" or name == request.name:
         return True
@@ -130,7 +130,7 @@ def _is_alike(request: Request, call: StepBuilder) -> bool:
 
 
 def _stand_in(model: StepBuilder, request: Request, *, is_pause: bool = False) -> StepBuilder:
-    """A step that follows its model call at once."""
+    """Add a step for the request, right after its model call."""
     role = "handoff" if request.name.startswith(_HANDOFF) else "tool"
     identity = Identity(role, request.name, model.identity.engine)
     call = StepBuilder(
@@ -159,8 +159,8 @@ def _hosted(model: StepBuilder, own: HostedCall, request: Request) -> None:
     call.content.result, call.error = own.result, own.error
 
 
-class _Run:
-    """The evidence, each piece of it gathered when a request first needs it."""
+class _Requests:
+    """Decides what became of a run's requests. It gathers each piece of evidence when first needed."""
 
     def __init__(self, nodes: list[Node], calls: list[StepBuilder], untraced: set[str]) -> None:
         self._nodes, self._calls, self._untraced = nodes, calls, untraced
@@ -178,7 +178,7 @@ class _Run:
             _stand_in(model, request, is_pause=True)
 
     def _was_held_silently(self, model: StepBuilder, call: StepBuilder) -> bool:
-        """With no result, in a run that captures results, and the agent stopped there."""
+        """Whether a call with no result was paused: its run captures results, and its agent stopped there."""
         if not pauses.holds_silently(call.span.scope.name) or call.agent is not model.agent:
             return False
         return self._is_last(model) and self._captures_results
@@ -192,7 +192,7 @@ class _Run:
     def _has_paused_span(self, call: StepBuilder) -> bool:
         held = self._by_name.get(call.identity.name, ())
         index = bisect_left(held, call.place, key=_PLACE)
-        return any(each.hold for each in held[max(0, index - MAX_REQUESTS_TRIED) : index])
+        return any(earlier.hold for earlier in held[max(0, index - MAX_REQUESTS_TRIED) : index])
 
     def settle_request(self, model: StepBuilder, request: Request) -> None:
         name, is_untraced = request.name, request.name in self._untraced
@@ -293,7 +293,7 @@ class _Run:
     @cached_property
     def _by_name(self) -> dict[str, list[StepBuilder]]:
         found: dict[str, list[StepBuilder]] = {}
-        for call in sorted((each for each in self._calls if each.identity.role == "tool"), key=_PLACE):
+        for call in sorted((call for call in self._calls if call.identity.role == "tool"), key=_PLACE):
             found.setdefault(call.identity.name, []).append(call)
         return found
 
@@ -309,7 +309,7 @@ class _Run:
 
     @cached_property
     def _captures_results(self) -> bool:
-        """Unless a call that the model went on from has none."""
+        """Whether the run's spans hold results, going by the calls that a model call followed."""
         last_model = self._told.models[-1].start
         returned = [
             call.content.result is not None

@@ -1,4 +1,4 @@
-"""Settle the spans that only their place in the tree makes a step or plumbing."""
+"""Decides on the spans that are steps or not depending on their place in the tree."""
 
 import re
 
@@ -50,7 +50,7 @@ def non_steps(nodes: list[Node], *, as_version_1: bool) -> set[str]:
 
 
 def _lower_loop_nodes(nodes: list[Node]) -> None:
-    """Where one node's model asks for a tool and the next node runs it, the two are the usual agent loop.
+    """Make the agent loop's nodes structural: one whose model asks for a tool, and one that runs it.
 
     How often it goes round varies with how the model groups its calls, so the calls decide, not the nodes.
     The loop's model node is the same in a run where its model was offered tools and called none.
@@ -72,7 +72,7 @@ def _lower_loop_nodes(nodes: list[Node]) -> None:
             asked_in.update((request.name, graph_node) for request in node.content.requests)
         asker = asked_in.get(identity.name) if identity and identity.role == "tool" else None
         if asker and asker is not graph_node and asker.span.parent_id == graph_node.span.parent_id:
-            in_loop.update(each.identity.name for each in (asker, graph_node) if each.identity)
+            in_loop.update(member.identity.name for member in (asker, graph_node) if member.identity)
     in_loop.update(
         name for name, models in replies.items() if name not in in_loop and _declined_tools(models)
     )
@@ -105,7 +105,7 @@ def _may_list_tools(attribute: tuple[str, object]) -> bool:
 
 
 def _could_call_tools(node: Node) -> bool:
-    """The loop's model node, in a run that never reached `tools`. Its request tells, or else its name."""
+    """Whether this is the loop's model node, by the tools that it offers, or else by its name."""
     stack = list(node.children)
     while stack:
         inner = stack.pop()
@@ -131,5 +131,5 @@ def _graphs(nodes: list[Node]) -> dict[str, set[str]]:
 
 
 def _is_users_node(name: str, graph: set[str], holds_step: bool) -> bool:
-    """A model node beside a `tools` node is the usual agent loop, which the calls inside describe."""
+    """Whether a node with a stock name is the user's own, and no part of the usual agent loop."""
     return "" in graph and (not holds_step or (name != "tools" and "tools" not in graph))

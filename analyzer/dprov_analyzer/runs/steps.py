@@ -1,4 +1,4 @@
-"""From the tree of calls to numbered steps."""
+"""Turns the tree of calls into numbered steps."""
 
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -26,7 +26,7 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
 def derive_steps(nodes: list[Node], warnings: list[str], *, as_version_1: bool = False) -> tuple[Step, ...]:
-    """`as_version_1` leaves out the readings that are newer than version 1 of the baseline file."""
+    """Derive a run's steps. `as_version_1` leaves out readings that a baseline of that version lacks."""
     if not as_version_1:
         drop_made_up_calls(nodes)
     untraced = settle_functions(nodes)
@@ -59,7 +59,7 @@ def _steps_of(
     for holder in holders:
         holder.turns = into_turns(holder.members or [])
         holders += [call for turn in holder.turns for call in turn if call.members]
-    _fill_in(calls + [each for call in calls if call.stand_ins for each in call.stand_ins], calls)
+    _fill_in(calls + [stand_in for call in calls if call.stand_ins for stand_in in call.stand_ins], calls)
     for holder in reversed(holders):
         _sort_turns(holder)
     steps = with_resumed(_number(whole))
@@ -69,7 +69,7 @@ def _steps_of(
 
 
 def _fill_in(asked: list[StepBuilder], calls: list[StepBuilder]) -> None:
-    """Name the pauses, now that every call has met its request, and look up the results that spans lack."""
+    """Name the pauses, and take the results that spans lack from later requests."""
     told = None
     for call in asked:
         if call.hold is Hold.PAUSED and call.origin != "node":
@@ -80,17 +80,17 @@ def _fill_in(asked: list[StepBuilder], calls: list[StepBuilder]) -> None:
 
 
 def _awaits_result(call: StepBuilder) -> bool:
-    """A producer that declares a step and records no result may mean to keep it out."""
+    """Whether to look for the call's result elsewhere. A declared step may omit it on purpose."""
     identity = call.identity
     return identity.role == "tool" and call.error is None and not identity.explicit
 
 
 def _sort_turns(holder: StepBuilder) -> None:
-    """Give each turn an order that owes nothing to timing. Members have had theirs already."""
+    """Sort the calls in each turn by name and arguments. Their members must be sorted already."""
     size = 1 if holder.identity.role else 0
     for turn in holder.turns:
         if len(turn) > 1 or not turn[0].identity.role:
-            turn[:] = sorted((each for call in turn for each in _dissolved(call)), key=_order_in_turn)
+            turn[:] = sorted((member for call in turn for member in _dissolved(call)), key=_order_in_turn)
         for call in turn:
             size += call.size
     names = "|".join([call.identity.name + call.shape for turn in holder.turns for call in turn])
@@ -98,7 +98,7 @@ def _sort_turns(holder: StepBuilder) -> None:
 
 
 def _dissolved(call: StepBuilder) -> list[StepBuilder]:
-    """A branch with a single turn has no order of its own to keep."""
+    """Replace a branch of a single turn by its calls, since it has no order to keep."""
     return call.turns[0] if not call.identity.role and len(call.turns) == 1 else [call]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from dprov_analyzer.runs.call import same_arguments
-from dprov_analyzer.runs.requests import MAX_REQUESTS_TRIED, answer
+from dprov_analyzer.runs.requests import MAX_REQUESTS_TRIED, link
 from dprov_analyzer.runs.step import Step
 from dprov_analyzer.runs.step_builder import StepBuilder
 from dprov_otel.dialects import Request
@@ -17,7 +17,7 @@ _NAMES_SHOWN = 4
 
 
 def has_ties(calls: list[StepBuilder]) -> bool:
-    """Calls that take no time cannot have overlapped, so their starting together proves nothing."""
+    """Whether a call that takes no time shares its instant with another, which leaves their order open."""
     instants = [call.start for call in calls if call.start == call.end]
     if not instants:
         return False
@@ -27,7 +27,7 @@ def has_ties(calls: list[StepBuilder]) -> bool:
 
 
 def rank_ties(calls: list[StepBuilder]) -> None:
-    """A graph numbers its nodes, and each request to a model holds more than the one before."""
+    """Order tied graph nodes by superstep, and tied model calls by the size of their requests."""
     starts = Counter(call.start for call in calls if call.identity.role == "llm")
     for call in calls:
         if call.identity.superstep is not None:
@@ -51,13 +51,13 @@ def match_tied(calls: list[StepBuilder]) -> None:
     for call in sorted(calls, key=lambda call: (call.place, call.span.span_id)):
         if call.asked_by or call.identity.role == "llm" or not (asked := waiting.get(call.identity.name)):
             continue
-        first = bisect_left(asked, call.start, key=lambda each: each[0])
+        first = bisect_left(asked, call.start, key=lambda option: option[0])
         tried = islice(range(first, len(asked)), MAX_REQUESTS_TRIED)
         if fitting := [index for index in tried if asked[index][1].start <= call.start]:
             own = call.content.arguments
             best = next((i for i in fitting if same_arguments(asked[i][2].arguments, own)), fitting[0])
             _, model, request = asked.pop(best)
-            answer(call, model, request)
+            link(call, model, request)
 
 
 def unknown_order(steps: Sequence[Step], tied: set[str]) -> str:

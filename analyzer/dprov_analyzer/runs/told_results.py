@@ -1,4 +1,4 @@
-"""Results that no tool span holds, from the requests that told the model of them."""
+"""Finds the results that tool spans lack in the model's later requests."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -14,7 +14,7 @@ _MAX_REQUESTS_TRIED = 8
 
 
 class ToldResults:
-    """The last request usually holds the whole history, so most runs cost the reading of one."""
+    """Looks up results by call id. The last request usually has them all, so it is tried first."""
 
     def __init__(self, calls: list[StepBuilder]) -> None:
         self.models = sorted((call for call in calls if call.identity.role == "llm"), key=attrgetter("place"))
@@ -22,7 +22,7 @@ class ToldResults:
         self._read: dict[int, dict[str, Any]] = {}
 
     def result(self, asker: StepBuilder | None, request_id: str, end: int) -> Any:
-        """Of the call that ended at this time. None if no request tells."""
+        """The result of the call that ended at this time, or None if no request holds it."""
         models = self.models
         following = bisect_left(models, end, key=attrgetter("start"))
         tried = list(range(following, len(models))[:_MAX_REQUESTS_TRIED]) if request_id else []

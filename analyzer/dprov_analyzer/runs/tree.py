@@ -39,7 +39,7 @@ class Node(Struct, gc=False):
 
 
 def distinct_spans(spans: Iterable[Span]) -> list[Span]:
-    """One copy of each span. Of copies that differ, the latest and then the fullest is kept."""
+    """Keep one copy of each span. Of copies that differ, the latest and then the fullest is kept."""
     kept: dict[tuple[str, str], Span] = {}
     for span in spans:
         key = span.trace_id, span.span_id
@@ -55,7 +55,7 @@ def _rank(span: Span) -> tuple[int, int, bytes]:
 
 
 def grow_forest(spans: Iterable[Span]) -> list[Node]:
-    """Every span, each just ahead of its descendants, and siblings in the order that they started."""
+    """Link the spans into trees, and list the nodes in pre-order with siblings by start time."""
     spans = sorted(spans, key=_CLOCK_ORDER)
     nodes = {span.span_id: Node(span, []) for span in spans}
     if len(nodes) < len(spans):
@@ -73,13 +73,13 @@ def grow_forest(spans: Iterable[Span]) -> list[Node]:
         for span_id, node in nodes.items():
             if span_id not in reached:
                 freed = walk([_cut_cycle_above(node, nodes)])
-                reached.update(each.span.span_id for each in freed)
+                reached.update(inner.span.span_id for inner in freed)
                 ordered += freed
     return ordered
 
 
 def walk(tops: list[Node]) -> list[Node]:
-    """These trees in pre-order, with depths counted from their tops."""
+    """List these trees in pre-order, and set each node's depth below its top."""
     ordered, stack = [], tops[::-1]
     for top in tops:
         top.depth = 0
@@ -95,13 +95,13 @@ def walk(tops: list[Node]) -> list[Node]:
 
 
 def _cut_cycle_above(node: Node, nodes: dict[str, Node]) -> Node:
-    """Make a top of the earliest span on the cycle that this node hangs from."""
+    """Cut the cycle above this node at its earliest span, and return that span's node."""
     path: dict[str, int] = {}
     span_id = node.span.span_id
     while span_id not in path:
         path[span_id] = len(path)
         span_id = nodes[span_id].span.parent_id
-    top = min((nodes[each] for each in list(path)[path[span_id] :]), key=lambda n: _CLOCK_ORDER(n.span))
+    top = min((nodes[member] for member in list(path)[path[span_id] :]), key=lambda n: _CLOCK_ORDER(n.span))
     parent = nodes[top.span.parent_id]
     parent.children = [child for child in parent.children if child is not top]
     top.in_cycle = True
@@ -109,7 +109,7 @@ def _cut_cycle_above(node: Node, nodes: dict[str, Node]) -> Node:
 
 
 def error_of(span: Span, reported_failed: bool = False) -> str | None:
-    """None for a success. A failure that gives no reason is an empty string."""
+    """The span's error message, which may be empty, or None if it succeeded."""
     if not (
         span.status == STATUS_ERROR
         or reported_failed

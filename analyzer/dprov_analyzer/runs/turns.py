@@ -36,11 +36,11 @@ def into_turns(
     match_by_name(siblings)
     is_numbered = _sort_by_sequence(siblings)
     if any(map(_STAND_INS, siblings)):
-        siblings = [each for call in siblings for each in (call, *(call.stand_ins or ()))]
+        siblings = [member for call in siblings for member in (call, *(call.stand_ins or ()))]
     turns = _one_by_one(siblings) or [turn.calls for turn in _group(siblings, is_numbered)]
     if not any(map(_PAUSE, siblings)):
         return turns
-    return [each for turn in turns for each in ([call.pause for call in turn if call.pause], turn) if each]
+    return [group for turn in turns for group in ([call.pause for call in turn if call.pause], turn) if group]
 
 
 def _any_overlap(siblings: list[StepBuilder]) -> bool:
@@ -53,7 +53,7 @@ def _any_overlap(siblings: list[StepBuilder]) -> bool:
 
 
 def _sort_by_sequence(siblings: list[StepBuilder]) -> bool:
-    """One producer's own numbering outranks its clock."""
+    """Sort by `dprov.step.sequence` if one producer numbered them all, and return whether it did."""
     resource = siblings[0].span.resource
     for call in siblings:
         if type(call.span.attributes.get(STEP_SEQUENCE)) is not int or call.span.resource != resource:
@@ -63,7 +63,7 @@ def _sort_by_sequence(siblings: list[StepBuilder]) -> bool:
 
 
 def _one_by_one(siblings: list[StepBuilder]) -> list[list[StepBuilder]] | None:
-    """The usual run, a model call and then one action, again and again, needs no grouping."""
+    """Give each call its own turn if model calls and single actions alternate, else return None."""
     end, model = -1, None
     for call in siblings:
         if call.start <= end:
@@ -81,7 +81,7 @@ def _one_by_one(siblings: list[StepBuilder]) -> list[list[StepBuilder]] | None:
 
 
 def _group(siblings: list[StepBuilder], is_numbered: bool) -> list[_Turn]:
-    """Model calls share turns only with each other: a streamed reply stays open while its tools run."""
+    """Group calls into turns. Model calls stay apart, since a stream stays open while its tools run."""
     turns: list[_Turn] = []
     by_cause: dict[Hashable, _Turn] = {}
     last_models: _Turn | None = None
@@ -142,7 +142,7 @@ def _ran_together(turn: _Turn, call: StepBuilder, is_numbered: bool) -> bool:
 
 
 def _is_repeat(previous: StepBuilder | None, call: StepBuilder) -> bool:
-    """With no word of what a model asked for, calls of one tool in a row are taken as asked together."""
+    """Whether two calls in a row are of one tool with no known request, and so count as asked together."""
     return (
         previous is not None
         and previous.identity.name == call.identity.name

@@ -48,7 +48,7 @@ def total_usage(nodes: list[Node], steps: Sequence[Step]) -> Usage:
 
 
 def _undo_running_totals(nodes: list[Node]) -> None:
-    """While Spring AI runs the tools itself, each model call reports the loop's usage so far."""
+    """Turn Spring AI's running totals, which each call of a tool loop reports, into counts per call."""
     before: dict[str, tuple[int, int, int]] = {}
     for node in [node for node in nodes if node.content and node.content.is_running_total]:
         content, span = node.content, node.span
@@ -78,7 +78,7 @@ def _add_model_call(usage: Usage, node: Node) -> None:
 
 
 def _close(agent: Node, sums: list[Usage]) -> None:
-    """An agent's own total counts only where the model calls inside it do not tell."""
+    """Add an agent's usage to the sum around it. Its own total counts only if its calls lack counts."""
     assert agent.content
     inner, outer = sums.pop(), sums[-1]
     if inner.lacks_input or inner.lacks_output or not inner.from_models:
