@@ -188,6 +188,13 @@ def test_bound_parameters_are_filled_in(placeholders, parameters):
         *("select the best hotel", "select flights from Paris", "find my order", "delete files from trash"),
         *("update my address", "drop table reservations", "show me hotels", "make a reservation for two"),
         *("kill the lights", "view", "sort by price - cheapest", "git is a tool for what?", "Set alarm = 7"),
+        *("create a ticket for user_7", "call John (urgent)", "grant access to user_1", "replace a_b with c"),
+        *(
+            "drop off at gate (3)",
+            "delete from cart (both)",
+            "insert coin; press start",
+            "merge a_b into main",
+        ),
     ],
 )
 def test_prose_is_neither(prose, key):
@@ -207,6 +214,10 @@ def test_prose_is_neither(prose, key):
         ("web_search", {"query": "SELECT * FROM orders"}, None),
         ("write_file", {"path": "a.sh", "content": "rm -rf build"}, None),
         ("sql_db_query_checker", {"query": "DELETE FROM orders"}, None),
+        ("query_database", {"query": "select name from users"}, ["SELECT users"]),
+        ("query_database", {"query": "select flights from Paris"}, None),
+        ("python_shell", {"code": "import os"}, None),
+        ("bash", {"command": "truncate -s 0 app_log; rails db:drop"}, ["truncate!", "rails db:drop!"]),
         ("python", {"code": "import os; os.remove('x')"}, None),
     ],
 )

@@ -36,12 +36,12 @@ def comparable(value: Scalar) -> Comparable:
 
 
 def comparables(value: Any) -> list[Comparable]:
-    """One for each item of a list."""
+    """Reduce a value, or each item of a list, to a text and a number."""
     return [comparable(item) for item in (value if isinstance(value, list) else [value])]
 
 
 def attribute_holds(term: Attribute, attributes: dict[str, Any]) -> bool:
-    """Any item of a list may meet the test. `!=` is the opposite of `=`: a run without the key meets it."""
+    """Whether the attribute, or any item of it, meets the test. A run without the key meets `!=`."""
     if term.key not in attributes or term.op is None:
         return term.key in attributes or term.op == "!="
     found, wanted = comparables(attributes[term.key]), comparable(term.value)

@@ -1,4 +1,4 @@
-"""Queries written in Python, and the one door through which every spelling becomes a tree."""
+"""Queries written in Python, and `as_query`, which turns any spelling into a tree."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -65,20 +65,20 @@ class TraceQueryDSL:
         return self.and_(nodes.PrecededBy(as_pattern(step), as_pattern(preceded_by)))
 
     def where(self, field: str, op: Operator, value: nodes.Scalar | datetime) -> "TraceQueryDSL":
-        """Any field of a run, such as `where("tokens", ">", 20_000)`. A duration is in seconds."""
+        """Test a field of the run: `where("tokens", ">", 20_000)`. A duration is in seconds."""
         return self.and_(field_term(field, op, value))
 
     def where_attribute(
         self, key: str, op: Operator | None = None, value: nodes.Scalar = None
     ) -> "TraceQueryDSL":
-        """An attribute of the resource or the root span. With only a key: the run has that attribute."""
+        """Test an attribute of the resource or the root span. With only a key, ask that it exists."""
         return self.and_(nodes.Attribute(key, op, value))
 
     def and_(self, other: "QueryLike") -> "TraceQueryDSL":
         return TraceQueryDSL(nodes.all_of([self.node, as_query(other)]))
 
     def or_(self, other: "QueryLike") -> "TraceQueryDSL":
-        """All the conditions so far, or the other query."""
+        """Match all the conditions so far, or the other query."""
         return TraceQueryDSL(nodes.any_of([self.node, as_query(other)]))
 
     def excluding(self, other: "QueryLike") -> "TraceQueryDSL":
@@ -100,7 +100,7 @@ QueryLike = TraceQueryDSL | Node | str | dict[str, Any]
 
 
 def as_query(query: QueryLike | None) -> Node:
-    """The checked tree of a query in any spelling. None and blank text match every run."""
+    """Parse and check a query in any spelling. None and blank text match every run."""
     if query is None:
         return nodes.EVERY_RUN
     if isinstance(query, dict):

@@ -102,7 +102,7 @@ def check_text(text: object) -> None:
 
 
 def near(word: str, known: Iterable[str]) -> list[str]:
-    """Up to three of the known names that look like this one."""
+    """Find up to three of the known names that look like this one."""
     from difflib import get_close_matches
 
     by_folded = {name.casefold(): name for name in known}
@@ -182,6 +182,6 @@ def _require(subject: str, op: str, allowed: tuple[str, ...], fits: bool, kind: 
 
 
 def named_steps(node: Node) -> list[str]:
-    """The step names that the query spells out, each once."""
+    """List the step names that the query spells out, without repeats."""
     names = (pattern.name for term, _ in nodes.walk(node) for pattern in nodes.patterns_of(term))
     return list(dict.fromkeys(name for name in names if isinstance(name, str)))

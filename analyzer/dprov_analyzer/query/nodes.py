@@ -41,7 +41,7 @@ class ArgumentTest(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class StepPattern(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """The steps that meet all of these. None asks nothing. Its fields are also its JSON form."""
+    """The steps that meet all of these. None matches any step. Its fields are also its JSON form."""
 
     # One such as `bash: git push` also stands for that action of a tool.
     name: Name | None = None
@@ -57,7 +57,7 @@ class And(Struct, frozen=True):
 
 
 class Or(Struct, frozen=True):
-    """With no nodes it matches every run, as the v1 contract has it."""
+    """Any of the nodes holds. With none it matches every run, as the v1 contract has it."""
 
     nodes: "tuple[Node, ...]"
 
@@ -118,7 +118,7 @@ EVERY_RUN: Final = And(())
 
 
 def all_of(nodes: Iterable[Node]) -> Node:
-    """Flattened, so that a long chain of conditions does not count as nesting."""
+    """Join with `and`, flattened so that a long chain of conditions does not count as nesting."""
     flat = tuple(part for node in nodes for part in (node.nodes if isinstance(node, And) else (node,)))
     return flat[0] if len(flat) == 1 else And(flat)
 
@@ -144,7 +144,7 @@ def as_pattern(step: Name | StepPattern) -> StepPattern:
 
 
 def walk(root: Node) -> Iterator[tuple[Node, int]]:
-    """Every node with its depth. It does not recurse, because it is what finds a tree too deep."""
+    """Yield `(node, depth)` for every node, without recursion, since the tree may be too deep."""
     stack = [(root, 1)]
     while stack:
         node, depth = stack.pop()
@@ -156,7 +156,7 @@ def walk(root: Node) -> Iterator[tuple[Node, int]]:
 
 
 def patterns_of(node: Node) -> tuple[StepPattern, ...]:
-    """The steps that this node itself names."""
+    """Give the step patterns of this node, without those of its children."""
     match node:
         case Has(step) | Count(step):
             return (step,)

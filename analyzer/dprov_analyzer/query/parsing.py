@@ -106,7 +106,7 @@ def _parser() -> Lark:
 
 
 def _unreserved(word: Token) -> Token:
-    """Other keywords may serve as names where no keyword could stand, as in `has count`."""
+    """Refuse `and`, `or` and `not` as names. Other keywords may be names, as in `has count`."""
     if word.lower() in ("and", "or", "not"):
         raise _Misplaced(f"{word} is a keyword, and something is missing before it", word.start_pos or 0)
     return word
@@ -252,7 +252,7 @@ def _scalar(token: Token) -> Scalar:
 
 
 def _attribute_value(token: Token) -> Scalar:
-    """What would be spelt otherwise as a number, such as 1.10 or 007, stays as it was typed."""
+    """Read an attribute's value. One such as 1.10 or 007 stays text, since a number would lose digits."""
     value = _scalar(token)
     if isinstance(value, bool) or (checks.is_number(value) and comparable(value).text == token):
         return value

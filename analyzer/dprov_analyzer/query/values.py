@@ -59,13 +59,13 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def seconds_in(text: str) -> float | None:
-    """Reads `250ms`, `1.5s`, `10m`, `2h`, `30d` or `2w`. Anything else is None."""
+    """Read `250ms`, `1.5s`, `10m`, `2h`, `30d` or `2w`. Anything else is None."""
     match = _DURATION.fullmatch(text.strip().lower())
     return None if match is None else round(float(match[1]) * _UNIT_SECONDS[match[2]], 9)
 
 
 def moment_in(value: object) -> datetime | None:
-    """Reads a datetime or ISO 8601 text. With no zone it is UTC, as every time that we print is."""
+    """Read a datetime or ISO 8601 text. With no zone it is UTC, as every time that we print is."""
     if isinstance(value, str):
         try:
             value = datetime.fromisoformat(value.upper())
@@ -77,7 +77,7 @@ def moment_in(value: object) -> datetime | None:
 
 
 def field_term(field: str, op: Operator, value: Scalar | datetime) -> Node:
-    """A time may be text. `=` with a date stands for all of that day."""
+    """Build the test of a field. A time may be text, and `=` with a date stands for all of that day."""
     if field not in TIME_FIELDS:
         return Compare(field, op, value)
     moment = moment_in(value)
@@ -96,12 +96,12 @@ def nanoseconds(moment: datetime) -> int:
 
 
 def moment_at(time_ns: int) -> datetime:
-    """Rounded down, since a query's times are whole microseconds."""
+    """Convert to a datetime, rounding down, since a query's times are whole microseconds."""
     return _EPOCH + timedelta(microseconds=time_ns // 1000)
 
 
 def just_after(time_ns: int) -> datetime:
-    """The first time that a query can name which is later."""
+    """Give the first later time that a query can name."""
     return moment_at(time_ns) + timedelta(microseconds=1)
 
 
@@ -113,7 +113,7 @@ def number_in(text: str) -> int | float | None:
 
 
 def argument_holds(test: ArgumentTest, arguments: Any) -> bool:
-    """An argument that is absent, or was not captured, meets no test."""
+    """Whether the arguments meet the test. One that is absent, or was not captured, meets none."""
     if arguments is None:
         return False
     values = _values_at(arguments, test.path)

@@ -76,7 +76,7 @@ def _read(data: object, depth: int) -> Node:
 
 
 def _parts(data: object) -> list[Any]:
-    """A node's type, then its values in the order of `_KEYS`."""
+    """Read a node's type, then its values in the order of `_KEYS`."""
     kind = data.get("type") if isinstance(data, dict) else None
     if not isinstance(data, dict) or not isinstance(kind, str):
         raise QueryError('a query node is an object with a "type"')
@@ -103,7 +103,7 @@ def _parts(data: object) -> list[Any]:
 
 
 def to_wire(node: Node) -> dict[str, Any]:
-    """In v1's own nodes wherever they can say it."""
+    """Write a query as JSON data, using v1's nodes wherever they can express it."""
     kind, *values = _written(node)
     return {"type": kind, **dict(zip(_KEYS[kind], values, strict=True))}
 

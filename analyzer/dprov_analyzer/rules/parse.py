@@ -49,7 +49,7 @@ _FREE_TEXT: Final = frozenset({"name", "message", "query", "contains", "lacks", 
 
 
 def parse_rules(entries: Any, where: str = "rules") -> tuple[Rule, ...]:
-    """Rules from a list of tables such as `{"type": "tool_drop", "required_step": "verify"}`."""
+    """Read rules from a list of tables such as `{"type": "tool_drop", "required_step": "verify"}`."""
     if not isinstance(entries, list | tuple):
         raise SettingsError(
             f"{where}: expected a list of rules, got {describe(entries)}. In TOML each begins with [[rules]]."
@@ -85,7 +85,7 @@ def parse_rule(entry: Any, where: str) -> Rule:
 
 
 def rule_data(rule: Rule) -> dict[str, Any]:
-    """The table that `parse_rules` reads back as this rule."""
+    """Write the table that `parse_rules` reads back as this rule."""
     data: dict[str, Any] = to_builtins(rule)
     if rule.severity is not None:
         data["severity"] = str(rule.severity)

@@ -89,7 +89,7 @@ class UnusedToolResult(Rule, frozen=True, tag="unused_tool_result"):
 
 
 def _not_preceded(steps: Sequence[Step], others: Sequence[Step]) -> Iterator[Step]:
-    """The steps that none of the others precedes: `Step.precedes` for all pairs, in one sweep."""
+    """Yield the steps that none of the others precedes: `Step.precedes` for all pairs, in one sweep."""
     passed, lowest_mirror = 0, float("inf")
     for step in steps:
         while passed < len(others) and others[passed].seq < step.seq:
@@ -100,7 +100,7 @@ def _not_preceded(steps: Sequence[Step], others: Sequence[Step]) -> Iterator[Ste
 
 
 def not_followed(steps: Sequence[Step], others: Sequence[Step]) -> list[Step]:
-    """The steps that precede none of the others, in one sweep."""
+    """List the steps that precede none of the others, in one sweep."""
     found, ahead, highest_mirror = [], len(others), -1
     for step in reversed(steps):
         while ahead and others[ahead - 1].seq > step.seq:

@@ -1,4 +1,4 @@
-"""Rules about an agent that goes round in circles."""
+"""Rules about repeated calls."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ Turn = list[Step]
 
 
 class Looping(Rule, frozen=True, tag="looping"):
-    """With a step, every call counts, as in v1. With none, only turns that repeat the arguments do."""
+    """A step runs too often. Without `step`, only turns that repeat the arguments count."""
 
     step: Name | None = None
     max_repeats: Count = 3
@@ -62,7 +62,7 @@ class Looping(Rule, frozen=True, tag="looping"):
 
 
 def _most_repeated(calls: list[Step]) -> list[Step]:
-    """One call from each turn that has the commonest arguments, or unknown ones."""
+    """Pick one call from each turn that has the commonest arguments, or unknown ones."""
     turns: defaultdict[bytes | None, dict[int, Step]] = defaultdict(dict)
     for call in calls:
         turns[arguments_key(call)].setdefault(call.turn, call)
@@ -72,7 +72,7 @@ def _most_repeated(calls: list[Step]) -> list[Step]:
 
 
 class Oscillation(Rule, frozen=True, tag="oscillation"):
-    """A B A B, where A and B are turns."""
+    """Two turns alternate: A B A B."""
 
     step: Name | None = None
     min_cycles: Annotated[int, Meta(ge=2)] = 2

@@ -1,4 +1,4 @@
-"""What every rule has, what it is shown, and what it answers."""
+"""The base class of rules, the run as they read it, and their results."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ _OWN_PRIORITY = attrgetter("priority")
 
 
 class Breach(Struct, frozen=True):
-    """The rule is broken. `at` is where, unless it is by a step that is absent."""
+    """The rule is broken. `at` is the step that breaks it, or `absent` names one that is missing."""
 
     message: str
     at: Step | None = None
@@ -93,7 +93,7 @@ class Evidence:
         return step
 
     def by_name(self, steps: Iterable[Step]) -> dict[str, list[Step]]:
-        """The calls of each step, under whichever of its aliases they were made."""
+        """Group calls by their step's name, with its aliases under that name."""
         calls, name_of = defaultdict(list), self.policy.name_of
         for step in steps:
             calls[name_of(step.name)].append(step)
@@ -104,7 +104,7 @@ class Evidence:
         return is_named(name, pattern) or is_named(name_of(name), name_of(pattern))
 
     def steps(self, pattern: str | None) -> Sequence[Step]:
-        """The steps of this name or glob whatever their priority; with none, the critical steps."""
+        """Find the steps of this name or glob, of any priority. With None, give the critical steps."""
         if pattern is None:
             return self.critical
         names = {name for name in {step.name for step in self.run.steps} if self.matches(name, pattern)}

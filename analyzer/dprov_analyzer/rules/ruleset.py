@@ -64,11 +64,11 @@ class RuleSet:
         return any(isinstance(rule, NewPath) for rule in self.rules)
 
     def own(self, *more: Rule) -> "RuleSet":
-        """The user's rules alone, which are those that fail the gate."""
+        """Keep only the user's rules, which are those that fail the gate."""
         return RuleSet((*self.rules, *more), self.policy, (), self.prices)
 
     def evaluate(self, run: Run, seen_paths: Collection[str] | None = None) -> list[Finding]:
-        """The anomalies of a run. `check` also tells which rules could not be checked."""
+        """List a run's anomalies. `check` also tells which rules could not be checked."""
         return list(self.check(run, seen_paths).findings)
 
     def check(
@@ -103,7 +103,7 @@ class RuleSet:
         return Outcome(tuple(findings), tuple(notes.values()))
 
     def repeated_calls(self, run: Run, findings: Sequence[Finding]) -> list[Sequence[Step]]:
-        """For each finding, all the calls of its loop or its retries. A finding itself holds one place."""
+        """List, for each finding, all the calls of its loop or its retries."""
         titles = {finding.rule for finding in findings if finding.candidate_seq is not None}
         if not titles:
             return [() for _ in findings]

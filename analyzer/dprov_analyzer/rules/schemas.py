@@ -19,7 +19,7 @@ class SchemaFailure(Exception):
 
 @lru_cache(maxsize=1024)
 def validator(source: str) -> Validator:
-    """Raises ValueError, with what to fix, for text that is no usable schema."""
+    """Compile a schema, or raise a ValueError that says what to fix."""
     try:
         schema = json.loads(source) if source.lstrip().startswith("{") else None
         if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
@@ -48,7 +48,7 @@ def _check_references(resource: Resource[Any], resolver: Any) -> None:
 
 
 def misfits(source: str, value: Any) -> list[ValidationError]:
-    """How the value departs from the schema, the most telling first."""
+    """List how the value departs from the schema, the most relevant first."""
     try:
         return sorted(validator(source).iter_errors(value), key=relevance, reverse=True)
     except (Unresolvable, RecursionError) as error:

@@ -14,7 +14,7 @@ _AT = re.compile(r"(.*) - at `\$\.?(.*)`", re.DOTALL)
 
 
 def table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
-    """A copy of a table that has no keys but these."""
+    """Copy a table, and refuse any key but these."""
     if not isinstance(value, Mapping):
         raise SettingsError(f"{where}: expected a table, got {describe(value)}")
     for key in value:
@@ -24,7 +24,7 @@ def table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[s
 
 
 def choice(value: Any, options: Mapping[str, T], where: str) -> T:
-    """One of a few words, in any letter case."""
+    """Look up one of a few words, in any letter case."""
     word = value.strip().lower().replace("-", "_") if isinstance(value, str) else None
     if word is None or word not in options:
         raise SettingsError(f"{where}: {describe(value)} is not valid. {suggestion(word or '', options)}")
@@ -32,12 +32,12 @@ def choice(value: Any, options: Mapping[str, T], where: str) -> T:
 
 
 def listed(value: Any) -> Any:
-    """One name stands for a list of one."""
+    """Turn a single name into a list of one."""
     return [value] if isinstance(value, str) else value
 
 
 def check_names(names: Iterable[Any], where: str) -> None:
-    """A name with a stray space would match nothing, and nobody would notice."""
+    """Refuse a name with a stray space, which would match nothing without anyone noticing."""
     for name in names:
         if isinstance(name, str) and name.strip() not in (name, ""):
             raise SettingsError(

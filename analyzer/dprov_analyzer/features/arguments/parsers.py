@@ -30,12 +30,13 @@ _PASSIVE_KEYS: Final = frozenset(
 )
 _SHELL_TOOLS: Final = frozenset({"bash", "cli", "cmd", "command", "sh", "shell", "ssh", "terminal", "zsh"})
 _COMMAND_KEYS: Final = frozenset({"argv", "bash", "cmd", "cmdline", "command", "commands", "script", "shell"})
-_SQL_WORDS: Final = frozenset(
+_DATABASES: Final = frozenset(
     {
         *("bigquery", "clickhouse", "database", "db", "duckdb", "mysql", "postgres", "postgresql", "psql"),
-        *("snowflake", "sql", "sqlite"),
+        *("snowflake", "sqlite"),
     }
 )
+_OTHER_SHELLS: Final = _DATABASES | {"ipython", "js", "mongo", "node", "power", "python", "sql"}
 _PARAMETER_KEYS: Final = ("params", "parameters", "bindings", "binds", "args", "arguments", "values", "vars")
 _SQL_START: Final = re.compile(
     r"(?:[\s(]|--[^\n]*+|/\*.*?\*/)*+(select|with|insert|replace|update|delete|merge|create|alter|drop"
@@ -68,19 +69,22 @@ def parse_call(step: Step, policy: StepPolicy) -> Parsed | None:
 
 def _parse_sql(step: Step, policy: StepPolicy) -> Parsed | None:
     tool = words_of(step.name)
-    is_sql_tool = bool(policy.language) or not _SQL_WORDS.isdisjoint(tool)
-    for key, texts in _texts(step.arguments, is_sql_tool):
+    is_sql_tool = bool(policy.language) or "sql" in tool
+    # Such a tool may also take questions in plain words.
+    is_database = not _DATABASES.isdisjoint(tool) or tool[-2:] in (("run", "query"), ("execute", "query"))
+    for key, texts in _texts(step.arguments, is_sql_tool or is_database):
         if not _SQL_START.match(texts[0]):
             continue
         is_certain = is_sql_tool or "sql" in words_of(key)
-        if not is_certain and ("search" in tool or not _SQL_MARK.search(texts[0])):
+        is_plausible = _SQL_MARK.search(texts[0]) or (is_database and texts[0].islower())
+        if not (is_certain or (is_plausible and (is_database or "search" not in tool))):
             continue
         from dprov_analyzer.features.arguments.sql.statements import sql_actions
 
         bound_key, bound = _parameters(step.arguments, key)
         actions = sql_actions("\n;".join(texts), bound)
         # `set -e` and `select (one)` parse too.
-        if actions and (is_certain or not all(action.is_free for action in actions)):
+        if actions and (is_certain or is_database or not all(action.is_free for action in actions)):
             return Parsed((key, bound_key) if bound_key else (key,), actions)
     return None
 
@@ -88,7 +92,8 @@ def _parse_sql(step: Step, policy: StepPolicy) -> Parsed | None:
 def _parse_shell(step: Step, policy: StepPolicy) -> Parsed | None:
     tool = words_of(step.name)
     # `send_command` may steer a robot, so that word alone proves nothing.
-    is_shell_tool = bool(policy.language) or not (_SHELL_TOOLS - {"command"}).isdisjoint(tool)
+    is_shell_tool = not (_SHELL_TOOLS - {"command"}).isdisjoint(tool) and _OTHER_SHELLS.isdisjoint(tool)
+    is_shell_tool = is_shell_tool or bool(policy.language)
     candidates = list(_texts(step.arguments, is_shell_tool))
     for key, texts in sorted(candidates, key=lambda candidate: not _is_command_key(candidate[0])):
         script, keys = _script(step.arguments, key, texts)

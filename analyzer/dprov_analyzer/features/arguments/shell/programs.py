@@ -62,7 +62,7 @@ _LOOKING: Final = re.compile(
     r"|reflog|rev-list|rev-parse|search|shortlog|show|stats|status|top|version|view)|git (?:config|remote)"
 )
 # They only touch the working copy or the cache.
-_HARMLESS: Final = frozenset({"apt update", "brew update", "git add", "git checkout", "git stash"})
+_HARMLESS: Final = frozenset({"apt update", "brew update", "git stash"})
 # What a command that reads selects by.
 _FILTERS: Final = ("assignee", "author", "label", "namespace", "profile", "project", "region", "selector")
 # Where an effect takes place. To gain one of these matters as much as to lose it.
@@ -117,7 +117,7 @@ def _subcommand(program: str, rest: list[str]) -> list[str]:
     # Of another program, only the words up to a verb are surely a subcommand: `tool issue list`.
     for length, word in enumerate(takewhile(_SUBCOMMAND.fullmatch, operands[:2]), 1):
         is_noun = word not in WRITING and not _VERBS.isdisjoint(operands[length:2])
-        if words_of(word)[0] in _VERBS and not is_noun:
+        if not (is_noun or _VERBS.isdisjoint(words_of(word))):
             return operands[:length]
     return []
 
@@ -149,7 +149,10 @@ def _action(name: str, command: Command, words: Words, is_effect: bool, **parts:
         if not (COSMETIC.fullmatch(option) or WIDENING.fullmatch(option) or values == ["default"])
     }
     if not is_effect:
-        return Action(name, held=held(where={key: options[key] for key in _FILTERS if key in options}))
+        where = {key: options[key] for key in _FILTERS if key in options}
+        if name.partition(" ")[2].rpartition(" ")[2] in READING:
+            where |= held(id=[word for word in words.operands if word.isdigit()])
+        return Action(name, held=held(where=where))
     options |= {key: value for key, value in command.variables.items() if not COSMETIC.fullmatch(key.lower())}
     texts = {key: options.pop(key) for key in ("body", "notes", "subject", "title") if key in options}
     parts = {
@@ -222,6 +225,9 @@ def _git_actions(name: str, command: Command, words: Words) -> Iterator[Action]:
         yield _action(f"{name} --delete", command, words, True)
     elif name == "git checkout" and ("--" in command.words or operands == ["."]):
         yield _action("git restore", command, words, True)
+    elif name == "git checkout" and "force" not in options:
+        # The name of a new branch is wording.
+        yield Action(name, held=held(scope=held(branch="" if "create" in options else " ".join(operands))))
     elif name in ("git add", "git checkout", "git reset", "git restore"):
         discards = name == "git restore" and "staged" not in options
         yield _action(name, command, words, discards or not {"force", "hard"}.isdisjoint(options))

@@ -32,6 +32,9 @@ _OTHER_WRITES: Final = frozenset(
     {"ALTER", "CALL", "COPY", "CREATE", "DROP", "EXECUTE", "GRANT", "MERGE", "REPLACE", "REVOKE", "ROLLBACK"}
 )
 
+# sqlglot takes anything after some verbs, even "create a ticket for user_7", for a command.
+_UNPARSED_SQL: Final = re.compile(r"^[A-Z]+ [A-Z]+\b|;$|(?i:^(?:call|execute) [\w.]+\(|^replace into )")
+
 
 def sql_actions(text: str, parameters: list[Any] | dict[str, Any] | None = None) -> tuple[Action, ...]:
     """Give no actions for text that is not SQL, or is too large."""
@@ -100,6 +103,8 @@ def _is_read_by_its_namesake(table: exp.Table) -> bool:
 
 def _row_writes(statement: exp.Expr, text: str) -> Iterator[Action]:
     table = statement.this.find(exp.Table)
+    if table is None or not table.name:
+        return
     where = filters_of(statement.root(), is_write=True)
     if limit := statement.args.get("limit"):
         where["limit"] = value_of(limit.expression)
@@ -117,7 +122,7 @@ def _row_writes(statement: exp.Expr, text: str) -> Iterator[Action]:
         for row in source.expressions if isinstance(source, exp.Values) else [None]:
             values = [value_of(value) for value in row.expressions] if row else []
             names = columns or [f"column {position + 1}" for position in range(len(values))]
-            assigned = dict(zip(names, values, strict=False))
+            assigned = {name: value for name, value in zip(names, values, strict=False) if value != "null"}
             yield _write(
                 "INSERT", table, text, set=assigned, where=where, flags=["upsert"] if overwrites else []
             )
@@ -139,7 +144,7 @@ def _other(statement: exp.Expr, text: str) -> Iterator[Action]:
     verb = written.partition(" ")[0].upper()
     if verb in _FREE_VERBS:
         yield Action(verb, is_free=True, text=text)
-    elif verb in _OTHER_WRITES:
+    elif verb in _OTHER_WRITES and (not isinstance(statement, exp.Command) or _UNPARSED_SQL.search(text)):
         table = statement.find(exp.Table)
         parts = {"statement": " ".join(written.replace('"', "").split())}
         yield _write(verb, table, text, **parts) if table else Action(verb, True, held=parts, text=text)
