@@ -105,14 +105,19 @@ def provider_name(attributes: Attributes) -> str:
 def service_tier(attributes: Attributes) -> str:
     """A call's service tier, such as `priority`, `flex`, `batch` or `fast`. Empty for the standard one."""
     for key in _TIER_SOURCES:
-        if type(value := attributes.get(key)) is not str:
-            continue
-        tiers = [value] if key.endswith("_tier") else _tiers_in(value)
-        if not (key.endswith("_tier") or _STANDARD_TIERS.issuperset(tiers)):
-            tiers = _stated_tiers(parsed(value))
-        if tiers:
+        if key in attributes and (tiers := _tiers_under(key, attributes[key])):
             return next((_name(tier).lower() for tier in tiers if tier not in _STANDARD_TIERS), "")
     return ""
+
+
+def _tiers_under(key: str, value: Any) -> list[str]:
+    """Ingest waits on this, so JSON is parsed only if a search finds an unusual tier in it."""
+    if type(value) is not str or key.endswith("_tier"):
+        return [value] if type(value) is str else []
+    if "service" not in value and "speed" not in value:
+        return []
+    tiers = _tiers_in(value)
+    return tiers if _STANDARD_TIERS.issuperset(tiers) else _stated_tiers(parsed(value))
 
 
 def _stated_tiers(raw: Any) -> list[str]:

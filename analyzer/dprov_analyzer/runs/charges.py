@@ -133,8 +133,10 @@ def _charge(reports: list[Node], models: list[str], reported: float | None) -> C
         attributes = node.span.attributes
         models += model_names(attributes)
         provider = provider_name(attributes) or provider
-        if not RATE_KEYS.isdisjoint(attributes):
-            tier, hour_writes = service_tier(attributes) or tier, hour_cache_writes(attributes) or hour_writes
+        if not attributes.keys().isdisjoint(RATE_KEYS):
+            tier = service_tier(attributes) or tier
+            if (content and content.cache_write_tokens) or (models and "claude" in models[-1]):
+                hour_writes = hour_cache_writes(attributes) or hour_writes
     if content is None:
         return Charge(span.span_id, span.start_ns, reported=reported)
     return Charge(
