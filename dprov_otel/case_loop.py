@@ -12,9 +12,9 @@ from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID, CONTEXT_ID, RUN_ID
 
 
 class CaseLoop:
-    """Each `for` gets a generator that only it holds, so `break` or an exception ends the run at once.
+    """An iterator over rows, which several tasks or threads can share.
 
-    They all draw on the same rows, so several tasks or threads can share the work.
+    Each `for` gets a generator that only it holds, so `break` or an exception ends the run at once.
     """
 
     def __init__(self, cases: Iterable[Case]) -> None:

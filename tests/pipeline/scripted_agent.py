@@ -5,15 +5,16 @@ An execution is a list of tool names and of these words:
   +plumbing  send no steps           +rootless  leave the root out
   +late      leave a process behind, which sends the last tool a second later
   +daemon    with +late: in a session of its own
+  +file=PATH send this file of OTLP JSON alone
   +endless   leave a process behind, which sends spans for as long as it can
 """
 
 import json
 import os
+import socket
 import sys
 import time
 from pathlib import Path
-from urllib.request import Request, urlopen
 
 TRACE_ID = "ab" * 16
 
@@ -40,8 +41,18 @@ def request_of(spans):
 
 
 def send(spans):
-    url = os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces"
-    urlopen(Request(url, request_of(spans).encode(), {"Content-Type": "application/json"})).close()
+    post(request_of(spans).encode())
+
+
+def post(body):
+    """By hand, since importing urllib would double the time that this agent takes."""
+    host, port = os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"].removeprefix("http://").split(":")
+    headers = f"Host: {host}:{port}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    with socket.socket() as connection:
+        connection.connect((host, int(port)))
+        connection.sendall(f"POST /v1/traces HTTP/1.1\r\n{headers}\r\n\r\n".encode() + body)
+        if not connection.recv(4096).startswith(b"HTTP/1.1 200"):
+            raise OSError("the spans were refused")
 
 
 def main():
@@ -49,6 +60,8 @@ def main():
         words = sys.argv[min(log.tell() + 1, len(sys.argv) - 1)].split()
         log.write(".")
     print("the agent speaks", flush=True)
+    if words and words[0].startswith("+file="):
+        return post(Path(words[0].removeprefix("+file=")).read_bytes())
     spans = spans_of([word for word in words if not word.startswith("+")])
     if "+late" in words:
         last = spans.pop()

@@ -49,3 +49,14 @@ def test_every_language_gives_one_fingerprint_and_passes(agent, recorded):
 def test_every_language_fails_on_a_dropped_step(agent, recorded):
     done = dprov(recorded[0], "run", "--golden", "label:python", "--json", "--", *agent, "--skip-verify")
     assert failing(answer(done, 1)) == {("removed", "verify", "refund"), ("removed", "verify", "exchange")}
+
+
+def test_javascript_loops_over_the_wanted_rows_and_has_their_checks_applied(tmp_path):
+    command = javascript_agent(tmp_path)
+    rows = (LANGUAGES / "javascript" / "cases.jsonl").read_text()
+    (tmp_path / "cases.jsonl").write_text(rows + '{"id": "new", "order": "C-3", "contains": "refunded"}')
+    recording = answer(
+        dprov(tmp_path, "run", "--cases", "cases.jsonl", "--loop", "--json", "--", *command), 1
+    )
+    assert len(recording["runs"]) == 3
+    assert [fault["context"] for fault in recording["broken_checks"]] == ["new"]

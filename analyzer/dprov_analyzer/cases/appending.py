@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class InputColumnError(SettingsError):
 
 @dataclass(frozen=True)
 class Addition:
-    """What became of one case. Unless it `is_new`, the row is the one that the file had for it."""
+    """The result of adding one case. If it is not new, `row` is the row that already covers it."""
 
     case: NewCase
     id: str
@@ -77,7 +77,7 @@ def add_cases(
 
 
 def case_line(case: NewCase) -> str:
-    """Its row as a line of JSON, for someone whose file is elsewhere."""
+    """The case's row as a line of JSON, to paste into a file."""
     return _added("cases.jsonl", b"", [case], None, None)[1].decode()
 
 
@@ -86,33 +86,36 @@ def _added(
 ) -> tuple[list[Addition], bytes]:
     old, header = parse_cases(name, data), _header(name, data)
     named = header.columns if header else [column for case in old for column in case.row]
-    columns = [each for each in dict.fromkeys(named) if each and each.strip().lower() not in _OUR_COLUMNS]
+    columns = [
+        column for column in dict.fromkeys(named) if column and column.strip().lower() not in _OUR_COLUMNS
+    ]
     # In a CSV, a cell that is lacking is as good as empty, so only what the other rows fill in matters.
-    filled = [each for each in columns if old and all(case.row.get(each) not in (None, "") for case in old)]
+    filled = [
+        column for column in columns if old and all(case.row.get(column) not in (None, "") for case in old)
+    ]
     is_csv = bool(header) or (not old and Path(name).suffix.lower() in _CSV_DELIMITERS)
     if input_column and is_csv:
         input_column = input_column.strip().lower()
     known, additions = list(old), []
     for case in cases:
         row = case.row()
-        asked = _placed(row.pop(INPUT_COLUMN), columns, input_column, name)
-        if twin := _twin(case.run, asked, row, known):
-            additions.append(Addition(case, twin.id, twin.row, is_new=False))
+        asked = _input_cells(row.pop(INPUT_COLUMN), columns, input_column, name)
+        if covering := _covering_case(case.run, asked, row, known):
+            additions.append(Addition(case, covering.id, covering.row, is_new=False))
             continue
-        new_id = _free_id(case.run, case_id, {each.id: each.source for each in known})
+        new_id = _free_id(case.run, case_id, {other.id: other.source for other in known})
         row = {"id": new_id, **asked, **row}
         for text in (*map(cell_text, asked.values()), cell_text(_as_cells(row) if is_csv else row)):
             passable(text, f"the row for the run {case.run.id}")
         known.append(own_case(row, name))
         additions.append(Addition(case, new_id, row, True, tuple(_warnings(row, filled, is_csv))))
-    if not (rows := [each.row for each in additions if each.is_new]):
+    if not (rows := [added.row for added in additions if added.is_new]):
         return additions, data
     text = data.decode()
     after = (_with_csv(name, text, header, rows) if is_csv else _with_json(text, rows)).encode()
     # What `dprov run` would refuse is not written.
-    for added in parse_cases(name, after)[len(old) :]:
-        if added.checks:
-            parse_checks(added.checks)
+    for written in parse_cases(name, after)[len(old) :]:
+        _rules_in(written)
     return additions, after
 
 
@@ -127,8 +130,8 @@ def _header(name: str, data: bytes) -> Header | None:
     return find_header(name, lines) if syntax == "csv" and not is_empty else None
 
 
-def _placed(value: Any, columns: Sequence[str], chosen: str | None, name: str) -> Row:
-    """The input goes where the other rows have theirs, which is where the user's command looks."""
+def _input_cells(value: Any, columns: Sequence[str], chosen: str | None, name: str) -> Row:
+    """Put the input in the column that the other rows use, since the user's command reads that one."""
     if chosen:
         if chosen.strip().lower() in _OUR_COLUMNS:
             raise SettingsError(f"The column {chosen!r} has another meaning, and cannot hold the input")
@@ -138,15 +141,15 @@ def _placed(value: Any, columns: Sequence[str], chosen: str | None, name: str) -
         return {spelt.get(INPUT_COLUMN, INPUT_COLUMN): value}
     # An agent that takes several arguments, each of which has a column.
     if isinstance(value, dict) and value and all(key.lower() in spelt for key in value):
-        return {spelt[key.lower()]: each for key, each in value.items()}
-    likely = [spelt[each] for each in INPUT_NAMES if each in spelt] or columns
+        return {spelt[key.lower()]: inner for key, inner in value.items()}
+    likely = [spelt[known] for known in INPUT_NAMES if known in spelt] or columns
     if len(likely) > 1:
         raise InputColumnError(name, likely)
     return {likely[0]: value}
 
 
-def _twin(run: RunSummary, asked: Row, rest: Row, known: Sequence[Case]) -> Case | None:
-    """A row that was made of this run, or that asks the same and expects no less."""
+def _covering_case(run: RunSummary, asked: Row, rest: Row, known: Sequence[Case]) -> Case | None:
+    """Find a row that was made from this run, or that has the same input and at least the same checks."""
     for case in known:
         origin = structured(case.row.get(ORIGIN_COLUMN))
         # A store adds @TRACE_ID to an id once another trace has it too.
@@ -180,7 +183,8 @@ def _free_id(run: RunSummary, wanted: str | None, taken: dict[str, str]) -> str:
     short = run.id[:_SHORT_ID_CHARS] if re.fullmatch(r"[0-9a-f-]{16,}(@.*)?", run.id) else run.id
     parts = ("run" if run.context in (run.id, run.trace_id) else run.context, short)
     stem = "-".join(re.sub(r"\W+", "-", part)[:_SLUG_CHARS].strip("-") or "run" for part in parts)
-    return next(each for number in count(1) if (each := stem + f"-{number}" * (number > 1)) not in taken)
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(name for name in names if name not in taken)
 
 
 def _warnings(row: Row, filled: Collection[str], is_csv: bool) -> Iterator[str]:
@@ -188,7 +192,7 @@ def _warnings(row: Row, filled: Collection[str], is_csv: bool) -> Iterator[str]:
         yield f"every other row has {', '.join(lacking)}. Fill that in if your test needs it"
     # The usual guard, an apostrophe ahead of it, would change what the agent is asked.
     if is_csv and any(
-        isinstance(each, str) and each.lstrip().startswith(tuple("=+-@")) for each in row.values()
+        isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) for cell in row.values()
     ):
         yield "a spreadsheet would take this input for a formula. Open the file in a text editor"
 
@@ -205,13 +209,13 @@ def _with_csv(name: str, text: str, header: Header | None, rows: Sequence[Row]) 
     """New columns go at the end of the header. The old rows stay short, which reads as empty cells."""
     columns = header.columns if header else []
     delimiter = header.delimiter if header else _CSV_DELIMITERS[Path(name).suffix.lower()]
-    between = delimiter + " " * bool(header and header.is_spaced)
-    new = [each for each in dict.fromkeys(key for row in rows for key in row) if each not in columns]
+    between = f"{delimiter} " if header and header.is_spaced else delimiter
+    new = [column for column in dict.fromkeys(key for row in rows for key in row) if column not in columns]
 
     def line(cells: Sequence[str]) -> str:
         return between.join(_quoted(cell, delimiter) for cell in cells)
 
-    lines = [line([cells.get(each, "") for each in (*columns, *new)]) for cells in map(_as_cells, rows)]
+    lines = [line([cells.get(column, "") for column in (*columns, *new)]) for cells in map(_as_cells, rows)]
     if header is None:
         return _with_lines(text, [line(new), *lines])
     if new:
@@ -224,7 +228,7 @@ def _with_csv(name: str, text: str, header: Header | None, rows: Sequence[Row]) 
 
 
 def _quoted(cell: str, delimiter: str) -> str:
-    """One cell at a time, since the writer knows of no space after a delimiter."""
+    """Quote one cell. The CSV writer cannot put a space after a delimiter, so it does not get whole rows."""
     if not cell:
         return ""
     out = io.StringIO()
@@ -236,14 +240,14 @@ def _quoted(cell: str, delimiter: str) -> str:
 
 
 def _with_lines(text: str, lines: Sequence[str]) -> str:
-    ending = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
+    ending = match[0] if (match := re.search(r"\r\n?|\n", text)) else "\n"
     is_open = text not in ("", _BOM) and not text.endswith(("\n", "\r"))
-    return text + ending * is_open + "".join(line + ending for line in lines)
+    return text + (ending if is_open else "") + "".join(line + ending for line in lines)
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """So that two writers lose no row. The file is replaced, so the lock is on its folder."""
+    """Keep other writers out. The file is replaced when it is written, so the lock is on its folder."""
     folder.mkdir(parents=True, exist_ok=True)
     if os.name != "posix":
         yield

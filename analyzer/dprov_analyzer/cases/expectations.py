@@ -28,29 +28,29 @@ class Expectations:
 def expectations(
     run: Run, rule_sets: Sequence[RuleSet], policy: Policy, seen_paths: Collection[str] = ()
 ) -> Expectations:
-    """From the rules that the run breaks, and from its failure. `policy` is the one that tests will have."""
-    found, is_new_path = Expectations(), False
+    """Turn the rules that a run breaks, and its failure, into checks. `policy` is the one that tests use."""
+    expected, is_new_path = Expectations(), False
     for rules in rule_sets:
         for rule, finding in _breaches(run, rules, seen_paths):
             if isinstance(rule, NewPath):
                 is_new_path = True
-            elif copy := _for_a_test(rule, finding, run, rules.policy, found.warnings):
-                found.rules.setdefault(copy, finding.message)
-                found.warnings += _lost_aliases(copy, rules.policy, policy)
-    _expect_good_results(run, rule_sets, found)
+            elif copy := _for_a_test(rule, finding, run, rules.policy, expected.warnings):
+                expected.rules.setdefault(copy, finding.message)
+                expected.warnings += _lost_aliases(copy, rules.policy, policy)
+    _expect_good_results(run, rule_sets, expected)
     if run.failed:
         cause = run.error.strip().partition("\n")[0]
-        found.rules[_no_failure(run)] = f"the run failed: {cause}" if cause else "the run failed"
+        expected.rules[_no_failure(run)] = f"the run failed: {cause}" if cause else "the run failed"
     # Beside another anomaly the path may be right, and the mended agent would still take it.
-    if is_new_path and not found.rules:
+    if is_new_path and not expected.rules:
         query = to_text(Compare("fingerprint", "=", run.fingerprint))
-        found.rules[Query(query, name="new_path")] = "no earlier run of this context took its path"
-    for rule in found.rules:
+        expected.rules[Query(query, name="new_path")] = "no earlier run of this context took its path"
+    for rule in expected.rules:
         if not RuleSet((rule,), policy, defaults=()).evaluate(run):
-            found.warnings.append(
+            expected.warnings.append(
                 f"by the settings here, the run does not break {rule.title}. Copy the store's [steps]"
             )
-    return found
+    return expected
 
 
 def returned_errors(run: Run, rule_sets: Sequence[RuleSet]) -> list[Finding]:
@@ -65,20 +65,20 @@ def returned_errors(run: Run, rule_sets: Sequence[RuleSet]) -> list[Finding]:
     ]
 
 
-def _expect_good_results(run: Run, rule_sets: Sequence[RuleSet], found: Expectations) -> None:
-    """Left out, the error would pass the test, and then be accepted as what the goldens get."""
+def _expect_good_results(run: Run, rule_sets: Sequence[RuleSet], expected: Expectations) -> None:
+    """Expect no returned error. Otherwise the error would pass the test and end up in the goldens."""
     for finding in returned_errors(run, rule_sets):
-        if finding.message in found.rules.values():
+        if finding.message in expected.rules.values():
             continue
-        found.rules[IgnoredError(_name_for_a_rule(finding), results=True)] = finding.message
-        found.warnings.append(
+        expected.rules[IgnoredError(_name_for_a_rule(finding), results=True)] = finding.message
+        expected.warnings.append(
             f"{finding.step} returned an error. If that is the right result for this input, "
             "take its ignored_error rule out of the row"
         )
 
 
 def _breaches(run: Run, rules: RuleSet, seen_paths: Collection[str]) -> Iterator[tuple[Rule, Finding]]:
-    """One rule at a time, since a finding gives only its rule's title, which several may share."""
+    """Yield each broken rule with its finding. Rules are applied one by one, since titles may repeat."""
     own = [
         (rule, finding)
         for rule in rules.rules
@@ -86,12 +86,12 @@ def _breaches(run: Run, rules: RuleSet, seen_paths: Collection[str]) -> Iterator
     ]
     yield from own
     for finding in rules.evaluate(run, seen_paths):
-        if all(finding != each for _, each in own):
+        if all(finding != known for _, known in own):
             yield DEFAULT_RULES[finding.kind], finding
 
 
 def _for_a_test(rule: Rule, finding: Finding, run: Run, policy: Policy, warnings: list[str]) -> Rule | None:
-    """A test case has a context of its own, and is about this one anomaly."""
+    """Copy a rule for a test case: for any context, and narrowed to the step that broke it."""
     rule = replace(rule, contexts=())
     if isinstance(rule, Query):
         query, doubts = portable_query(rule.query, run)
@@ -111,21 +111,21 @@ def _for_a_test(rule: Rule, finding: Finding, run: Run, policy: Policy, warnings
 
 
 def _name_for_a_rule(finding: Finding) -> str | None:
-    """A name with a space at its end cannot stand in a rule."""
+    """The finding's step, unless its name has a space at one end, which a rule does not take."""
     return finding.step if finding.step and finding.step == finding.step.strip() else None
 
 
 def _rests_on_results(rule: FailureRule, run: Run, policy: Policy) -> bool:
-    """If so, the copy says it itself: the tests' settings may lack the step's `fails_when`."""
+    """Whether the rule is broken only through a step's `fails_when`, which the tests' settings may lack."""
     with_them, without = (
-        [each.message for each in RuleSet((form,), policy, defaults=()).evaluate(run)]
+        [finding.message for finding in RuleSet((form,), policy, defaults=()).evaluate(run)]
         for form in (rule, replace(rule, results=False))
     )
     return with_them != without
 
 
 def _no_failure(run: Run) -> Rule:
-    """A test that catches the agent's exception leaves the root span without an error."""
+    """A rule that neither the run nor its agent fails. A test may catch the agent's exception."""
     agents = (step.name for step in run.steps if step.parent is None and step.role == "agent" and step.failed)
     terms: list[Node] = [
         Compare("failed", "=", True),
@@ -139,5 +139,5 @@ def _lost_aliases(rule: Rule, theirs: Policy, ours: Policy) -> Iterator[str]:
     for name in filter(None, (*rule.names, *named, *(getattr(rule, "tools", None) or ()))):
         main = theirs.name_of(name)
         others = (main, *theirs.of(main).aliases)
-        if lost := [each for each in others if ours.name_of(each) != ours.name_of(name)]:
+        if lost := [alias for alias in others if ours.name_of(alias) != ours.name_of(name)]:
             yield f"the store takes {', '.join(lost)} for {name}. Copy those aliases to the settings here"

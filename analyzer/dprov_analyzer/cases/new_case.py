@@ -46,7 +46,7 @@ class NewCase:
     warnings: tuple[str, ...]
 
     def row(self) -> Row:
-        """All but the id, which depends on the file."""
+        """The row without its id, which depends on the file."""
         if self.input is None:
             raise RefError(
                 f"the input of the run {self.run.id} was not captured, or was hashed. Give it with --input"
@@ -68,9 +68,9 @@ def _holds_secret(rule: Rule) -> bool:
 
 
 class CaseMaker:
-    """`rules` are those of the settings. A `reader` adds its own rules, and the runs that came before.
+    """Makes test cases from runs, by the settings' `rules` and those of the store that `reader` reads.
 
-    Runs from files have those among `others`.
+    Earlier runs are looked up in that store, or for runs from files among `others`.
     """
 
     def __init__(self, rules: RuleSet, reader: "RunReader | None" = None, others: Sequence[Run] = ()) -> None:
@@ -105,9 +105,10 @@ class CaseMaker:
         if has_gaps([asked, earlier]):
             warnings.append("a part of the input was redacted or cut. Put a made-up value in its place")
         if earlier:
+            unknown = ", and fill in those that are null" if None in earlier else ""
             warnings.append(
                 f"it is turn {len(earlier) + 1} of a conversation. Have your test send each of the row's "
-                f"{TURNS_COLUMN} on one thread" + ", and fill in those that are null" * (None in earlier)
+                f"{TURNS_COLUMN} on one thread{unknown}"
             )
         return NewCase(run.summary(), asked, earlier, rules, tuple(map(redact_text, warnings)))
 
@@ -116,11 +117,11 @@ class CaseMaker:
             return set()
         known = self._reader.find_runs(context=run.context) if self._reader else self._others
         return {
-            each.fingerprint
-            for each in known
-            if each.context == run.context
-            and each.complete
-            and (each.start_ns, each.id) < (run.start_ns, run.id)
+            other.fingerprint
+            for other in known
+            if other.context == run.context
+            and other.complete
+            and (other.start_ns, other.id) < (run.start_ns, run.id)
         }
 
     def _earlier_turns(self, run: Run) -> Sequence[Run]:
@@ -132,6 +133,6 @@ class CaseMaker:
             until = datetime.fromtimestamp(run.start_ns // 10**9 + 1, UTC)
             query = all_of([Compare("session", "=", run.session), Compare("started", "<", until)])
             known = list(self._reader.get_runs(self._reader.list_runs(query, limit=_MAX_EARLIER_TURNS)))
-        before = [each for each in known if each.session == run.session and each.start_ns < run.start_ns]
+        before = [other for other in known if other.session == run.session and other.start_ns < run.start_ns]
         threads = map(runs_in, conversations([*before, run]))
         return next(turns[:-1] for turns in threads if turns[-1] is run)

@@ -13,7 +13,7 @@ _CIRCUMSTANCES = frozenset(
 
 
 def portable_query(query: str, run: Run) -> tuple[str, list[str]]:
-    """For a query that the run matches: what is left of it, if anything, and what the user should know."""
+    """Drop those conditions from a query that the run matches. Return what is left, and warnings."""
     node = as_query(query)
     rest = _settled(node, run, _is_circumstance)
     if isinstance(rest, bool):
@@ -36,7 +36,7 @@ def _may_be_circumstance(term: Node) -> bool:
 
 
 def _settled(node: Node, run: Run, is_fixed: Callable[[Node], bool]) -> Node | bool:
-    """With the run's own answer in the place of each such term."""
+    """Replace each term that `is_fixed` by its truth for this run, and simplify."""
     if isinstance(node, Not):
         inner = _settled(node.node, run, is_fixed)
         return not inner if isinstance(inner, bool) else Not(inner)

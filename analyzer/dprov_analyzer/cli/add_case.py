@@ -108,7 +108,7 @@ def _worst(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[
 
 
 def _usable(cases: list[NewCase]) -> list[NewCase]:
-    """One run with no input does not hold up the others."""
+    """Leave out the runs whose input is unknown, unless that is all of them."""
     usable = [case for case in cases if case.input is not None]
     if usable and (lost := [case.run.id for case in cases if case.input is None]):
         warn(f"left out {counted(len(lost), 'run')} whose input is unknown: {', '.join(lost)}. See --input")
@@ -116,11 +116,11 @@ def _usable(cases: list[NewCase]) -> list[NewCase]:
 
 
 def _warnings(additions: Sequence[Addition]) -> Iterator[str]:
-    """Each once, with the cases that it is about."""
+    """Yield each warning once, with the cases that it is about."""
     about: dict[str, list[str]] = {}
-    for each in additions:
-        for warning in (*each.case.warnings, *each.warnings) if each.is_new else ():
-            about.setdefault(warning, []).append(each.id)
+    for addition in additions:
+        for warning in (*addition.case.warnings, *addition.warnings) if addition.is_new else ():
+            about.setdefault(warning, []).append(addition.id)
     return (f"{', '.join(ids)}: {warning}" for warning, ids in about.items())
 
 
@@ -136,15 +136,15 @@ def _data(addition: Addition) -> dict[str, object]:
 
 
 def _lines(additions: Sequence[Addition], file: Path) -> Iterator[str]:
-    for each in additions:
-        run, rules = each.case.run, each.case.rules
-        if not each.is_new:
-            yield f"The case {each.id} in {file} already covers the run {run.id}."
+    for addition in additions:
+        run, rules = addition.case.run, addition.case.rules
+        if not addition.is_new:
+            yield f"The case {addition.id} in {file} already covers the run {run.id}."
             continue
-        yield f"Added the case {each.id} to {file}, from the run {run.id}."
+        yield f"Added the case {addition.id} to {file}, from the run {run.id}."
         yield from (f"  Must not recur: {shorten(message, _LINE_WIDTH)}" for message in rules.values())
         if not rules:
             yield "  It expects nothing yet, since no rule tells what went wrong. Add a check to its row."
-    if any(each.is_new and each.case.rules for each in additions):
+    if any(addition.is_new and addition.case.rules for addition in additions):
         yield "`dprov run --cases FILE --golden FOLDER` now fails until the agent is fixed."
         yield "Then add --accept, to record goldens. If you have none yet, FOLDER is an empty one."

@@ -123,7 +123,7 @@ def _import_file(
 
 
 def _check_names(path: Path, names: dict[str, str], span: Span, store: TraceStore) -> None:
-    """Of two copies of a span the store keeps the fuller one, which may be the earlier import's."""
+    """Warn if the run kept an earlier import's context or label, as it does if that copy was fuller."""
     run = store.get_run(str(span.attributes.get(RUN_ID) or span.trace_id))
     if run and not names.items() <= {CONTEXT_ID: run.context, LABEL: run.label}.items():
         warn(

@@ -29,8 +29,8 @@ _MAX_CONTEXTS = 20
 def report_recording(batch: "Batch", broken: Mapping[str, str], db: StoreLocation, *, as_json: bool) -> None:
     """`broken` has each case that broke a check of its row, with how."""
     runs = batch.runs
-    doubts = [each.what for each in batch.diagnostics]
-    advice = list(dict.fromkeys(check for each in batch.diagnostics for check in each.checks))
+    doubts = [diagnostic.what for diagnostic in batch.diagnostics]
+    advice = list(dict.fromkeys(check for diagnostic in batch.diagnostics for check in diagnostic.checks))
     if incomplete := [run for run in runs if not run.complete]:
         warn(f"{len(incomplete)} of {counted(len(runs), 'run')} incomplete: {incomplete[0].gaps[0]}")
     calls, misses = call_counts(runs), merged(list(miss_causes(runs)))
@@ -47,8 +47,8 @@ def report_recording(batch: "Batch", broken: Mapping[str, str], db: StoreLocatio
         lines.append(f"  {context}: {counted(counts[context], 'run')}, {counted(paths[context], 'path')}")
     if len(counts) > _MAX_CONTEXTS:
         lines.append(f"  ... and {counted(len(counts) - _MAX_CONTEXTS, 'more context')}")
-    lines += [f"Model calls: {each}" for each in playback_lines(calls)]
-    lines += [line for each in misses for line in (each.message, *(f"  {line}" for line in each.diff))]
+    lines += [f"Model calls: {line}" for line in playback_lines(calls)]
+    lines += [line for miss in misses for line in (miss.message, *(f"  {line}" for line in miss.diff))]
     lines += [f"FAILED  {case}: {fault}" for case, fault in broken.items()]
     if broken:
         lines.append(
@@ -60,7 +60,7 @@ def report_recording(batch: "Batch", broken: Mapping[str, str], db: StoreLocatio
 
 
 def report_recordings(written: Mapping[Path, int], unused: Iterable[Path]) -> None:
-    """On standard error, since standard output may be JSON."""
+    """Say which recordings were written or unused: on standard error, since standard output may be JSON."""
     for path in unused:
         warn(f"unused recording: {path}")
     if written:
@@ -70,7 +70,7 @@ def report_recordings(written: Mapping[Path, int], unused: Iterable[Path]) -> No
 
 
 def report_acceptance(acceptance: "Acceptance", judged: "Judged", options: GateOptions) -> None:
-    """The verdict on the old baselines, and then what became of them."""
+    """Print the verdict by the old baselines, and then which of them were rewritten."""
     from dprov_analyzer.report.stability import plan_data, plan_lines
 
     plan, refused = acceptance.plan, acceptance.refused

@@ -43,18 +43,18 @@ def read_batches(path: str | Path, on_progress: Callable[[int], None] | None = N
     middle of its last message gives the messages before it, and counts one span as rejected.
     """
     pending = Batch([])
-    found = False
+    has_spans = False
     try:
         for batch in _read(Path(path), on_progress or (lambda _: None)):
             pending.extend(batch)
-            found = found or bool(batch.spans)
+            has_spans = has_spans or bool(batch.spans)
             if len(pending.spans) >= _BATCH_SPANS:
                 yield pending
                 pending = Batch([])
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except InputError as error:
-        if not (found and isinstance(error, CutOffError)):
+        if not (has_spans and isinstance(error, CutOffError)):
             if pending.spans:
                 yield pending
             raise type(error)(f"{path}: {error}") from None
@@ -75,11 +75,11 @@ def trace_files(folder: str | Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: {error.strerror}")
 
-    found = []
+    files = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [path for name in names if _is_trace_file(path := Path(parent, name))]
-    return sorted(found)
+        files += [path for name in names if _is_trace_file(path := Path(parent, name))]
+    return sorted(files)
 
 
 def _is_trace_file(path: Path) -> bool:

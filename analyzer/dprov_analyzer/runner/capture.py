@@ -29,7 +29,7 @@ from dprov_otel.vocabulary import CONTEXT_ID, EXECUTION_ID
 
 @dataclass(frozen=True)
 class Job:
-    """What holds for every execution."""
+    """What all executions of the command share."""
 
     recorder: Recorder
     # Resource attributes for every span.
@@ -129,7 +129,7 @@ class CommandRunner:
         return Batch(build_runs([*spans, *scores]) if scores else runs, doubts)
 
     def _wanted(self, contexts: Sequence[str] | None) -> dict[str, str]:
-        """With no variable it runs them all. It would not know a name that came from --context."""
+        """The variable that lists the wanted contexts. The command would not know a name from --context."""
         listing = json.dumps(contexts and list(contexts))
         if contexts is None or CONTEXT_ID in self._job.tags or len(listing) > MAX_VALUE_BYTES:
             return {}

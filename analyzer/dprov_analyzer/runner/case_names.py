@@ -25,18 +25,18 @@ def case_of(context: str, ids: Container[str]) -> str | None:
 
 
 def pick(names: Collection[str], patterns: Sequence[str], source: str) -> set[str]:
-    """All the names if there is no pattern. One that is a name picks just that, whatever signs it holds."""
+    """The names that match a pattern, or all if there is none. A pattern that is itself a name is no glob."""
     picked = set() if patterns else set(names)
     for pattern in patterns:
-        found = [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
-        if not found:
+        matching = [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
+        if not matching:
             some = ", ".join(sorted(names)[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
             raise SettingsError(f"--case {pattern!r} matches no test case in {source}, which has {some}")
-        picked.update(found)
+        picked.update(matching)
     return picked
 
 
 def pick_contexts(contexts: Collection[str], patterns: Sequence[str], source: str) -> set[str]:
-    """The same, with the later runs of each case that is picked."""
+    """The contexts that match a pattern, with those of their cases' later runs."""
     picked = pick(set(contexts), patterns, source)
     return {context for context in contexts if case_of(context, picked) is not None}

@@ -24,14 +24,14 @@ _SCRIPT_CHARS_READ: Final = 100_000
 
 
 def content_variables(ambient: Mapping[str, str], command: Sequence[str]) -> dict[str, str]:
-    """What the user has set is kept, and their "off" holds for every instrumentation."""
+    """Switch content capture on. A user's own value is kept, and their "off" holds for every library."""
     value = ambient.get(GENAI_SWITCH, "").strip() or (
         "true" if _takes_boolean(command, ambient) else "SPAN_ONLY"
     )
-    found = {GENAI_SWITCH: value}
+    variables = {GENAI_SWITCH: value}
     if value.lower() not in _NO and not ambient.get(ANTHROPIC_SWITCH):
-        found[ANTHROPIC_SWITCH] = "content"
-    return found
+        variables[ANTHROPIC_SWITCH] = "content"
+    return variables
 
 
 def is_boolean(variables: Mapping[str, str]) -> bool:
@@ -39,7 +39,7 @@ def is_boolean(variables: Mapping[str, str]) -> bool:
 
 
 def _takes_boolean(command: Sequence[str], ambient: Mapping[str, str]) -> bool:
-    """By the command's words and script, or else by the packages of its Python."""
+    """Whether the command needs `true`: by its words and script, or else by its Python's packages."""
     if any(os.path.basename(word).lower().removesuffix(".exe") in _BOOLEAN_PROGRAMS for word in command):
         return True
     if any(map(_BOOLEAN_IMPORT.search, _sources(command))):
@@ -47,13 +47,13 @@ def _takes_boolean(command: Sequence[str], ambient: Mapping[str, str]) -> bool:
     packages = next(_package_folders(command, ambient), None)
     return (
         packages is not None
-        and any((packages / each).is_dir() for each in _BOOLEAN_PACKAGES)
+        and any((packages / name).is_dir() for name in _BOOLEAN_PACKAGES)
         and not (packages / _MODE_PACKAGE).is_dir()
     )
 
 
 def _sources(command: Sequence[str]) -> Iterator[str]:
-    """Only the first script, since a later word may be a test case's input."""
+    """Yield the command's Python source. Only the first script counts: a later word may be an input."""
     if "-c" in command[:-1]:
         yield command[command.index("-c") + 1]
     script = next((word for word in command if word.endswith(".py")), "")
@@ -63,13 +63,13 @@ def _sources(command: Sequence[str]) -> Iterator[str]:
 
 
 def _package_folders(command: Sequence[str], ambient: Mapping[str, str]) -> Iterator[Path]:
-    """Those with OpenTelemetry in them: the program's own, then those that `uv run` or a shell would use."""
+    """Yield the site-packages that hold OpenTelemetry: the program's, then `uv run`'s and the shell's."""
     path = os.pathsep.join(os.get_exec_path(ambient))
     programs = [shutil.which(name, path=path) for name in (*command[:1], "python")]
     own, usual = (
-        os.path.dirname(os.path.dirname(os.path.abspath(each))) if each else ""
-        for each in (programs[0], programs[-1])
+        os.path.dirname(os.path.dirname(os.path.abspath(program))) if program else ""
+        for program in (programs[0], programs[-1])
     )
     for prefix in filter(None, (own, ambient.get("VIRTUAL_ENV"), ".venv", usual)):
         for pattern in ("lib/python*/site-packages/opentelemetry", "Lib/site-packages/opentelemetry"):
-            yield from (each.parent for each in Path(prefix).glob(pattern))
+            yield from (package.parent for package in Path(prefix).glob(pattern))

@@ -34,6 +34,7 @@ export function runAgent(order, tools) {
         await callTool(tool, { order });
       }
       await askModel();
+      span.setAttribute("dprov.run.answer", `Order ${order} is settled.`);
     } finally {
       span.end();
     }

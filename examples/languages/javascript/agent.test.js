@@ -1,6 +1,7 @@
 // Each test case is a run with a context of its own, so the gate pairs it with its own golden.
 //
-//   dprov run -- node examples/languages/javascript/agent.test.js [--skip-verify]
+//   dprov run --cases cases.jsonl --loop -- node agent.test.js [--skip-verify]
+import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { NodeSDK } from "@opentelemetry/sdk-node";
 import { runAgent, tracer } from "./agent.js";
@@ -25,5 +26,9 @@ function tracedTest(name, body) {
 
 const tools = process.argv.includes("--skip-verify") ? ["search", "decide"] : ["search", "verify", "decide"];
 
-tracedTest("refund", () => runAgent("A-1001", tools));
-tracedTest("exchange", () => runAgent("B-2002", tools));
+// With --loop, dprov names a file of the rows that it wants, and applies their checks to the runs.
+const file = process.env.DPROV_CASES ?? new URL("cases.jsonl", import.meta.url);
+for (const line of readFileSync(file, "utf8").trim().split("\n")) {
+  const row = JSON.parse(line);
+  tracedTest(row.id, () => runAgent(row.order, tools));
+}
