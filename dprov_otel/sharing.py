@@ -16,8 +16,7 @@ from dprov_otel.privacy import REDACTED, Redactor, redactor
 
 # Under these names, an object's `key` or `value` is the credential itself.
 _HOLDERS = ("key", "value")
-# An object under one of these names holds the user's own data, within a model's request or reply.
-PAYLOAD_FIELDS = ("input", "args", "arguments", "response", "metadata")
+_PAYLOAD_FIELDS = ("input", "args", "arguments", "response", "metadata")
 
 
 def redact_text(text: str) -> str:
@@ -34,6 +33,12 @@ def redact_data(value: Any) -> Any:
 def _precise(in_force: Redactor) -> Redactor:
     known = credentials_in_environment(os.environ) if in_force.policy.secrets else ()
     return Redactor(in_force.policy, precise=True, known=known)
+
+
+def is_payload(name: str, value: dict[str, Any]) -> bool:
+    """Whether an object in a model's request or reply holds the user's own data, as a tool's arguments do."""
+    # In OpenAI's streams, `response` is the whole reply.
+    return name in _PAYLOAD_FIELDS and not (name == "response" and "output" in value and "id" in value)
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class DataRedactor:
             return [self.redact(item, name if isinstance(item, str | dict) else "") for item in value]
         if not isinstance(value, dict):
             return value
-        if name in PAYLOAD_FIELDS and self.protocol_fields and "output" not in value:
+        if self.protocol_fields and is_payload(name, value):
             return replace(self, protocol_fields=()).redact(value, name)
         label = value.get("name") or value.get("key") or value.get("Name") or value.get("Key")
         fields = {}

@@ -70,6 +70,8 @@ def miss_of(execution):
         lambda: letters(string.ascii_letters + string.digits + "-_", 11),
         lambda: letters(string.ascii_uppercase, 6),
         lambda: letters("0123456789abcdef", 64),
+        lambda: "+/" + letters(string.ascii_lowercase + "+/", 20) + "==",
+        lambda: "/tmp/tmp" + letters("abcdefghijklmnop" if next(NUMBERS) % 3 else "0123456789xyz", 8),
         lambda: next(NUMBERS),
     ],
 )
@@ -125,6 +127,12 @@ def test_a_number_that_follows_from_the_models_choice_is_not_volatile(tapes, pro
     record(tapes, lambda number: converse(provider, {"total": 125 * number}, {"count": number}))
     with tapes.play():
         assert converse(provider, {"total": 1}) is None
+
+
+def test_a_status_code_that_was_flaky_is_not_volatile(tapes, provider):
+    record(tapes, lambda number: converse(provider, {"status": 500 if number else 200}), 2)
+    with tapes.play():
+        assert converse(provider, {"status": 403}) is None
 
 
 def test_a_timing_in_plain_text_is_learned_even_from_another_case(tapes, provider):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from dprov_analyzer.recording.calls import Call, Take
 from dprov_analyzer.recording.files import Recording
@@ -15,8 +15,17 @@ from dprov_analyzer.recording.replies import reply_data, reply_text
 from dprov_analyzer.recording.routes import AZURE_V1
 from dprov_analyzer.recording.templates import Hole, Pattern, split_at_holes
 from dprov_analyzer.recording.tokens import MASK_END, MASK_START
-from dprov_analyzer.recording.volatile import Input, TakeEvidence, Tokens, Volatile, learn_volatile
+from dprov_analyzer.recording.volatile import (
+    MIN_DISTINCT_CHARS,
+    Input,
+    TakeEvidence,
+    Tokens,
+    Volatile,
+    learn_volatile,
+)
 from dprov_otel.privacy import redactor
+
+_END_CHARS: Final = 256
 
 
 class Template(NamedTuple):
@@ -48,9 +57,27 @@ class Node:
     """The requests that begin with the same parts."""
 
     by_text: dict[str, "Node"] = field(default_factory=dict)
-    by_pattern: dict[Pattern, "Node"] = field(default_factory=dict)
+    # Grouped by the lengths of the literal text at both ends, and then by that text.
+    by_pattern: dict[tuple[int, int], dict[tuple[str, str], dict[Pattern, "Node"]]] = field(
+        default_factory=dict
+    )
     # Those that end here, by context.
     calls: dict[str, list[RecordedCall]] = field(default_factory=dict)
+
+    def child(self, pattern: Pattern) -> "Node":
+        """The node that follows with this part, which is added if it is new."""
+        if len(pattern.literals) == 1:
+            return self.by_text.get(pattern.literals[0]) or self.by_text.setdefault(
+                pattern.literals[0], Node()
+            )
+        head, tail = pattern.literals[0][:_END_CHARS], pattern.literals[-1][-_END_CHARS:]
+        children = self.by_pattern.setdefault((len(head), len(tail)), {}).setdefault((head, tail), {})
+        return children.get(pattern) or children.setdefault(pattern, Node())
+
+    def patterns_like(self, text: str) -> Iterator[tuple[Pattern, "Node"]]:
+        """Yield the children with holes whose part begins and ends as the text does."""
+        for (head, tail), by_ends in self.by_pattern.items():
+            yield from by_ends.get((text[:head], text[-tail:]), {}).items()
 
 
 class Library:
@@ -127,28 +154,24 @@ class Library:
         fresh = {
             token.text
             for text, shapes in volatile.items()
-            for token in self._tokens.of(text)
+            for token in self._tokens.of(text, all_words=True)
             if token.start in shapes
         }
-        ambiguous = frozenset(self._ambiguous(evidence, volatile, fresh))
+        distinct = {value for value in fresh if len(value) >= MIN_DISTINCT_CHARS}
+        ambiguous = frozenset(self._ambiguous(evidence, volatile, distinct))
         plain_words = [value for value in fresh if not any(map(str.isdigit, value))]
         templates: dict[str, Template] = {}
         for place, call in enumerate(take.calls):
             node, own = self.root, []
             for part in parts_of(call.request):
                 if (text := self._text(part, take)) not in templates:
-                    all_words = text not in volatile and any(word in text for word in plain_words)
+                    all_words = any(word in text for word in plain_words)
                     tokens = self._tokens.of(text, all_words)
                     literals, holes = split_at_holes(text, tokens, volatile.get(text, {}), fresh - ambiguous)
                     key = literals, tuple(hole.kind == "secret" for hole in holes)
                     templates[text] = Template(self._patterns.setdefault(key, Pattern(*key)), holes)
-                own.append(template := templates[text])
-                if template.holes:
-                    node = node.by_pattern.get(template.pattern) or node.by_pattern.setdefault(
-                        template.pattern, Node()
-                    )
-                else:
-                    node = node.by_text.get(text) or node.by_text.setdefault(text, Node())
+                own.append(templates[text])
+                node = node.child(templates[text].pattern)
             recorded = RecordedCall(
                 call, recording.context, number, (take.order, place), take.time, own, ambiguous
             )

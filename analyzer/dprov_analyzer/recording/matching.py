@@ -16,12 +16,12 @@ from dprov_analyzer.recording.templates import Bindings, Hole, Pattern, accepts
 from dprov_analyzer.recording.tokens import ANY_TOKEN, REDACTION, lead_word
 from dprov_analyzer.recording.volatile import MIN_DISTINCT_CHARS, is_id_word
 from dprov_otel.privacy import REDACTED, Privacy
-from dprov_otel.sharing import PAYLOAD_FIELDS
+from dprov_otel.sharing import is_payload
 
 # Of many equal requests that wait their turn, this many are looked at for the one on the right branch.
 _LOOK_AHEAD: Final = 64
 _UUID: Final = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_TRAILING_NUMBER: Final = re.compile(r"\d+(?:\.\d+)?(?=[a-z]*$)")
+_NUMBER_WITHIN: Final = re.compile(r"([A-Za-z]+[_-]|)(\d+(?:\.\d+)?)([a-z]*)")
 
 
 class SentPart:
@@ -150,7 +150,8 @@ class Player:
 
 def _children(node: Node, part: SentPart) -> Iterator[Node]:
     yield from (node.by_text[text] for text in part.texts if text in node.by_text)
-    yield from (child for pattern, child in node.by_pattern.items() if part.match(pattern) is not None)
+    alike = dict(pair for text in part.texts for pair in node.patterns_like(text))
+    yield from (child for pattern, child in alike.items() if part.match(pattern) is not None)
 
 
 def fits(
@@ -184,9 +185,9 @@ def _corresponding(hole: Hole, value: str) -> Iterator[tuple[str, str]]:
     if hole.old != value and hole.kind in ("fresh", "opaque"):
         yield from zip(_UUID.findall(hole.old), _UUID.findall(value), strict=False)
         # A model writes `132 ms` for `132ms`, and `ticket 4711` for `T-4711`.
-        numbers = _TRAILING_NUMBER.search(hole.old), _TRAILING_NUMBER.search(value)
-        if numbers[0] and numbers[1] and not hole.old[: numbers[0].start()][-1:].isalnum():
-            yield numbers[0][0], numbers[1][0]
+        before, after = _NUMBER_WITHIN.fullmatch(hole.old), _NUMBER_WITHIN.fullmatch(value)
+        if before and after and before.group(1, 3) == after.group(1, 3):
+            yield before[2], after[2]
 
 
 class _Substitution:
@@ -202,7 +203,7 @@ class _Substitution:
     def _data(self, value: Any, name: str = "", in_payload: bool = False) -> Any:
         if isinstance(value, dict):
             return {
-                key: self._data(item, key, in_payload or name in PAYLOAD_FIELDS)
+                key: self._data(item, key, in_payload or is_payload(name, value))
                 for key, item in value.items()
             }
         if isinstance(value, list):

@@ -111,7 +111,8 @@ def accepts(hole: Hole, new: str, bindings: Bindings, then: datetime | None, now
         case "time":
             return _accepts_time(hole, new, then, now)
     is_same_kind = len(new) == len(hole.old) and masked("", new) == masked("", hole.old)
-    return is_same_kind or bool(hole.shape and hole.shape.fits(new))
+    is_known = is_same_kind or new in bindings.values.get(hole.old, ())
+    return is_known or bool(hole.shape and hole.shape.fits(new))
 
 
 def is_secret_word(value: str) -> bool:
@@ -123,12 +124,14 @@ def _accepts_time(hole: Hole, new: str, then: datetime | None, now: datetime) ->
     before, after = _moment(hole.old, then or now), _moment(new, now)
     if then is None:
         # Version 1 masked every timestamp.
-        return after is not None and (
-            hole.shape is not None or hole.old.isdigit() or masked("", hole.old) == "<time>"
-        )
+        was_masked = hole.old.replace(".", "", 1).isdigit() or "<time>" in masked("", hole.old)
+        return after is not None and (was_masked or hole.shape is not None)
     if before is None or after is None:
         return bool(hole.shape and hole.shape.fits(new))
-    if before.matches(after):
+    if not before.distances and not hole.shape and before.instant != after.instant:
+        # A time of day alone. With seconds, a reading of the clock would have differed between the takes.
+        return before.is_clock_reading and after.is_clock_reading and hole.old.count(":") == 1
+    if before.matches(after) or not before.distances:
         return True
     if hole.shape is None:
         return False

@@ -23,11 +23,14 @@ _TIME: Final = (
     rf"|\d{{8}}[Tt]\d{{6}}[Zz]?|{_CLOCK})(?!\d)"
 )
 _LETTER: Final = rf"(?:(?!{_ISO_DAY})[\w-])"
-_WORD: Final = rf"[A-Za-z0-9+/]{{14,128}}==?(?![\w=])|{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*"
+_BASE64: Final = r"[A-Za-z0-9+/]{14,128}==?(?![\w=])"
+_WORD: Final = rf"{_BASE64}|{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*"
 # Not within a word, nor at the letter of an escape such as \n.
 _WORD_START: Final = r"(?:(?<![\w\\-])|(?<=\\[nrt])|(?<=\\)(?![nrtu]))"
-# A word with a digit or with two capitals, or one that is a whole JSON string.
-_NOTABLE: Final = r"""(?=[\w-]*?\d|[\w-]*?[A-Z][a-z_-]*+[A-Z]|(?<=["'])[\w-]{6,}+\\*+["'](?!:))"""
+# A word with a digit or with two capitals, one that is a whole JSON string, or base64.
+_NOTABLE: Final = (
+    rf"""(?=[\w-]*?\d|[\w-]*?[A-Z][a-z_-]*+[A-Z]|(?<=["'])[\w-]{{6,}}+\\*+["'](?!:)|{_BASE64})"""
+)
 
 
 def _tokenizer(word_start: str) -> re.Pattern[str]:

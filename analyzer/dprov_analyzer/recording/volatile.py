@@ -6,8 +6,9 @@ model's choices do not explain it.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Final, NamedTuple
 
 from dprov_analyzer.recording.tokens import ANY_TOKEN, NOTABLE_TOKEN, Token, tokens_in
@@ -16,14 +17,33 @@ from dprov_otel.wording import words_of
 _NUMBER: Final = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?(ms|s|us|ns|secs?)?")
 _UNIT_AFTER: Final = re.compile(r" ?(?:ms|µs|s|secs?|(?:milli)?seconds)\b")
 _TIMING_WORDS: Final = frozenset({"ms", "elapsed", "took", "latency", "millis", "runtime", "uptime"})
+_DURATION_WORDS: Final = frozenset({"duration", "time", "seconds", "secs", "s"})
+# A status code that differs shows a flaky tool, and a third one would be news.
+_STATE_WORDS: Final = frozenset({"status", "code", "http", "exit", "returncode", "errno"})
 _ID_WORDS: Final = frozenset(
-    {"id", "ids", "ref", "reference", "ticket", "receipt", "confirmation", "nonce", "hash", "pid", "port"}
+    {
+        "id",
+        "ids",
+        "ref",
+        "reference",
+        "ticket",
+        "receipt",
+        "confirmation",
+        "nonce",
+        "hash",
+        "pid",
+        "port",
+        "job",
+        "issue",
+    }
 )
 _PLAIN_WORDS: Final = re.compile(r"(?:[A-Z]?[a-z]+[_-]?)+|[A-Z_-]+")
+_PRONOUNCEABLE: Final = re.compile(r"(?!.*(?i:[^aeiouy]{4}))(?=.*[aeiou].*[aeiou])[A-Z]?[a-z]+")
+_PHRASE: Final = re.compile(r"\b[^\W\d]++(?:[ ,.']++[^\W\d]*+)++")
 _PREFIX: Final = re.compile(r"(?:[A-Za-z]+[_-])*")
 _DIGITS: Final = re.compile(r"\d+")
 _HEX: Final = re.compile(r"[0-9a-fA-F_-]+")
-_HEX_SLACK_CHARS: Final = 2
+_LENGTH_SLACK_CHARS: Final = 2
 # Shorter values turn up by chance, as counts and indexes.
 MIN_DISTINCT_CHARS: Final = 3
 
@@ -75,14 +95,14 @@ class Shape:
         prefix = _common_prefix(self.samples)
         rest, rests = value.removeprefix(prefix), [sample[len(prefix) :] for sample in self.samples]
         lengths = {len(sample) for sample in rests}
-        slack = _HEX_SLACK_CHARS if len(lengths) > 1 else 0
+        slack = _LENGTH_SLACK_CHARS if len(lengths) > 1 else 0
         if not value.startswith(prefix) or not min(lengths) - slack <= len(rest) <= max(lengths) + slack:
             return False
         joined = "".join(rests)
         if _HEX.fullmatch(joined) and len(joined) >= 16:
             return _HEX.fullmatch(rest) is not None
         # A word such as `Forbidden` may have the right length.
-        return not (len(rest) >= 6 and re.fullmatch(r"[A-Z]?[a-z]+", rest) and joined != joined.lower())
+        return not (len(rest) >= 6 and _PRONOUNCEABLE.fullmatch(rest) and joined != joined.lower())
 
 
 def _common_prefix(samples: Sequence[str]) -> str:
@@ -135,10 +155,26 @@ def learn_volatile(cases: Sequence[Sequence[TakeEvidence]], tokens: Tokens) -> l
                 first = sightings[0]
                 is_alone = len(sightings) == 1 and not _is_echo(first, takes)
                 found = other if (is_alone or _is_timing(first)) and other.fits(first.token.text) else None
-            for take, part, token in sightings if found else ():
-                volatile[take][part.text][token.start] = found  # type: ignore[assignment]
+            if found:
+                for take, part, token in sightings:
+                    volatile[take][part.text][token.start] = found
+        for slot, shape in shapes.items():
+            for take in set(range(len(takes))) - {sighting.take for sighting in own[slot]}:
+                for part, token in _overlooked(slot, shape, takes[take], tokens):
+                    volatile[take][part.text][token.start] = shape
         results.append(volatile)
     return results
+
+
+def _overlooked(
+    slot: Slot, shape: Shape, take: TakeEvidence, tokens: Tokens
+) -> Iterator[tuple[Input, Token]]:
+    """Yield a random id that happens to have no digit, and so was taken for a plain word."""
+    for part in take.inputs:
+        if (part.source, part.source_number) == slot[:2]:
+            after_lead = [token for token in tokens.of(part.text, all_words=True) if token.lead == slot.lead]
+            if after_lead and len(after_lead[-1].text) >= 6 and shape.fits(after_lead[-1].text):
+                yield part, after_lead[-1]
 
 
 def _sightings(takes: Sequence[TakeEvidence], tokens: Tokens) -> dict[Slot, list[_Sighting]]:
@@ -158,43 +194,63 @@ def _sightings(takes: Sequence[TakeEvidence], tokens: Tokens) -> dict[Slot, list
 
 
 def _volatile_slots(takes: Sequence[TakeEvidence], slots: dict[Slot, list[_Sighting]]) -> dict[Slot, Shape]:
-    varying = {slot: seen for slot, seen in slots.items() if len({one.token.text for one in seen}) > 1}
+    samples = {slot: tuple(sighting.token.text for sighting in seen) for slot, seen in slots.items()}
+    varying = [slot for slot in slots if len(set(samples[slot])) > 1]
     # A value that two takes have, in whatever place, comes from their data.
     owners: dict[str, set[int]] = defaultdict(set)
     for seen in slots.values() if varying else ():
         for sighting in seen:
             owners[sighting.token.text].add(sighting.take)
-    shapes = {}
-    for slot, seen in varying.items():
-        samples = tuple(sighting.token.text for sighting in seen)
+    volatile, numbers = [], []
+    for slot in varying:
+        seen, values = slots[slot], samples[slot]
         if all(map(_is_timing, seen)):
-            is_volatile = True
+            volatile.append(slot)
         elif all(_is_echo(sighting, takes) for sighting in seen):
-            is_volatile = False
-        elif all(map(_NUMBER.fullmatch, samples)) and not _ID_WORDS.intersection(words_of(slot.lead)[-1:]):
-            is_volatile = any(len(values) > 1 for values in _values_by_history(seen))
-        else:
-            is_unique = len(set(samples)) == len(samples) and all(
-                len(owners[sample]) == 1 or len(sample) <= MIN_DISTINCT_CHARS for sample in samples
-            )
-            is_id = not all(map(_PLAIN_WORDS.fullmatch, samples)) or _are_letter_codes(samples)
-            is_volatile = (is_unique and is_id) or seen[0].token.kind == "time"
-        if is_volatile:
-            shapes[slot] = Shape(samples)
-    return shapes
+            continue
+        elif seen[0].token.kind == "time":
+            volatile.append(slot)
+        elif all(map(_NUMBER.fullmatch, values)) and not is_id_word(slot.lead):
+            numbers.append(slot)
+        elif _are_ids(values) and all(
+            len(owners[value]) == 1 or len(value) <= MIN_DISTINCT_CHARS for value in values
+        ):
+            volatile.append(slot)
+    fresh = {value for slot in volatile for value in samples[slot]}
+
+    @cache
+    def without_fresh(tool_call: str) -> str:
+        return NOTABLE_TOKEN.sub(lambda match: "" if match[0] in fresh else match[0], tool_call)
+
+    volatile += [slot for slot in numbers if _varies_by_itself(slots[slot], without_fresh)]
+    return {slot: Shape(samples[slot]) for slot in volatile}
 
 
-def _are_letter_codes(samples: Sequence[str]) -> bool:
-    """Whether they are codes such as booking references, and not words that happen to differ."""
-    return len(samples) >= 3 and len({len(sample) for sample in samples}) == 1 and len(samples[0]) >= 5
+def _are_ids(values: Sequence[str]) -> bool:
+    if len(set(values)) < len(values):
+        return False
+    # Codes of letters, such as booking references, have one length. Words that happen to differ do not.
+    is_code = len(values) >= 3 and len(set(map(len, values))) == 1
+    is_code = is_code and len(values[0]) >= (5 if values[0].isupper() else 8)
+    return is_code or not all(map(_PLAIN_WORDS.fullmatch, values))
 
 
-def _values_by_history(seen: Sequence[_Sighting]) -> Iterator[set[str]]:
-    """The values that takes got after the same tool calls. Ids in those calls are left out of account."""
-    groups: dict[tuple[str, ...], set[str]] = defaultdict(set)
+def _varies_by_itself(seen: Sequence[_Sighting], without_fresh: Callable[[str], str]) -> bool:
+    """Whether a number mostly differs between takes in which the model made the same tool calls."""
+    words = words_of(seen[0].token.lead)
+    if not _STATE_WORDS.isdisjoint(words) and all(len(sighting.token.text) <= 3 for sighting in seen):
+        return False
+    values = [sighting.token.text for sighting in seen]
+    digits = min(map(len, values)) if len(set(values)) == len(values) and "".join(values).isdigit() else 0
+    # No choice of the model explains a duration, nor a long number that is new every time.
+    if digits >= 6 or not _DURATION_WORDS.isdisjoint(words):
+        return True
+    groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for _, part, token in seen:
-        groups[part.tool_calls].add(token.text)
-    yield from groups.values()
+        calls = tuple(map(without_fresh, part.tool_calls))
+        # Nor does the wording of a call explain what looks like a serial number.
+        groups[(_PHRASE.sub("", calls[-1]),) if calls and digits >= 4 else calls].append(token.text)
+    return any(len(set(group)) > max(1, min(2, len(group) / 2)) for group in groups.values())
 
 
 def _is_timing(sighting: _Sighting) -> bool:
@@ -203,7 +259,7 @@ def _is_timing(sighting: _Sighting) -> bool:
         return False
     words = words_of(token.lead)
     has_unit = bool(number[1] or _UNIT_AFTER.match(sighting.input.text, token.end))
-    is_fraction = "." in token.text and not {"duration", "time", "seconds", "secs", "s"}.isdisjoint(words)
+    is_fraction = "." in token.text and not _DURATION_WORDS.isdisjoint(words)
     return has_unit or is_fraction or not _TIMING_WORDS.isdisjoint(words)
 
 
