@@ -42,11 +42,16 @@ _PLACEHOLDER = re.compile(
     | your[\W_].* | none | null | nil | undefined | true | false | yes | no | n/a | str | string | text
     | (?:not[ _])?(?:set|required|provided|found|valid|configured) | optional | missing | invalid | expired
     | incorrect | wrong | correct | ok | changed | updated | reset | unchanged | hidden | empty | unset
+    | (?-i:[A-Z_]+_(?:KEY|TOKEN|SECRET|PASSWORD)) | x-[a-z]+-[a-z]+(?:-\w+)? | lambda | await
     | revoked | active | enabled | disabled | weak | strong
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
-_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]\w*)+|[a-zA-Z_]*(?i:password|key|token)")
+# Without quotes: a call, an attribute, a keyword argument, or the name of a variable or a type.
+_CODE = re.compile(
+    r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]\w*)+|[a-z_]+=[^=]+"
+    r"|[a-zA-Z_]*(?i:password|key|token|pwd)|[A-Za-z]*(?:[a-z_]Secret|_secret|Str)"
+)
 _RANDOM = re.compile(r"(?!0x[0-9a-fA-F]{40}$|\w+://|[/~.]\S*/\w+\.\w+$)(?=\S*\d)(?=\S*[A-Za-z])[!-~]{8,}")
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]")
 _SCHEME = re.compile(r"(?i:basic|bearer|token|digest|apikey|api-key|key) +(\S+)|AWS4-HMAC.*")

@@ -117,7 +117,11 @@ class Redactor:
                     pieces += text[done:start], quote, stand_in(value), quote
                 done = max(done, end)
             text = "".join((*pieces, text[done:]))
-        if "\\" in text and text.lstrip()[:1] in ("{", "[", '"'):
+        if (
+            (self._patterns or self._known or self._keys)
+            and "\\" in text
+            and text.lstrip()[:1] in ("{", "[", '"')
+        ):
             return _JSON_STRING.sub(lambda match: self._redact_json_string(match[0], stand_in), text)
         return text
 

@@ -35,10 +35,10 @@ _HEADER_NAME = re.compile(r"-|(?:authorization|cookie)$", re.IGNORECASE)
 _GAP = re.compile(r"(?:\*\*(?= ))?[ \t]{0,32}")
 _REST_OF_LINE = {quote: re.compile(rf"(?:[^\r\n\\{quote}]|\\[^rn\"])*+") for quote in ("", '"', "'")}
 _WORD = re.compile(r"""[^\s"'`\\,;]*[^\s"'`\\,;.)]""")
-_STRING_START = re.compile(r"""b?(\\*["']|`)""")
+_STRING_START = re.compile(r"""b?(\\*["']|`(?=[^\s`]+`))""")
 _STRING = {quote: re.compile(rf"(?:\\.|[^\\{quote}])*+", re.DOTALL) for quote in "\"'`"}
 # A string, which may have been cut off; else a bracket, or what ends a bare value.
-_MARK = re.compile(r"""(?<!\\)(["'])(?:\\.|(?!\1)[^\\])*+\1?|[][{}()\s,;&\\]""", re.DOTALL)
+_MARK = re.compile(r"""(?<!\\)(["'])(?:\\.|(?!\1)[^\\])*+\1?|[][{}()\s,;&\\`]""", re.DOTALL)
 # The limit for a value inside another, without which nested ones would take quadratic time.
 _MAX_INNER_CHARS = 512
 

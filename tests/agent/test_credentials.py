@@ -52,6 +52,8 @@ def test_a_credential_is_found_and_nothing_around_it(text):
         "def login(password: str, api_key=None):\n    token = fetch_token2()\n    go(password=password)",
         "API_KEY=${API_KEY} PASSWORD=$PASSWORD api_key='your-api-key' password=<password>",
         "Your password is 8-character long. The bearer responsibilities are yours. Use ?key=name",
+        "Build it with `api_key=`. Then from_env('OPENAI_API_KEY', default=None), or key: `SecretStr`",
+        '{"api_key": "OPENAI_API_KEY"} ("api-key", "x-api-key")\n    client_secret: SessionSecret',
         "pip install sk-learn-is-not-the-package-name",
     ],
 )

@@ -27,15 +27,16 @@ _BASE64: Final = r"[A-Za-z0-9+/]{14,128}==?(?![\w=])"
 _WORD: Final = rf"{_BASE64}|{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*"
 # Not within a word, nor at the letter of an escape such as \n.
 _WORD_START: Final = r"(?:(?<![\w\\-])|(?<=\\[nrt])|(?<=\\)(?![nrtu]))"
-# A word with a digit or with two capitals, one that is a whole JSON string, or base64.
+# A word with a digit or with two capitals, one that is a whole JSON string, a long file name, or base64.
 _NOTABLE: Final = (
-    rf"""(?=[\w-]*?\d|[\w-]*?[A-Z][a-z_-]*+[A-Z]|(?<=["'])[\w-]{{6,}}+\\*+["'](?!:)|{_BASE64})"""
+    r"(?=[\w-]*?\d|[\w-]*?[A-Z][a-z_-]*+[A-Z]"
+    rf"""|(?<=["'])[\w-]{{6,}}+\\*+["'](?!:)|(?<=/)[\w-]{{8}}|{_BASE64})"""
 )
 
 
 def _tokenizer(word_start: str) -> re.Pattern[str]:
     return re.compile(
-        rf"(?P<mask>{MASK_START}[^{MASK_END}]*{MASK_END})|(?P<secret>{REDACTION.pattern})|(?P<time>{_TIME})"
+        rf"(?P<mask>{MASK_START}[^{MASK_START}{MASK_END}]*{MASK_END})|(?P<secret>{REDACTION.pattern})|(?P<time>{_TIME})"
         rf"|{word_start}(?:(?P<blob>[A-Za-z0-9+/]{{200,}}=*)|(?P<word>{_WORD}))",
         re.ASCII,
     )
