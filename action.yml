@@ -16,6 +16,9 @@ inputs:
       A JSON Lines or CSV file. The command runs once for each row, which is in $DPROV_CASE as JSON.
       A word of the command such as {input} stands for that column's value.
     default: ""
+  loop:
+    description: Set it to true if the command loops over the rows of the file that $DPROV_CASES names.
+    default: ""
   jobs:
     description: How many of those test cases run at a time. By default one.
     default: ""
@@ -92,6 +95,7 @@ runs:
         GATE_COMMAND: ${{ inputs.command }}
         GATE_GOLDEN: ${{ inputs.golden }}
         GATE_CASES: ${{ inputs.cases }}
+        GATE_LOOP: ${{ inputs.loop }}
         GATE_JOBS: ${{ inputs.jobs }}
         GATE_MAX_RERUNS: ${{ inputs.max-reruns }}
         GATE_PLAYBACK: ${{ inputs.playback }}
@@ -105,10 +109,11 @@ runs:
       run: |
         reports=$(mktemp -d "$RUNNER_TEMP/dprov-reports.XXXXXX")
         status=0
+        GATE_LOOP=${GATE_LOOP#false}
         cd -- "$GATE_DIRECTORY" &&
           "$GATE_DPROV" run --golden="$GATE_GOLDEN" --repeat="$GATE_REPEAT" --confirm="$GATE_CONFIRM" \
           ${GATE_CASES:+--script "--cases=$GATE_CASES"} ${GATE_JOBS:+"--jobs=$GATE_JOBS"} \
-          ${GATE_MAX_RERUNS:+"--max-reruns=$GATE_MAX_RERUNS"} \
+          ${GATE_MAX_RERUNS:+"--max-reruns=$GATE_MAX_RERUNS"} ${GATE_LOOP:+--loop} \
           ${GATE_PLAYBACK:+"--playback=$GATE_PLAYBACK"} ${GATE_ON_MISS:+"--on-miss=$GATE_ON_MISS"} \
           ${GATE_RECORD:+"--record=$GATE_RECORD"} \
           ${GATE_FAIL_ON:+"--fail-on=$GATE_FAIL_ON"} ${GATE_CONFIG:+"--config=$GATE_CONFIG"} \

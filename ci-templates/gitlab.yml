@@ -12,6 +12,7 @@
 #       DPROV_COMMAND: python tests/run_agent.py
 #       DPROV_GOLDEN: baselines
 #       DPROV_CASES: cases.jsonl    # optional: run the command for each row, with {input} or $DPROV_CASE
+#       DPROV_LOOP: "1"             # optional: the command loops over the rows itself
 #       DPROV_PLAYBACK: tapes       # optional: answer model calls from these recordings
 #       DPROV_ON_MISS: live         # optional: what they lack goes to the real model
 #
@@ -37,7 +38,7 @@
       env -u DPROV_GITLAB_TOKEN -u DPROV_CASE dprov run --golden="${DPROV_GOLDEN:?}" \
         --repeat="$DPROV_REPEAT" --confirm="$DPROV_CONFIRM" \
         ${DPROV_CASES:+--script "--cases=$DPROV_CASES"} ${DPROV_JOBS:+"--jobs=$DPROV_JOBS"} \
-        ${DPROV_MAX_RERUNS:+"--max-reruns=$DPROV_MAX_RERUNS"} \
+        ${DPROV_MAX_RERUNS:+"--max-reruns=$DPROV_MAX_RERUNS"} ${DPROV_LOOP:+--loop} \
         ${DPROV_PLAYBACK:+"--playback=$DPROV_PLAYBACK"} ${DPROV_ON_MISS:+"--on-miss=$DPROV_ON_MISS"} \
         ${DPROV_RECORD:+"--record=$DPROV_RECORD"} \
         ${DPROV_FAIL_ON:+"--fail-on=$DPROV_FAIL_ON"} ${DPROV_CONFIG:+"--config=$DPROV_CONFIG"} \

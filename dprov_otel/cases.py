@@ -31,7 +31,9 @@ def cases(file: str | os.PathLike[str]) -> Iterator[Row]:
 def _wanted(file: str | os.PathLike[str]) -> list[Case]:
     if row := os.environ.get(CASE_VARIABLE):
         return [_given(row, CASE_VARIABLE)]
-    if path := os.environ.get(CASES_VARIABLE):
+    path = os.environ.get(CASES_VARIABLE)
+    # The GitLab template has the user's own file in a variable of this name.
+    if path and os.path.realpath(path) != os.path.realpath(file):
         return [_given(line, path) for line in text_lines(path, file_bytes(path)) if line.strip()]
     every = read_cases(file)
     if not (listing := os.environ.get(CONTEXTS_VARIABLE)):

@@ -19,7 +19,7 @@ ALIASES = "- &v0 [x, x]\n" + "".join(f"- &v{n + 1} [*v{n}, *v{n}]\n" for n in ra
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    for name in ("DPROV_CASE", "DPROV_CONTEXTS"):
+    for name in ("DPROV_CASE", "DPROV_CASES", "DPROV_CONTEXTS"):
         monkeypatch.delenv(name, raising=False)
     path = tmp_path / "cases.jsonl"
     path.write_text('{"id": "a"}\n\n{"id": 2}\n{"id": "c"}\n')
@@ -127,6 +127,9 @@ def test_the_environment_says_which_rows_are_wanted(file, monkeypatch):
     monkeypatch.setenv("DPROV_CONTEXTS", '"c"')
     with pytest.raises(ValueError, match="JSON list"):
         cases(file)
+    file.with_name("wanted").write_text('{"id": "y"}\n')
+    monkeypatch.setenv("DPROV_CASES", str(file.with_name("wanted")))
+    assert list(cases(file)) == [{"id": "y"}]
     monkeypatch.setenv("DPROV_CASE", '{"id": "z"}')
     assert next(cases(file)) == {"id": "z"}
 

@@ -91,6 +91,15 @@ def test_gitlab_leaves_the_variable_of_a_case_for_its_shell():
     assert execute(["sh", "-ec", command], ROOT, DPROV_CASE='{"id": "a"}').stdout == '{"id": "a"}'
 
 
+def test_the_action_and_the_gitlab_job_run_a_command_that_loops(action, project):
+    write_cases(project, support=GOOD, other=GOOD)
+    action(shlex.join(CASE_AGENT), cases="cases.jsonl", loop="true", max_reruns="0")
+    job = {"CI_PROJECT_DIR": project, "DPROV_COMMAND": shlex.join(CASE_AGENT), "DPROV_GOLDEN": "golden.json"}
+    job |= {**GITLAB_JOB["variables"], "DPROV_CASES": "cases.jsonl", "DPROV_LOOP": 1, "DPROV_MAX_RERUNS": 0}
+    execute(["sh", "-ec", "\n".join(GITLAB_JOB["script"])], project, **job)
+    assert (project / "rounds").read_text() == ".." and executions(project) == {"support": 2, "other": 2}
+
+
 def test_the_action_and_the_gitlab_job_run_a_file_of_cases(action, project):
     write_cases(project, support=GOOD, other=GOOD)
     outcome = action(shlex.join(CASE_AGENT), cases="cases.jsonl", jobs="2", max_reruns="0")
