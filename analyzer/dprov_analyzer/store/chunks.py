@@ -17,7 +17,7 @@ from dprov_analyzer.otlp.span import Resource, Scope, Span
 # Bounds the memory that packing takes, and keeps a chunk far below SQLite's largest value.
 MAX_CHUNK_SPANS: Final = 1024
 # For the log, where data does not stay. It takes half the time of level 1.
-_QUICK_LEVEL: Final = -3
+_QUICK_LEVEL: Final = -10
 _MAX_SHARED_CHARACTERS: Final = 64
 DAMAGE: Final = (zstandard.ZstdError, msgspec.DecodeError)
 
