@@ -46,7 +46,7 @@ class Served:
 
     def wait_until_derived(self) -> None:
         def is_done() -> bool:
-            with self.store._as_it_is() as db:
+            with self.store._read_now() as db:
                 return not db.execute(_ANY_PENDING).fetchone()[0]
 
         wait_until(is_done, self.process, self.log)

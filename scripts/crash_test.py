@@ -121,10 +121,10 @@ def crash_test(folder: Path, server: Server | None, kills: int, restarts: int, s
     traffic = Traffic(folder / "traces", seed)
     with analyzers(2, db, folder) as pair, Senders(pair, seed) as senders:
         # At once, on a store that is yet to be made.
-        for each in pair:
-            each.start()
-        for each in pair:
-            each.wait_until_ready()
+        for analyzer in pair:
+            analyzer.start()
+        for analyzer in pair:
+            analyzer.wait_until_ready()
         faults, modes, restarted = Faults(pair, senders, traffic, seed), cycle(("fast", "immediate")), 0
         report_due = time.monotonic() + REPORT_SECONDS
         while faults.kills < kills or restarted < restarts:
@@ -141,8 +141,8 @@ def crash_test(folder: Path, server: Server | None, kills: int, restarts: int, s
         senders.wait()
         with open_store(db, create=False) as store:
             _wait_until_derived(store)
-        for each in pair:
-            each.kill()
+        for analyzer in pair:
+            analyzer.kill()
     print(f"{kills:,} kills" + (f" and {restarts:,} restarts of PostgreSQL" if server else ""))
     for target in TARGETS:
         print(f"  {faults.killed[target]:,} of {target}")

@@ -37,7 +37,7 @@ def two_releases(setting: Setting) -> Iterator[Figure]:
             raise RuntimeError("the store has lost runs")
 
         def compare(condition: str = "") -> None:
-            before, after = (f"version = {each}{condition}" for each in _VERSIONS)
+            before, after = (f"version = {version}{condition}" for version in _VERSIONS)
             find_drift(store, before, after)
 
         def peak(condition: str = "") -> int:

@@ -27,9 +27,10 @@ def json_lines(setting: Setting) -> Iterator[Figure]:
         commands["DProvenanceKit"] = dpk.command(setting), "ingest"
     imported = partial(_imported, setting, _file_of(setting, runs))
     rounds = [
-        {name: imported(*each) for name, each in commands.items()} for _ in range(setting.sized(_ROUNDS))
+        {name: imported(*command) for name, command in commands.items()}
+        for _ in range(setting.sized(_ROUNDS))
     ]
-    costs = {name: typical(each[name][0].cost for each in rounds) / spans for name in commands}
+    costs = {name: typical(results[name][0].cost for results in rounds) / spans for name in commands}
     for name, (finished, store_bytes) in rounds[-1].items():
         yield span_rate(f"{name}, {spans:,} spans", costs[name])
         yield Reading(f"{name}: peak memory", f"{finished.peak_bytes / MIB:.0f} MiB")

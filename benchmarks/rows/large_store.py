@@ -32,7 +32,7 @@ def _page(store: TraceStore, query: str | None = None, order: Order = "started")
 
 
 def _drift(store: TraceStore) -> int:
-    result = find_drift(store, *(f"version = {each}" for each in VERSIONS))
+    result = find_drift(store, *(f"version = {version}" for version in VERSIONS))
     return result.before.runs + result.after.runs
 
 
@@ -56,17 +56,17 @@ def reads(new: Callable[[Setting], AbstractContextManager[Database]], setting: S
             return
         for database, times in zip(pair, _TIMES, strict=True):
             fill(database, originals, times)
-            runs, paths = (database.value(f"SELECT count(*) FROM {each}") for each in ("runs", "shapes"))
+            runs, paths = (database.value(f"SELECT count(*) FROM {table}") for table in ("runs", "shapes"))
             yield Reading("workload", f"{runs:,} runs on {paths:,} paths")
-        stores = [stack.enter_context(open_store(each.location, create=False)) for each in pair]
+        stores = [stack.enter_context(open_store(database.location, create=False)) for database in pair]
         stack.enter_context(patch.object(checks, "MAX_SECONDS", _MAX_SECONDS))
         for name, (read, rounds) in _READS.items():
             counted: dict[TraceStore, int] = {}
-            measures = [partial(_cost, read, *each, counted) for each in zip(pair, stores, strict=True)]
+            measures = [partial(_cost, read, *side, counted) for side in zip(pair, stores, strict=True)]
             # For what is imported and loaded at first use.
             measures[0]()
             small, large = in_turns(setting.sized(rounds), *measures)
-            yield Reading(f"{name}: runs counted", ", ".join(f"{each:,}" for each in counted.values()))
+            yield Reading(f"{name}: runs counted", ", ".join(f"{count:,}" for count in counted.values()))
             yield Reading(name, f"{seconds(small.cpu)}, {seconds(large.cpu)} CPU")
             yield ratio(f"{name}: larger / smaller", large, small, at_most=12)
 

@@ -29,7 +29,7 @@ def per_call(setting: Setting) -> Iterator[Figure]:
         _record(folder, cases)
         load = timed(lambda folder=folder: traffics.append(Traffic({}, RecordingSettings(), playback=folder)))
         yield duration(f"reading {cases * _TURNS:,} recorded calls", load)
-    costs = in_turns(5, *(partial(_played, *each) for each in zip(traffics, sizes, strict=True)))
+    costs = in_turns(5, *(partial(_played, *case) for case in zip(traffics, sizes, strict=True)))
     for cases, cost in zip(sizes, costs, strict=True):
         yield duration(f"a call, of {cases * _TURNS:,} recorded", cost)
     yield Ratio("milliseconds a call", costs[1].cpu * 1e3, at_most=5, wall=costs[1].wall * 1e3)

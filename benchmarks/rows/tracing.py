@@ -74,7 +74,9 @@ def _span_costs(setting: Setting) -> list[Cost]:
             for _ in range(calls):
                 tracer.start_span("chat small-1", attributes=_TEN_ATTRIBUTES).end()
 
-    measures = (partial(timed, partial(under_an_agent, each.get_tracer("agent"))) for each in (bare, marking))
+    measures = (
+        partial(timed, partial(under_an_agent, provider.get_tracer("agent"))) for provider in (bare, marking)
+    )
     return [cost / calls for cost in in_turns(setting.sized(_ROUNDS), *measures)]
 
 

@@ -66,7 +66,7 @@ def _shuffled(seed: int) -> dict[str, str]:
 def _add_paths(database: Database, shuffles: dict[int, dict[str, str]]) -> None:
     execute = database.connection.execute
     execute("CREATE TEMP TABLE tools (copy BIGINT, was TEXT, becomes TEXT, PRIMARY KEY (copy, was))")
-    _insert(database, "tools", [(copy, *pair) for copy, each in shuffles.items() for pair in each.items()])
+    _insert(database, "tools", [(copy, *pair) for copy, names in shuffles.items() for pair in names.items()])
     execute("CREATE TEMP TABLE new_paths AS SELECT number, copy, shape, profile FROM copied WHERE is_new")
     execute("INSERT INTO shapes (key) SELECT number FROM new_paths")
     execute(
@@ -77,7 +77,7 @@ def _add_paths(database: Database, shuffles: dict[int, dict[str, str]]) -> None:
     profiles = {key: unpacked(data) for key, data in execute("SELECT key, data FROM profiles")}
     rows = []
     for number, copy, key in execute("SELECT number, copy, profile FROM new_paths").fetchall():
-        steps = (replace(each, key=shuffles[copy].get(each.key, each.key)) for each in profiles[key].steps)
+        steps = (replace(step, key=shuffles[copy].get(step.key, step.key)) for step in profiles[key].steps)
         rows.append((number, packed(replace(profiles[key], steps=tuple(steps)))))
     _insert(database, "profiles (key, data)", rows)
 
@@ -92,13 +92,13 @@ def _add_runs(database: Database) -> None:
     )
     columns = {name: name for name in ("ordinal", "origin", *RUN_COLUMNS)}
     columns |= {"trace": key, "id": "name", "trace_id": "name", "lot": f"lot * (copy + 1) % {2**31 - 1}"}
-    columns |= {each: f"{each} + later" for each in ("start_ns", "end_ns")}
+    columns |= {column: f"{column} + later" for column in ("start_ns", "end_ns")}
     own = {
         "shape": "number",
         "profile": "number",
         "fingerprint": "substr(fingerprint, 9) || substr(name, 25)",
     }
-    columns |= {each: f"CASE WHEN is_new THEN {value} ELSE {each} END" for each, value in own.items()}
+    columns |= {column: f"CASE WHEN is_new THEN {value} ELSE {column} END" for column, value in own.items()}
     database.connection.execute(
         f"INSERT INTO runs ({', '.join(columns)}) SELECT {', '.join(columns.values())} FROM copied "
         "ORDER BY number"

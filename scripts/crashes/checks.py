@@ -23,7 +23,7 @@ class Differences(NamedTuple):
 def differences(crashed: TraceStore, imported: TraceStore) -> Differences:
     lost = doubled = 0
     for trace_ids in _pages(imported):
-        kept = {each.state.id: each for each in crashed.export_traces(trace_ids)}
+        kept = {held.state.id: held for held in crashed.export_traces(trace_ids)}
         for record in imported.export_traces(trace_ids):
             copy = kept.get(record.state.id)
             spans = {span.span_id: span for span in copy.spans} if copy else {}
@@ -31,12 +31,12 @@ def differences(crashed: TraceStore, imported: TraceStore) -> Differences:
             if copy:
                 doubled += max(len(copy.spans) - len(spans), copy.state.span_count - len(record.spans))
     ours, theirs = _runs(crashed), _runs(imported)
-    return Differences(lost, doubled, sum(ours.get(each) != theirs.get(each) for each in ours | theirs))
+    return Differences(lost, doubled, sum(ours.get(run_id) != theirs.get(run_id) for run_id in ours | theirs))
 
 
 def _pages(store: TraceStore) -> Iterator[list[str]]:
     after = ""
-    while page := [each.id for each in store.list_traces(after=after, limit=_TRACES_AT_ONCE)]:
+    while page := [state.id for state in store.list_traces(after=after, limit=_TRACES_AT_ONCE)]:
         yield page
         after = page[-1]
 
@@ -57,7 +57,7 @@ def _runs(store: TraceStore) -> dict[str, list[Any]]:
 def same_aggregates(crashed: TraceStore, imported: TraceStore) -> bool:
     def of(store: TraceStore) -> object:
         population, stats = store.population(), store.stats()
-        facts = {each.fact: each.runs for each in population.facts}
+        facts = {fact.fact: fact.runs for fact in population.facts}
         return facts, population.contexts, stats.runs, stats.spans, stats.anomalies
 
     return of(crashed) == of(imported)

@@ -68,7 +68,7 @@ class Senders:
             sys.exit(f"The analyzers left batches unacknowledged for {_PATIENCE_SECONDS} seconds.")
 
     def _run(self, protocol: str, chance: Random) -> None:
-        links = [_Link(each, protocol) for each in self._analyzers]
+        links = [_Link(analyzer, protocol) for analyzer in self._analyzers]
         try:
             while (request := self._waiting.get()) is not None:
                 chance.shuffle(links)

@@ -11,7 +11,7 @@ from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.store import arrivals, chunks, derivation, deriver
 from dprov_analyzer.store.protocol import BacklogFullError
-from dprov_analyzer.store.sql import backlog, deriving, indexing, pruning, requests
+from dprov_analyzer.store.sql import backlog, indexing, jobs, pruning, requests
 from tests.spans import path, span, spans_of, tool
 
 
@@ -50,11 +50,11 @@ def while_deriving(monkeypatch, action):
     """Do this once, between a job's read and its write."""
 
     def judged(*arguments):
-        monkeypatch.setattr(deriving, "judged", deriver.judged)
+        monkeypatch.setattr(jobs, "judged", deriver.judged)
         action()
         return deriver.judged(*arguments)
 
-    monkeypatch.setattr(deriving, "judged", judged)
+    monkeypatch.setattr(jobs, "judged", judged)
 
 
 def execute(store, sql):
@@ -110,7 +110,7 @@ def test_a_run_with_no_root_is_derived_after_a_lull_or_a_long_wait(join, derived
 
 
 def test_a_large_slow_run_costs_in_proportion_to_its_size(databases, derived, settle_after, monkeypatch):
-    monkeypatch.setattr(deriving, "MAX_STORED_SPANS", 20)
+    monkeypatch.setattr(jobs, "MAX_STORED_SPANS", 20)
     *calls, root = sorted(spans_of(span("root", *[tool("t")] * 4000)), key=lambda span: not span.parent_id)
     store = databases()
     for start in range(0, len(calls), 200):
@@ -124,7 +124,7 @@ def test_a_large_slow_run_costs_in_proportion_to_its_size(databases, derived, se
 
 def test_a_long_wait_is_stored_in_parts_and_derived_once(join, derived, monkeypatch):
     monkeypatch.setattr(backlog, "_SPANS_PER_JOB", 5)
-    monkeypatch.setattr(deriving, "MAX_NEW_SPANS", 4)
+    monkeypatch.setattr(jobs, "MAX_NEW_SPANS", 4)
     store, run = join(), path("a " * 29)
     send(store, *(run.spans[start : start + 3] for start in range(0, 30, 3)))
     assert ([summary.span_count for summary in store.list_runs()], derived) == ([30], [30])
@@ -193,11 +193,9 @@ def test_a_job_whose_write_fails_leaves_its_spans_in_the_log(join, monkeypatch):
 
 
 def test_a_trace_that_breaks_its_job_costs_no_other_and_keeps_its_spans(join, monkeypatch):
-    store, runs, rows_of = join(), [path(text) for text in ("a", "bad", "b", "c")], deriving.entry_of
+    store, runs, original = join(), [path(text) for text in ("a", "bad", "b", "c")], jobs.rows_of
     bad = runs[1]
-    monkeypatch.setattr(
-        deriving, "entry_of", lambda run: 1 / 0 if run.run.spans == bad.spans else rows_of(run)
-    )
+    monkeypatch.setattr(jobs, "rows_of", lambda run: 1 / 0 if run.run.spans == bad.spans else original(run))
     send(store, [span for run in runs for span in run.spans])
     assert {run.id: run.complete for run in store.list_runs()} == {run.id: run is not bad for run in runs}
     assert "failed again and again" in store.get_run(bad.id).gaps[0]

@@ -17,7 +17,7 @@ from dprov_analyzer.runs.prices import LIST_PRICES
 from dprov_analyzer.store import derivation, deriver
 from dprov_analyzer.store.paths import find_paths
 from dprov_analyzer.store.remote import RemoteStore
-from dprov_analyzer.store.sql import deriving, loading, relevance
+from dprov_analyzer.store.sql import jobs, loading, relevance
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 from tests.frameworks import SOURCES, framework_run
 from tests.servers import running
@@ -30,7 +30,7 @@ _numbers = count()
 @pytest.fixture
 def store(db, monkeypatch):
     monkeypatch.setattr(loading, "_SPANS_REMEMBERED", 0)
-    for module in (relevance, deriving):
+    for module in (relevance, jobs):
         monkeypatch.setattr(module, "MAX_STORED_SPANS", 0)
     with SQLiteTraceStore(db) as store:
         yield store

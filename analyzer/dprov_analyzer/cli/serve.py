@@ -156,12 +156,12 @@ def serve_until_stopped(server: "Server", source: str = "") -> None:
     def begin_stop(*_: object) -> None:
         nonlocal stopping
         stopping = True
-        for each in _STOP_SIGNALS:
-            signal.signal(each, signal.SIG_DFL)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("dprov").setLevel(logging.INFO)
-    before = {each: signal.signal(each, begin_stop) for each in _STOP_SIGNALS}
+    before = {number: signal.signal(number, begin_stop) for number in _STOP_SIGNALS}
     try:
         with server:
             _announce(server, source)
@@ -169,8 +169,8 @@ def serve_until_stopped(server: "Server", source: str = "") -> None:
             while not stopping:
                 time.sleep(0.1)
     finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
+        for number, handler in before.items():
+            signal.signal(number, handler)
     if server.options.receive:
         click.echo(f"Stopped after accepting {counted(server.stats.spans_accepted, 'span')}.", err=True)
 

@@ -12,7 +12,7 @@ _MAX_SHOWN: Final = 60
 
 
 class Batch(Struct):
-    """`problems` holds the reasons for the first few of the `rejected` spans."""
+    """The spans that were read. `problems` holds the reasons for the first few of the `rejected` spans."""
 
     spans: list[Span]
     rejected: int = 0
@@ -62,7 +62,10 @@ def add_spans(
     read_attributes: Callable[[Any], dict[str, Any]],
     read_span: Callable[[Any, Resource, Scope], Span],
 ) -> Batch:
-    """`request` has OTLP's field names. A reader's ValueError rejects only the spans that it concerns."""
+    """Add a request's spans to the batch.
+
+    `request` has OTLP's field names. A reader's ValueError rejects only the spans that it concerns.
+    """
     for group in request.resource_spans:
         try:
             attributes = read_attributes(group.resource.attributes)

@@ -19,12 +19,12 @@ _SPANS_PER_REQUEST: Final = 512
 
 
 def encode_json(spans: Iterable[Span]) -> bytes:
-    """One ExportTraceServiceRequest, on one line."""
+    """Encode spans as one ExportTraceServiceRequest, on one line."""
     return msgspec.json.encode({"resourceSpans": _Json().groups(spans)})
 
 
 def encode_protobuf(spans: Iterable[Span]) -> bytes:
-    """One ExportTraceServiceRequest."""
+    """Encode spans as one ExportTraceServiceRequest."""
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
     data: bytes = TracesData(resource_spans=_Protobuf().groups(spans)).SerializeToString()
@@ -32,7 +32,7 @@ def encode_protobuf(spans: Iterable[Span]) -> bytes:
 
 
 def encode_file(spans: Iterable[Span], form: Form) -> Iterator[bytes]:
-    """The pieces of a file that holds the spans."""
+    """Yield the bytes of a file that holds the spans."""
     if form == "json":
         yield encode_json(spans) + b"\n"
         return
@@ -55,7 +55,7 @@ class _Protobuf:
         return {kind: value}
 
     def groups(self, spans: Iterable[Span]) -> list[Any]:
-        """Neighbours share a resource and a scope where they can. The order of the spans is kept."""
+        """Group neighbouring spans by resource and scope, and keep their order."""
         return [self._resource(list(some)) for _, some in groupby(spans, _exactly("resource"))]
 
     def _resource(self, spans: list[Span]) -> Fields:
@@ -120,7 +120,7 @@ class _Protobuf:
 
 
 class _Json(_Protobuf):
-    """The same, with the departures that OTLP JSON makes."""
+    """A request as plain values, with the departures that OTLP JSON makes from protobuf."""
 
     identifier = staticmethod(str)
     wide = staticmethod(lambda number: str(number) if number else "")

@@ -40,7 +40,7 @@ def decode_request(data: bytes) -> Batch:
 
 
 def decode_if_regular(data: bytes | str) -> Batch | None:
-    """The quick way, for a request that keeps to the specification. None for anything else."""
+    """Read a request quickly if it keeps to the specification. Returns None if it does not."""
     try:
         request = _DECODER.decode(data)
     except _MISFIT:

@@ -28,7 +28,7 @@ Reader = Callable[[Any, Batch, int], Any]
 
 
 def fit(document: object, batch: Batch) -> schema.Request:
-    """The request without its unreadable spans, which are counted in `batch`."""
+    """Return the request without its unreadable spans, which are counted in `batch`."""
     try:
         return _record(schema.Request, document, batch, 0)
     except ValueError as error:
@@ -51,7 +51,7 @@ def _record(kind: type[R], found: object, batch: Batch, depth: int) -> R:
 
 
 def _by_its_content(value: object) -> object:
-    """A scalar that is bare, or does not fit the kind it is given as, is kept as what it is."""
+    """Give a scalar the kind that it has, if it is bare or does not fit the kind that it claims."""
     if isinstance(value, dict) and len(value) == 1:
         ((key, scalar),) = value.items()
         name, read = _readers(schema.AnyValue).get(key, ("", None))
@@ -118,7 +118,7 @@ def _count_spans(group: Any) -> int:
 
     def listed(owner: Any, *keys: str) -> list[Any]:
         found = (owner.get(key) for key in keys) if isinstance(owner, dict) else ()
-        return next((each for each in found if isinstance(each, list)), [])
+        return next((value for value in found if isinstance(value, list)), [])
 
     scopes = listed(group, "scopeSpans", "scope_spans", *schema.OLDER_KEYS["scope_spans"]) or [group]
     return sum(len(listed(scope, "spans")) for scope in scopes)

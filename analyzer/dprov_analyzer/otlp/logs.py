@@ -38,7 +38,10 @@ _LAST_NS: Final = 2**63 - 1
 
 
 def decode_protobuf(data: bytes) -> Batch:
-    """A request that names none of the events is not read at all."""
+    """Read the scores and messages in a request.
+
+    A request that names none of the events is not read at all.
+    """
     if not _names_an_event(data):
         return Batch([])
     from google.protobuf.json_format import Error, MessageToDict
@@ -108,7 +111,10 @@ def _carriers(scoped: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _event_name(record: dict[str, Any]) -> str:
-    """Before log records had a field for an event's name, it was an attribute."""
+    """Return the record's event, if it is one that we keep.
+
+    Before log records had a field for an event's name, it was an attribute.
+    """
     names = [_field(record, "eventName", "event_name")]
     for pair in _listed(record, "attributes"):
         if pair.get("key") == "event.name" and isinstance(pair.get("value"), dict):
@@ -117,7 +123,10 @@ def _event_name(record: dict[str, Any]) -> str:
 
 
 def _with_content(span: Span, place: int) -> Span:
-    """With the body's fields as the event's attributes. Its end keeps the order where the clock is coarse."""
+    """Make the body's fields the event's attributes.
+
+    The span's end keeps the order if the clock is coarse.
+    """
     fields = dict(span.events[0].attributes)
     fields |= mapping(fields.pop(_BODY, None))
     event = replace(span.events[0], attributes=fields)
@@ -125,7 +134,7 @@ def _with_content(span: Span, place: int) -> Span:
 
 
 def _with_own_id(span: Span, content: object) -> Span:
-    """The same for a record that is sent again, so that it counts once."""
+    """Derive the span's id from its content, so that a resent record counts once."""
     identity = span.parent_id, span.start_ns, content
     return replace(span, span_id=blake2b(ascii(identity).encode(), digest_size=8).hexdigest())
 

@@ -26,7 +26,7 @@ M = TypeVar("M", bound=Message)
 
 
 def salvage(data: bytes, batch: Batch) -> trace_pb2.TracesData:
-    """The request without its unreadable spans, which are counted in `batch`."""
+    """Return the request without its unreadable spans, which are counted in `batch`."""
     try:
         outline = loose_class(trace_pb2.TracesData).FromString(data)
     except DecodeError:

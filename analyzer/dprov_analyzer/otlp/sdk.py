@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 def from_sdk(spans: "Sequence[ReadableSpan]") -> list[Span]:
-    """A span that a receiver would reject is left out, so that its run shows as incomplete."""
+    """Convert the SDK's spans.
+
+    A span that a receiver would reject is left out, so that its run shows as incomplete.
+    """
     # By identity: the SDK hashes a resource by writing it out as JSON.
     origins: dict[tuple[int, int], tuple[Resource, Scope]] = {}
     converted = []

@@ -42,7 +42,7 @@ def text(value: str) -> str:
 
 
 def from_base64(value: str) -> bytes:
-    """Either alphabet, padded or not, as protobuf's JSON mapping allows."""
+    """Decode base64 in either alphabet, padded or not, as protobuf's JSON mapping allows."""
     digits = value.translate(_URL_SAFE).rstrip("=")
     return binascii.a2b_base64(digits + "=" * (-len(digits) % 4), strict_mode=True)
 
@@ -69,7 +69,7 @@ def span_ids(trace: str, span: str, parent: str) -> tuple[str, str, str]:
 
 
 def link_ids(trace: str, span: str) -> tuple[str, str] | None:
-    """None if they are malformed, which costs the link and not its span. They may be all zeros."""
+    """Return a link's ids, which may be all zeros, or None if they are malformed."""
     try:
         return hex_id(trace, 32, "trace id"), hex_id(span, 16, "span id")
     except ValueError:

@@ -31,7 +31,7 @@ class CommentRefusedError(ServerError):
 
 
 class _TemporaryError(ServerError):
-    """Worth another attempt: after the seconds that the server named, else after a pause that doubles."""
+    """A failure to retry: after the seconds that the server named, else after a pause that doubles."""
 
     def __init__(self, problem: str, named_seconds: int | None = None, first_pause_seconds: int = 1) -> None:
         super().__init__(problem)

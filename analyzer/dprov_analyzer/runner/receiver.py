@@ -52,7 +52,7 @@ class _Inbox(InMemoryTraceStore):
 
 
 class Receiver:
-    """Each execution has a port of its own, so that none is credited with an earlier one's late spans.
+    """Gives each execution its own port, so that none is credited with an earlier one's late spans.
 
     The server behind that port is slow to start and stop, so it stays while nothing is left connected to it.
     """

@@ -86,7 +86,10 @@ class Access:
             self._reads -= is_read
 
     def _check_host(self, request: Request) -> None:
-        """A page can point its own domain at loopback, but it cannot change the Host header."""
+        """Refuse a request for another host.
+
+        A page can point its own domain at loopback, but it cannot change the Host header.
+        """
         name = _host_name(request.headers.get("host", ""))
         if not self._answers_to(name):
             raise ForeignRequestError(
@@ -118,7 +121,7 @@ class Access:
             raise ForeignRequestError("this analyzer takes no requests from pages of another origin")
 
     def _is_public(self, path: str) -> bool:
-        """The sign-in page and its style sheet hold nothing from the store."""
+        """Whether a path needs no token. The sign-in page and its style sheet hold nothing from the store."""
         return path in _PROBES or (self._options.ui and (path == sign_in.PATH or path.startswith("/static/")))
 
     def _check_token(self, request: Request, needed: Right) -> None:

@@ -32,7 +32,7 @@ _Query = str | dict[str, Any] | None
 
 
 class _Parameters(msgspec.Struct, forbid_unknown_fields=True):
-    """A misspelt filter is an error; ignored, it would match every run."""
+    """A route's parameters. An unknown one is an error, since a misspelt filter would match every run."""
 
 
 class _Runs(_Parameters):
@@ -169,7 +169,9 @@ class _Answers(msgspec.Struct):
     def buckets(self, asked: _Buckets) -> Any:
         found = self.store.buckets(asked.query, seconds=asked.seconds)
         return {
-            "buckets": [{"start_ns": each.start_ns, "totals": _totals_data(each.totals)} for each in found]
+            "buckets": [
+                {"start_ns": bucket.start_ns, "totals": _totals_data(bucket.totals)} for bucket in found
+            ]
         }
 
     def releases(self, asked: _Selection) -> Any:

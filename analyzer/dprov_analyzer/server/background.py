@@ -35,7 +35,10 @@ class _Job:
 
 
 class BackgroundTasks:
-    """Each job has a thread of its own, so that a slow endpoint or a long prune holds up no other."""
+    """Repeats the server's jobs.
+
+    Each job has a thread of its own, so that a slow endpoint or a long prune holds up no other.
+    """
 
     def __init__(self, store: TraceStore, options: ServerOptions, settings: Settings) -> None:
         self._store = store
@@ -121,7 +124,10 @@ class BackgroundTasks:
                 return
 
     def _attempt(self, job: _Job, work: Callable[[], None]) -> None:
-        """A job that keeps failing in one way is logged once."""
+        """Do a job once, if this analyzer holds its lease.
+
+        A job that keeps failing in one way is logged once.
+        """
         try:
             if job.lease is None or job.lease.is_held():
                 work()

@@ -32,7 +32,10 @@ def check_protobuf(data: bytes, most: Counts, message: Any) -> None:
     room = [most.records, most.values, len(data)]
 
     def walk(at: int, end: int, fields: _Fields, depth: int) -> None:
-        """Damage ends one message alone, since those after it may still be salvaged."""
+        """Count one message's fields.
+
+        Damage ends one message alone, since those after it may still be salvaged.
+        """
         while at < end:
             tag, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
             if tag & 7 in _FIXED_BYTES:
@@ -90,7 +93,7 @@ def _layout(message: Any) -> tuple[_Fields, bytes]:
 
 
 def check_json(data: bytes, most: Counts) -> None:
-    """An estimate from the brackets and commas outside strings."""
+    """Refuse JSON that holds too much, as estimated from the brackets and commas outside strings."""
     least = min(most.records, most.values)
     if len(data) <= least or sum(map(data.count, (b"{", b"[", b","))) <= least:
         return

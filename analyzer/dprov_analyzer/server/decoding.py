@@ -11,7 +11,7 @@ from dprov_analyzer.server.counting import check_json, check_protobuf
 
 
 def protobuf_spans(body: bytes) -> Batch | CheckedRequest:
-    """Nearly every request needs only a check. One that has a span to reject is decoded."""
+    """Check a request, and decode it only if it has a span to reject."""
     check_protobuf(body, limits.MAX_TRACE_COUNTS, TracesData)
     return check_request(body) or protobuf.decode_request(body)
 

@@ -70,9 +70,9 @@ def _alerts_text(store: TraceStore, background: BackgroundTasks) -> str:
         ("failed", "Requests that their receiver did not take."),
         ("dropped", "Messages and events that were given up."),
     ):
-        counts = {each.name: each.counts[outcome] for each in background.deliveries}
+        counts = {delivery.name: delivery.counts[outcome] for delivery in background.deliveries}
         text += _labelled(f"alerts_{outcome}_total", meaning, "receiver", counts)
-    waiting = {each.name: each.waiting() for each in background.deliveries}
+    waiting = {delivery.name: delivery.waiting() for delivery in background.deliveries}
     return text + _labelled("alerts_waiting", "Messages and events in the outbox.", "receiver", waiting)
 
 

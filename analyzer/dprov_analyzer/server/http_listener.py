@@ -20,7 +20,10 @@ _QUEUED_CONNECTIONS = 2048
 
 
 class _Connection(H11Protocol):
-    """Uvicorn's own timer starts only after a reply, and any byte stops it."""
+    """A connection that is closed when it idles.
+
+    Uvicorn's own timer starts only after a reply, and any byte stops it.
+    """
 
     _deadline: asyncio.TimerHandle | None = None
     _idle_since = 0.0
@@ -29,8 +32,10 @@ class _Connection(H11Protocol):
         super().connection_made(transport)
         self._await_request(limits.MAX_SILENCE_SECONDS)
         if len(self.connections) > connection_limit(limits.MAX_HTTP_CONNECTIONS):
-            idle = (each for each in self.connections if isinstance(each, _Connection) and each._is_idle())
-            oldest = min(idle, key=lambda each: each._idle_since, default=self)
+            idle = (
+                other for other in self.connections if isinstance(other, _Connection) and other._is_idle()
+            )
+            oldest = min(idle, key=lambda other: other._idle_since, default=self)
             self.connections.discard(oldest)
             oldest.transport.abort()
 
@@ -93,8 +98,8 @@ class HttpListener:
         )
         self._thread.start()
         self._wait_started(sockets)
-        for each in sockets:
-            each.listen(_QUEUED_CONNECTIONS)
+        for listener in sockets:
+            listener.listen(_QUEUED_CONNECTIONS)
 
     def begin_stop(self) -> None:
         self._server.should_exit = True
@@ -106,6 +111,6 @@ class HttpListener:
         while not self._server.started:
             self._thread.join(0.002)
             if not self._thread.is_alive():
-                for each in sockets:
-                    each.close()
+                for listener in sockets:
+                    listener.close()
                 raise ServerError(f"the HTTP server on {self.address} did not start")

@@ -76,7 +76,7 @@ class Intake:
 
     @contextmanager
     def admit(self) -> Iterator[Callable[[int], None]]:
-        """A place for one export. Call what it yields with the size of each piece that arrives."""
+        """Reserve a place for one export. Call what it yields with the size of each piece that arrives."""
         stats, held = self._stats, 0
 
         def hold(size: int) -> None:
@@ -100,11 +100,11 @@ class Intake:
                 stats.last_export = time.monotonic()
 
     def export(self, decode: Callable[[], Batch | CheckedRequest]) -> Future[Receipt]:
-        """Done once the spans are committed."""
+        """Store an export. The future is done once its spans are committed."""
         return self._thread.submit(self._store_batch, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS)
 
     def export_logs(self, decode: Callable[[], Batch]) -> Future[None]:
-        """Done once the scores and messages among the log records are committed. They count as no spans."""
+        """Store the scores and messages among log records. They do not count as spans."""
         self.acknowledge_other_signal()
         return self._thread.submit(
             self._store_carriers, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS
@@ -183,7 +183,7 @@ class Intake:
             self._unready_until = time.monotonic() + _UNREADY_SECONDS if store_failed else 0.0
 
     def _warn(self, message: str) -> None:
-        """Most exporters never show a refusal, so the log has to; a flood of them must not fill it."""
+        """Log a refusal, since most exporters hide it, but not so often that a flood fills the log."""
         now = time.monotonic()
         with self._lock:
             self._stats.last_refusal = message

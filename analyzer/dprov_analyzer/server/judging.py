@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class PairJudge:
-    """A server that a command started reads the settings for each pair. A program's keeps those it gave."""
+    """Compares two runs. Under a command it reads the settings again for each pair."""
 
     def __init__(self, settings: Settings, launch: Launch | None = None) -> None:
         self._given = settings
@@ -38,15 +38,15 @@ class PairJudge:
         return replace(result, notes=(warning, *result.notes)) if warning else result
 
     def data(self, golden: Run, candidate: Run) -> Data:
-        """For the API. Runs that the gate will not compare are aligned all the same, as by `dprov diff`."""
+        """Return the API's comparison. Runs that the gate refuses are aligned anyway, as by `dprov diff`."""
         from dprov_analyzer.compare.compare import compare_runs
 
         result = self.result(golden, candidate)
         comparison = result.contexts[0].comparison
-        findings = [finding_data(each) | {"fails": result.fails(each)} for each in result.findings]
+        findings = [finding_data(finding) | {"fails": result.fails(finding)} for finding in result.findings]
         if comparison is None:
             comparison = compare_runs(golden, candidate, self.settings().policy)
-            findings += [finding_data(each) | {"fails": False} for each in comparison.findings]
+            findings += [finding_data(finding) | {"fails": False} for finding in comparison.findings]
         return comparison_data(comparison) | {
             "findings": findings,
             "doubts": result.doubts,
@@ -56,7 +56,7 @@ class PairJudge:
 
 
 def mismatch(golden: Run, candidate: Run) -> str:
-    """Why these two are probably not the pair that was meant, if that is so."""
+    """Say why these two runs are probably not the pair that was meant, or return ""."""
     if (golden.id, golden.trace_id) == (candidate.id, candidate.trace_id):
         return "The golden and the candidate are the same run, so there is nothing to judge."
     if golden.context != candidate.context:

@@ -13,7 +13,7 @@ _LEASE_SECONDS = 15.0
 
 
 class Lease:
-    """Renewed from a thread of its own, so that it outlasts a job that takes long."""
+    """The right to do one job. Another thread renews it, so that it outlasts a job that takes long."""
 
     def __init__(self, outbox: Outbox, job: str) -> None:
         self.outbox = outbox
@@ -45,6 +45,9 @@ class Lease:
         remove: Sequence[int] = (),
         state: Mapping[str, bytes | None] | None = None,
     ) -> bool:
-        """False, with nothing changed, if another analyzer has taken the job over."""
+        """Change the outbox.
+
+        Returns False, and changes nothing, if another analyzer has taken the job over.
+        """
         self._held = done = self.outbox.commit(self._job, self._holder, add=add, remove=remove, state=state)
         return done

@@ -48,8 +48,8 @@ class ServerOptions:
     launch: Launch | None = None
 
     def __post_init__(self) -> None:
-        given = [each for each in (self.token, self.read_token, self.write_token) if each is not None]
-        if not all(token and all("!" <= each <= "~" for each in token) for token in given):
+        given = [token for token in (self.token, self.read_token, self.write_token) if token is not None]
+        if not all(token and all("!" <= char <= "~" for char in token) for token in given):
             raise SettingsError("the token must be one word of printable ASCII")
         if len(set(given)) < len(given):
             raise SettingsError(
@@ -93,7 +93,7 @@ class ServerOptions:
 
     @property
     def tokens(self) -> dict[str, Right]:
-        """Those that are set, with what each allows."""
+        """The tokens that are set, with what each allows."""
         given = {self.token: Right.BOTH, self.read_token: Right.READ, self.write_token: Right.SEND}
         return {token: rights for token, rights in given.items() if token}
 
@@ -110,7 +110,10 @@ class ServerOptions:
 
 
 def _check_certificate(cert: Path, key: Path) -> None:
-    """gRPC would report a bad pair as a port that cannot be bound."""
+    """Refuse a certificate and key that cannot be used.
+
+    gRPC would report a bad pair as a port that cannot be bound.
+    """
     try:
         # The empty password keeps OpenSSL from prompting for that of an encrypted key.
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, lambda: "")

@@ -147,14 +147,20 @@ class GrpcListener:
             self._reading.release()
 
     def _cancel_stalled(self) -> None:
-        """A peer that answers pings and never ends its message would keep its place for ever."""
+        """Cancel the calls whose message is overdue.
+
+        A peer that answers pings and never ends its message would keep its place for ever.
+        """
         for context, since in self._reading_since.copy().items():
             if time.monotonic() - since > limits.MAX_SILENCE_SECONDS:
                 context.cancel()
 
 
 def _inflated(message: bytes) -> bytes:
-    """gRPC does not pass on the flag that says so. No request begins as gzip or zlib data does."""
+    """Decompress a message if its first bytes show that it is compressed.
+
+    gRPC does not pass on the flag that says so. No request begins as gzip or zlib data does.
+    """
     is_zlib = len(message) > 1 and message[0] & 0x8F == 8 and int.from_bytes(message[:2]) % 31 == 0
     return decompress(message, "deflate" if is_zlib else "gzip" if message[:2] == b"\x1f\x8b" else "")
 

@@ -102,7 +102,7 @@ def _page(*, root: str = "", wanted: str = "", problem: str = "", status: int = 
 
 
 def _cookie_name(token: str) -> str:
-    """Cookies know no ports, and two analyzers may share a host."""
+    """Name the cookie after the token. Cookies know no ports, and two analyzers may share a host."""
     return f"dprov-{_signature(token, 'name')[:6]}"
 
 

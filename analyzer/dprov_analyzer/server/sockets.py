@@ -20,7 +20,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """With no host, as in `4318` or `:4318`, it is localhost."""
+        """Read HOST:PORT. With no host, as in `4318` or `:4318`, it is localhost."""
         host, _, port = text.strip().rpartition(":")
         bracketed = host.startswith("[") and host.endswith("]")
         sound_port = port.isascii() and port.isdigit() and len(port) <= 5 and int(port) <= 65535
@@ -58,7 +58,7 @@ def allow_open_files(count: int) -> None:
 
 
 def connection_limit(wanted: int) -> int:
-    """No more than leaves the other listener and the store some files to open."""
+    """Lower a limit on connections, so that the other listener and the store can still open files."""
     if sys.platform == "win32":
         return wanted
     import resource

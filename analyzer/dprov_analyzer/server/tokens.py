@@ -26,7 +26,7 @@ def basic_password(authorization: str) -> str:
 
 
 def denial(needed: Right, *, known: bool) -> TokenError:
-    """For a request without the right. `known` says that its token has the other one."""
+    """Return the error for a request that lacks a right. `known` says that its token has the other right."""
     if not known:
         return TokenError("this analyzer needs its token, as the header `Authorization: Bearer TOKEN`")
     if needed is Right.SEND:

@@ -49,7 +49,7 @@ def ingest_route(intake: Intake) -> Route:
 
 
 def _parsed(body: bytes) -> Any:
-    """Unlike msgspec, the standard parser does not fail a whole batch on one broken string."""
+    """Parse a body. Unlike msgspec, the standard parser does not fail a whole batch on one broken string."""
     check_json(body, limits.MAX_TRACE_COUNTS)
     try:
         return json.loads(body.decode("utf-8-sig", "replace"))

@@ -18,7 +18,7 @@ from dprov_analyzer.errors import StoreUnavailableError
 from dprov_analyzer.server.errors import logger
 from dprov_analyzer.store.protocol import TraceStore
 from dprov_analyzer.store.sql.backlog import isolate_failures
-from dprov_analyzer.store.sql.deriving import Job
+from dprov_analyzer.store.sql.jobs import Job
 from dprov_analyzer.store.sql.store import SqlStore
 
 # A worker that takes longer over a job is taken to hang. It is some fifty times what a job needs.

@@ -56,7 +56,7 @@ class Release(Struct, frozen=True):
 
 
 class Sums(Struct, frozen=True):
-    """Of one run or more."""
+    """The sums of one run or more."""
 
     runs: int
     failed: int
@@ -127,7 +127,7 @@ def bucket_ns(seconds: float) -> int:
 
 
 def buckets_of(parts: Iterable[Sums], width_ns: int) -> list[Bucket]:
-    """Each part lies within one bucket."""
+    """Add up sums by period. Each part must lie within one period."""
     found: dict[int, Sums] = {}
     for part in parts:
         start = part.first_start_ns // width_ns * width_ns

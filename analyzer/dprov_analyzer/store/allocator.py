@@ -17,13 +17,13 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def tune_allocator() -> None:
-    """For a process that does nothing but serve, before it starts threads."""
+    """Set glibc's allocator up for a process that only serves. Call it before threads start."""
     if platform.libc_ver()[0] == "glibc":
         for option, value in _OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)
 
 
 def tune_collector() -> None:
-    """For a process that does little but take in spans, once it has loaded what it keeps for good."""
+    """Collect garbage less often. Call it once the process has loaded what it keeps for good."""
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

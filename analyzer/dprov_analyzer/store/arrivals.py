@@ -65,5 +65,5 @@ def has_root(spans: Sequence[Span]) -> bool:
 
 
 def last_activity(spans: Sequence[Span], now_ns: int) -> int:
-    """What a trace's age is counted from. A clock that is unset or ahead gives way to ours."""
+    """Return the time that a trace's age counts from: its last end, or now if that is unset or ahead."""
     return min(max([span.end_ns for span in spans], default=0) or now_ns, now_ns)

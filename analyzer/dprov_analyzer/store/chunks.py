@@ -21,13 +21,13 @@ _QUICK_LEVEL: Final = -10
 _MAX_SHARED_CHARACTERS: Final = 64
 DAMAGE: Final = (zstandard.ZstdError, msgspec.DecodeError)
 
-_Group = tuple[Resource, Scope, list[Span]]
-_DECODER: Final = msgpack.Decoder(list[_Group])
+_SpanGroup = tuple[Resource, Scope, list[Span]]
+_DECODER: Final = msgpack.Decoder(list[_SpanGroup])
 _EMPTY: Final = msgspec.Raw(msgpack.encode([]))
 
 
 class _Codec(threading.local):
-    """A zstd context is costly to make and cannot be shared between threads."""
+    """Each thread's zstd contexts, which are costly to make and cannot be shared."""
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
@@ -64,9 +64,9 @@ def encoded_size(chunk: bytes) -> int:
     return zstandard.frame_content_size(chunk)
 
 
-def _grouped(spans: Sequence[Span]) -> list[_Group]:
+def _grouped(spans: Sequence[Span]) -> list[_SpanGroup]:
     # By identity, since readers share these objects. Equal copies cost little once compressed.
-    groups: dict[tuple[int, int], _Group] = {}
+    groups: dict[tuple[int, int], _SpanGroup] = {}
     for span in spans:
         key = id(span.resource), id(span.scope)
         if key not in groups:
@@ -86,7 +86,7 @@ def unpack(data: bytes) -> list[Span]:
 
 
 def unpack_compactly(data: bytes) -> list[Span]:
-    """Slower, for a trace whose size matters: its spans share the short texts that they repeat."""
+    """Unpack a chunk more slowly into less memory: its spans share the short texts that they repeat."""
     spans, texts = unpack(data), dict[str, str]()
     for span in spans:
         for field in ("trace_id", "parent_id", "name"):

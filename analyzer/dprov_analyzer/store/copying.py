@@ -33,7 +33,7 @@ class Copied:
 def copy_store(
     source: TraceStore, target: TraceStore, progress: Callable[[int], None] = lambda _: None
 ) -> Copied:
-    """Each commit holds whole traces with their pins, so it can be stopped at any moment and run again.
+    """Copy a store. Each commit holds whole traces with their pins, so it can be stopped and run again.
 
     `progress` is told how many more of the source's spans are dealt with.
     """
@@ -43,24 +43,27 @@ def copy_store(
     after = ""
     while page := source.list_traces(after=after, limit=_TRACES_PER_PAGE):
         after = page[-1].id
-        present = {each.id: each for each in target.find_traces([each.id for each in page])}
-        missing = [each for each in page if not _is_within(each, present.get(each.id))]
+        present = {state.id: state for state in target.find_traces([state.id for state in page])}
+        missing = [state for state in page if not _is_within(state, present.get(state.id))]
         copied.skipped_traces += len(page) - len(missing)
-        progress(sum(each.span_count for each in page) - sum(each.span_count for each in missing))
+        progress(sum(state.span_count for state in page) - sum(state.span_count for state in missing))
         for batch in _batches(missing):
-            records = source.export_traces([each.id for each in batch])
-            whole = [each for each in records if each.spans]
+            records = source.export_traces([state.id for state in batch])
+            whole = [record for record in records if record.spans]
             target.restore_traces(whole)
-            copied.damaged_traces += [each.state.id for each in records if not each.spans]
+            copied.damaged_traces += [record.state.id for record in records if not record.spans]
             copied.traces += len(whole)
-            copied.spans += sum(len(each.spans) for each in whole)
-            copied.pins += sum(len(each.state.pins) for each in whole)
-            progress(sum(each.span_count for each in batch))
+            copied.spans += sum(len(record.spans) for record in whole)
+            copied.pins += sum(len(record.state.pins) for record in whole)
+            progress(sum(state.span_count for state in batch))
     return copied
 
 
 def _is_within(trace: TraceState, other: TraceState | None) -> bool:
-    """A copy keeps the time at which spans last arrived. That tells it from a trace sent to both."""
+    """Whether `other` is a copy of this trace.
+
+    A copy keeps the time at which spans last arrived. That tells it from a trace sent to both.
+    """
     return (
         other is not None
         and (other.span_count, other.received_ns) == (trace.span_count, trace.received_ns)
@@ -81,7 +84,10 @@ def _batches(traces: list[TraceState]) -> Iterator[list[TraceState]]:
 
 
 def _copy_outbox(source: Outbox, target: Outbox) -> int:
-    """Each alert leaves a mark, so that one which the target has delivered is not brought again."""
+    """Copy the waiting alerts, and count them.
+
+    Each alert leaves a mark, so that one which the target has delivered is not brought again.
+    """
     state = source.state("")
     known = target.state("copied/").keys() | _waiting(target).keys()
     rows = {mark: row for mark, row in _waiting(source).items() if mark not in known}

@@ -46,12 +46,12 @@ def stand_in(summary: RunSummary, gap: str) -> Run:
 
 
 def damage_of(run: Run) -> str:
-    """Why a stored run is only a stand-in, or nothing if it is a real one."""
+    """Say why a stored run is only a stand-in, or return "" for a real one."""
     return "" if run.spans else f"the run {run.id} cannot be read: {'; '.join(run.gaps)}"
 
 
 def trace_by_trace(summaries: Iterable[RunSummary]) -> Iterable[list[RunSummary]]:
-    """Reading a run derives its whole trace, so the runs of one trace are best read together."""
+    """Group runs by trace, since reading one run derives its whole trace."""
     traces: dict[str, list[RunSummary]] = {}
     for summary in summaries:
         traces.setdefault(summary.trace_id, []).append(summary)
@@ -71,12 +71,12 @@ def find_anomalies(rules: "RuleSet", run: Run, seen_paths: Collection[str] | Non
 
 
 def anomaly_identity(finding: Finding) -> Identity:
-    """A loop that has grown by a turn is still the same anomaly."""
+    """Return what identifies an anomaly. A loop that has grown by a turn is still the same one."""
     return finding.run_id, finding.rule, finding.kind, finding.step
 
 
 def readings(run_id: str) -> list[tuple[str, str | None]]:
-    """What an id may mean, as (id, trace id): a run of that very id first, else `ID@TRACE_ID`."""
+    """List what an id may mean, as (id, trace id): first a run of that very id, then `ID@TRACE_ID`."""
     plain, at, trace_id = run_id.rpartition("@")
     return [(run_id, None), (plain, trace_id)] if at else [(run_id, None)]
 

@@ -20,7 +20,7 @@ TraceKey = Any
 
 
 class Criteria(Struct, frozen=True):
-    """What runs are judged by. They are the store's, so it makes no difference who derives a trace."""
+    """The store's rules and prices. They are the same whichever process derives a trace."""
 
     rules: "RuleSet"
     prices: Prices
@@ -45,9 +45,11 @@ class Judged(Struct, frozen=True):
 
 
 def judged(traces: Sequence[Loaded], criteria: Criteria) -> list[list[Judged]]:
-    """One stage at a time for all the traces, which keeps that stage's code in the processor's cache."""
+    """Derive each trace's runs. It goes stage by stage, which keeps a stage's code in the CPU's cache."""
     rules = criteria.rules
-    derived = [each.stand_ins or derive_runs(each.spans, each.overflowed, criteria.prices) for each in traces]
+    derived = [
+        trace.stand_ins or derive_runs(trace.spans, trace.overflowed, criteria.prices) for trace in traces
+    ]
     runs = [run for trace in derived for run in trace]
     profiles = [_profile(run, rules) if run.complete else None for run in runs]
     needs_history = rules.needs_history
@@ -68,13 +70,16 @@ def _profile(run: Run, rules: "RuleSet") -> bytes:
 
 
 class History(Protocol):
-    """The complete runs of each context, by start, id and trace id, with those being committed."""
+    """The complete runs of each context in order of start, including those being committed."""
 
     def has_earlier(self, run: Run, path: str | None) -> bool:
-        """Whether one with this fingerprint, or with any, is ahead of the run in its context."""
+        """Whether an earlier run in its context has this fingerprint. None stands for any."""
 
     def first_later(self, run: Run, path: str | None) -> TraceKey | None:
-        """The trace of the first such run behind it."""
+        """Return the trace of the first later run in its context with this fingerprint.
+
+        None stands for any.
+        """
 
     def paths(self, context: str) -> list[str]: ...
 
@@ -85,12 +90,12 @@ class Committed(Struct, frozen=True):
     key: TraceKey
     runs: list[Judged]
     # The anomalies that were announced before it was derived again.
-    told: Collection[Identity] = ()
-    # For a trace that was just copied in: all its anomalies are old news but these.
-    untold: Collection[Identity] | None = None
+    announced: Collection[Identity] = ()
+    # For a trace that was just copied in: the only anomalies that were not announced yet.
+    unannounced: Collection[Identity] | None = None
 
 
-class Found(NamedTuple):
+class RunAnomaly(NamedTuple):
     key: TraceKey
     # The run's place in its trace, and the finding's in its run.
     ordinal: int
@@ -101,20 +106,22 @@ class Found(NamedTuple):
 
 def anomalies_of(
     traces: Sequence[Committed], rules: "RuleSet", history: History
-) -> tuple[list[Found], set[TraceKey]]:
-    """Also the other traces that have to be judged again, because one of these runs came before theirs."""
+) -> tuple[list[RunAnomaly], set[TraceKey]]:
+    """Return the traces' anomalies, and the other traces to judge again because these runs came first."""
     found, overtaken = [], set()
     for trace in traces:
-        for ordinal, each in enumerate(trace.runs):
-            findings = each.findings
+        for ordinal, result in enumerate(trace.runs):
+            findings = result.findings
             if findings is None:
-                earlier = _EarlierPaths(history, each.run)
-                findings = find_anomalies(rules, each.run, earlier)
+                earlier = _EarlierPaths(history, result.run)
+                findings = find_anomalies(rules, result.run, earlier)
                 overtaken.update(earlier.overtaken())
             for position, finding in enumerate(findings):
                 identity = anomaly_identity(finding)
-                is_old = identity in trace.told or (trace.untold is not None and identity not in trace.untold)
-                found.append(Found(trace.key, ordinal, position, finding, is_old))
+                is_old = identity in trace.announced or (
+                    trace.unannounced is not None and identity not in trace.unannounced
+                )
+                found.append(RunAnomaly(trace.key, ordinal, position, finding, is_old))
     return found, overtaken.difference(trace.key for trace in traces)
 
 

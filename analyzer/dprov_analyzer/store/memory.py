@@ -61,7 +61,7 @@ class InMemoryTraceStore:
         """There is nothing to release, and the runs stay readable."""
 
     def check_writable(self) -> None:
-        """It always is."""
+        """Do nothing, since memory can always be written."""
 
     def without_waiting(self) -> Self:
         view = copy.copy(self)
@@ -131,7 +131,7 @@ class InMemoryTraceStore:
         ]
 
     def query_runs(self, query: QueryLike | None = None, *, limit: int | None = None) -> list[Run]:
-        return [_named(*each) for each in self._matching(query, limit)]
+        return [_named(*match) for match in self._matching(query, limit)]
 
     def list_runs(
         self,
@@ -198,8 +198,8 @@ class InMemoryTraceStore:
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
         with self._lock:
             self._traces.derive(quiet_seconds)
-            news = self._traces.take_news(quiet_seconds)
-            self.outbox.add((queue, anomaly_body(*each)) for each in news for queue in queues)
+            news = self._traces.take_new_anomalies(quiet_seconds)
+            self.outbox.add((queue, anomaly_body(*anomaly)) for anomaly in news for queue in queues)
         return [finding for finding, _ in news]
 
     def reindex(self, progress: Callable[[int, int], None] | None = None) -> int:
@@ -259,16 +259,18 @@ class InMemoryTraceStore:
 
     def list_traces(self, *, after: str = "", limit: int) -> list[TraceState]:
         with self._lock:
-            return self.find_traces(nsmallest(limit, (each for each in self._traces.by_id if each > after)))
+            return self.find_traces(
+                nsmallest(limit, (trace_id for trace_id in self._traces.by_id if trace_id > after))
+            )
 
     def find_traces(self, trace_ids: Sequence[str]) -> list[TraceState]:
         with self._lock:
-            return [self._trace(each).state() for each in trace_ids if self.has_trace(each)]
+            return [self._trace(trace_id).state() for trace_id in trace_ids if self.has_trace(trace_id)]
 
     def export_traces(self, trace_ids: Sequence[str]) -> list[TraceRecord]:
         with self._lock:
             self._runs()
-            return [self._trace(each).record() for each in trace_ids if self.has_trace(each)]
+            return [self._trace(trace_id).record() for trace_id in trace_ids if self.has_trace(trace_id)]
 
     def restore_traces(self, records: Sequence[TraceRecord]) -> None:
         with self._lock:

@@ -35,9 +35,9 @@ class Trace:
     runs: dict[str, Run] = field(default_factory=dict)
     profiles: dict[str, bytes | None] = field(default_factory=dict)
     anomalies: dict[str, list[Finding]] = field(default_factory=dict)
-    told: set[Identity] = field(default_factory=set)
+    announced: set[Identity] = field(default_factory=set)
     # See `Committed`.
-    untold: frozenset[Identity] | None = None
+    unannounced: frozenset[Identity] | None = None
 
     def is_quiet(self, seconds: float) -> bool:
         return not seconds or time.time_ns() - self.received_ns >= seconds * 1e9
@@ -47,12 +47,14 @@ class Trace:
         return TraceState(self.id, len(self.spans), self.resent, self.overflowed, *times, pins)
 
     def record(self) -> TraceRecord:
-        found = frozenset(anomaly_identity(each) for findings in self.anomalies.values() for each in findings)
-        return TraceRecord(self.state(), list(self.spans), found - self.told)
+        found = frozenset(
+            anomaly_identity(finding) for findings in self.anomalies.values() for finding in findings
+        )
+        return TraceRecord(self.state(), list(self.spans), found - self.announced)
 
 
 class MemoryTraces:
-    """Callers hold `lock`."""
+    """The traces and runs of a store in memory. Callers hold `lock`."""
 
     def __init__(self, criteria: Criteria) -> None:
         self.criteria = criteria
@@ -79,7 +81,7 @@ class MemoryTraces:
         trace.resent, trace.overflowed = max(trace.resent, state.resent), trace.overflowed or state.overflowed
         trace.received_ns, trace.active_ns = state.received_ns, max(trace.active_ns, state.active_ns)
         trace.pins.update(state.pins)
-        trace.untold = record.untold
+        trace.unannounced = record.unannounced
 
     def adopt(self, criteria: Criteria) -> None:
         self.criteria = criteria
@@ -87,8 +89,8 @@ class MemoryTraces:
             trace.runs = {key: replace(run, prices=criteria.prices) for key, run in trace.runs.items()}
         self._listing, self.version = None, self.version + 1
 
-    def take_news(self, quiet_seconds: float) -> list[tuple[Finding, Run]]:
-        """The anomalies of runs at rest that have not been handed out yet, with the ids that are."""
+    def take_new_anomalies(self, quiet_seconds: float) -> list[tuple[Finding, Run]]:
+        """Return the anomalies of quiet runs that were not announced yet, and mark them as announced."""
         news = []
         for shown, run in reversed(self.listed().items()):
             trace, patience = self.by_id[run.trace_id], 1 if run.complete else arrivals.INCOMPLETE_PATIENCE
@@ -97,9 +99,13 @@ class MemoryTraces:
                 and trace.id not in self.pending_ids
                 and trace.is_quiet(quiet_seconds * patience)
             ):
-                fresh = [each for each in trace.anomalies[run.id] if anomaly_identity(each) not in trace.told]
-                trace.told.update(map(anomaly_identity, fresh))
-                news += [(replace(each, run_id=shown), replace(run, id=shown)) for each in fresh]
+                fresh = [
+                    finding
+                    for finding in trace.anomalies[run.id]
+                    if anomaly_identity(finding) not in trace.announced
+                ]
+                trace.announced.update(map(anomaly_identity, fresh))
+                news += [(replace(finding, run_id=shown), replace(run, id=shown)) for finding in fresh]
         return news
 
     def delete(self, trace: Trace) -> None:
@@ -108,7 +114,7 @@ class MemoryTraces:
         self._listing, self.version = None, self.version + 1
 
     def listed(self) -> dict[str, Run]:
-        """By the id that is handed out, newest first. It is replaced, never changed in place."""
+        """Return the runs by the id that is shown, newest first. The dict is never changed in place."""
         if self._listing is None:
             runs = [run for trace in self.by_id.values() for run in trace.runs.values()]
             self._listing = {}
@@ -126,20 +132,20 @@ class MemoryTraces:
         runs = judged([Loaded(trace.spans, trace.overflowed) for trace in traces], self.criteria)
         committed = []
         for trace, of_trace in zip(traces, runs, strict=True):
-            committed.append(Committed(trace.id, of_trace, trace.told, trace.untold))
+            committed.append(Committed(trace.id, of_trace, trace.announced, trace.unannounced))
             self._history.remove(trace)
-            trace.runs = {each.run.id: each.run for each in of_trace}
-            trace.profiles = {each.run.id: each.profile for each in of_trace}
-            trace.anomalies, trace.told, trace.untold = {}, set(), None
+            trace.runs = {result.run.id: result.run for result in of_trace}
+            trace.profiles = {result.run.id: result.profile for result in of_trace}
+            trace.anomalies, trace.announced, trace.unannounced = {}, set(), None
             self._history.add(trace)
             del self.pending_ids[trace.id]
         found, overtaken = anomalies_of(committed, self.criteria.rules, self._history)
-        for each in found:
-            trace, run_id = self.by_id[each.key], each.finding.run_id
+        for anomaly in found:
+            trace, run_id = self.by_id[anomaly.key], anomaly.finding.run_id
             trace.runs[run_id] = replace(trace.runs[run_id], anomalous=True)
-            trace.anomalies.setdefault(run_id, []).append(each.finding)
-            if each.announced:
-                trace.told.add(anomaly_identity(each.finding))
+            trace.anomalies.setdefault(run_id, []).append(anomaly.finding)
+            if anomaly.announced:
+                trace.announced.add(anomaly_identity(anomaly.finding))
         self._listing, self.version = None, self.version + 1
         self.pending_ids |= dict.fromkeys(overtaken)
         return [self.by_id[key] for key in overtaken]

@@ -42,15 +42,15 @@ class Outbox(Protocol):
     def release(self, job: str, holder: str) -> None: ...
 
     def waiting(self, queue: str, limit: int) -> list[Queued]:
-        """Oldest first."""
+        """Return a queue's rows, oldest first."""
 
     def count(self, queue: str) -> int: ...
 
     def queues(self) -> list[str]:
-        """Those in which something waits."""
+        """Return the names of the queues that have rows."""
 
     def state(self, prefix: str) -> dict[str, bytes]:
-        """The values whose names start so."""
+        """Return the values whose names have this prefix."""
 
     def commit(
         self,
@@ -61,7 +61,7 @@ class Outbox(Protocol):
         remove: Sequence[int] = (),
         state: Mapping[str, bytes | None] | None = None,
     ) -> bool:
-        """All of it, or nothing and False if the job has passed to another holder. None deletes a value."""
+        """Apply all the changes, or return False if the job has another holder. None deletes a value."""
 
 
 class InMemoryOutbox:

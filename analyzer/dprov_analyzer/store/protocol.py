@@ -73,7 +73,7 @@ class TraceRecord(Struct, frozen=True):
     # Empty if they are damaged.
     spans: list[Span]
     # The anomalies that are yet to be announced.
-    untold: frozenset[Identity]
+    unannounced: frozenset[Identity]
 
 
 class RunReader(Protocol):
@@ -96,7 +96,7 @@ class RunReader(Protocol):
     def find_runs(
         self, *, id_prefix: str = "", context: str | None = None, label: str | None = None
     ) -> list[RunSummary]:
-        """Newest first. Names match exactly, never as globs."""
+        """Return the matching runs, newest first. Names match exactly, never as globs."""
 
     def list_runs(
         self,
@@ -110,7 +110,7 @@ class RunReader(Protocol):
         """Newest first, or the highest value of `order` first. Unknown values always come last."""
 
     def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
-        """By id, for those of the runs that the store has."""
+        """Return the excerpts by id, for those of the runs that the store has."""
 
     def count_runs(self, query: "QueryLike | None" = None) -> int: ...
 
@@ -123,10 +123,10 @@ class RunReader(Protocol):
     def totals(self, query: "QueryLike | None" = None) -> Totals: ...
 
     def buckets(self, query: "QueryLike | None" = None, *, seconds: float) -> list[Bucket]:
-        """By the runs' start, oldest first. Periods are counted from 1970, and empty ones are left out."""
+        """Add up runs by the period of their start, oldest first. Empty periods are left out."""
 
     def releases(self, query: "QueryLike | None" = None) -> list[Release]:
-        """Of the runs that have a version, in the order in which they first ran."""
+        """Return each version's runs, in the order in which the versions first ran."""
 
     def population(self, query: "QueryLike | None" = None) -> "Population":
         """What drift compares. It comes from what is kept of each run, not from spans."""
@@ -145,17 +145,17 @@ class StoreReader(RunReader, Protocol):
 
     @property
     def name(self) -> str:
-        """For messages. It holds no password."""
+        """The name to show in messages. It holds no password."""
 
     @property
     def prices(self) -> Prices:
-        """Those that it was opened with, else those that were saved with the rules."""
+        """The prices that it was opened with, else those that were saved with the rules."""
 
     def query_runs(self, query: "QueryLike | None" = None, *, limit: int | None = None) -> list[Run]:
-        """Newest first, with their steps."""
+        """Return the matching runs with their steps, newest first."""
 
     def has_trace(self, trace_id: str) -> bool:
-        """Derives nothing, so it is quick."""
+        """Whether any span of the trace is stored. It derives nothing, so it is quick."""
 
     def get_spans(self, trace_id: str) -> list[Span]:
         """One copy of each span of a trace, whether or not it is a run."""
@@ -164,10 +164,10 @@ class StoreReader(RunReader, Protocol):
         """How many runs each context or label has, sorted by name."""
 
     def pinned_runs(self) -> list[RunSummary]:
-        """Newest first."""
+        """Return the pinned runs, newest first."""
 
     def stats(self) -> StoreStats:
-        """Derives nothing, so it is quick."""
+        """Count what the store holds. It derives nothing, so it is quick."""
 
     def version(self) -> int:
         """A number that changes when what the store holds may have. Derives nothing."""
@@ -189,25 +189,28 @@ class StoreWriter(Protocol):
         """
 
     def append(self, spans: Sequence[Span] | CheckedRequest) -> int:
-        """The same for a server: it derives nothing, and may raise `BacklogFullError`."""
+        """Keep the spans and derive nothing, as a server does. It may raise `BacklogFullError`."""
 
     def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
         """Like `add_spans`, for the SDK's spans."""
 
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
-        """One pass over the traces that have gone quiet. Returns the anomalies that no pass has returned.
+        """Derive the traces that are whole or quiet, and return the anomalies that were not announced yet.
 
         The commit that marks them as announced also adds them to these queues of the outbox. As long as
         passes go on, the store keeps the rules that it was opened with.
         """
 
     def check_writable(self) -> None:
-        """Raises what a write would."""
+        """Raise the error that a write would."""
 
 
 class StoreAdmin(Protocol):
     def adopt(self, rules: "RuleSet", prices: Prices) -> bool:
-        """Judge runs by these from now on. False, and no change, while an analyzer runs with others."""
+        """Save these rules and prices.
+
+        Returns False, and changes nothing, while an analyzer applies others.
+        """
 
     def reindex(self, progress: Callable[[int, int], None] | None = None) -> int:
         """Derive every run again from its spans, and say how many there are.
@@ -224,19 +227,19 @@ class StoreAdmin(Protocol):
         """Delete whole traces: those past the age, then the oldest until the store fits."""
 
     def list_traces(self, *, after: str = "", limit: int) -> list[TraceState]:
-        """In the order of their ids."""
+        """Return a page of traces, in the order of their ids."""
 
     def find_traces(self, trace_ids: Sequence[str]) -> list[TraceState]:
-        """Those of them that the store has. Derives nothing."""
+        """Return those of the traces that are stored. It derives nothing, and does not read the log."""
 
     def export_traces(self, trace_ids: Sequence[str]) -> list[TraceRecord]: ...
 
     def restore_traces(self, records: Sequence[TraceRecord]) -> None:
-        """In one commit. A trace that is here already gains the spans and pins that it lacks."""
+        """Store traces in one commit. One that is here already gains the spans and pins that it lacks."""
 
 
 class TraceStore(StoreReader, StoreWriter, StoreAdmin, Protocol):
-    """Safe to share between threads."""
+    """All that a store does. It is safe to share between threads."""
 
     def __enter__(self) -> Self: ...
 

@@ -189,7 +189,7 @@ class RemoteStore:
 
     def _derive(self, trace_id: str) -> None:
         runs = derive_runs(self.get_spans(trace_id), overflowed=False)
-        self._last_trace = {(each.id, each.trace_id): each for each in runs}
+        self._last_trace = {(run.id, run.trace_id): run for run in runs}
 
     def _whole(self, summary: RunSummary) -> Run | None:
         run = self._derived(summary)
@@ -258,7 +258,7 @@ def _in_groups(run_ids: Iterable[str]) -> Sequence[list[str] | None]:
 
 
 def _finding(data: dict[str, Any]) -> Finding:
-    def with_level(each: dict[str, Any]) -> dict[str, Any]:
-        return each | {"severity": Severity[each["severity"].upper()]}
+    def with_level(fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {"severity": Severity[fields["severity"].upper()]}
 
     return msgspec.convert(with_level(data) | {"changes": list(map(with_level, data["changes"]))}, Finding)

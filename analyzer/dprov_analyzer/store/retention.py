@@ -13,7 +13,7 @@ _LONGEST_AGE: Final = timedelta(days=36_500)
 
 
 def parse_age(text: str) -> timedelta:
-    """Such as `12h`, `30d` or `2w`."""
+    """Read an age such as `12h`, `30d` or `2w`."""
     # `6M` is months to some and minutes to others, and the wrong guess deletes nearly everything.
     seconds = None if text.strip().endswith("M") else seconds_in(text)
     if seconds is None:
@@ -22,7 +22,7 @@ def parse_age(text: str) -> timedelta:
 
 
 def parse_size(text: str) -> int:
-    """Such as `500MB` or `2GiB`."""
+    """Read a size such as `500MB` or `2GiB`."""
     match = _SIZE.fullmatch(text.strip().lower())
     # Whoever writes a bare 10 means gigabytes, and ten bytes would delete every run.
     if match is None or (match[0] == match[1] and float(match[1]) < _SMALLEST_BARE_SIZE):
@@ -32,5 +32,5 @@ def parse_size(text: str) -> int:
 
 
 def cutoff_ns(older_than: timedelta | None, now_ns: int) -> int:
-    """Traces last active before this are too old."""
+    """Return the time before which a trace's last activity makes it too old."""
     return 0 if older_than is None else max(0, now_ns - int(older_than.total_seconds() * 1e9))

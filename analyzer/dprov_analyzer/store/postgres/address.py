@@ -48,7 +48,7 @@ def address_of(location: StoreLocation) -> Address:
 
 
 def _parsed(rest: str) -> dict[str, Any] | None:
-    """None also where a part of the password would pass for a host or a name, and so show in an error."""
+    """Parse a URL. Returns None also if part of the password would pass for a name, and show in an error."""
     try:
         parameters: dict[str, Any] = conninfo_to_dict(f"postgresql://{rest}")
     except (psycopg.Error, UnicodeError):

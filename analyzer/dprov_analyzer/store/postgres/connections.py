@@ -74,7 +74,10 @@ class Session(psycopg.Connection[Any]):
         return super().wait(self._watched(gen), *arguments, **options)
 
     def _watched(self, exchange: PQGen[_Result]) -> PQGen[_Result]:
-        """The driver resumes an exchange ten times a second, with what the socket is ready for, or 0."""
+        """Run an exchange, and give it up if the server is gone.
+
+        The driver resumes an exchange ten times a second, with what the socket is ready for, or 0.
+        """
         heard = asked = time.monotonic()
         is_lost = False
         try:
@@ -128,7 +131,7 @@ class Connections:
 
     @contextmanager
     def transaction(self, begin: str) -> Iterator[tuple[Session, Any]]:
-        """`begin` ends in a SELECT whose row starts with `pg_backend_pid()`, and is given too.
+        """Begin a transaction. Yields it with the last row of `begin`, which starts with the backend's pid.
 
         What the block has not committed is rolled back.
         """

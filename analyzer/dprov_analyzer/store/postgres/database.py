@@ -69,7 +69,7 @@ class PostgresDatabase:
             raise absent(self.name)
 
     def is_readable(self) -> bool:
-        """Whether it needs no migration first."""
+        """Whether the store can be read without a migration."""
         return self._look().version == len(MIGRATIONS)
 
     def migrate(self) -> None:
@@ -105,7 +105,7 @@ class PostgresDatabase:
         return len(doomed)
 
     def tidy(self, *, pruned: bool) -> None:
-        """What is left undone stays noted for the next time."""
+        """Delete the shared rows that no run uses. What is left undone stays noted for the next call."""
         with suppress(StoreUnavailableError):
             with self.reading() as db:
                 is_due = orphans.has_suspects(db)
@@ -136,7 +136,7 @@ class PostgresDatabase:
     def _transaction(
         self, mode: str, idle_seconds: float, *first: str, is_made: bool = True
     ) -> Iterator[Transaction]:
-        """All that comes before the block is one exchange with the server."""
+        """Begin a transaction and run the `first` statements, all in one exchange with the server."""
         settings = (
             f'search_path = "{self._address.schema}"',
             f"lock_timeout = {LOCK_WAIT_SECONDS * 1000:.0f}",
@@ -148,7 +148,7 @@ class PostgresDatabase:
         state = f'version, sharded FROM "{self._address.schema}".dprov_schema' if is_made else "0, FALSE"
         begin = (
             f"BEGIN ISOLATION LEVEL {mode}",
-            *(f"SET LOCAL {each}" for each in settings),
+            *(f"SET LOCAL {setting}" for setting in settings),
             *first,
             f"SELECT pg_backend_pid(), {state}",
         )

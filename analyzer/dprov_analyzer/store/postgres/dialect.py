@@ -57,12 +57,12 @@ class PostgresDialect:
         return None if row is None else row[0]
 
     def reserve_traces(self, db: Connection, trace_ids: Iterable[str]) -> None:
-        """By advisory locks, which need no row. On Citus they are the coordinator's, and so have an order.
+        """Take advisory locks, which need no row. On Citus they are the coordinator's, so their order holds.
 
         There is room for only some thousand of those, so a large batch locks whole groups of traces.
         """
-        locks = sorted({zlib.crc32(each.encode()) for each in trace_ids})
-        groups = sorted({-1 - each % _LOCK_GROUPS for each in locks})
+        locks = sorted({zlib.crc32(trace_id.encode()) for trace_id in trace_ids})
+        groups = sorted({-1 - lock % _LOCK_GROUPS for lock in locks})
         sql = f"SELECT pg_advisory_xact_lock{{}}({_LOCK_BASE} + n) FROM unnest(CAST(? AS BIGINT[])) n"
         if len(locks) > _MOST_LOCKS:
             db.execute(sql.format(""), (groups,))

@@ -21,7 +21,7 @@ _RUNS_PER_LOOK: Final = 500
 
 def delete_runs(db: Connection, traces: Sequence[str]) -> None:
     gone = db.execute(f"DELETE FROM runs WHERE trace = ANY(?) RETURNING {', '.join(_SHARED)}", (traces,))
-    suspects = {each for row in gone for each in zip(_SHARED, row, strict=True) if each[1] is not None}
+    suspects = {pair for row in gone for pair in zip(_SHARED, row, strict=True) if pair[1] is not None}
     db.executemany("INSERT INTO suspects (kind, shared) VALUES (?, ?)", suspects)
 
 
@@ -30,7 +30,7 @@ def has_suspects(db: Connection) -> bool:
 
 
 def sweep(db: Connection) -> bool:
-    """Whether there may be more to do."""
+    """Delete some of the shared rows that no run uses. Returns whether there may be more."""
     suspects = db.execute(
         """DELETE FROM suspects WHERE key IN (SELECT key FROM suspects ORDER BY key LIMIT ?)
         RETURNING kind, shared""",
@@ -47,7 +47,7 @@ def sweep(db: Connection) -> bool:
 
 
 def _unused(db: Connection, column: str, keys: set[int]) -> list[int]:
-    """Each look strikes some off, and stops long before the last of a million runs of one shape."""
+    """Return the keys that no run refers to, without reading every run of a common key."""
     sql = f"SELECT {column} FROM runs WHERE {column} = ANY(CAST(? AS BIGINT[])) LIMIT {_RUNS_PER_LOOK}"
     while keys:
         used = [key for (key,) in db.execute(sql, (list(keys),))]

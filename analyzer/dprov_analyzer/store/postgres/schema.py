@@ -56,7 +56,7 @@ def refuse_newer(version: int, name: str) -> None:
 
 
 def migrate(db: Connection, address: Address) -> None:
-    """In a transaction that no other writer overlaps."""
+    """Make or update the tables. Call it in a transaction that no other writer overlaps."""
     found = look(db, address)
     try:
         if not found.has_schema:

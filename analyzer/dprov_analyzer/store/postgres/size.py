@@ -31,7 +31,10 @@ def bytes_by_trace(db: Connection, traces: Sequence[str]) -> Counter[str]:
 
 
 def _table_bytes(db: Connection, table: str, weight: str) -> int:
-    """A large table is sampled, and always at the same pages, so that pruning is not driven by chance."""
+    """Estimate a table's size.
+
+    A large table is sampled, and always at the same pages, so that pruning is not driven by chance.
+    """
     sums = f"SELECT count(*), coalesce(sum({weight}), 0) FROM {table}"
     enough = f"SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {10 * _SAMPLE_ROWS}) some_rows"
     if db.execute(enough).fetchone()[0] == 10 * _SAMPLE_ROWS:

@@ -55,10 +55,10 @@ class PostgresTraceStore(SqlStore):
     def close(self) -> None:
         self._close()
 
-    def _as_it_is(self) -> AbstractContextManager[Connection]:
+    def _read_now(self) -> AbstractContextManager[Connection]:
         return self._postgres.reading()
 
-    def _caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
+    def _read_caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
         """A role that cannot write sees the runs as they were last derived."""
         with suppress(ReadOnlyError):
             self._catch_up(choose)

@@ -77,7 +77,10 @@ _RUNS: Final = (
     "CREATE INDEX runs_by_profile ON runs (profile)",
     "CREATE INDEX runs_by_start ON runs (start_ns)",
     "CREATE INDEX runs_by_path ON runs (fingerprint, start_ns)",
-    *(f"CREATE INDEX runs_by_{each} ON runs USING spgist ({each})" for each in ("id", "context", "label")),
+    *(
+        f"CREATE INDEX runs_by_{column} ON runs USING spgist ({column})"
+        for column in ("id", "context", "label")
+    ),
     "CREATE INDEX runs_by_session ON runs USING spgist (session) WHERE session != ''",
     f"""CREATE TABLE details (
         trace {_TEXT}, ordinal INTEGER, attributes {_TEXT}, arguments BYTEA,

@@ -36,7 +36,7 @@ class Transaction:
         return self.session.execute(text, parameters, binary=True)
 
     def executemany(self, sql: str, rows: Iterable[Any], /) -> None:
-        """The rows of an INSERT go together, in their order. So with DO UPDATE, no two may have one key."""
+        """Send the rows of an INSERT in one statement. So with DO UPDATE, no two may have the same key."""
         every = list(rows)
         if not every:
             return
@@ -54,7 +54,7 @@ class Transaction:
             self.session.execute(f"{head}{listed}{tail}", list(chain.from_iterable(some)))
 
     def stream(self, sql: str, parameters: Parameters) -> Iterator[Any]:
-        """One that is left unfinished ends with the transaction."""
+        """Yield rows from a cursor. If it is left unfinished, it ends with the transaction."""
         name = f"rows_{next(self._cursors)}"
         self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", parameters)
         while True:
@@ -67,7 +67,7 @@ class Transaction:
 
 @lru_cache(maxsize=256)
 def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
-    """With `$1` and so on for the placeholders, and the names of those that have one."""
+    """Return the SQL with `$1` and so on for its placeholders, and their names."""
     numbers: dict[str, int] = {}
     text = _PLACEHOLDER.sub(
         lambda found: f"${numbers.setdefault(found[1] or str(found.start()), len(numbers) + 1)}", sql

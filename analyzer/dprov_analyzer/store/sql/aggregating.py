@@ -20,7 +20,7 @@ _COUNTED: Final = "{where} AND r.profile IS NOT NULL"
 
 
 def sums(selection: Selection, width_ns: int | None = None) -> Iterator[Sums]:
-    """With a width, each is within one bucket of time."""
+    """Yield sums of the selected runs. With a width, each lies within one period."""
     cost, duration = selection.snapshot.cost, duration_ns(selection.snapshot.dialect)
     rows = selection.rows(
         f"""SELECT count(*), count(*) FILTER (WHERE r.failed), count(*) FILTER (WHERE r.anomalous),
@@ -89,10 +89,10 @@ def _sample(selection: Selection) -> Iterator["SampledRun"]:
 
 
 def _name_examples(db: Connection, found: "Population") -> None:
-    """From `ID@TRACE_ID` to the id that is handed out."""
+    """Turn each example's `ID@TRACE_ID` into the id that is shown."""
     examples = list({example for fact in found.facts for example in fact.examples})
     shown = dict(
-        zip(examples, reading.shown_ids(db, [each.rsplit("@", 1) for each in examples]), strict=True)
+        zip(examples, reading.shown_ids(db, [example.rsplit("@", 1) for example in examples]), strict=True)
     )
     for fact in found.facts:
-        fact.examples[:] = [shown[each] for each in fact.examples]
+        fact.examples[:] = [shown[example] for example in fact.examples]

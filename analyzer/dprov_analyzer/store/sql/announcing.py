@@ -18,10 +18,10 @@ _ANNOUNCE: Final = """UPDATE anomalies SET announced = TRUE
     WHERE trace = ? AND ordinal = ? AND position = ? AND finding = ? AND NOT announced"""
 
 
-def take_news(
+def take_new_anomalies(
     database: Database, backlog: Backlog, quiet_seconds: float, queues: Sequence[str], prices: Prices | None
 ) -> list[Finding]:
-    """The anomalies of runs at rest that have not been handed out yet."""
+    """Return the anomalies of quiet runs that were not announced yet, and mark and queue them."""
     with database.reading() as db:
         rows = _due(db, database.dialect, quiet_seconds)
         waiting = backlog.waiting(db) if rows else {}
@@ -34,7 +34,7 @@ def take_news(
         snapshot = reading.Snapshot(db, database.dialect, prices)
         runs = reading.summaries_of(db, rows_at(snapshot, snapshot.summary, [row[:2] for row in taken]))
         news = [(reading.finding_of(run.id, row[3]), run) for row, run in zip(taken, runs, strict=True)]
-        outbox.add_rows(db, [(queue, anomaly_body(*each)) for each in news for queue in queues])
+        outbox.add_rows(db, [(queue, anomaly_body(*anomaly)) for anomaly in news for queue in queues])
     return [finding for finding, _ in news]
 
 

@@ -26,7 +26,10 @@ def pack(steps: Iterable[Step]) -> bytes | None:
 
 
 def unpack(data: bytes) -> dict[int, Any]:
-    """By the step's seq. Earlier releases left a step's arguments out whole, as nil."""
+    """Return each step's arguments by its seq.
+
+    Released stores may have nil for arguments that were left out.
+    """
     kept = _DECODER.decode(chunks.decompress(data))
     return {seq: LEFT_OUT if value is None else value for seq, value in kept.items()}
 

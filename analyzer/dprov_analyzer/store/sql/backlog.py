@@ -18,7 +18,7 @@ from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.protocol import BacklogFullError
 from dprov_analyzer.store.sql import reading, requests, settings
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER, Connection, Database, rows_among
-from dprov_analyzer.store.sql.deriving import MAX_NEW_SPANS, STALE_COLUMNS, Job, run_job, stale_traces
+from dprov_analyzer.store.sql.jobs import MAX_NEW_SPANS, STALE_COLUMNS, Job, run_job, stale_traces
 from dprov_analyzer.store.sql.loading import spans_of
 from dprov_analyzer.store.sql.requests import Pending, PieceReader, Request
 

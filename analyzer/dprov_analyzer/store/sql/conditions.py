@@ -31,7 +31,7 @@ def duration_ns(dialect: Dialect) -> str:
 
 
 class Conditions:
-    """Those of one statement. They take the nodes that `remainder.is_exact` accepts."""
+    """Builds the conditions of one statement, from nodes that `remainder.is_exact` accepts."""
 
     def __init__(self, snapshot: Snapshot, *, in_order: bool) -> None:
         self._snapshot, self._dialect = snapshot, snapshot.dialect
@@ -105,7 +105,10 @@ class Conditions:
         return f"SELECT h.key FROM (SELECT DISTINCT key FROM ({listed}) l) h WHERE {rest}"
 
     def _in_order(self, steps: tuple[StepPattern, ...], shape: str) -> str:
-        """Each stage keeps the steps that one from the stage before precedes, in one sorted pass."""
+        """Test that steps come in this order.
+
+        Each stage keeps the steps that one from the stage before precedes, in one sorted pass.
+        """
         stages = [f"e0 AS (SELECT s.seq, s.mirror {self._steps(steps[0], shape)})"]
         for index, step in enumerate(steps[1:], 1):
             stages += (

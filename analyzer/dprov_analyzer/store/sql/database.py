@@ -80,7 +80,7 @@ class Dialect(Protocol):
         """The column, in a condition that should not choose the index."""
 
     def indexed_by(self, index: str) -> str:
-        """Follows a table that has to be read through this partial index."""
+        """Return the hint to put after a table that has to be read through this partial index."""
 
     def distinct(self, column: str, table: str) -> str:
         """Selects each value of an indexed column once."""
@@ -89,26 +89,29 @@ class Dialect(Protocol):
         """Keep others from inserting these rows of `traces` until the commit."""
 
     def lock_traces(self, db: Connection, traces: Iterable[Any]) -> None:
-        """Until the commit. Whoever writes rows of a trace has locked or written its own row first."""
+        """Lock these traces' rows until the commit. Do so before writing any row that belongs to them."""
 
     def delete_runs(self, db: Connection, traces: Iterable[Any]) -> None:
-        """With all that belongs to them. Shared rows that no run is left for go by the next `tidy`."""
+        """Delete the traces' runs and their rows. The next `tidy` deletes shared rows that no run uses."""
 
     def delete_chunks(self, db: Connection, chunks: Sequence[tuple[Any, int]]) -> None:
-        """Each is given as its trace and its key."""
+        """Delete chunks, each given as its trace and its key."""
 
     def insert(self, db: Connection, sql: str, parameters: Parameters) -> Any:
         """Runs an INSERT, and gives the new row's `key`. None if a conflict kept it out."""
 
     def stream(self, db: Connection, sql: str, parameters: Parameters) -> Iterator[Any]:
-        """Rows that are not all held at once. Other statements may run meanwhile."""
+        """Yield rows without holding them all. Other statements may run meanwhile."""
 
     def time_limit(self, db: Connection, seconds: float) -> AbstractContextManager[None]:
-        """Around a user's query: raises `QueryError` if it is too much for the database."""
+        """Raise `QueryError` if a user's query in the block is too much for the database."""
 
 
 class Database(Protocol):
-    """Its errors are `StoreError`, and `StoreUnavailableError` where a retry may succeed."""
+    """Connections and transactions.
+
+    It raises `StoreError`, or `StoreUnavailableError` if a retry may help.
+    """
 
     @property
     def name(self) -> str: ...
@@ -119,10 +122,10 @@ class Database(Protocol):
     def migrate(self) -> None: ...
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """One snapshot for all that is read inside."""
+        """Begin a read, which sees one snapshot."""
 
     def writing(self, *, alone: bool = False, is_durable: bool = True) -> AbstractContextManager[Connection]:
-        """One transaction. Others may overlap it unless it is `alone`.
+        """Begin a write. Others may overlap it unless it is `alone`.
 
         A durable one is on disk when the block ends. Another may be lost in a crash, but only whole.
         """
@@ -130,17 +133,17 @@ class Database(Protocol):
     def used_bytes(self, db: Connection) -> int: ...
 
     def delete_traces(self, db: Connection, traces: Sequence[Any], down_to: int | None = None) -> int:
-        """In their order, and only until the store is `down_to` bytes. Returns how many went."""
+        """Delete traces in order, but only until the store is `down_to` bytes. Returns how many went."""
 
     def tidy(self, *, pruned: bool) -> None:
-        """Called after rows were deleted: by pruning, or else by deriving."""
+        """Clean up after rows were deleted, by pruning or by deriving."""
 
     def close(self) -> None: ...
 
 
 @contextmanager
 def changing(database: Database, *, alone: bool = False, is_durable: bool = True) -> Iterator[Connection]:
-    """A write that shows in `version`. The count is spread over rows, so that writers seldom meet."""
+    """Begin a write that raises `version`. The count is spread over rows, so that writers seldom meet."""
     with database.writing(alone=alone, is_durable=is_durable) as db:
         yield db
         db.execute(
@@ -162,7 +165,7 @@ def again_if_skewed(read: Callable[_Arguments, _Result]) -> Callable[_Arguments,
 
 
 def shared_rows(db: Connection, table: str, columns: str, keys: Iterable[int]) -> list[Any]:
-    """For keys that runs refer to. Each row starts with its key."""
+    """Read the shared rows that runs refer to. Each row starts with its key."""
     wanted = set(keys)
     rows = rows_among(db, f"SELECT key, {columns} FROM {table} WHERE key IN ({{}})", wanted)
     if len(rows) < len(wanted):
@@ -175,7 +178,7 @@ def version(db: Connection) -> int:
 
 
 def rows_among(db: Connection, sql: str, values: Iterable[Any]) -> list[Any]:
-    """`{}` in the SQL stands for the list of values. They are sent some at a time."""
+    """Run a query in which `{}` stands for a list of values. They are sent some at a time."""
     rows = []
     for statement in _statements(sql, values):
         rows += db.execute(*statement).fetchall()
@@ -183,7 +186,7 @@ def rows_among(db: Connection, sql: str, values: Iterable[Any]) -> list[Any]:
 
 
 def execute_among(db: Connection, sql: str, values: Iterable[Any]) -> None:
-    """The same for a statement that gives no rows."""
+    """Like `rows_among`, for a statement that gives no rows."""
     for statement in _statements(sql, values):
         db.execute(*statement)
 

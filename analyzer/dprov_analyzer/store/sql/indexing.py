@@ -10,7 +10,7 @@ from dprov_analyzer.runs.model import Run
 from dprov_analyzer.store.derivation import Identity, anomaly_identity
 from dprov_analyzer.store.deriver import Committed, TraceKey, anomalies_of
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER, Connection, Dialect, rows_among
-from dprov_analyzer.store.sql.rows import RUN_COLUMNS, Entry, Shared
+from dprov_analyzer.store.sql.rows import RUN_COLUMNS, RunRows, Shared
 from dprov_analyzer.store.sql.text import storable
 
 if TYPE_CHECKING:
@@ -45,43 +45,41 @@ def identities(
 def drop_runs(
     db: Connection, dialect: Dialect, traces: Collection[TraceKey]
 ) -> dict[TraceKey, set[Identity]]:
-    """Returns those of their anomalies that were announced."""
-    told = identities(db, traces, announced=True)
+    """Delete the traces' runs. Returns their anomalies that were announced."""
+    announced = identities(db, traces, announced=True)
     dialect.delete_runs(db, traces)
-    return told
+    return announced
 
 
 def add_runs(
-    db: Connection, traces: Sequence[tuple[Committed, list[Entry]]], rules: "RuleSet"
+    db: Connection, traces: Sequence[tuple[Committed, list[RunRows]]], rules: "RuleSet"
 ) -> set[TraceKey]:
-    """For traces that have none. Returns those that are pending again, because these runs came first."""
-    placed = [
-        ((trace.key, ordinal), each) for trace, entries in traces for ordinal, each in enumerate(entries)
-    ]
+    """Insert runs for traces that have none. Returns the traces that went stale because these came first."""
+    placed = [((trace.key, ordinal), rows) for trace, runs in traces for ordinal, rows in enumerate(runs)]
     if not placed:
         return set()
-    shapes = _keys(db, "shapes", [each.shape for _, each in placed])
-    origins = _keys(db, "origins", [each.origin for _, each in placed])
-    profiles = _keys(db, "profiles", [each.profile for _, each in placed if each.profile])
-    models = _keys(db, "model_names", [names for _, each in placed for names, _ in each.usage])
+    shapes = _keys(db, "shapes", [rows.shape for _, rows in placed])
+    origins = _keys(db, "origins", [rows.origin for _, rows in placed])
+    profiles = _keys(db, "profiles", [rows.profile for _, rows in placed if rows.profile])
+    models = _keys(db, "model_names", [names for _, rows in placed for names, _ in rows.usage])
     db.executemany(
         _INSERT_RUN,
         [
             (
                 *place,
-                shapes[each.shape.digest],
-                origins[each.origin.digest],
-                each.profile and profiles[each.profile.digest],
-                *each.values,
+                shapes[rows.shape.digest],
+                origins[rows.origin.digest],
+                rows.profile and profiles[rows.profile.digest],
+                *rows.values,
             )
-            for place, each in placed
+            for place, rows in placed
         ],
     )
-    details = [(*place, *each.details) for place, each in placed if each.details]
+    details = [(*place, *rows.details) for place, rows in placed if rows.details]
     db.executemany("INSERT INTO details VALUES (?, ?, ?, ?)", details)
-    excerpts = [(*place, *entry.excerpt) for place, entry in placed if entry.excerpt]
+    excerpts = [(*place, *rows.excerpt) for place, rows in placed if rows.excerpt]
     db.executemany("INSERT INTO excerpts VALUES (?, ?, ?, ?, ?, ?)", excerpts)
-    usage = [(*place, models[names.digest], *used) for place, each in placed for names, used in each.usage]
+    usage = [(*place, models[names.digest], *used) for place, rows in placed for names, used in rows.usage]
     db.executemany("INSERT INTO model_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)", usage)
     return _add_anomalies(db, [trace for trace, _ in traces], rules)
 
@@ -90,19 +88,19 @@ def _add_anomalies(db: Connection, traces: list[Committed], rules: "RuleSet") ->
     found, overtaken = anomalies_of(traces, rules, _History(db))
     db.executemany(
         "INSERT INTO anomalies VALUES (?, ?, ?, ?, ?)",
-        [(*each[:3], each.announced, msgspec.json.encode(each.finding)) for each in found],
+        [(*anomaly[:3], anomaly.announced, msgspec.json.encode(anomaly.finding)) for anomaly in found],
     )
     db.executemany(
         "UPDATE runs SET anomalous = TRUE WHERE trace = ? AND ordinal = ?",
-        [each[:2] for each in found if each.position == 0],
+        [anomaly[:2] for anomaly in found if anomaly.position == 0],
     )
     db.executemany("UPDATE traces SET edition = edition + 1 WHERE key = ?", zip(sorted(overtaken)))
     return overtaken
 
 
 def _keys(db: Connection, table: str, rows: list[Shared]) -> dict[bytes, int]:
-    """By digest. Those that are new are added in order, so that two writers cannot deadlock on them."""
-    wanted = {each.digest: each for each in rows}
+    """Return shared rows' keys by digest. New ones are added in order, so that writers cannot deadlock."""
+    wanted = {row.digest: row for row in rows}
     look_up = f"SELECT digest, key FROM {table} WHERE digest IN ({{}})"
     keys: dict[bytes, int] = dict(rows_among(db, look_up, wanted))
     if not (new := sorted(wanted.keys() - keys.keys())):
@@ -120,9 +118,9 @@ def _keys(db: Connection, table: str, rows: list[Shared]) -> dict[bytes, int]:
 
 
 def _add_members(db: Connection, table: str, owner: str, members: dict[int, list[tuple[Any, ...]]]) -> None:
-    """Another writer may have added the same row just now, and then its members too."""
+    """Insert the members of new shared rows, unless another writer has just done so."""
     filled = set(rows_among(db, f"SELECT {owner} FROM {table} WHERE {owner} IN ({{}})", members))
-    if rows := [(key, *each) for key, own in members.items() if (key,) not in filled for each in own]:
+    if rows := [(key, *member) for key, own in members.items() if (key,) not in filled for member in own]:
         db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
 
 

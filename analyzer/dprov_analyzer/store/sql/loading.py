@@ -26,7 +26,7 @@ def spans_of(db: Connection, trace: TraceKey) -> list[Span]:
 
 
 def stand_in_runs(db: Connection, trace: TraceKey) -> list[Run]:
-    """For a trace that is damaged or underivable. They keep the names of its runs, so a REF finds them."""
+    """Return runs for a damaged or underivable trace. They keep their names, so that a REF finds them."""
     trace_id, span_count, active_ns, is_underivable = db.execute(
         "SELECT id, span_count, active_ns, underivable FROM traces WHERE key = ?", (trace,)
     ).fetchone()
@@ -40,7 +40,7 @@ def stand_in_runs(db: Connection, trace: TraceKey) -> list[Run]:
 
 
 class RunLoader:
-    """A test session may be one trace of many runs. Asked for each in turn, it derives the trace once."""
+    """Builds runs from stored spans. It remembers traces of many runs, which are often read one by one."""
 
     def __init__(self) -> None:
         self._lock, self._loading = threading.Lock(), threading.Lock()

@@ -18,7 +18,7 @@ def add_rows(db: Connection, rows: Iterable[NewRow]) -> None:
 
 
 def hold(db: Connection, dialect: Dialect, job: str, holder: str, seconds: float) -> bool:
-    """By the database's clock, since those of the analyzers may differ."""
+    """Take or renew a lease, by the database's clock, since those of the analyzers may differ."""
     taken = db.execute(
         f"""INSERT INTO leases VALUES (?, ?, {dialect.now_ns} + ?) ON CONFLICT (job)
         DO UPDATE SET holder = excluded.holder, until_ns = excluded.until_ns

@@ -8,11 +8,11 @@ from dprov_analyzer.store.sql.database import Connection
 
 
 def cost_sql(db: Connection, prices: Prices) -> str:
-    """An expression on `runs r`, whose own column has the cost at list prices."""
+    """Return an expression for the cost of `runs r`, whose own column has the cost at list prices."""
     by_rates: dict[tuple[float, ...], list[str]] = {}
     for key, names in db.execute("SELECT key, names FROM model_names").fetchall() if prices.by_model else ():
         if price := prices.own_price(msgspec.json.decode(names, type=tuple[str, ...])):
-            cached = (price.input if each is None else each for each in (price.cache_read, price.cache_write))
+            cached = (price.input if rate is None else rate for rate in (price.cache_read, price.cache_write))
             by_rates.setdefault((price.input, *cached, price.output), []).append(str(int(key)))
     if not by_rates:
         return "r.cost"

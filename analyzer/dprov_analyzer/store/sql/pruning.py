@@ -22,17 +22,19 @@ _UNPINNED: Final = "NOT EXISTS (SELECT 1 FROM pins WHERE trace = traces.key)"
 def in_danger(
     cutoff_ns: int, max_bytes: int | None, database: Database, db: Connection, pending: list[Pending]
 ) -> list[Pending]:
-    """The pending traces that pruning may take."""
+    """Return the stale traces that pruning may delete."""
     if max_bytes is not None and database.used_bytes(db) > max_bytes:
         return pending
     ages = dict(
-        rows_among(db, "SELECT key, active_ns FROM traces WHERE key IN ({})", [each.key for each in pending])
+        rows_among(
+            db, "SELECT key, active_ns FROM traces WHERE key IN ({})", [trace.key for trace in pending]
+        )
     )
-    return [each for each in pending if ages[each.key] < cutoff_ns]
+    return [trace for trace in pending if ages[trace.key] < cutoff_ns]
 
 
 def prune(database: Database, cutoff_ns: int, max_bytes: int | None) -> tuple[int, int]:
-    """Returns the runs and spans that went. It commits often, so ingest goes on meanwhile."""
+    """Delete old traces, and count their runs and spans. It commits often, so ingest goes on meanwhile."""
     runs = spans = 0
     while True:
         with database.reading() as db:
@@ -47,7 +49,7 @@ def prune(database: Database, cutoff_ns: int, max_bytes: int | None) -> tuple[in
             # Since we looked, one may have been pinned, added to or deleted.
             pinned = {key for (key,) in rows_among(db, "SELECT trace FROM pins WHERE trace IN ({})", due)}
             now = {row[:2]: row for row in rows_among(db, f"{_TRACES} WHERE key IN ({{}})", due)}
-            rows = [now[each[:2]] for each in oldest if each[:2] in now and each[0] not in pinned]
+            rows = [now[seen[:2]] for seen in oldest if seen[:2] in now and seen[0] not in pinned]
             gone = rows[: database.delete_traces(db, [row[0] for row in rows], down_to)]
         runs, spans = runs + sum(row[2] for row in gone), spans + sum(row[3] for row in gone)
         if rows and not gone:

@@ -35,7 +35,7 @@ _COUNTS: Final = {field: f"SELECT {field}, count(*) FROM runs GROUP BY 1" for fi
 
 
 class SqlReader:
-    """A back end that can be read while it cannot be written overrides two methods."""
+    """Reads a database. A back end that may be read-only overrides `_read_now` and `_read_caught_up`."""
 
     def __init__(self, database: Database, rules: "RuleSet | None", prices: Prices | None) -> None:
         self._database, self._prices = database, prices
@@ -45,7 +45,7 @@ class SqlReader:
         self._is_current, self._waits = False, True
 
     def _current(self) -> Database:
-        """The database, once it is migrated and has been offered the rules."""
+        """Return the database, after migrating it and offering it the rules if that is not done yet."""
         if not self._is_current:
             settings.bring_up_to_date(self._database)
             if self._offer is not None:
@@ -53,12 +53,12 @@ class SqlReader:
             self._is_current = True
         return self._database
 
-    def _as_it_is(self) -> AbstractContextManager[Connection]:
-        """A transaction for reads that derive nothing."""
+    def _read_now(self) -> AbstractContextManager[Connection]:
+        """Begin a read that derives nothing."""
         return self._current().reading()
 
-    def _caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
-        """A transaction in which the chosen traces show every span that was acknowledged before the call."""
+    def _read_caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
+        """Begin a read in which the chosen traces show every span that was acknowledged before the call."""
         self._catch_up(choose)
         return self._database.reading()
 
@@ -69,7 +69,7 @@ class SqlReader:
 
     @contextmanager
     def _snapshot(self, choose: Choice = every_trace) -> Iterator[Snapshot]:
-        with self._caught_up(choose) if self._waits else self._as_it_is() as db:
+        with self._read_caught_up(choose) if self._waits else self._read_now() as db:
             yield Snapshot(db, self._database.dialect, self._prices)
 
     @contextmanager
@@ -90,7 +90,7 @@ class SqlReader:
 
     @property
     def rules(self) -> "RuleSet":
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             saved = settings.criteria(db).rules
         offer = self._offer
         # A store that cannot be written to has not had the offer, and is read with it all the same.
@@ -99,7 +99,7 @@ class SqlReader:
 
     @property
     def prices(self) -> Prices:
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             return Snapshot(db, self._database.dialect, self._prices).prices
 
     def get_run(self, run_id: str) -> Run | None:
@@ -111,11 +111,11 @@ class SqlReader:
 
     def _load(self, run_ids: list[str]) -> list[Run]:
         with self._snapshot(partial(self._relevance.to_runs, run_ids)) as snapshot:
-            places = [place for each in run_ids if (place := reading.place_of(snapshot.db, each))]
+            places = [place for run_id in run_ids if (place := reading.place_of(snapshot.db, run_id))]
             return self._loader.runs_at(snapshot, places)
 
     def has_trace(self, trace_id: str) -> bool:
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             return self._backlog.has_trace(db, trace_id)
 
     def get_spans(self, trace_id: str) -> list[Span]:
@@ -129,8 +129,8 @@ class SqlReader:
     def duplicate_count(self, trace_id: str) -> int:
         with self._snapshot(partial(self._relevance.to_names, [trace_id])) as snapshot:
             return sum(
-                each.resent
-                for each in transfer.find_traces(snapshot.db, snapshot.dialect, [trace_id]).values()
+                state.resent
+                for state in transfer.find_traces(snapshot.db, snapshot.dialect, [trace_id]).values()
             )
 
     @again_if_skewed
@@ -151,7 +151,7 @@ class SqlReader:
         found = find(partial(self._relevance.to_names, [label]))
         # A newer run of the same id, under another label, would change the id that is handed out.
         same_ids = partial(self._relevance.to_runs, [run.id for run in found])
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             is_final = not ((stale := self._backlog.stale(db)) and same_ids(db, stale))
         return found if is_final else find(same_ids)
 
@@ -190,7 +190,7 @@ class SqlReader:
         offset: int,
         sorting: Sorting = NEWEST,
     ) -> list[Any]:
-        """The time limit is for finding the runs, not for what is made of them."""
+        """Find a page of runs. The time limit covers this, and not what is then made of them."""
         with snapshot.dialect.time_limit(snapshot.db, checks.MAX_SECONDS):
             return Selection(snapshot, self._loader, node).page(columns, limit, offset, sorting)
 
@@ -243,7 +243,7 @@ class SqlReader:
             return reading.summaries_where(snapshot, "(r.trace, r.id) IN (SELECT trace, run_id FROM pins)")
 
     def stats(self) -> StoreStats:
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             runs, spans, anomalies = db.execute(
                 """SELECT (SELECT count(*) FROM runs), (SELECT coalesce(sum(span_count), 0) FROM traces),
                     (SELECT count(*) FROM anomalies)"""
@@ -259,5 +259,5 @@ class SqlReader:
             )
 
     def version(self) -> int:
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             return version(db)

@@ -37,7 +37,7 @@ _NAMES: Final = {
 
 
 class Snapshot:
-    """A transaction that reads, and the prices at which it does. None stands for the saved ones."""
+    """A read, and the prices at which it gives costs. None stands for the saved prices."""
 
     def __init__(self, db: Connection, dialect: Dialect, prices: Prices | None) -> None:
         self.db, self.dialect, self._prices = db, dialect, prices
@@ -56,7 +56,7 @@ class Snapshot:
 
 
 def summary_columns(cost: str) -> str:
-    """What `summaries_of` takes."""
+    """Return the columns that `summaries_of` reads."""
     plain = ", ".join(f"r.{column}" for column in COLUMN_OF.values())
     return f"{plain}, {cost}, r.complete, r.failed, r.anomalous, r.origin, {OWN_ATTRIBUTES}"
 
@@ -71,7 +71,7 @@ class Place(NamedTuple):
 
 
 def shown_ids(db: Connection, rows: Sequence[Sequence[Any]]) -> list[str]:
-    """The ids to hand out, for rows that start with a run's id and its trace's."""
+    """Return the id to show for each row, which starts with a run's id and its trace's."""
     repeated = "SELECT id FROM runs WHERE id IN ({}) GROUP BY id HAVING count(*) > 1"
     newest = {
         run_id: db.execute(
@@ -161,7 +161,7 @@ def anomalies(db: Connection, run_ids: Iterable[str] | None) -> list[Finding]:
             WHERE r.trace = a.trace AND r.ordinal = a.ordinal {NEWEST_FIRST}, a.position"""
         ).fetchall()
         return [finding_of(shown, row[2]) for shown, row in zip(shown_ids(db, rows), rows, strict=True)]
-    places = dict.fromkeys(place for each in run_ids if (place := place_of(db, each)) and place.anomalous)
+    places = dict.fromkeys(place for run_id in run_ids if (place := place_of(db, run_id)) and place.anomalous)
     sql = "SELECT finding FROM anomalies WHERE trace = ? AND ordinal = ? ORDER BY position"
     return [
         finding_of(place.shown_id, data)

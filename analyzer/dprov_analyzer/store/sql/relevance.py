@@ -11,7 +11,7 @@ from dprov_analyzer.store.derivation import readings
 from dprov_analyzer.store.deriver import TraceKey
 from dprov_analyzer.store.sql import reading
 from dprov_analyzer.store.sql.database import Connection
-from dprov_analyzer.store.sql.deriving import MAX_STORED_SPANS
+from dprov_analyzer.store.sql.jobs import MAX_STORED_SPANS
 from dprov_analyzer.store.sql.requests import Pending
 from dprov_otel.dialects.values import text
 from dprov_otel.vocabulary import RUN_ID
@@ -29,7 +29,7 @@ class _Names:
 
 
 class Relevance:
-    """A chunk never changes and its key is never used again, so each is looked through once."""
+    """Picks the stale traces that a read depends on. It looks through each chunk once, as none changes."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -61,7 +61,7 @@ class Relevance:
                 self._names = {
                     key: self._names[key] for key in self._names.keys() & {trace.key for trace in pending}
                 }
-            return [each for each in pending if each.key in traces or self._may_mention(db, each, names)]
+            return [trace for trace in pending if trace.key in traces or self._may_mention(db, trace, names)]
 
     def _may_mention(self, db: Connection, wanted: Pending, names: Collection[str]) -> bool:
         # A small trace is derived without asking, which costs little more.
@@ -77,7 +77,7 @@ class Relevance:
             except chunks.DAMAGE:
                 return True
             for attributes in (
-                each for span in spans for each in (span.attributes, span.resource.attributes)
+                values for span in spans for values in (span.attributes, span.resource.attributes)
             ):
                 if not _KEYS.isdisjoint(attributes):
                     known.found.update(text(attributes.get(key)) for key in _KEYS)

@@ -32,7 +32,7 @@ _Test = Callable[[Sequence[Any]], bool]
 
 
 def is_exact(node: Node) -> bool:
-    """Whether SQL decides it alone."""
+    """Whether SQL can decide the query alone."""
     return not any(
         (isinstance(term, nodes.Attribute) and term.op not in (None, "=", "!="))
         or any(pattern.arguments or tool_in(pattern.name) is not None for pattern in nodes.patterns_of(term))
@@ -41,7 +41,7 @@ def is_exact(node: Node) -> bool:
 
 
 def bound(node: Node, *, upper: bool = True) -> Node:
-    """An exact query that matches at least the same runs, or else at most."""
+    """Return an exact query that matches every run that this one does, or without `upper` only such runs."""
     match node:
         case _ if is_exact(node):
             return node
@@ -69,7 +69,7 @@ def _bare(pattern: StepPattern) -> StepPattern:
 
 
 class Remainder:
-    """`holds` takes a row of `columns`, which start with the run's trace and ordinal."""
+    """Tests what SQL left undecided. `holds` takes a row of `columns`, which start with trace and ordinal."""
 
     def __init__(self, snapshot: Snapshot, conditions: Conditions, loader: RunLoader, node: Node) -> None:
         self._db, self._conditions, self._loader = snapshot.db, conditions, loader
@@ -124,7 +124,7 @@ class Remainder:
     def _read_shape(
         self, shape: int
     ) -> tuple[list[Step], list[list[tuple[int, Sequence[nodes.ArgumentTest]]]]]:
-        """Its steps, and for each term the steps whose arguments it looks at."""
+        """Return a shape's steps, and for each term the steps whose arguments it looks at."""
         sql = "SELECT seq, mirror, last, name, role, engine, failed FROM steps WHERE shape = ? ORDER BY seq"
         steps: list[Step] = []
         around: list[tuple[int, int]] = []
@@ -148,7 +148,7 @@ class Remainder:
         ]
 
     def _holding_in_spans(self, trace: TraceKey) -> frozenset[tuple[int, str]]:
-        """Answers for all the runs of the trace at once, since those of other traces may come between."""
+        """Test the terms on a trace's spans, for all its runs at once so that it is derived once."""
         if trace not in self._holding:
             self._holding[trace] = frozenset(
                 (index, storable(run.id))

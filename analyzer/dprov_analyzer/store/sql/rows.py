@@ -37,7 +37,7 @@ class Shared(Struct, frozen=True, gc=False):
     members: list[tuple[Any, ...]]
 
 
-class Entry(Struct, frozen=True, gc=False):
+class RunRows(Struct, frozen=True, gc=False):
     # For RUN_COLUMNS.
     values: tuple[Any, ...]
     shape: Shared
@@ -51,7 +51,7 @@ class Entry(Struct, frozen=True, gc=False):
     excerpt: tuple[Any, ...] | None
 
 
-def entry_of(judged: Judged) -> Entry:
+def rows_of(judged: Judged) -> RunRows:
     from dprov_analyzer.population.gather import lot_of
 
     run = judged.run
@@ -59,9 +59,9 @@ def entry_of(judged: Judged) -> Entry:
     if "\0" in "".join(texts):
         texts = _without_nul(texts)
     uses = usage_by_model(run.charges)
-    cost = total_cost([each.cost for each in uses])
+    cost = total_cost([use.cost for use in uses])
     own, packed = _own_attributes(run), arguments.pack(run.steps)
-    return Entry(
+    return RunRows(
         values=(
             *texts,
             *_clamped(_numbers_of(run)),
@@ -73,13 +73,13 @@ def entry_of(judged: Judged) -> Entry:
         details=(attribute_lines(own), packed) if own or packed else None,
         usage=[
             (
-                _shared((to_json(each.models),), []),
+                _shared((to_json(use.models),), []),
                 (
-                    *_clamped((each.uncached_tokens, each.cache_read_tokens, each.cache_write_tokens)),
-                    *(min(each.output_tokens, LARGEST_INTEGER), each.cost),
+                    *_clamped((use.uncached_tokens, use.cache_read_tokens, use.cache_write_tokens)),
+                    *(min(use.output_tokens, LARGEST_INTEGER), use.cost),
                 ),
             )
-            for each in uses
+            for use in uses
         ],
         excerpt=_excerpt(judged),
     )
@@ -98,12 +98,12 @@ def _shared(values: tuple[Any, ...], members: list[tuple[Any, ...]]) -> Shared:
 
 
 def _without_nul(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple([storable(each) if isinstance(each, str) and "\0" in each else each for each in values])
+    return tuple([storable(value) if isinstance(value, str) and "\0" in value else value for value in values])
 
 
 def _clamped(numbers: tuple[int | None, ...]) -> list[int | None]:
-    """OTLP's times are unsigned, and token counts add up."""
-    return [each if each is None or each < LARGEST_INTEGER else LARGEST_INTEGER for each in numbers]
+    """Cap numbers at what a column holds. OTLP's times are unsigned, and token counts add up."""
+    return [number if number is None or number < LARGEST_INTEGER else LARGEST_INTEGER for number in numbers]
 
 
 def _steps(run: Run) -> list[tuple[Any, ...]]:

@@ -65,7 +65,10 @@ class Selection:
         return sum(count for (count,) in self.rows("SELECT count(*) FROM runs r WHERE {where}"))
 
     def rows(self, sql: str, **values: Any) -> Iterator[Any]:
-        """`{where}` stands for the query. Unless it is exact, the SQL runs on one part after another."""
+        """Run SQL in which `{where}` stands for the query.
+
+        If that is not exact, it runs on part after part.
+        """
         if self.is_exact:
             conditions = Conditions(self.snapshot, in_order=False)
             parts: Iterator[Part] = iter([(conditions.sql(self._node), conditions.parameters)])
@@ -92,7 +95,7 @@ class Selection:
 
 
 def rows_at(snapshot: Snapshot, columns: str, keys: Sequence[RunKey]) -> list[Any]:
-    """In the order of the keys."""
+    """Read these columns of the runs, in the order of the keys."""
     found = {}
     for where, parameters in _parts(keys):
         for row in snapshot.db.execute(
@@ -108,5 +111,5 @@ def _parts(keys: Sequence[RunKey]) -> Iterator[Part]:
         by_ordinal.setdefault(ordinal, []).append(trace)
     for ordinal, traces in by_ordinal.items():
         for start in range(0, len(traces), _RUNS_PER_PART):
-            named = {f"t{index}": each for index, each in enumerate(traces[start : start + _RUNS_PER_PART])}
+            named = {f"t{index}": trace for index, trace in enumerate(traces[start : start + _RUNS_PER_PART])}
             yield f"r.ordinal = :ordinal AND r.trace IN (:{', :'.join(named)})", {"ordinal": ordinal, **named}

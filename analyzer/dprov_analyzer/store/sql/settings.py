@@ -38,7 +38,7 @@ def derivation(db: Connection) -> int:
 
 
 def is_latest(db: Connection) -> bool:
-    """False in an older release. That derives only what it has to, and a newer one does it over."""
+    """Whether no newer release has opened the store. An older one derives only what it has to."""
     return derivation(db) <= DERIVATION_VERSION
 
 
@@ -73,7 +73,7 @@ class Offer:
         self.is_held = False
 
     def make(self) -> bool:
-        """Whether the store has them now."""
+        """Save the rules, unless an analyzer applies others. Returns whether the store has them now."""
         with self._database.reading() as db:
             if self._is_saved(db):
                 return True
@@ -82,14 +82,14 @@ class Offer:
                 self._save(db)
         return is_free
 
-    def insist(self) -> None:
-        """Even against an analyzer, which has its own back once `keep` is no longer called."""
+    def force(self) -> None:
+        """Take the lease on the rules by force. An analyzer gets it back once it is no longer renewed."""
         with self._database.writing() as db:
             db.execute("DELETE FROM leases WHERE job = ?", (_JOB,))
             self._hold(db)
 
-    def keep(self) -> None:
-        """To be called often. It writes only when the lease is due for renewal, or has come free."""
+    def renew(self) -> None:
+        """Renew the lease if that is due, or take it if it has come free. Call it often."""
         if self.is_held and time.monotonic() < self._due:
             return
         with self._database.reading() as db:
@@ -99,7 +99,7 @@ class Offer:
                 self._hold(db)
 
     def withdraw(self) -> None:
-        """If this fails, the lease runs out by itself."""
+        """Release the lease. If that fails, it runs out by itself."""
         if self.is_held:
             self.is_held = False
             with suppress(StoreError), self._database.writing() as db:

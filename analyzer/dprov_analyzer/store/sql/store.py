@@ -56,7 +56,7 @@ class SqlStore(SqlReader):
 
     @property
     def outbox(self) -> SqlOutbox:
-        return SqlOutbox(self._current, self._as_it_is)
+        return SqlOutbox(self._current, self._read_now)
 
     def check_writable(self) -> None:
         with changing(self._current()):
@@ -85,10 +85,10 @@ class SqlStore(SqlReader):
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
         database = self._current()
         if self._offer is not None:
-            self._offer.keep()
+            self._offer.renew()
         if self._backlog.derive_due(quiet_seconds) if quiet_seconds else self._backlog.catch_up():
             database.tidy(pruned=False)
-        return announcing.take_news(database, self._backlog, quiet_seconds, queues, self._prices)
+        return announcing.take_new_anomalies(database, self._backlog, quiet_seconds, queues, self._prices)
 
     def adopt(self, rules: "RuleSet", prices: Prices) -> bool:
         return settings.Offer(self._current(), rules, prices).make()
@@ -98,7 +98,7 @@ class SqlStore(SqlReader):
 
         def on_progress(done: int, total: int) -> None:
             if offer is not None:
-                offer.keep()
+                offer.renew()
             if progress is not None:
                 progress(done, total)
 
@@ -108,7 +108,7 @@ class SqlStore(SqlReader):
                     f"A newer release has opened {self.name}, and derives runs differently. Use that one."
                 )
         if offer is not None:
-            offer.insist()
+            offer.force()
         with changing(database, alone=True) as db:
             db.execute("UPDATE traces SET edition = edition + 1, derived_spans = 0, underivable = FALSE")
             # No run finds an old shared row again, so each goes with its last run.
@@ -143,7 +143,7 @@ class SqlStore(SqlReader):
             with suppress(StoreUnavailableError):
                 self._catch_up(partial(pruning.in_danger, cutoff, max_bytes, self._database))
             runs, spans = pruning.prune(self._current(), cutoff, max_bytes)
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             return Pruned(runs, spans, db.execute("SELECT count(*) FROM pins").fetchone()[0])
 
     def list_traces(self, *, after: str = "", limit: int) -> list[TraceState]:
@@ -151,7 +151,7 @@ class SqlStore(SqlReader):
             return transfer.list_traces(snapshot.db, snapshot.dialect, after, limit)
 
     def find_traces(self, trace_ids: Sequence[str]) -> list[TraceState]:
-        with self._as_it_is() as db:
+        with self._read_now() as db:
             return list(transfer.find_traces(db, self._database.dialect, trace_ids).values())
 
     def export_traces(self, trace_ids: Sequence[str]) -> list[TraceRecord]:

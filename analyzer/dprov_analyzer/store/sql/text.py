@@ -16,7 +16,7 @@ _decode: Final = msgspec.json.Decoder().decode
 
 
 def storable(text: str) -> str:
-    """Bytes on a command line that are not UTF-8 arrive as lone surrogates, which databases refuse."""
+    """Escape what databases refuse: NUL, and the lone surrogates that a command line can bring."""
     if not text.isascii():
         text = text.encode(errors="backslashreplace").decode()
     return text.replace("\0", _NUL)
@@ -61,5 +61,5 @@ def lines_equal_to(term: Attribute) -> list[str]:
     if wanted.number is not None:
         values += [wanted.number, int(wanted.number), 0.0]
     equal = Attribute(term.key, "=", term.value)
-    spellings = {to_json(each) for each in values if attribute_holds(equal, {term.key: each})}
-    return [f"{start_of_line(term.key)}{each},\n" for each in sorted(spellings)]
+    spellings = {to_json(value) for value in values if attribute_holds(equal, {term.key: value})}
+    return [f"{start_of_line(term.key)}{spelling},\n" for spelling in sorted(spellings)]

@@ -10,7 +10,7 @@ from dprov_analyzer.store.deriver import TraceKey
 from dprov_analyzer.store.protocol import TraceRecord, TraceState
 from dprov_analyzer.store.sql import indexing, reading
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect, changing, rows_among
-from dprov_analyzer.store.sql.deriving import STALE_COLUMNS, stale_traces
+from dprov_analyzer.store.sql.jobs import STALE_COLUMNS, stale_traces
 from dprov_analyzer.store.sql.loading import spans_of
 from dprov_analyzer.store.sql.requests import Pending
 from dprov_analyzer.store.sql.text import restored, storable
@@ -31,23 +31,23 @@ def find_traces(db: Connection, dialect: Dialect, trace_ids: Sequence[str]) -> d
 
 def export_traces(db: Connection, dialect: Dialect, trace_ids: Sequence[str]) -> list[TraceRecord]:
     states = find_traces(db, dialect, trace_ids)
-    untold, records = indexing.identities(db, states, announced=False), []
+    unannounced, records = indexing.identities(db, states, announced=False), []
     for key, state in states.items():
         try:
             spans = spans_of(db, key)
         except chunks.DAMAGE:
             spans = []
-        records.append(TraceRecord(state, spans, frozenset(untold.get(key, ()))))
+        records.append(TraceRecord(state, spans, frozenset(unannounced.get(key, ()))))
     return records
 
 
 def restore_traces(database: Database, records: Sequence[TraceRecord]) -> list[Pending]:
     """Store the traces, and return them as stale."""
-    packed = {each.state.id: chunks.pack(each.spans) for each in records}
+    packed = {record.state.id: chunks.pack(record.spans) for record in records}
     with changing(database) as db:
-        in_order = sorted(records, key=lambda each: each.state.id)
+        in_order = sorted(records, key=lambda record: record.state.id)
         database.dialect.reserve_traces(db, packed)
-        keys = [_restore(database, db, each, packed[each.state.id]) for each in in_order]
+        keys = [_restore(database, db, record, packed[record.state.id]) for record in in_order]
         sql = f"SELECT {STALE_COLUMNS} FROM traces WHERE key IN ({{}})"
         return stale_traces(rows_among(db, sql, keys))
 
@@ -71,7 +71,7 @@ def _restore(database: Database, db: Connection, record: TraceRecord, packed: li
             untold = ?, edition = edition + 1, derived_spans = 0 WHERE key = ?""",
         (
             *(added, state.resent, state.overflowed, state.received_ns, state.active_ns),
-            *(msgpack.encode(record.untold), key),
+            *(msgpack.encode(record.unannounced), key),
         ),
     )
     db.executemany("INSERT INTO chunks (trace, data) VALUES (?, ?)", [(key, data) for data in packed])

@@ -33,7 +33,7 @@ _INHERITED: Final[list[sqlite3.Connection]] = []
 
 
 class SQLiteDatabase:
-    """Each transaction has a connection to itself, so a slow query never holds up a write."""
+    """A SQLite file. Each transaction has its own connection, so a slow query holds up no write."""
 
     dialect = SQLiteDialect()
 
@@ -104,7 +104,7 @@ class SQLiteDatabase:
             yield db
 
     def used_bytes(self, db: Connection) -> int:
-        """Without the log of requests, for whose sake no run should be pruned."""
+        """Return the bytes in use, without the log of requests, which is no reason to prune a run."""
         return _page_bytes(db) - _log_bytes(db)
 
     def delete_traces(self, db: Connection, traces: Sequence[int], down_to: int | None = None) -> int:
@@ -233,7 +233,10 @@ class SQLiteDatabase:
             self._idle, self._process = [], os.getpid()
 
     def _create_file(self) -> None:
-        """Spans hold prompts and customers' data. SQLite gives its side files the same mode."""
+        """Create a file that only its owner can read.
+
+        Spans hold prompts and customers' data. SQLite gives its side files the same mode.
+        """
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():
@@ -329,7 +332,10 @@ def _impatient(db: sqlite3.Connection) -> Iterator[None]:
 
 
 def _when_unlocked(db: sqlite3.Connection, statement: str) -> None:
-    """SQLite's own wait backs off to 100 ms, and would miss the short gaps in a busy server's writes."""
+    """Run a statement once the file is unlocked.
+
+    SQLite's own wait backs off to 100 ms, and would miss the short gaps in a busy server's writes.
+    """
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     with _impatient(db):
         while True:

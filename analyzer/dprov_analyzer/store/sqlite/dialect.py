@@ -41,7 +41,7 @@ class SQLiteDialect:
         return f"INDEXED BY {index}"
 
     def distinct(self, column: str, table: str) -> str:
-        """It hops from value to value in the index, however many rows share each."""
+        """Hop from value to value in the index, however many rows share each."""
         return f"""WITH RECURSIVE hops (value) AS (
             SELECT min({column}) FROM {table}
             UNION ALL

@@ -49,6 +49,6 @@ class PrivateCopy:
         copy = self._resources.enter_context(closing(self._source.copy_to(folder / "runs.db")))
         settings.bring_up_to_date(copy)
         if self._rules is not None:
-            settings.Offer(copy, self._rules, self._prices).insist()
+            settings.Offer(copy, self._rules, self._prices).force()
         Backlog(copy).catch_up()
         return copy, version

@@ -19,7 +19,7 @@ MIGRATIONS: Final[list[tuple[str, ...]]] = [FIRST, SECOND, THIRD]
 
 
 def version_of(db: sqlite3.Connection, path: str) -> int:
-    """0 for an empty database. One that is not ours, or is ahead of us, is refused untouched."""
+    """Return the schema's version, or 0 for an empty database. A foreign or newer one is refused."""
     application, version, tables, v1_tables = db.execute(
         """SELECT (SELECT * FROM pragma_application_id), (SELECT * FROM pragma_user_version),
             count(*), count(*) FILTER (WHERE name = 'trace_events') FROM sqlite_master"""
@@ -39,7 +39,7 @@ def version_of(db: sqlite3.Connection, path: str) -> int:
 
 
 def migrate(db: sqlite3.Connection, path: str) -> None:
-    """Runs inside one write transaction, so it happens whole or not at all, and only once."""
+    """Bring the tables up to date. Call it in one write transaction, so that it happens whole and once."""
     for statements in MIGRATIONS[version_of(db, path) :]:
         for statement in statements:
             db.execute(statement)

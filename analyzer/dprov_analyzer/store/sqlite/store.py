@@ -67,12 +67,12 @@ class SQLiteTraceStore(SqlStore):
     def version(self) -> int:
         return self._file.version()
 
-    def _as_it_is(self) -> AbstractContextManager[Connection]:
+    def _read_now(self) -> AbstractContextManager[Connection]:
         if self._is_current or self._file.schema_version() == len(schema.MIGRATIONS):
             return self._file.reading()
         return self._copy.reading()
 
-    def _caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
+    def _read_caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
         if not self._copy.is_fresh():
             with suppress(*_CANNOT_WRITE):
                 self._catch_up(choose)

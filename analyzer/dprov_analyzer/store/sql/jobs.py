@@ -21,7 +21,7 @@ from dprov_analyzer.store.sql import indexing, requests, settings
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect, changing, rows_among
 from dprov_analyzer.store.sql.loading import stand_in_runs
 from dprov_analyzer.store.sql.requests import Pending, Piece, PieceReader
-from dprov_analyzer.store.sql.rows import entry_of
+from dprov_analyzer.store.sql.rows import rows_of
 
 # Past either of these, new spans are only stored. The trace is then stale, and is derived less often.
 MAX_STORED_SPANS: Final = 500
@@ -183,7 +183,7 @@ def _commit(
 ) -> list[Pending]:
     """Returns the traces that have to be derived because of it."""
     dialect, trace_ids = database.dialect, sorted(change.row.id for change in changes)
-    entries = [[entry_of(run) for run in of_trace] for of_trace in runs]
+    run_rows = [[rows_of(run) for run in of_trace] for of_trace in runs]
     # The log has the spans until this commit is on disk, so it need not wait for that.
     with changing(database, alone=criteria.rules.needs_history, is_durable=False) as db:
         dialect.reserve_traces(db, trace_ids)
@@ -204,12 +204,12 @@ def _commit(
         added = [(keys[change.row.id], data) for change in changes for data in change.new_chunks]
         db.executemany("INSERT INTO chunks (trace, data) VALUES (?, ?)", added)
         derived = [change.row for change in changes if change.loaded]
-        told = indexing.drop_runs(db, dialect, [row.key for row in derived if row.key is not None])
+        announced = indexing.drop_runs(db, dialect, [row.key for row in derived if row.key is not None])
         committed = [
-            Committed(keys[row.id], of_trace, told.get(row.key, ()), _identities(row.untold))
+            Committed(keys[row.id], of_trace, announced.get(row.key, ()), _identities(row.untold))
             for row, of_trace in zip(derived, runs, strict=True)
         ]
-        again = indexing.add_runs(db, list(zip(committed, entries, strict=True)), criteria.rules)
+        again = indexing.add_runs(db, list(zip(committed, run_rows, strict=True)), criteria.rules)
         # Last, since jobs that share a request wait for each other from here on.
         if not requests.remove_pieces(db, dialect, [piece for change in changes for piece in change.pieces]):
             raise _ConflictError
