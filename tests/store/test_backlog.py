@@ -257,3 +257,13 @@ def test_a_compact_chunk_has_the_same_spans_and_one_copy_of_each_name():
     _, one, other = unpacked = chunks.unpack_compactly(*chunks.pack(spans))
     assert unpacked == spans
     assert one.attributes["gen_ai.tool.name"] is other.attributes["gen_ai.tool.name"]
+
+
+def test_a_request_that_is_larger_than_the_cache_is_opened_once_all_the_same(databases, monkeypatch):
+    opened, open_request = [], requests._open
+    monkeypatch.setattr(requests, "_open", lambda db, key: opened.append(key) or open_request(db, key))
+    monkeypatch.setattr(requests, "_MAX_CACHED_BYTES", 1)
+    monkeypatch.setattr(backlog, "_SPANS_PER_JOB", 1)
+    store = databases()
+    send(store, [span for _ in range(5) for span in path("a").spans])
+    assert (store.count_runs(), len(opened)) == (5, 1)

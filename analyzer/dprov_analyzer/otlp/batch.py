@@ -1,6 +1,6 @@
 """The spans that a reader could read, word of those it could not, and the walk that gathers them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from msgspec import Struct
@@ -42,10 +42,13 @@ class CheckedRequest(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.owners)
 
-    def decode(self) -> list[Span]:
-        from dprov_analyzer.otlp.protobuf import decode_request
 
-        return decode_request(self.data).spans
+def decoded(spans: Sequence[Span] | CheckedRequest) -> Sequence[Span]:
+    if not isinstance(spans, CheckedRequest):
+        return spans
+    from dprov_analyzer.otlp.protobuf import decode_request
+
+    return decode_request(spans.data).spans
 
 
 def quoted(value: object) -> str:

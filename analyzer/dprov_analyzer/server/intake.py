@@ -2,13 +2,13 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from dprov_analyzer.errors import LimitError, StoreError
-from dprov_analyzer.otlp.batch import Batch, CheckedRequest
+from dprov_analyzer.otlp.batch import Batch, CheckedRequest, decoded
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.server import limits
@@ -140,13 +140,13 @@ class Intake:
 
     def _store_batch(self, decode: Callable[[], Batch | CheckedRequest], deadline: float) -> Receipt:
         _check_turn(deadline)
-        decoded = decode()
-        spans: list[Span] | CheckedRequest
-        spans, batch = (decoded.spans, decoded) if isinstance(decoded, Batch) else (decoded, Batch([]))
+        export = decode()
+        spans: Sequence[Span] | CheckedRequest
+        spans, batch = (export.spans, export) if isinstance(export, Batch) else (export, Batch([]))
         if len(spans) > limits.MAX_REQUEST_SPANS:
             raise LimitError(f"the request has more than the limit of {limits.MAX_REQUEST_SPANS:,} spans")
         if self._redactor:
-            spans = self._redacted(spans.decode() if isinstance(spans, CheckedRequest) else spans)
+            spans = self._redacted(decoded(spans))
         try:
             over_limit = self._append(spans, deadline)
         except StoreError:
@@ -159,14 +159,14 @@ class Intake:
             self._warn(f"Refused {counted(receipt.rejected, 'span')}: {receipt.message}")
         return receipt
 
-    def _redacted(self, spans: list[Span]) -> list[Span]:
+    def _redacted(self, spans: Sequence[Span]) -> Sequence[Span]:
         if self._redactor is None:
             return spans
         from dprov_analyzer.server.redaction import redact_spans
 
         return redact_spans(spans, self._redactor)
 
-    def _append(self, spans: list[Span] | CheckedRequest, deadline: float) -> int:
+    def _append(self, spans: Sequence[Span] | CheckedRequest, deadline: float) -> int:
         """Wait for room in a full backlog, which slows a sender down more gently than a refusal."""
         while True:
             try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Final, Literal, Self
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Finding
-from dprov_analyzer.otlp.batch import CheckedRequest
+from dprov_analyzer.otlp.batch import CheckedRequest, decoded
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.query import QueryLike, as_query, checks, matches
 from dprov_analyzer.rules import RuleSet
@@ -97,7 +97,7 @@ class InMemoryTraceStore:
         return refused
 
     def append(self, spans: Sequence[Span] | CheckedRequest) -> int:
-        return self.add_spans(spans.decode() if isinstance(spans, CheckedRequest) else spans)
+        return self.add_spans(decoded(spans))
 
     def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
         from dprov_analyzer.otlp.sdk import from_sdk

@@ -141,9 +141,7 @@ _REQUESTS: Final = (
         key BIGSERIAL PRIMARY KEY, received_ns BIGINT NOT NULL, writer BIGINT NOT NULL, size BIGINT NOT NULL,
         largest_piece BIGINT NOT NULL, waiting BYTEA NOT NULL
     )""",
-    """CREATE TABLE request_bodies (
-        key BIGINT PRIMARY KEY, traces BYTEA NOT NULL, owners BYTEA, data BYTEA NOT NULL
-    )""",
+    "CREATE TABLE request_bodies (key BIGINT PRIMARY KEY, traces BYTEA NOT NULL, data BYTEA NOT NULL)",
     "ALTER TABLE request_bodies ALTER traces SET STORAGE EXTERNAL, ALTER data SET STORAGE EXTERNAL",
     "ALTER TABLE traces ADD underivable BOOLEAN NOT NULL DEFAULT FALSE",
 )

@@ -12,7 +12,7 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from dprov_analyzer.errors import StoreError
-from dprov_analyzer.otlp.batch import CheckedRequest
+from dprov_analyzer.otlp.batch import CheckedRequest, decoded
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.protocol import BacklogFullError
@@ -20,7 +20,7 @@ from dprov_analyzer.store.sql import reading, requests, settings
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER, Connection, Database, rows_among
 from dprov_analyzer.store.sql.jobs import MAX_NEW_SPANS, STALE_COLUMNS, Job, run_job, stale_traces
 from dprov_analyzer.store.sql.loading import spans_of
-from dprov_analyzer.store.sql.requests import Pending, PieceReader, Request
+from dprov_analyzer.store.sql.requests import Index, Pending, PieceReader
 
 _SPANS_PER_JOB: Final = 2500
 # So a job has fewer traces than one statement can name, or PostgreSQL should lock.
@@ -66,24 +66,23 @@ class Backlog:
 
     def append(self, spans: Sequence[Span] | CheckedRequest, *, is_bounded: bool) -> int:
         """Commit the spans to the log. Returns how many were refused because their trace is full."""
-        request, refused = requests.request_of(spans), 0
-        if not request.trace_ids:
+        index, refused = requests.index_of(spans), 0
+        if not index.trace_ids:
             return 0
         with self._database.reading() as db:
             size, most_waiting = requests.usage(db)
             if is_bounded and size >= requests.MAX_BACKLOG_BYTES:
                 raise BacklogFullError("the analyzer is behind: too many spans are waiting to be analysed")
             sql = f"SELECT max(span_count) FROM traces WHERE {self._database.dialect.trace_id} IN ({{}})"
-            most_stored = max(count or 0 for (count,) in rows_among(db, sql, request.trace_ids))
-            if most_stored + most_waiting + max(request.span_counts) > arrivals.MAX_TRACE_SPANS:
-                request, refused = self._cut_to_fit(
-                    db, spans.decode() if isinstance(spans, CheckedRequest) else spans
-                )
-        if request.trace_ids:
-            requests.append(self._database, request, self._writer)
+            most_stored = max(count or 0 for (count,) in rows_among(db, sql, index.trace_ids))
+            if most_stored + most_waiting + max(index.span_counts) > arrivals.MAX_TRACE_SPANS:
+                spans, index, refused = self._cut_to_fit(db, decoded(spans))
+        if index.trace_ids:
+            requests.append(self._database, spans, index, self._writer)
         return refused
 
-    def _cut_to_fit(self, db: Connection, spans: Sequence[Span]) -> tuple[Request, int]:
+    def _cut_to_fit(self, db: Connection, spans: Sequence[Span]) -> tuple[list[Span], Index, int]:
+        """Return the spans that their traces have room for, their index, and how many were refused."""
         traces, waiting = arrivals.by_trace(spans), self.waiting(db)
         sql = f"""SELECT id, key, span_count, overflowed FROM traces
             WHERE {self._database.dialect.trace_id} IN ({{}})"""
@@ -107,10 +106,13 @@ class Backlog:
                 refused += admitted.refused
                 if admitted.refused:
                     overflowed.append(trace_id)
-        return requests.request_of(kept, overflowed), refused
+        return kept, requests.index_of(kept, overflowed), refused
 
     def waiting(self, db: Connection) -> dict[str, Pending]:
-        now, known = db.execute("SELECT key, waiting FROM requests ORDER BY key").fetchall(), self._waiting
+        now, known = (
+            db.execute("SELECT key, received_ns, waiting FROM requests ORDER BY key").fetchall(),
+            self._waiting,
+        )
         if known[0] != now:
             known = self._waiting = now, requests.waiting_traces(db)
         return known[1]
@@ -202,10 +204,7 @@ class Backlog:
         """Run jobs in this thread. Threads take turns, so that two who want one trace derive it once."""
         for job in jobs:
             with self._locks.setdefault(os.getpid(), threading.Lock()):
-                for trace in isolate_failures(self._attempt, job):
-                    raise StoreError(
-                        f"The spans of trace {trace.id} in {self._database.name} cannot be read."
-                    )
+                isolate_failures(self._attempt, job)
             yield
 
     def _attempt(self, job: Job) -> bool:
@@ -227,12 +226,10 @@ def isolate_failures(attempt: Callable[[Job], bool], job: Job) -> list[Pending]:
     if half := len(job.traces) // 2:
         halves = () if attempt(job) else (job.traces[:half], job.traces[half:])
         return [trace for traces in halves for trace in isolate_failures(attempt, Job(traces))]
-    if job.gives_up or not job.traces:
-        return [] if attempt(job) else job.traces
-    if any(attempt(job) for _ in range(_ATTEMPTS)):
+    if not job.traces or any(attempt(job) for _ in range(_ATTEMPTS)):
         return []
     logging.getLogger("dprov.store").error("The trace %s cannot be derived.", job.traces[0].id)
-    return isolate_failures(attempt, Job(job.traces, gives_up=True))
+    return [] if attempt(Job(job.traces, gives_up=True)) else job.traces
 
 
 def _jobs(traces: Iterable[Pending]) -> list[Job]:

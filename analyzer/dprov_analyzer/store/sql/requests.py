@@ -27,8 +27,9 @@ from dprov_analyzer.store.sql.database import (
 
 # Before compression. Past this, senders have to wait. Past half of it, the oldest traces stop waiting.
 MAX_BACKLOG_BYTES: Final = 256 * 2**20
-# What a smaller request counts as, so that their number is bounded too.
+# What a smaller request and a smaller span count as, so that their numbers are bounded too.
 _MIN_REQUEST_BYTES: Final = 16 * 1024
+_MIN_SPAN_BYTES: Final = 512
 _MAX_CACHED_BYTES: Final = 32 * 2**20
 
 # A request's key, the trace's position in its index, and the number of spans.
@@ -53,42 +54,42 @@ class Pending(Struct, array_like=True, gc=False):
     edition: int = 0
 
 
-class Request(Struct, frozen=True):
-    """A request that is ready to be appended. Roots and overflows are positions among its traces."""
+class Index(Struct, frozen=True, array_like=True, gc=False):
+    """A request's traces. The lists of numbers below hold positions among them. This is a stored format."""
 
     trace_ids: list[str]
     span_counts: list[int]
-    roots: Collection[int]
-    overflows: Collection[int]
-    # OTLP protobuf, with the position of each span's trace. With no positions, the encoding of a chunk.
-    data: bytes
+    roots: list[int]
+    overflows: list[int]
+    # The trace of each span, if the request is OTLP protobuf. Otherwise it is one chunk.
     owners: list[int] | None = None
 
 
-def request_of(spans: Sequence[Span] | CheckedRequest, overflowed: Collection[str] = ()) -> Request:
+_decode_index: Final = msgpack.Decoder(Index).decode
+
+
+def index_of(spans: Sequence[Span] | CheckedRequest, overflowed: Collection[str] = ()) -> Index:
     """`overflowed` names the traces of which spans were refused."""
     if isinstance(spans, CheckedRequest):
-        counts = list(Counter(spans.owners).values())
-        return Request(spans.trace_ids, counts, spans.roots, (), spans.data, spans.owners)
+        return Index(
+            spans.trace_ids, list(Counter(spans.owners).values()), list(spans.roots), [], spans.owners
+        )
     traces = {trace_id: list[Span]() for trace_id in overflowed} | arrivals.by_trace(spans)
     roots = [position for position, piece in enumerate(traces.values()) if arrivals.has_root(piece)]
-    counts, overflows = list(map(len, traces.values())), list(range(len(overflowed)))
-    return Request(list(traces), counts, roots, overflows, chunks.encode(spans))
+    return Index(list(traces), list(map(len, traces.values())), roots, list(range(len(overflowed))))
 
 
-def append(database: Database, request: Request, writer: int) -> None:
-    index = chunks.compress_quickly(
-        msgpack.encode((request.trace_ids, request.span_counts, request.roots, request.overflows))
-    )
-    owners, data = request.owners and msgpack.encode(request.owners), chunks.compress_quickly(request.data)
-    size, waiting = max(len(request.data), _MIN_REQUEST_BYTES), b"\1" * len(request.trace_ids)
+def append(database: Database, spans: Sequence[Span] | CheckedRequest, index: Index, writer: int) -> None:
+    data = spans.data if isinstance(spans, CheckedRequest) else chunks.encode(spans)
+    size = max(len(data), _MIN_REQUEST_BYTES, _MIN_SPAN_BYTES * len(spans))
+    body = chunks.compress_quickly(msgpack.encode(index)), chunks.compress_quickly(data)
     with changing(database) as db:
         key = database.dialect.insert(
             db,
             "INSERT INTO requests (received_ns, writer, size, largest_piece, waiting) VALUES (?, ?, ?, ?, ?)",
-            (time.time_ns(), writer, size, max(request.span_counts), waiting),
+            (time.time_ns(), writer, size, max(index.span_counts), b"\1" * len(index.trace_ids)),
         )
-        db.execute("INSERT INTO request_bodies VALUES (?, ?, ?, ?)", (key, index, owners, data))
+        db.execute("INSERT INTO request_bodies VALUES (?, ?, ?)", (key, *body))
 
 
 def usage(db: Connection) -> tuple[int, int]:
@@ -106,33 +107,35 @@ def waiting_traces(db: Connection) -> dict[str, Pending]:
     ).fetchall()
     traces: dict[str, Pending] = {}
     newer_bytes = sum(row[3] for row in rows)
-    for key, received_ns, writer, size, waiting, index in rows:
+    for key, received_ns, writer, size, waiting, packed in rows:
         newer_bytes -= size
         first_ns = 0 if newer_bytes > MAX_BACKLOG_BYTES // 2 else received_ns
         try:
-            trace_ids, span_counts, roots, overflows = msgpack.decode(chunks.decompress(index))
+            index = _decode_index(chunks.decompress(packed))
         except chunks.DAMAGE:
             # Nothing says whose spans these were. They must not keep the rest from being read.
             continue
-        for position, trace_id, span_count in compress(zip(count(), trace_ids, span_counts), waiting):
+        for position, trace_id, span_count in compress(
+            zip(count(), index.trace_ids, index.span_counts), waiting
+        ):
             trace = traces.get(trace_id)
             if trace is None:
                 trace = traces[trace_id] = Pending(trace_id, 0, [], first_ns)
             trace.pieces.append((key, position, span_count))
             trace.span_count += span_count
             trace.last_ns, trace.writer = received_ns, writer
-        for position in roots:
+        for position in index.roots:
             if waiting[position]:
-                traces[trace_ids[position]].has_root = True
-        for position in overflows:
+                traces[index.trace_ids[position]].has_root = True
+        for position in index.overflows:
             if waiting[position]:
-                traces[trace_ids[position]].overflowed = True
+                traces[index.trace_ids[position]].overflowed = True
     return traces
 
 
 def remove_pieces(db: Connection, dialect: Dialect, pieces: Sequence[Piece]) -> bool:
     """Returns False, and changes nothing, if another process has taken one of them."""
-    waiting = {key: bytearray(flags) for key, flags in _waiting_flags(db, pieces, dialect.for_update).items()}
+    waiting = {key: bytearray(flags) for key, _, flags in _requests_of(db, pieces, dialect.for_update)}
     for key, position, _ in pieces:
         if key not in waiting or not waiting[key][position]:
             return False
@@ -149,9 +152,9 @@ def remove_pieces(db: Connection, dialect: Dialect, pieces: Sequence[Piece]) -> 
     return True
 
 
-def _waiting_flags(db: Connection, pieces: Iterable[Piece], lock: str = "") -> dict[int, bytes]:
-    sql = f"SELECT key, waiting FROM requests WHERE key IN ({{}}) ORDER BY key {lock}"
-    return dict(rows_among(db, sql, sorted({piece[0] for piece in pieces})))
+def _requests_of(db: Connection, pieces: Iterable[Piece], lock: str = "") -> list[Any]:
+    sql = f"SELECT key, received_ns, waiting FROM requests WHERE key IN ({{}}) ORDER BY key {lock}"
+    return rows_among(db, sql, sorted({piece[0] for piece in pieces}))
 
 
 class _Opened(Struct, gc=False):
@@ -159,58 +162,59 @@ class _Opened(Struct, gc=False):
 
     pieces: dict[int, list[Any]]
     is_encoded: bool = False
-    bytes_per_span: int = 0
+    bytes_per_piece: int = 0
 
 
 class PieceReader:
     """Reads pieces, and keeps the rest of their requests for the next call, so that each is opened once."""
 
     def __init__(self) -> None:
-        self._cache: dict[int, _Opened] = {}
+        # By the request's key and time, since a database that is restored may give a key out again.
+        self._cache: dict[tuple[int, int], _Opened] = {}
 
     def read(self, db: Connection, pieces: Collection[Piece]) -> dict[Piece, list[Span] | None]:
         """Return the spans of those pieces that still wait, or None for a piece that is damaged."""
-        flags = _waiting_flags(db, pieces)
         by_request: dict[int, list[Piece]] = {}
         for piece in pieces:
-            if piece[0] in flags and flags[piece[0]][piece[1]]:
-                by_request.setdefault(piece[0], []).append(piece)
-        oldest, room = min(by_request, default=0), _MAX_CACHED_BYTES
-        cached, self._cache = self._cache, {}
+            by_request.setdefault(piece[0], []).append(piece)
+        flags = {(key, received_ns): waiting for key, received_ns, waiting in _requests_of(db, pieces)}
+        cached, self._cache, room = self._cache, {}, _MAX_CACHED_BYTES
+        oldest = min(flags, default=(0, 0))
         spans: dict[Piece, list[Span] | None] = {}
-        for key in sorted(by_request.keys() | {key for key in cached if key >= oldest}):
-            opened, wanted = cached.pop(key, None), by_request.get(key, [])
-            if opened is None or any(piece[1] not in opened.pieces for piece in wanted):
-                opened = _open(db, key)
-            spans.update(_pop_pieces(opened, wanted))
-            if waiting := flags.get(key):
-                opened.pieces = {
-                    position: rest for position, rest in opened.pieces.items() if waiting[position]
-                }
-            room -= opened.bytes_per_span * sum(map(len, opened.pieces.values()))
+        for request in sorted(flags.keys() | {request for request in cached if request >= oldest}):
+            opened = cached.pop(request, None) or _Opened({})
+            if waiting := flags.get(request):
+                wanted = [piece for piece in by_request[request[0]] if waiting[piece[1]]]
+                if any(piece[1] not in opened.pieces for piece in wanted):
+                    opened = _open(db, request[0])
+                spans.update(_pop_pieces(opened, wanted))
+                # Drop what other processes have taken, once that is much of it.
+                if len(opened.pieces) > 1.25 * (waiting.count(1) - len(wanted)):
+                    opened.pieces = {
+                        position: rest for position, rest in opened.pieces.items() if waiting[position]
+                    }
             if opened.pieces and room > 0:
-                self._cache[key] = opened
+                self._cache[request] = opened
+                room -= opened.bytes_per_piece * len(opened.pieces)
         return spans
 
 
 def _open(db: Connection, key: int) -> _Opened:
-    sql = "SELECT traces, owners, data FROM request_bodies WHERE key = ?"
-    index, owners, data = db.execute(sql, (key,)).fetchone()
+    """A damaged request has no pieces."""
+    packed, data = db.execute("SELECT traces, data FROM request_bodies WHERE key = ?", (key,)).fetchone()
     with suppress(*chunks.DAMAGE):
-        trace_ids, span_counts, *_ = msgpack.decode(chunks.decompress(index))
-        bytes_per_span = chunks.encoded_size(data) // max(1, sum(span_counts))
-        if owners is None:
+        index = _decode_index(chunks.decompress(packed))
+        bytes_per_piece = chunks.encoded_size(data) // len(index.trace_ids)
+        if index.owners is None:
             traces = arrivals.by_trace(chunks.unpack(data))
-            pieces = {position: traces.get(trace_id, []) for position, trace_id in enumerate(trace_ids)}
-            return _Opened(pieces, False, 2 * bytes_per_span)
+            pieces = {position: traces.get(trace_id, []) for position, trace_id in enumerate(index.trace_ids)}
+            return _Opened(pieces, False, 2 * bytes_per_piece)
         from dprov_analyzer.otlp.protobuf_parts import split_request
 
-        encoded: list[list[Any]] = [[] for _ in trace_ids]
-        for position, span in zip(
-            msgpack.decode(owners), split_request(chunks.decompress(data)), strict=True
-        ):
+        encoded: list[list[Any]] = [[] for _ in index.trace_ids]
+        for position, span in zip(index.owners, split_request(chunks.decompress(data)), strict=True):
             encoded[position].append(span)
-        return _Opened(dict(enumerate(encoded)), True, bytes_per_span)
+        return _Opened(dict(enumerate(encoded)), True, bytes_per_piece)
     return _Opened({})
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # `add_spans` looks at the log when a root comes, and otherwise after this many spans.
 _SPANS_BETWEEN_LOOKS: Final = 500
+_SPANS_PER_REQUEST: Final = 2500
 
 
 class SqlStore(SqlReader):
@@ -64,7 +65,10 @@ class SqlStore(SqlReader):
 
     def add_spans(self, spans: Sequence[Span]) -> int:
         self._current()
-        refused = self._backlog.append(spans, is_bounded=False)
+        parts = (
+            spans[start : start + _SPANS_PER_REQUEST] for start in range(0, len(spans), _SPANS_PER_REQUEST)
+        )
+        refused = sum(self._backlog.append(part, is_bounded=False) for part in parts)
         self._unseen_spans += len(spans)
         if self._unseen_spans >= _SPANS_BETWEEN_LOOKS or arrivals.has_root(spans):
             self._unseen_spans = 0

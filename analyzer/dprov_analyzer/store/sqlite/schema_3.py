@@ -12,9 +12,7 @@ _REQUESTS: Final = (
         largest_piece INTEGER NOT NULL,
         waiting BLOB NOT NULL
     )""",
-    """CREATE TABLE request_bodies (
-        key INTEGER PRIMARY KEY, traces BLOB NOT NULL, owners BLOB, data BLOB NOT NULL
-    )""",
+    "CREATE TABLE request_bodies (key INTEGER PRIMARY KEY, traces BLOB NOT NULL, data BLOB NOT NULL)",
     # Deriving the trace has failed again and again.
     "ALTER TABLE traces ADD COLUMN underivable INTEGER NOT NULL DEFAULT 0",
 )
