@@ -131,3 +131,20 @@ def test_writers_at_the_same_time_lose_no_row():
 def test_a_row_of_sums_and_a_markdown_fence_are_no_cases(name, text, ids):
     Path(name).write_text(text)
     assert [row["id"] for row in rows(name)] == ids
+
+
+@pytest.mark.parametrize(("name", "text"), [("c.jsonl", '{"input": "Hi"}\n'), ("c.csv", "input\nHi\n")])
+def test_a_row_joins_a_file_without_ids_and_renames_no_other(name, text):
+    Path(name).write_text(text)
+    (before,) = rows(name)
+    assert add(support(*LOOP), "--id", "new", file=name).exit_code == 0
+    assert [row["id"] for row in rows(name)] == [before["id"], "new"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.json", '[{"id": "a"}]'), ("c.yaml", "- id: a"), ("c.csv", "q,__expected\na,b")]
+)
+def test_a_file_of_another_kind_is_left_as_it_is(name, text):
+    Path(name).write_text(text)
+    done = add(support(*LOOP), file=name)
+    assert done.exit_code == 2 and "Name another file" in done.stderr and Path(name).read_text() == text

@@ -94,7 +94,7 @@ class CaseMaker:
             raise RefError(damage)
         expected = expectations(run, self._rule_sets, self._policy, self._earlier_paths(run))
         asked = redact_data(run.input) if given_input is None else given_input
-        earlier = tuple(redact_data(turn.input) for turn in self._earlier_turns(run))
+        earlier = tuple(redact_data(turn.input) for turn in self.earlier_turns(run))
         warnings = list(dict.fromkeys(expected.warnings))
         # Redacted, such a rule could never fail.
         rules = {rule: redact_text(said) for rule, said in expected.rules.items() if not _holds_secret(rule)}
@@ -124,7 +124,7 @@ class CaseMaker:
             and (other.start_ns, other.id) < (run.start_ns, run.id)
         }
 
-    def _earlier_turns(self, run: Run) -> Sequence[Run]:
+    def earlier_turns(self, run: Run) -> Sequence[Run]:
         if not run.session:
             return ()
         known = self._others

@@ -1,12 +1,13 @@
 """dprov add-case"""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import click
 
 from dprov_analyzer.cases.appending import Addition, add_cases
+from dprov_analyzer.cases.good_runs import good_runs_by_input, write_baselines
 from dprov_analyzer.cases.new_case import CaseMaker, NewCase
 from dprov_analyzer.cli import options
 from dprov_analyzer.cli.options import echo_json, resolver, warn
@@ -40,7 +41,13 @@ _LINE_WIDTH = 200
     metavar="N",
     type=click.IntRange(1),
     default=_DEFAULT_LIMIT,
-    help=f"Of several runs, take the N newest that went wrong. Default: {_DEFAULT_LIMIT}.",
+    help=f"Of several runs, make at most N cases. Default: {_DEFAULT_LIMIT}.",
+)
+@click.option(
+    "--baselines",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Take the good runs instead: add a case for each input, and write its baseline here.",
 )
 @options.config_option
 @options.db_option
@@ -53,6 +60,7 @@ def command(
     given: str | None,
     input_column: str | None,
     limit: int,
+    baselines: Path | None,
     config: Path | None,
     db: Path,
     server: str | None,
@@ -66,24 +74,46 @@ def command(
     \b
     dprov add-case 3fa9c1d2 --cases cases.jsonl
     dprov add-case 'query:anomalous and version = 1.5' --cases cases.jsonl
+    dprov add-case langfuse-export.json --cases cases.jsonl --baselines baselines
     """
-    rules = load_settings(config).rules
+    settings = load_settings(config)
+    goldens: list[list[Run]] = []
     with resolver(db, server) as resolve:
         side = resolve.runs_side(ref, whole=True)
         if not side.runs:
             raise RefError(f"{ref} names no run: {'; '.join(side.empty)}")
-        maker = CaseMaker(rules, resolve.reader if side.from_store else None, side.runs)
-        runs = side.runs if len(side.runs) == 1 else _worst(ref, side.runs, maker, limit)
+        maker = CaseMaker(settings.rules, resolve.reader if side.from_store else None, side.runs)
+        if baselines:
+            goldens = _best(ref, side.runs, maker, limit)
+            runs = [alike[0] for alike in goldens]
+        else:
+            runs = side.runs if len(side.runs) == 1 else _worst(ref, side.runs, maker, limit)
         if len(runs) > 1 and (case_id is not None or given is not None):
-            raise RefError(f"--id and --input are for one run, and {ref} names {len(runs)} that went wrong")
+            raise RefError(f"--id and --input are for one run, and {ref} gives {len(runs)} cases")
         cases = _usable([maker.case(run, given) for run in runs])
     additions = add_cases(file, cases, case_id=case_id, input_column=input_column)
     for warning in _warnings(additions):
         warn(warning)
+    written = {}
+    if baselines:
+        by_case = {addition.id: alike for addition, alike in zip(additions, goldens, strict=True)}
+        written = write_baselines(by_case, baselines, settings, warn)
     if as_json:
-        echo_json({"file": os.fspath(file), "cases": list(map(_data, additions))})
+        more = {"goldens": written} if baselines else {}
+        echo_json({"file": os.fspath(file), "cases": list(map(_data, additions)), **more})
     else:
-        click.echo("\n".join(map(printable, _lines(additions, file))))
+        click.echo("\n".join(map(printable, _lines(additions, file, written))))
+
+
+def _best(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[list[Run]]:
+    if not (groups := good_runs_by_input(runs, maker, limit)):
+        raise RefError(
+            f"None of the runs of {ref} can be a golden. One has to be complete, show its input, "
+            "begin its conversation, and neither fail nor break a rule"
+        )
+    if left_out := len(runs) - sum(map(len, groups)):
+        warn(f"left out {counted(left_out, 'run')}: bad or incomplete ones, later turns, or past --limit")
+    return groups
 
 
 def _worst(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[Run]:
@@ -135,7 +165,7 @@ def _data(addition: Addition) -> dict[str, object]:
     }
 
 
-def _lines(additions: Sequence[Addition], file: Path) -> Iterator[str]:
+def _lines(additions: Sequence[Addition], file: Path, goldens: Mapping[str, int]) -> Iterator[str]:
     for addition in additions:
         run, rules = addition.case.run, addition.case.rules
         if not addition.is_new:
@@ -143,7 +173,9 @@ def _lines(additions: Sequence[Addition], file: Path) -> Iterator[str]:
             continue
         yield f"Added the case {addition.id} to {file}, from the run {run.id}."
         yield from (f"  Must not recur: {shorten(message, _LINE_WIDTH)}" for message in rules.values())
-        if not rules:
+        if addition.id in goldens:
+            yield f"  Its baseline has {counted(goldens[addition.id], 'golden')}."
+        elif not rules:
             yield "  It expects nothing yet, since no rule tells what went wrong. Add a check to its row."
     if any(addition.is_new and addition.case.rules for addition in additions):
         yield "`dprov run --cases FILE --golden FOLDER` now fails until the agent is fixed."
