@@ -10,8 +10,8 @@ from typing import Any
 
 from conformance.events import Event, run_of
 from conformance.result import Result
-from dprov_analyzer.compare.compare import compare_runs
 from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.gate.pairs import compare_runs
 
 
 @dataclass(frozen=True)

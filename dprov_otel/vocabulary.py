@@ -30,6 +30,8 @@ CASE_ID: Final = "dprov.case.id"
 CASE_CHECKS: Final = "dprov.case.checks"
 # On a resource: one execution of a command or a test. No conversation reaches from one into another.
 EXECUTION_ID: Final = "dprov.execution.id"
+# Beside it, the `dprov run` that made the execution. A label may hold the runs of several.
+INVOCATION_ID: Final = "dprov.invocation.id"
 LABEL: Final = "dprov.label"
 # Followed by a priority's name: how many spans of that tier the producer gave up on. The counts
 # on all the spans of a run add up.

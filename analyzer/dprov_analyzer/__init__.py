@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dprov_analyzer.assertion import InconclusiveError, RegressionError, assert_no_regression
-    from dprov_analyzer.compare.compare import compare_runs
     from dprov_analyzer.compare.findings import Comparison, Finding, Severity
     from dprov_analyzer.compare.policy import Policy, StepPolicy
     from dprov_analyzer.drift.check import drift_between, find_drift
     from dprov_analyzer.drift.result import DriftFinding, DriftResult
     from dprov_analyzer.errors import DprovError, StoreError
     from dprov_analyzer.gate.judge import judge
+    from dprov_analyzer.gate.pairs import compare_runs
     from dprov_analyzer.gate.result import GateResult, Verdict
     from dprov_analyzer.otlp.files import read_spans
     from dprov_analyzer.query import ArgumentTest, StepPattern, TraceQueryDSL
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # Each is loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
     "compare.findings": ("Comparison", "Finding", "Severity"),
-    "compare.compare": ("compare_runs",),
+    "gate.pairs": ("compare_runs",),
     "compare.policy": ("Policy", "StepPolicy"),
     "drift.check": ("drift_between", "find_drift"),
     "drift.result": ("DriftFinding", "DriftResult"),

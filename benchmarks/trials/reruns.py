@@ -13,10 +13,12 @@ from dprov_analyzer import GateResult, Settings, Verdict
 from dprov_analyzer.gate.baseline_files import parse_baseline
 from dprov_analyzer.gate.baseline_writing import baseline_text
 from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.judge import result_of
+from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
-from dprov_analyzer.noise.sequential import DEFAULT_MAX_RERUNS
 from dprov_analyzer.runner.session import Batch, Session
 from dprov_analyzer.settings import DEFAULT_GOLDENS
+from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 
 # Makes the case of that name.
 Source = Callable[[str, Random], Case]
@@ -62,9 +64,10 @@ class Project:
         def execute(names: Sequence[str]) -> Batch:
             return Batch([run_of(change(self.cases[name](random))) for name in names])
 
-        session = Session(self.gate, max_reruns=max_reruns)
-        session.add(execute(list(self.cases)))
-        return session.verdict(execute), len(session.runs) / len(self.cases)
+        suite = self.gate.suite(Plan(max_reruns))
+        suite.add(execute(list(self.cases)).runs)
+        Session(suite).settle(execute)
+        return result_of(suite), len(suite.runs) / len(self.cases)
 
 
 def project(source: Source, size: int, random: Random, goldens: int = DEFAULT_GOLDENS) -> Project:

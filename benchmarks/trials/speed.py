@@ -9,12 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from benchmarks.trials.data import Trial, spans_of
-from dprov_analyzer.baseline.check import Checker
-from dprov_analyzer.gate.contexts import pair_contexts
-from dprov_analyzer.gate.evidence import pool_of
+from dprov_analyzer.gate.goldens import Goldens
 from dprov_analyzer.gate.judge import judge
-from dprov_analyzer.gate.suite import strict_contexts
-from dprov_analyzer.noise.permutation import p_values
+from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.otlp.encode import encode_json
 from dprov_analyzer.otlp.files import read_spans
 from dprov_analyzer.runs.build import build_runs
@@ -28,8 +25,8 @@ _RUNS = 5
 def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
     """CPU seconds. Tasks and trials are used more than once, since there are not that many.
 
-    The statistics are the counts, the leave-one-out among goldens and the permutation test. The whole
-    verdict also learns the baselines and aligns each candidate with a golden.
+    The statistics set the runs against each other, make the permutation test and decide. The whole verdict
+    also reads the features, and aligns one candidate of each case with a golden.
     """
     costs, settings = {}, Settings()
 
@@ -39,7 +36,7 @@ def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
         costs[name] = time.process_time() - start
         return result
 
-    suite = [
+    cases = [
         [
             replace(trial, task=f"task {index}", number=nth)
             for nth, trial in enumerate(islice(cycle(task), 2 * _RUNS))
@@ -50,18 +47,11 @@ def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
         files = [Path(folder, "golden.jsonl"), Path(folder, "candidate.jsonl")]
         for file, side in zip(files, (slice(_RUNS), slice(_RUNS, None)), strict=True):
             file.write_bytes(
-                b"\n".join(encode_json(spans_of(trial)) for task in suite for trial in task[side])
+                b"\n".join(encode_json(spans_of(trial)) for task in cases for trial in task[side])
             )
         goldens, candidates = timed("reading", lambda: [build_runs(read_spans(file)) for file in files])
-    contexts = pair_contexts(goldens, candidates, settings.policy, allow_incomplete=False)
-
-    def statistics() -> object:
-        checkers = [
-            Checker(each.baseline, each.candidates, settings.policy, settings.fail_on) for each in contexts
-        ]
-        strict_contexts(checkers)
-        return p_values([pool_of(each, settings.fail_on) for each in checkers], settings.false_alarm_rate)
-
-    timed("statistics", statistics)
+    suite = Suite(Goldens(goldens, settings))
+    timed("features", lambda: suite.add(candidates))
+    timed("statistics", suite.rulings)
     timed("the whole verdict", lambda: judge(goldens, candidates))
     return costs

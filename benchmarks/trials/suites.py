@@ -1,7 +1,7 @@
 """Suites sampled from the trials, and what the gate says of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from random import Random
@@ -11,8 +11,13 @@ from benchmarks.trials import data
 from benchmarks.trials.data import Trial, run_of
 from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.errors import RefError
-from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.judge import judge, result_of
+from dprov_analyzer.gate.plan import Plan
+from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.result import GateResult, Verdict
+from dprov_analyzer.runner.session import Batch, Session
+from dprov_analyzer.runs.model import Run
 from dprov_analyzer.settings import Settings
 
 Tasks = Sequence[Sequence[Trial]]
@@ -55,17 +60,18 @@ class Suite:
     goldens: list[list[Trial]]
     candidates: list[list[Trial]]
 
-    def judged(self, confirming: GateResult | None = None) -> GateResult:
-        goldens, candidates = (
-            [run_of(each) for task in side for each in task] for side in (self.goldens, self.candidates)
-        )
-        return judge(goldens, candidates, confirming=confirming)
+    def judged(self) -> GateResult:
+        return judge(_runs(self.goldens), _runs(self.candidates))
 
     def relied_on(self) -> list[str]:
         tasks = Counter(
             tool for task in self.goldens for tool in set.intersection(*(each.tools for each in task))
         )
         return sorted(tool for tool, count in tasks.items() if count >= MIN_RELYING_TASKS)
+
+
+def _runs(tasks: Iterable[Sequence[Trial]]) -> list[Run]:
+    return [run_of(trial) for task in tasks for trial in task]
 
 
 def sample_suites(tasks: Tasks, design: Design, seed: int) -> Iterator[Suite]:
@@ -95,10 +101,16 @@ def is_red(suite: Suite) -> bool:
 
 def red_before_and_after_confirming(suite: Suite) -> tuple[bool, bool]:
     """As `--confirm 1` has it. Each task's second candidate stands for the run made to confirm."""
-    first, again = (Suite(suite.goldens, [[task[nth]] for task in suite.candidates]) for nth in (0, 1))
-    result = first.judged()
-    final = again.judged(result) if result.doubtful else result
-    return result.verdict is not Verdict.PASS, final.verdict is not Verdict.PASS
+    first, again = (
+        {run.context: run for run in _runs([task[nth]] for task in suite.candidates)} for nth in (0, 1)
+    )
+    gate, verdicts = Gate(Side(runs=_runs(suite.goldens)), Settings()), []
+    for plan in (Plan(), Plan(confirming_runs=1, width=None)):
+        judged = gate.suite(plan)
+        judged.add(list(first.values()))
+        Session(judged).settle(lambda names: Batch([again[name] for name in names]))
+        verdicts.append(result_of(judged).verdict is not Verdict.PASS)
+    return verdicts[0], verdicts[1]
 
 
 def is_caught(suite: Suite, fault: Fault, random: Random) -> bool:

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dprov_analyzer.compare import sequences
-from dprov_analyzer.compare.compare import compare_runs
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.gate.pairs import compare_runs
 from dprov_otel.vocabulary import Priority
 from tests.frameworks import PAIRS, SOURCES, framework_run
 from tests.spans import agent, llm, path, run_of, span, step, together, tool

@@ -1,7 +1,7 @@
 import pytest
 
-from dprov_analyzer.compare.compare import compare_runs
 from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.gate.pairs import compare_runs
 from tests.spans import run_of, step, tool
 
 UUIDS = "3f2504e0-4f89-41d3-9a0c-0305e82c3301", "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d"

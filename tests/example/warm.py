@@ -15,14 +15,16 @@ from dprov_analyzer import InMemoryTraceStore
 from dprov_analyzer.gate.baseline_files import read_folder
 from dprov_analyzer.gate.baseline_writing import plan_baselines
 from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.judge import result_of
+from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
-from dprov_analyzer.noise.sequential import DEFAULT_MAX_RERUNS
 from dprov_analyzer.report.data import gate_data, json_bytes
 from dprov_analyzer.report.html import html_report
 from dprov_analyzer.report.markdown import markdown_report
 from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.runner.session import Batch, Session
 from dprov_analyzer.settings import DEFAULT_GOLDENS, Budgets, Settings
+from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 from dprov_otel import traced_run
 from dprov_otel.cases import read_cases
 from dprov_otel.integrations.langchain import register
@@ -47,9 +49,10 @@ def executor(change=None):
 def judged(change):
     execute = executor(change)
     gate = Gate(Side(baselines=list(read_folder(BASELINES).values())), SETTINGS)
-    session = Session(gate, max_reruns=DEFAULT_MAX_RERUNS)
-    session.add(execute(INPUTS))
-    return session.verdict(execute)
+    suite = gate.suite(Plan(DEFAULT_MAX_RERUNS))
+    suite.add(execute(INPUTS).runs)
+    Session(suite).settle(execute)
+    return result_of(suite)
 
 
 def main(folder, *changes):

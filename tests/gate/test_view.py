@@ -2,7 +2,7 @@ import pytest
 
 from dprov_analyzer import Finding, GateResult, Severity, Verdict, compare_runs, figures
 from dprov_analyzer.gate.result import ContextResult
-from dprov_analyzer.report.reasons import Group
+from dprov_analyzer.report.reasons import Stake
 from dprov_analyzer.report.rows import excerpt
 from dprov_analyzer.report.view import gate_view
 from tests.spans import path
@@ -34,9 +34,9 @@ def test_a_suite_lists_what_fails_first_and_knows_where_it_came_from():
     contexts = (ContextResult("one", Verdict.REGRESSION, findings=(failing, noise)),)
     view = gate_view(GateResult(Verdict.REGRESSION, contexts, suite_findings=(minor,)))
     assert [(each.group, each.context_index, each.level, each.sentence) for each in view.whole.findings] == [
-        (Group.FAILING, 0, "medium", "c runs 9 times"),
-        (Group.NOISE, 0, "high, within noise", "a is gone (in 1 of 2 runs)"),
-        (Group.MINOR, None, "low", "b is new"),
+        (Stake.FAILING, 0, "medium", "c runs 9 times"),
+        (Stake.NOISE, 0, "high, within noise", "a is gone (in 1 of 2 runs)"),
+        (Stake.MINOR, None, "low", "b is new"),
     ]
 
 

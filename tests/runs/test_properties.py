@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from dprov_analyzer.compare.compare import compare_runs
+from dprov_analyzer.gate.pairs import compare_runs
 from dprov_analyzer.otlp.span import Scope, Span
 from dprov_analyzer.runs.build import build_runs
 from tests.frameworks import SOURCES, framework_run

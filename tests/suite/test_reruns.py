@@ -11,19 +11,29 @@ from dprov_analyzer import Policy, Settings, StepPolicy, judge, parse_rules
 from dprov_analyzer.gate.baseline_files import parse_baseline
 from dprov_analyzer.gate.baseline_writing import baseline_text
 from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.judge import result_of
+from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
-from dprov_analyzer.noise.sequential import Showings, decide
 from dprov_analyzer.report.html import html_report
 from dprov_analyzer.report.junit import junit_report
 from dprov_analyzer.report.markdown import markdown_report
 from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.rules import RuleSet
 from dprov_analyzer.runner.session import Batch, Session
+from dprov_analyzer.stats.sequential import Showings, is_cleared, is_proved, p_value
 from tests.baselines.files import failures
 from tests.spans import agent, path, run_of, tool
 
 USUAL, DETOUR, FAULT = "search verify", "search think verify", "search"
 STEADY, NOISY = [USUAL] * 5, [USUAL, USUAL, USUAL, DETOUR, DETOUR]
+
+
+def decide(seen, left, ways, level):
+    """The sequential test by itself."""
+    p = p_value(seen, left, ways)
+    return "regression" if is_proved(p, left, level) else "noise" if is_cleared(
+        seen, left, ways, level
+    ) else "suspect", p
 
 
 def made(script, case):
@@ -46,9 +56,10 @@ def settled(goldens, *scripts, settings=Settings(), max_reruns=12, **options):  
     def execute(wanted):
         return Batch([made(script, case) for case in wanted if (script := next(agents[case]))])
 
-    session = Session(gate, max_reruns=max_reruns, **options)
-    session.add(execute(cases))
-    return session.verdict(execute), +Counter(session.made)
+    suite = gate.suite(Plan(max_reruns, **options))
+    suite.add(execute(cases).runs)
+    Session(suite).settle(execute)
+    return result_of(suite), +suite.plan.made
 
 
 @pytest.mark.parametrize("goldens", [STEADY, NOISY])

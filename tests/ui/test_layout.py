@@ -6,8 +6,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dprov_analyzer.compare.compare import compare_runs
 from dprov_analyzer.compare.findings import Change, Mark
+from dprov_analyzer.gate.pairs import compare_runs
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
 from dprov_analyzer.report.html import html_report
 from dprov_analyzer.report.html.alignment import Fold, Line, lay_out

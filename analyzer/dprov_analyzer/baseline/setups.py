@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Final
 
 from dprov_analyzer.baseline.model import AgentSetUp
-from dprov_analyzer.compare.arguments import canonical, digest
+from dprov_analyzer.features.digests import canonical, digest
 from dprov_analyzer.features.prose import sentences_of, without_dates
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.setups import SetUp
@@ -22,27 +22,28 @@ def setups_by_agent(run: Run) -> dict[str, list[SetUp]]:
 
 
 def prompts_of(setups: Iterable[SetUp]) -> list[str]:
-    return list(dict.fromkeys(each.system_prompt for each in setups if each.system_prompt is not None))
+    return list(dict.fromkeys(setup.system_prompt for setup in setups if setup.system_prompt is not None))
 
 
 def summary(setups: Sequence[SetUp]) -> AgentSetUp:
-    """Of one agent in one run."""
+    """Reduce the set-ups of one agent in one run."""
     prompts = prompts_of(setups)
     templates = list(map(sentences_of, prompts))
     return AgentSetUp(
-        tuple(sorted({each.model for each in setups if each.model})),
-        _by_name([each.parameters for each in setups], _parameter),
+        tuple(sorted({setup.model for setup in setups if setup.model})),
+        _by_name([setup.parameters for setup in setups], _parameter),
         _by_name(
-            [each.tools for each in setups], lambda tool: digest(without_dates(canonical(tool).decode()))
+            [setup.tools for setup in setups], lambda tool: digest(without_dates(canonical(tool).decode()))
         ),
         tuple(sorted(set(map(digest, templates)))),
         sum(map(len, prompts)),
         tuple(sorted({digest(sentence) for template in templates for sentence in template})),
+        prompt="\n".join(prompts),
     )
 
 
 def _parameter(value: Any) -> str:
-    """Stop sequences and the like are the user's text."""
+    """Spell a parameter's value, but hide stop sequences and the like, which are the user's text."""
     is_plain = isinstance(value, int | float) or (isinstance(value, str) and value.isidentifier())
     if isinstance(value, float):
         return f"{value:g}"
@@ -68,33 +69,34 @@ def learn_setups(goldens: Iterable[Run]) -> dict[str, AgentSetUp]:
 
 def _merged(runs: Sequence[AgentSetUp]) -> AgentSetUp:
     """A prompt that only one golden had is filled in for each run, and is known by its fixed sentences."""
-    prompted = [each for each in runs if each.prompts]
-    counts = Counter(prompt for each in prompted for prompt in each.prompts)
+    prompted = [run for run in runs if run.prompts]
+    counts = Counter(prompt for run in prompted for prompt in run.prompts)
     is_filled_in = len(prompted) > 1 and 1 in counts.values()
-    fixed = set.intersection(*(set(each.sentences) for each in prompted)) if is_filled_in else set()
+    fixed = set.intersection(*(set(run.sentences) for run in prompted)) if is_filled_in else set()
     return AgentSetUp(
-        tuple(sorted({model for each in runs for model in each.models})),
-        _agreed([each.parameters for each in runs]),
-        _agreed([each.tools for each in runs]),
+        tuple(sorted({model for run in runs for model in run.models})),
+        _agreed([run.parameters for run in runs]),
+        _agreed([run.tools for run in runs]),
         tuple(sorted(prompt for prompt, count in counts.items() if count > 1 or not is_filled_in)),
-        min((each.characters for each in prompted), default=0),
+        min((run.characters for run in prompted), default=0),
         tuple(sorted(fixed)),
-        max(len(each.sentences) - len(fixed) for each in prompted) if is_filled_in else 0,
+        max(len(run.sentences) - len(fixed) for run in prompted) if is_filled_in else 0,
+        min((run.prompt for run in prompted), default=""),
     )
 
 
 def _agreed(tables: Sequence[Mapping[str, str] | None]) -> dict[str, str] | None:
     known = [table for table in tables if table is not None]
-    values = {name: {table.get(name, VARIES) for table in known} for each in known for name in each}
+    values = {name: {table.get(name, VARIES) for table in known} for names in known for name in names}
     return (
-        {name: each.pop() if len(each) == 1 else VARIES for name, each in sorted(values.items())}
+        {name: seen.pop() if len(seen) == 1 else VARIES for name, seen in sorted(values.items())}
         if known
         else None
     )
 
 
 def is_same_prompt(known: AgentSetUp, now: AgentSetUp) -> bool:
-    """Also when either side's is unknown."""
+    """Whether the prompt is the goldens', or either side's is unknown."""
     is_filled_in = bool(known.sentences or known.filled_in)
     if set(now.prompts) <= set(known.prompts) or not (known.prompts or is_filled_in):
         return True

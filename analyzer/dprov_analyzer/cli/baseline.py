@@ -35,10 +35,14 @@ from dprov_analyzer.store.opening import StoreLocation
     "patterns",
     metavar="GLOB",
     multiple=True,
-    help="Write only the contexts with this name, or that match it. Repeatable.",
+    help="Write only the cases with this name, or that match it. Repeatable.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
-@click.option("--force", is_flag=True, help="Take goldens that share no critical step for one case.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Write even from fewer goldens than before, or from some that share no critical step.",
+)
 @click.option("--allow-incomplete", is_flag=True, help="Learn from runs that lack spans all the same.")
 @db_option
 @server_option
@@ -56,7 +60,7 @@ def command(
     config: Path | None,
     as_json: bool,
 ) -> None:
-    """Write what golden runs agree on, as one TOML file for each context.
+    """Write what golden runs agree on, as one TOML file for each case.
 
     Commit the files, and gate on them with no store. A file that is there already is learned again from these
     runs, and keeps your edits and comments.

@@ -4,7 +4,7 @@ import click
 
 from dprov_analyzer.cli import options
 from dprov_analyzer.cli.options import echo_json, exit_if_empty, paint, resolver, warn
-from dprov_analyzer.gate.contexts import diff_sides
+from dprov_analyzer.gate.pairs import diff_sides
 from dprov_analyzer.report.data import comparison_data, finding_data
 from dprov_analyzer.report.diff_text import comparison_text
 from dprov_analyzer.settings import load_settings

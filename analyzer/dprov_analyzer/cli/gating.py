@@ -29,8 +29,8 @@ _OPTIONS = (
     ),
     click.option(
         "--only",
-        type=click.Choice(["state-changing"], case_sensitive=False),
-        help="Judge only the tools that the settings mark as changing state.",
+        type=click.Choice(["outcomes", "state-changing"], case_sensitive=False),
+        help="Fail only on outcomes and your own rules, and list the routes; or judge only the effects.",
     ),
     click.option(
         "--false-alarm-rate",
@@ -54,7 +54,7 @@ _OPTIONS = (
     json_option,
     click.option("--html", type=FILE, help="Write a self-contained report."),
     click.option("--markdown", type=FILE, help="Write a pull request comment or job summary."),
-    click.option("--junit", type=FILE, help="Write JUnit XML, one case for each context."),
+    click.option("--junit", type=FILE, help="Write JUnit XML, one test case for each case."),
     click.option("--publish", metavar="URL", help="Send the verdict to an OTLP/HTTP endpoint."),
 )
 
@@ -77,7 +77,7 @@ class GateOptions:
     publish: str | None
 
     def settings(self) -> Settings:
-        """The settings file, with these options laid over it."""
+        """Read the settings file, with these options laid over it."""
         settings = load_settings(self.config)
         if self.fail_on:
             settings = replace(settings, fail_on=Severity[self.fail_on.upper()])
@@ -85,7 +85,9 @@ class GateOptions:
             settings = replace(settings, false_alarm_rate=self.false_alarm_rate)
         if self.on_suspect:
             settings = replace(settings, on_suspect=self.on_suspect)
-        if self.only:
+        if self.only == "outcomes":
+            settings = replace(settings, only_outcomes=True)
+        elif self.only:
             settings = replace(settings, policy=replace(settings.policy, only_state_changing=True))
         if self.rules:
             from dprov_analyzer.settings import load_rules_file

@@ -4,7 +4,7 @@ import click
 
 from dprov_analyzer.cli.options import db_option, resolver, server_option, warn
 from dprov_analyzer.errors import RefError, SettingsError
-from dprov_analyzer.gate.contexts import unfit
+from dprov_analyzer.gate.goldens import unfit
 from dprov_analyzer.gate.refs import Resolver, Side
 from dprov_analyzer.gate.starter.proposals import propose
 from dprov_analyzer.report.starter import starter_summary, starter_text

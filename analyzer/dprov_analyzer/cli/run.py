@@ -1,4 +1,5 @@
 import os
+import secrets
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -14,15 +15,15 @@ from dprov_analyzer.cli.gating import GateOptions, gate_options
 from dprov_analyzer.cli.options import FILE, FiniteRange, db_option, resolver, warn
 from dprov_analyzer.cli.run_output import report_acceptance, report_recording, report_recordings
 from dprov_analyzer.gate.result import Diagnostic, Verdict
-from dprov_analyzer.noise.sequential import DEFAULT_MAX_RERUNS
 from dprov_analyzer.otlp import values
 from dprov_analyzer.runner.case_commands import CaseCommand, case_commands
 from dprov_analyzer.runner.case_names import case_of
 from dprov_analyzer.runner.process import Interrupted
 from dprov_analyzer.settings import MOST_RERUNS, Settings
+from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 from dprov_analyzer.store.opening import StoreLocation
 from dprov_otel.case_files.model import Case
-from dprov_otel.vocabulary import CONTEXT_ID, LABEL
+from dprov_otel.vocabulary import CONTEXT_ID, INVOCATION_ID, LABEL
 
 if TYPE_CHECKING:
     from dprov_analyzer.gate.refs import Side
@@ -35,7 +36,7 @@ _NEEDS = {
     "--cases": ("--case", "--jobs", "--case-timeout", "--script", "--loop"),
     "--playback": ("--on-miss",),
     "--golden": (
-        *("--accept", "--max-reruns", "--expect-runs", "--rules"),
+        *("--accept", "--accept-routes", "--max-reruns", "--expect-runs", "--rules"),
         *("--html", "--markdown", "--junit", "--publish"),
     ),
 }
@@ -57,6 +58,7 @@ class _Request:
     max_reruns: int | None
     confirm: int
     accept: bool
+    accept_routes: bool
     record: Path | None
     playback: Path | None
     on_miss: str
@@ -124,7 +126,7 @@ class _Suite(NamedTuple):
     metavar="N",
     type=click.IntRange(0),
     default=0,
-    help="With no re-runs: before failing on what may be chance, do it all N more times, "
+    help="Before failing on what no test can prove, as with one golden, run it N more times, "
     "and fail only if it recurs.",
 )
 @click.option(
@@ -132,6 +134,7 @@ class _Suite(NamedTuple):
     is_flag=True,
     help="The change is intended: record the failing and the new test cases, and write their baselines.",
 )
+@click.option("--accept-routes", is_flag=True, help="Accept just the test cases whose outcome held.")
 @click.option(
     "--record",
     metavar="DIR",
@@ -174,6 +177,10 @@ def command(**given: Any) -> None:
     dprov run --golden label:main -- python agent.py
     """
     request, typed = _Request(**given), _typed_options()
+    if request.accept_routes:
+        if request.accept:
+            raise click.UsageError("Give --accept or --accept-routes, not both.")
+        request = replace(request, accept=True)
     _check_usage(request, typed)
     suite = _suite(request)
     try:
@@ -262,10 +269,11 @@ def _record(request: _Request, suite: _Suite) -> int:
 
 def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
     """The golden is read first, so that a mistake costs no run and no new run can become its own golden."""
+    from dprov_analyzer.gate.plan import Plan
     from dprov_analyzer.runner.accept import accept, baselines_folder
     from dprov_analyzer.runner.commands import RunCommands
     from dprov_analyzer.runner.evaluators import recording_of
-    from dprov_analyzer.runner.gating import Effort, gate_runs, narrowed
+    from dprov_analyzer.runner.session import gate_runs
 
     cases = suite.commands
     with resolver(request.db) as refs:
@@ -280,12 +288,10 @@ def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
     gate = request.options.gate(golden)
     if request.patterns:
         ids = {case.id for case in cases}
-        gate = narrowed(gate, lambda context: case_of(context, ids) is not None)
+        gate = replace(gate, is_wanted=lambda context: case_of(context, ids) is not None)
     limits = (request.max_reruns, gate.settings.max_reruns, DEFAULT_MAX_RERUNS if cases else 0)
-    max_reruns = next(each for each in limits if each is not None)
-    if max_reruns and request.confirm:
-        warn("suspects are run again, so --confirm does nothing. It applies with --max-reruns 0")
-    effort = Effort(request.repeat, max_reruns, request.confirm, settles_all=request.accept)
+    max_reruns = next(limit for limit in limits if limit is not None)
+    plan = Plan(max_reruns, request.repeat * request.confirm, enough=None if request.accept else 1)
     where = folder.as_posix() if folder else ""
     commands = RunCommands(request.golden, options=typed, program=request.program, folder=where)
     acceptance, accepted = None, None
@@ -293,10 +299,10 @@ def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
         _traffic(request, gate.settings) as traffic,
         _runner(request, suite, gate.settings, traffic, gate.golden) as runner,
     ):
-        judged = gate_runs(runner, gate, commands, effort, traffic)
+        judged = gate_runs(runner, gate, commands, plan, request.repeat, traffic)
         if request.accept and folder:
             with traffic.live(keep=True) if traffic else nullcontext():
-                acceptance = accept(runner, gate, judged, folder)
+                acceptance = accept(runner, gate, judged, folder, only_routes=request.accept_routes)
             # Recordings go by the names of cases, or of runs. An only baseline may have another.
             names = [each.context for each in acceptance.plan.updates]
             ran = {run.context for run in judged.runs}
@@ -360,7 +366,7 @@ def _runner(
     from dprov_analyzer.runner.evaluators import Evaluators
     from dprov_analyzer.runner.recorder import Recorder
 
-    names = {CONTEXT_ID: request.context, LABEL: request.label}
+    names = {CONTEXT_ID: request.context, LABEL: request.label, INVOCATION_ID: secrets.token_hex(8)}
     tags = {key: values.text(name) for key, name in names.items() if name}
     with closing(Recorder(request.db, settings.rules, settings.prices)) as recorder:
         job = Job(

@@ -20,8 +20,7 @@ from dprov_analyzer.store.opening import StoreLocation
 
 if TYPE_CHECKING:
     from dprov_analyzer.runner.accept import Acceptance
-    from dprov_analyzer.runner.gating import Judged
-    from dprov_analyzer.runner.session import Batch
+    from dprov_analyzer.runner.session import Batch, Judged
 
 _MAX_CONTEXTS = 20
 

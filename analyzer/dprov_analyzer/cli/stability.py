@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 
 from dprov_analyzer.baseline.learn import learn
-from dprov_analyzer.baseline.stability import stability_of
 from dprov_analyzer.cli import options
 from dprov_analyzer.cli.options import echo_json, resolver, warn
-from dprov_analyzer.gate.contexts import unfit
+from dprov_analyzer.gate.goldens import unfit
 from dprov_analyzer.gate.result import Verdict
+from dprov_analyzer.gate.stability import stability_of
 from dprov_analyzer.report.stability import stability_data, stability_text
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
@@ -32,7 +32,7 @@ def command(
     config: Path | None,
     as_json: bool,
 ) -> None:
-    """Show what varies among goldens, how often they would fail each other, and what would quiet that.
+    """Show what varies among goldens, what would quiet that, and what of them is not checked.
 
     \b
     dprov stability label:main
@@ -48,9 +48,9 @@ def command(
         else:
             by_context.setdefault(run.context, []).append(run)
     contexts = [
-        (learn(name, runs, settings.policy), tuple(runs)) for name, runs in sorted(by_context.items())
+        *(learn(name, runs, settings.policy) for name, runs in sorted(by_context.items())),
+        *side.baselines,
     ]
-    contexts += [(baseline, baseline.goldens) for baseline in side.baselines]
     stability = stability_of(contexts, settings.policy, settings.fail_on)
     if as_json:
         echo_json(stability_data(stability))

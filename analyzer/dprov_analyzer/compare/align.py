@@ -1,69 +1,52 @@
 """Paired steps laid out as rows, in the order in which a person reads a diff."""
 
-from msgspec import Struct
+from collections.abc import Callable, Hashable
 
-from dprov_analyzer.compare.arguments import argument_changes, canonical, result_changes
-from dprov_analyzer.compare.entries import Entry, Key
 from dprov_analyzer.compare.findings import Change, Mark, Row
-from dprov_analyzer.compare.match import match
-from dprov_analyzer.compare.order import Pair, swaps
+from dprov_analyzer.compare.match import Item, match
+from dprov_analyzer.compare.order import moved
 from dprov_analyzer.compare.sequences import increasing_subsequence
 
-
-class Swap(Struct, frozen=True):
-    """`first` came ahead of `second` in golden, and now comes after it."""
-
-    first: Pair
-    second: Pair
-    matters: bool
+# Gives the values that differ between the golden's item and the candidate's, by their indexes.
+ChangesOf = Callable[[int, int], tuple[Change, ...]]
 
 
-class Alignment(Struct, frozen=True):
-    golden: list[Entry]
-    candidate: list[Entry]
-    rows: list[Row]
-    swaps: list[Swap]
-    # By the golden entry's index, where there are any.
-    changes: dict[int, tuple[Change, ...]]
-
-
-def align(golden: list[Entry], candidate: list[Entry]) -> Alignment:
+def align(golden: list[Item], candidate: list[Item], changes_of: ChangesOf) -> list[Row]:
     match(golden, candidate)
-    paired = [i for i, entry in enumerate(golden) if entry.partner >= 0]
+    paired = [i for i, item in enumerate(golden) if item.partner >= 0]
     in_place = set(increasing_subsequence([golden[i].partner for i in paired]))
-    found = _swaps(golden, candidate, paired, in_place)
+    crossed = {
+        paired[index]
+        for index in moved([(golden[i], candidate[golden[i].partner]) for i in paired], in_place)
+    }
     fixed = [paired[index] for index in sorted(in_place)]
     fixed = sorted(fixed + _substitute(golden, candidate, fixed))
-    changes = {i: each for i in paired if (each := _changes(golden[i], candidate[golden[i].partner]))}
-    moved = {paired[index] for index in found}
-    rows = _rows(golden, candidate, fixed, moved, changes)
-    return Alignment(golden, candidate, rows, list(found.values()), changes)
+
+    def paired_row(i: int, mark: Mark | None = None) -> Row:
+        old, new = golden[i], candidate[golden[i].partner]
+        changes = () if old.is_failed or new.is_failed else changes_of(i, old.partner)
+        return Row(mark or _mark(old, new, bool(changes)), old.step, new.step, changes)
+
+    rows = []
+    for left, right in _gaps(fixed, golden, candidate):
+        for i in left:
+            if golden[i].partner < 0:
+                rows.append(Row(Mark.REMOVED, golden[i].step, None, is_optional=golden[i].is_optional))
+            elif i in crossed:
+                rows.append(paired_row(i, Mark.MOVED_FROM))
+        for j in right:
+            i = candidate[j].partner
+            if i < 0:
+                rows.append(Row(Mark.ADDED, None, candidate[j].step))
+            else:
+                rows.append(paired_row(i, Mark.MOVED_TO if i in crossed else None))
+        if left.stop < len(golden):
+            rows.append(paired_row(left.stop))
+    return rows
 
 
-def _swaps(
-    golden: list[Entry], candidate: list[Entry], paired: list[int], in_place: set[int]
-) -> dict[int, Swap]:
-    first_tried: dict[Key, int] = {e.key: e.step.seq for e in reversed(golden) if e.is_failed}
-
-    def matters(first: Pair, second: Pair) -> bool:
-        one, other = first[0], second[0]
-        if not (one.is_critical and other.is_critical) or one.is_optional or other.is_optional:
-            return False
-        if one.key == other.key:
-            return bool(one.policy.state_changing)
-        # Golden tried them in the new order too, and only a failure put it off.
-        return first_tried.get(other.key, one.step.seq) >= one.step.seq
-
-    pairs = [(golden[i], candidate[golden[i].partner]) for i in paired]
-    found = {}
-    for index, other in swaps(pairs, in_place, matters).items():
-        first, second = pairs[min(index, other)], pairs[max(index, other)]
-        found[index] = Swap(first, second, matters(first, second))
-    return found
-
-
-def _gaps(fixed: list[int], golden: list[Entry], candidate: list[Entry]) -> list[tuple[range, range]]:
-    """What lies on either side ahead of each pair that stayed in place, and after the last."""
+def _gaps(fixed: list[int], golden: list[Item], candidate: list[Item]) -> list[tuple[range, range]]:
+    """Find what lies on either side ahead of each pair that stayed in place, and after the last."""
     gaps, i, j = [], 0, 0
     for end in fixed:
         gaps.append((range(i, end), range(j, golden[end].partner)))
@@ -71,77 +54,37 @@ def _gaps(fixed: list[int], golden: list[Entry], candidate: list[Entry]) -> list
     return [*gaps, (range(i, len(golden)), range(j, len(candidate)))]
 
 
-def _substitute(golden: list[Entry], candidate: list[Entry], fixed: list[int]) -> list[int]:
+def _substitute(golden: list[Item], candidate: list[Item], fixed: list[int]) -> list[int]:
     """Pair a step that is gone with a new one in its place that has its role and its arguments."""
     if len(fixed) in (len(golden), len(candidate)):
         return []
-    known, found = {entry.key for entry in golden}, []
+    known, found = {item.key for item in golden}, []
     for left, right in _gaps(fixed, golden, candidate):
         if not (left and right):
             continue
-        offered: dict[tuple[str, bytes], list[int]] = {}
+        offered: dict[Hashable, list[int]] = {}
         for j in reversed(right):
-            step = candidate[j].step
+            item = candidate[j]
             # A tool with no arguments on record may have had any. A decision often has none.
-            is_known = step.arguments is not None or (step.role != "tool" and len(left) == len(right) == 1)
-            if is_known and candidate[j].key not in known:
-                offered.setdefault((step.role, canonical(step.arguments)), []).append(j)
+            is_alone = item.step.role != "tool" and len(left) == len(right) == 1
+            if (item.wording is not None or is_alone) and item.key not in known:
+                offered.setdefault((item.step.role, item.wording), []).append(j)
         last = -1
         for i in left if offered else ():
-            entry = golden[i]
-            if entry.partner >= 0 or entry.is_optional:
+            item = golden[i]
+            if item.partner >= 0 or item.is_optional:
                 continue
-            options = offered.get((entry.step.role, canonical(entry.step.arguments)), [])
+            options = offered.get((item.step.role, item.wording), [])
             while options and options[-1] <= last:
                 options.pop()
             if options:
-                last = entry.partner = options.pop()
+                last = item.partner = options.pop()
                 candidate[last].partner = i
                 found.append(i)
     return found
 
 
-def _changes(golden: Entry, candidate: Entry) -> tuple[Change, ...]:
-    old, new = golden.step, candidate.step
-    if golden.is_failed or candidate.is_failed:
-        return ()
-    changes = argument_changes(old, new, golden.policy)
-    if old.name != new.name:
-        # An alias may name its arguments differently.
-        return tuple(change for change in changes if change.old is not None and change.new is not None)
-    return (*changes, *result_changes(old, new))
-
-
-def _rows(
-    golden: list[Entry],
-    candidate: list[Entry],
-    fixed: list[int],
-    moved: set[int],
-    changes: dict[int, tuple[Change, ...]],
-) -> list[Row]:
-    def paired_row(i: int, mark: Mark | None = None) -> Row:
-        old, new = golden[i], candidate[golden[i].partner]
-        return Row(mark or _mark(old, new, i in changes), old.step, new.step, changes.get(i, ()))
-
-    rows = []
-    for left, right in _gaps(fixed, golden, candidate):
-        for i in left:
-            if golden[i].partner < 0:
-                rows.append(Row(Mark.REMOVED, golden[i].step, None, is_optional=golden[i].is_optional))
-            elif i in moved:
-                rows.append(paired_row(i, Mark.MOVED_FROM))
-        for j in right:
-            i = candidate[j].partner
-            if i < 0:
-                rows.append(Row(Mark.ADDED, None, candidate[j].step))
-            else:
-                rows.append(paired_row(i, Mark.MOVED_TO if i in moved else None))
-        if left.stop < len(golden):
-            rows.append(paired_row(left.stop))
-    return rows
-
-
-def _mark(golden: Entry, candidate: Entry, has_changes: bool) -> Mark:
+def _mark(golden: Item, candidate: Item, has_changes: bool) -> Mark:
     if candidate.is_failed and not golden.is_failed:
         return Mark.FAILED
     if golden.step.name != candidate.step.name:

@@ -1,12 +1,14 @@
 """What a comparison or a rule has to say."""
 
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from dprov_analyzer.runs.model import Run, Step
+
+# The kind of a removed step that the alignment shows another in the place of.
+SUBSTITUTED: Final = "substituted"
 
 
 class Severity(IntEnum):
@@ -22,7 +24,7 @@ class Severity(IntEnum):
 class Status(StrEnum):
     """What the gate made of a finding."""
 
-    # Below `fail_on`, or lifted by an edit to the baseline.
+    # Below `fail_on`, or another route where only outcomes are judged.
     ALLOWED = "allowed"
     NOISE = "noise"
     # No golden showed it, and the runs so far can neither prove nor clear it.
@@ -48,6 +50,18 @@ class Change(Struct, frozen=True):
     in_result: bool = False
 
 
+class Counts(Struct, frozen=True):
+    """A finding's evidence: how many runs show it, of how many that could."""
+
+    golden_runs: int = 0
+    golden_shown: int = 0
+    runs: int = 0
+    shown: int = 0
+    # The goldens of every case that has the finding's subject, if they were asked.
+    suite_golden_runs: int = 0
+    suite_golden_shown: int = 0
+
+
 class Finding(Struct, frozen=True):
     """One difference or broken rule."""
 
@@ -66,31 +80,29 @@ class Finding(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     # The name of the rule that was broken, if one was.
     rule: str = ""
-    # The goldens vary as much, so it does not fail the gate whatever its severity.
-    within_noise: bool = False
-    # Such as "in 54 of 60 golden runs, 0 of 20 now".
+    affects: Affects = Affects.OUTCOME
+    # Tells apart findings of one kind and step: an argument's field, or the other step of a swap.
+    detail: str = ""
+    counts: Counts | None = None
+    # The same in words, such as "missing in 6 of 60 golden runs, 20 of 20 now".
     evidence: str = ""
-    # None until it has been judged.
+    # None until the gate has judged it. Only `gate.decide` gives one.
     status: Status | None = None
     # How likely chance alone is to give such evidence anywhere in the suite. None if no test was made.
     p_value: float | None = None
 
-    def status_at(self, fail_on: Severity) -> Status:
-        """Its status, or the one that it has unless noise explains it. Rules fail at any severity."""
-        if self.status:
-            return self.status
-        if self.rule:
-            return Status.REGRESSION
-        if self.within_noise:
-            return Status.NOISE
-        return Status.REGRESSION if self.severity >= max(fail_on, Severity.LOW) else Status.ALLOWED
+    @property
+    def fails(self) -> bool:
+        return self.status is Status.REGRESSION
 
-    def fails_at(self, fail_on: Severity) -> bool:
-        return self.status_at(fail_on) is Status.REGRESSION
+    @property
+    def within_noise(self) -> bool:
+        return self.status in (Status.NOISE, Status.SUSPECT)
 
-    def with_status(self, status: Status, **more: Any) -> "Finding":
-        more.setdefault("within_noise", status in (Status.NOISE, Status.SUSPECT))
-        return replace(self, status=status, **more)
+    @property
+    def topic(self) -> tuple[str, str]:
+        """Its kind and step. A step is gone just the same where another stands in its place."""
+        return "removed" if self.kind == SUBSTITUTED else self.kind, self.step
 
 
 class Mark(StrEnum):

@@ -5,16 +5,35 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from itertools import count, groupby
 
-from dprov_analyzer.compare.arguments import canonical
-from dprov_analyzer.compare.entries import Entry
+from msgspec import Struct
+
 from dprov_analyzer.compare.sequences import common_subsequence
-
-Test = Callable[[Entry], bool]
-Token = Callable[[Entry], Hashable]
+from dprov_analyzer.runs.step import Step
 
 
-def match(golden: list[Entry], candidate: list[Entry]) -> None:
-    """Set the entries' partners. Successes pair first, so that a retry is never taken for a failure."""
+class Item(Struct, gc=False):
+    """A step as the alignment sees it."""
+
+    step: Step
+    # Equal for calls of one step, whatever its name.
+    key: str
+    # Equal for calls that differ in nothing that matters; and for calls that are worded alike too.
+    choices: Hashable
+    wording: Hashable
+    is_failed: bool
+    is_effect: bool
+    # A golden step that a candidate need not take.
+    is_optional: bool
+    # The index of the item on the other side, or -1.
+    partner: int = -1
+
+
+Test = Callable[[Item], bool]
+Token = Callable[[Item], Hashable]
+
+
+def match(golden: list[Item], candidate: list[Item]) -> None:
+    """Set the items' partners. Successes pair first, so that a retry is never taken for a failure."""
     passes: tuple[tuple[Test, Test, Token], ...] = (
         (_is_required, _succeeded, _same_call),
         (_is_required, _succeeded, _same_name),
@@ -22,47 +41,47 @@ def match(golden: list[Entry], candidate: list[Entry]) -> None:
         (_is_required, _failed, _same_call),
         (_is_required, _failed, _same_name),
         (_failed, _failed, _same_name),
-        (_failed, lambda entry: not entry.policy.state_changing, _same_name),
+        (_failed, lambda item: not item.is_effect, _same_name),
     )
     for in_golden, in_candidate, token in passes:
-        left = [i for i, entry in enumerate(golden) if entry.partner < 0 and in_golden(entry)]
-        right = [j for j, entry in enumerate(candidate) if entry.partner < 0 and in_candidate(entry)]
+        left = [i for i, item in enumerate(golden) if item.partner < 0 and in_golden(item)]
+        right = [j for j, item in enumerate(candidate) if item.partner < 0 and in_candidate(item)]
         if left and right:
             _pair_by(golden, candidate, _grouped(golden, left, token), _grouped(candidate, right, token))
-    if any(entry.is_optional for entry in golden):
+    if any(item.is_optional for item in golden):
         _untangle(golden, candidate)
 
 
-def _is_required(entry: Entry) -> bool:
-    return not entry.is_optional
+def _is_required(item: Item) -> bool:
+    return not item.is_optional
 
 
-def _succeeded(entry: Entry) -> bool:
-    return not entry.is_failed
+def _succeeded(item: Item) -> bool:
+    return not item.is_failed
 
 
-def _failed(entry: Entry) -> bool:
-    return entry.is_failed
+def _failed(item: Item) -> bool:
+    return item.is_failed
 
 
-def _same_call(entry: Entry) -> Hashable:
-    return entry.key, entry.signature
+def _same_call(item: Item) -> Hashable:
+    return item.key, item.choices
 
 
-def _same_name(entry: Entry) -> Hashable:
-    return entry.key
+def _same_name(item: Item) -> Hashable:
+    return item.key
 
 
-def _grouped(entries: list[Entry], indexes: list[int], token: Token) -> dict[Hashable, list[int]]:
+def _grouped(items: list[Item], indexes: list[int], token: Token) -> dict[Hashable, list[int]]:
     groups: dict[Hashable, list[int]] = {}
     for index in indexes:
-        groups.setdefault(token(entries[index]), []).append(index)
+        groups.setdefault(token(items[index]), []).append(index)
     return groups
 
 
 def _pair_by(
-    golden: list[Entry],
-    candidate: list[Entry],
+    golden: list[Item],
+    candidate: list[Item],
     left: dict[Hashable, list[int]],
     right: dict[Hashable, list[int]],
 ) -> None:
@@ -83,11 +102,11 @@ def _pair_by(
 
 
 def _guide(
-    golden: list[Entry], candidate: list[Entry], groups: list[tuple[list[int], list[int]]]
+    golden: list[Item], candidate: list[Item], groups: list[tuple[list[int], list[int]]]
 ) -> list[tuple[int, int]]:
-    """A plain alignment of the two sides, in which steps that are paired already act as landmarks."""
-    left = [i if entry.partner >= 0 else -1 for i, entry in enumerate(golden)]
-    right = [entry.partner if entry.partner >= 0 else -2 for entry in candidate]
+    """Align the two sides plainly, with the steps that are paired already as landmarks."""
+    left = [i if item.partner >= 0 else -1 for i, item in enumerate(golden)]
+    right = [item.partner if item.partner >= 0 else -2 for item in candidate]
     for number, (one, other) in zip(count(len(golden)), groups):
         for i in one:
             left[i] = number
@@ -97,9 +116,9 @@ def _guide(
 
 
 def _choose(
-    entries: list[Entry], many: list[int], others: list[Entry], few: list[int], guide: list[tuple[int, int]]
+    items: list[Item], many: list[int], others: list[Item], few: list[int], guide: list[tuple[int, int]]
 ) -> list[int]:
-    """As many of `many` as there are in `few`: those that the guide pairs, then the nearest."""
+    """Pick as many of `many` as there are in `few`: those that the guide pairs, then the nearest."""
     if len(many) == len(few):
         return many
     chosen, expected = set(), []
@@ -115,22 +134,22 @@ def _choose(
         if at == len(free) or (at and place - free[at - 1] < free[at] - place):
             at -= 1
         chosen.add(free.pop(at))
-    wording = Counter(canonical(others[index].step.arguments) for index in few)
-    return _prefer_same_wording(entries, many, chosen, wording)
+    wording = Counter(others[index].wording for index in few)
+    return _prefer_same_wording(items, many, chosen, wording)
 
 
 def _prefer_same_wording(
-    entries: list[Entry], many: list[int], chosen: set[int], wording: Counter[bytes]
+    items: list[Item], many: list[int], chosen: set[int], wording: Counter[Hashable]
 ) -> list[int]:
     """Among neighbours any choice keeps the order, so take those whose free text is the same too."""
     kept: list[int] = []
-    for _, run in groupby(enumerate(many), key=lambda each: each[1] - each[0]):
+    for _, run in groupby(enumerate(many), key=lambda pair: pair[1] - pair[0]):
         block = [index for _, index in run]
         wanted = sum(index in chosen for index in block)
         if 0 < wanted < len(block):
             same = set()
             for index in block:
-                text = canonical(entries[index].step.arguments)
+                text = items[index].wording
                 if wording[text] > 0:
                     wording[text] -= 1
                     same.add(index)
@@ -139,13 +158,13 @@ def _prefer_same_wording(
     return kept
 
 
-def _untangle(golden: list[Entry], candidate: list[Entry]) -> None:
+def _untangle(golden: list[Item], candidate: list[Item]) -> None:
     """Repeats pair late, with what is left. Put each run of them back in order with the call it repeats."""
-    paired = [i for i, entry in enumerate(golden) if entry.partner >= 0]
+    paired = [i for i, item in enumerate(golden) if item.partner >= 0]
 
     def alike(i: int) -> Hashable:
-        entry, other = golden[i], candidate[golden[i].partner]
-        return entry.key, entry.signature, entry.is_failed, other.signature, other.is_failed
+        item, other = golden[i], candidate[golden[i].partner]
+        return item.key, item.choices, item.is_failed, other.choices, other.is_failed
 
     for _, run in groupby(paired, key=alike):
         indexes = list(run)

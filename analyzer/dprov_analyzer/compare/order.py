@@ -1,39 +1,32 @@
 """Find paired steps that swapped places. Steps with no order between them, on either side, never have."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from operator import or_
 
-from dprov_analyzer.compare.entries import Entry
+from dprov_analyzer.compare.match import Item
 
-Pair = tuple[Entry, Entry]
+Pair = tuple[Item, Item]
 
 # A moved step is tried against this many on either side, and against the extremes of the rest.
 NEIGHBOURS = 32
 
 
-def swaps(pairs: Sequence[Pair], in_place: set[int], matters: Callable[[Pair, Pair], bool]) -> dict[int, int]:
-    """For each moved pair that really crossed another, one that it crossed: one that matters, if any does.
+def moved(pairs: Sequence[Pair], in_place: set[int]) -> set[int]:
+    """Find the indexes of the pairs that really crossed another.
 
     `pairs` are in golden's order, and those `in_place` do not cross each other.
     """
     if len(in_place) == len(pairs):
-        return {}
-    crossed = {}
+        return set()
     extremes = _Extremes(pairs)
-    for index, pair in enumerate(pairs):
-        if index in in_place:
-            continue
-        for other in extremes.suspects(index):
-            first, second = (pair, pairs[other]) if index < other else (pairs[other], pair)
-            if second[1].step.precedes(first[1].step) and first[0].step.precedes(second[0].step):
-                if matters(first, second):
-                    crossed[index] = other
-                    break
-                crossed.setdefault(index, other)
-    return crossed
+
+    def crossed(one: int, other: int) -> bool:
+        first, second = pairs[min(one, other)], pairs[max(one, other)]
+        return second[1].step.precedes(first[1].step) and first[0].step.precedes(second[0].step)
+
+    loose = (index for index in range(len(pairs)) if index not in in_place)
+    return {index for index in loose if any(crossed(index, other) for other in extremes.suspects(index))}
 
 
 class _Extremes:
@@ -61,27 +54,3 @@ class _Extremes:
             yield from (other for other in near if places[other] > place)
             if before := bisect_right(self._highest_mirror, self._mirrors[index] - 1):
                 yield self._latest[before - 1][1]
-
-
-class StepBitset:
-    """Sets of steps as the bits of an int, which keeps the order among thousands of steps cheap."""
-
-    def __init__(self) -> None:
-        self._bits: dict[str, int] = {}
-        self._keys: list[str] = []
-
-    def bit(self, key: str) -> int:
-        if key not in self._bits:
-            self._bits[key] = 1 << len(self._keys)
-            self._keys.append(key)
-        return self._bits[key]
-
-    def members(self, bits: int) -> Iterator[str]:
-        while bits:
-            lowest = bits & -bits
-            yield self._keys[lowest.bit_length() - 1]
-            bits ^= lowest
-
-    def on_both_sides(self, earlier: Iterable[int], later: Iterable[int]) -> Iterator[str]:
-        """The steps that are among the earlier ones in some run, and among the later ones in some."""
-        return self.members(reduce(or_, earlier, 0) & reduce(or_, later, 0))

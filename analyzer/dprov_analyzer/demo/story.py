@@ -7,11 +7,11 @@ from pathlib import Path
 from textwrap import indent
 from typing import Final
 
-from dprov_analyzer.compare.compare import compare_runs
 from dprov_analyzer.compare.findings import Comparison, Mark
 from dprov_analyzer.demo.agent import CANDIDATE, GOLDEN, run_both_builds
 from dprov_analyzer.errors import ServerError
 from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.gate.pairs import compare_runs
 from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.report.trail import explanation_text, replay_text

@@ -6,12 +6,12 @@ from typing import Final, Protocol
 
 from msgspec.structs import replace
 
-from dprov_analyzer.baseline.counts import step_key
-from dprov_analyzer.baseline.results import with_reported_failures
 from dprov_analyzer.baseline.setups import learn_setups
-from dprov_analyzer.compare.kinds import FAILED, RETRIED, WHOLE_RUN
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.drift.kinds import FAILED, RETRIED, WHOLE_RUN
 from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult
+from dprov_analyzer.features.calls import step_key
+from dprov_analyzer.features.failures import reported_failures, with_errors
 from dprov_analyzer.gate.causes import run_causes
 from dprov_analyzer.gate.result import Cause
 from dprov_analyzer.population.model import Population, SampledRun
@@ -120,7 +120,7 @@ def _with_causes(
 
 
 def _error(run: Run, key: str, policy: Policy) -> str:
-    steps = with_reported_failures(run, {}, policy).steps
+    steps = with_errors(run, reported_failures(run, policy)).steps
     errors = [step.error for step in steps if step.failed and step_key(step, policy) == key]
     return (run.error if key == WHOLE_RUN else errors[-1] if errors else "")[:_MAX_ERROR_CHARS]
 

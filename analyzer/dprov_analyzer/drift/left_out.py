@@ -6,8 +6,8 @@ from typing import Final
 import numpy as np
 from msgspec.structs import replace
 
-from dprov_analyzer.compare.kinds import FAILED
 from dprov_analyzer.drift.hypothesis import Family, Hypothesis
+from dprov_analyzer.drift.kinds import FAILED
 from dprov_analyzer.drift.result import Direction
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.shares import Share, Words, fault_words, hypotheses_of

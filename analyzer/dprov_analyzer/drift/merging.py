@@ -7,9 +7,9 @@ from typing import Final
 from msgspec.structs import replace
 
 from dprov_analyzer import figures
-from dprov_analyzer.baseline.counts import MODEL_CALL
-from dprov_analyzer.compare.kinds import FAILED, LOOP, REORDERED, WHOLE_RUN
 from dprov_analyzer.drift.hypothesis import Confirmed
+from dprov_analyzer.drift.kinds import FAILED, LOOP, REORDERED, WHOLE_RUN
+from dprov_analyzer.features.calls import MODEL_CALL
 from dprov_analyzer.population.profile import About
 
 _PARTNERS_NAMED: Final = 3

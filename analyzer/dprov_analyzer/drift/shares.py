@@ -7,9 +7,9 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from dprov_analyzer import figures
-from dprov_analyzer.baseline.outcomes import ANSWER
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.compare.kinds import (
+from dprov_analyzer.drift.hypothesis import Family, Hypothesis, Observed
+from dprov_analyzer.drift.kinds import (
     ADDED,
     EXTRA,
     FACTS,
@@ -27,10 +27,10 @@ from dprov_analyzer.compare.kinds import (
     kind_of,
     worded,
 )
-from dprov_analyzer.drift.hypothesis import Family, Hypothesis, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import EVERY_RUN, Scope, Strata
+from dprov_analyzer.features.answers.kinds import ANSWER
 from dprov_analyzer.population.profile import About, Fact
 from dprov_analyzer.stats import stratified
 from dprov_analyzer.stats.stratified import Numbers, Rows

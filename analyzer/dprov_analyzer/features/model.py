@@ -60,6 +60,12 @@ class Signal(NamedTuple):
     detail: str = ""
 
 
+class Weight(NamedTuple):
+    severity: Severity
+    affects: Affects
+    proof: Proof
+
+
 class Difference(Struct, frozen=True):
     """What a feature finds in one run."""
 
@@ -77,14 +83,24 @@ class Difference(Struct, frozen=True):
     affects: Affects | None = None
     proof: Proof | None = None
     # With `Proof.REPEATED`, runs count as showing the same only if they share one of these, such as a
-    # lost fact. With none, all count.
+    # lost fact. With none, all count. The runs may fall into as many groups as there are `choices`.
     marks: frozenset[object] = frozenset()
+    choices: int = 1
     # It breaks a limit that the user wrote into the baseline.
     is_by_hand: bool = False
+    # The step's name in reports, where that is not the subject: an alias, or a model's name.
+    step: str = ""
 
     @property
     def signal(self) -> Signal:
         return Signal(self.kind, self.subject, self.detail)
+
+    @property
+    def weight(self) -> Weight:
+        """Its own severity, reach and proof, or else its kind's."""
+        kind = self.kind
+        severity = kind.severity if self.severity is None else self.severity
+        return Weight(severity, self.affects or kind.affects, self.proof or kind.proof)
 
 
 class Doubt(Struct, frozen=True):

@@ -1,9 +1,100 @@
 """A run as the families read it."""
 
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Final
+
+from msgspec.structs import replace
+
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.calls import Call, Lens, calls_of, under_settings
 from dprov_analyzer.runs.model import Run
+
+_WHOLE: Final = Lens()
 
 
 class Reading:
-    def __init__(self, run: Run, policy: Policy) -> None:
-        self.run, self.policy = run, policy
+    """`recorded` stands in for the run's own calls, as those of a golden in a baseline do."""
+
+    def __init__(
+        self, run: Run, policy: Policy, lens: Lens = _WHOLE, recorded: Sequence[Call] | None = None
+    ) -> None:
+        self.run, self.policy, self.lens = run, policy, lens
+        if recorded is not None:
+            self.recorded = recorded
+
+    @cached_property
+    def recorded(self) -> Sequence[Call]:
+        """The calls as the spans give them, which is how a baseline keeps them."""
+        calls = calls_of(self.run, self.policy, self.lens)
+        if self.lens.arguments:
+            _read_arguments(calls, self.run, self.policy)
+        return calls
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """The calls that are judged, in order."""
+        return under_settings(self.recorded, self.policy, self.lens)
+
+    @cached_property
+    def by_subject(self) -> dict[str, list[Call]]:
+        found: dict[str, list[Call]] = {}
+        for call in self.calls:
+            found.setdefault(call.key, []).append(call)
+        return found
+
+    def quote(self, digest: str) -> str:
+        """Find the number or identifier with this digest in what the run was given and passed on."""
+        return self._words.get(digest, "")
+
+    @cached_property
+    def _words(self) -> dict[str, str]:
+        from dprov_analyzer.features.answers.facts import numbers_and_identifiers
+        from dprov_otel.dialects.values import as_text
+
+        tools = (step for step in self.run.steps if step.role == "tool")
+        values = [self.run.input, *(value for step in tools for value in (step.arguments, step.result))]
+        texts = (as_text(value) for value in values if value is not None)
+        return {fact.digest: fact.text for text in texts for fact in numbers_and_identifiers(text, 0)}
+
+
+def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy) -> None:
+    """Give each call whose arguments may matter its leaves and its tool's defaults."""
+    from dprov_analyzer.features.answers.facts import numbers_and_identifiers
+    from dprov_analyzer.features.arguments.cut_off import legible
+    from dprov_analyzer.features.arguments.defaults import declared_defaults, default_key
+    from dprov_analyzer.features.arguments.leaves import Type, is_named, typed_leaf, walk
+    from dprov_analyzer.features.arguments.sources import Flow
+
+    for call in calls:
+        step, own = call.step, policy.of(call.step.name)
+        is_asked_for = own.require_arguments or (own.state_changing and step.origin != "node")
+        if (call.is_choice or step.role == "event" or is_asked_for) and (
+            arguments := legible(step.arguments)
+        ) is not None:
+            values = walk(arguments, decodes=True)
+            call.leaves = tuple(typed_leaf(*value, run.start_ns, is_held=bool(call.tool)) for value in values)
+    choices = [call for call in calls if call.is_choice]
+    flow = Flow(run, (leaf for call in choices for leaf in call.leaves or ()))
+    defaults = declared_defaults(run) if any(call.leaves is not None for call in choices) else {}
+    for call in choices:
+        step, own = call.step, policy.of(call.tool or call.step.name)
+        is_effect = call.seems_effect or bool(own.state_changing)
+        call.defaults = defaults.get(step.name, {})
+        if call.leaves:
+            call.leaves = tuple(
+                replace(leaf, facts=tuple(sorted(numbers_and_identifiers(leaf.value, run.start_ns))))
+                if is_effect and leaf.type is Type.TEXT and isinstance(leaf.value, str)
+                else flow.traced(leaf, is_effect=is_effect)
+                for leaf in call.leaves
+            )
+        if step.result is not None and not step.failed:
+            chosen = (
+                leaf
+                for leaf in call.leaves or ()
+                if not is_named(leaf.field, own.ignore_arguments)
+                and (
+                    leaf.field not in call.defaults or call.defaults[leaf.field] != default_key([leaf.value])
+                )
+            )
+            flow.note_result(policy.name_of(step.name), chosen, step.result)

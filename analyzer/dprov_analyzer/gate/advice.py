@@ -1,111 +1,29 @@
-"""What the gate tells the reader beside its findings."""
+"""What to do next, as data, which each front end words in its own commands."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import islice
 from pathlib import Path
 from shlex import join
 
 from msgspec import Struct
 
 from dprov_analyzer.baseline.file.text import toml_key, toml_value
-from dprov_analyzer.compare.findings import Finding
-from dprov_analyzer.compare.kinds import CHANGED
-from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.features.prose import is_date
-from dprov_analyzer.figures import first_few
-from dprov_analyzer.gate.assess import SuiteAssessment
+from dprov_analyzer.compare.findings import Affects
+from dprov_analyzer.features.measures import OVER_BUDGET
+from dprov_analyzer.gate.case import Case
 from dprov_analyzer.gate.causes import renames
-from dprov_analyzer.gate.contexts import Context
-from dprov_analyzer.gate.result import GateResult, Verdict
-from dprov_analyzer.gate.suspects import Reruns
-from dprov_analyzer.noise.sequential import DEFAULT_MAX_RERUNS
-from dprov_analyzer.rules.rows import row_rules
-from dprov_analyzer.rules.rule import Rule, is_named
-from dprov_analyzer.rules.ruleset import idle_notes
-from dprov_analyzer.runs.model import Run
-from dprov_analyzer.settings import DEFAULT_GOLDENS, Settings
-
-_NAMES_SHOWN = 5
-
-
-def notes(
-    contexts: Sequence[Context], suite: SuiteAssessment, false_alarm_rate: float, reruns: Reruns | None
-) -> Iterator[str]:
-    if new := [each.name for each in contexts if not each.golden_count]:
-        what = "A new context has" if len(new) == 1 else f"{len(new):,} new contexts have"
-        yield f"{what} no golden, so only rules apply there: {first_few(new, _NAMES_SHOWN)}."
-    warnings = dict.fromkeys(
-        each for context in contexts for run in context.candidates for each in run.warnings
-    )
-    yield from (f"In a candidate run, {each}" for each in list(warnings)[:_NAMES_SHOWN])
-    if reruns and (made := [count for each in contexts if (count := reruns.made.get(each.name))]):
-        more = f"{sum(made):,} more {'run' if sum(made) == 1 else 'runs'}"
-        yield f"Suspects were run again: {more}, of {len(made):,} of the contexts."
-    if old := [each.name for each in contexts if each.baseline and not each.baseline.observed]:
-        yield (
-            f"{len(old):,} of the baselines have format version 1. Updating them adds checks on answers, "
-            "tools' results and scores, and tells what changed in prompts, tools and models."
-        )
-    if lost := list(dict.fromkeys(name for each in contexts for name in _unchecked_outcomes(each))):
-        names = first_few(lost, _NAMES_SHOWN)
-        yield f"Not checked in some contexts, where every golden has it and no candidate does: {names}."
-    if suite.noisy:
-        yield (
-            f"The goldens vary in {suite.noisy:,} of {len(suite.contexts):,} contexts. "
-            f"Findings there were weighed against that noise, at {false_alarm_rate * 100:g}% false alarms."
-        )
-    if suite.test.is_widespread and suite.noisy:
-        yield (
-            "The candidates differ from the goldens more than that noise explains, and no one step "
-            "accounts for it. So every finding fails, though some may be noise."
-        )
-    if any(each.is_presumed for each in suite.contexts):
-        runs = suite.test.runs_needed
-        yield (
-            "A step that every golden takes is required, but there are too few runs to rule out chance: "
-            f"it would take re-runs, or about {runs} golden runs and {runs} candidate runs."
-        )
-
-
-def _unchecked_outcomes(context: Context) -> Iterator[str]:
-    """An evaluator that broke, or content that is no longer captured, would pass without a word."""
-    runs = context.candidates
-    if runs and context.baseline and (observed := context.baseline.observed):
-        count = len(context.baseline.goldens)
-        if observed.answer.captured == count and all(r.answer is None and not r.answer_flaw for r in runs):
-            yield "the answer"
-        for name, values in observed.scores.items():
-            if len(values) == count and not any(name in run.scores for run in runs):
-                yield f"the score {name}"
-
-
-def unused_settings(settings: Settings, candidates: Sequence[Run]) -> Iterator[str]:
-    """A misspelt name would pass for a check. These are notes, as one file may serve several gates."""
-    if not candidates:
-        return
-    rules, policy = settings.rules, settings.policy
-    runs_of: dict[Rule, list[Run]] = {}
-    for run in candidates:
-        for rule in row_rules(run):
-            runs_of.setdefault(rule, []).append(run)
-    asked = [*((rule, candidates) for rule in rules.rules), *runs_of.items()]
-    yield from idle_notes(
-        [rule for rule, runs in asked if not any(rules.bears_on(rule, run) for run in runs)]
-    )
-    names = sorted({step.name for run in candidates for step in run.steps}) if policy.steps else []
-    for pattern in policy.steps:
-        alike = [name for name in names if is_named(name.lower(), pattern.lower())]
-        if alike and not any(is_named(name, pattern) or policy.name_of(name) == pattern for name in alike):
-            yield f"The settings for {pattern} do not apply to {alike[0]}, which differs in letter case."
-    if policy.only_state_changing and not any(policy.of(name).state_changing for name in names):
-        yield "No candidate calls a tool that is marked as changing state."
+from dprov_analyzer.gate.result import CaseChange, GateResult, Verdict
+from dprov_analyzer.gate.suite import Suite
+from dprov_analyzer.runs.playback import mark_of
+from dprov_analyzer.settings import DEFAULT_GOLDENS
+from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 
 
 class Action(Enum):
     ACCEPT = auto()
+    ACCEPT_ROUTES = auto()
+    ONLY_OUTCOMES = auto()
     RECORD_GOLDENS = auto()
     # Run the suspects again, up to `runs` times each.
     SETTLE = auto()
@@ -120,7 +38,7 @@ class Advice(Struct, frozen=True):
     action: Action | None = None
     # The folder of the baseline files, if the goldens are such files.
     folder: str = ""
-    # The contexts that it is about. None of them is all of them.
+    # The cases that it is about. None of them is all of them.
     contexts: tuple[str, ...] = ()
     # For ACCEPT: the goldens that they had, unless there are as many candidates.
     runs: int = 0
@@ -134,7 +52,7 @@ class Commands:
     candidate: Sequence[str] = ()
 
     def of(self, advice: Advice) -> str:
-        """The command between backticks, or nothing if this front end has none."""
+        """Give the command between backticks, or nothing if this front end has none."""
         goldens = [word for ref in self.golden or [advice.folder or "GOLDEN"] for word in ("--golden", ref)]
         match advice.action:
             case Action.ACCEPT if not advice.runs:
@@ -146,6 +64,13 @@ class Commands:
             case Action.ACCEPT | Action.RECORD_GOLDENS:
                 repeat = str(advice.runs or DEFAULT_GOLDENS)
                 return command("dprov", "run", "--label", "NEW_LABEL", "--repeat", repeat, "--", "COMMAND")
+            case Action.ACCEPT_ROUTES:
+                return command("dprov", "run", "--golden", advice.folder, "--accept-routes", "--", "COMMAND")
+            case Action.ONLY_OUTCOMES:
+                candidates = [
+                    word for ref in self.candidate or ["CANDIDATE"] for word in ("--candidate", ref)
+                ]
+                return command("dprov", "gate", *goldens, *candidates, "--only", "outcomes")
             case Action.SETTLE:
                 return command("dprov", "run", *goldens, "--max-reruns", str(advice.runs), "--", "COMMAND")
             case Action.GO_LIVE:
@@ -156,90 +81,94 @@ class Commands:
                 return command("dprov", "stability", *goldens[1::2])
 
     def sentences(self, advice: Iterable[Advice]) -> Iterator[str]:
-        for each in advice:
-            if not each.action:
-                yield each.text
-            elif words := self.of(each):
-                yield f"{each.text}: {words}"
+        for item in advice:
+            if not item.action:
+                yield item.text
+            elif words := self.of(item):
+                yield f"{item.text}: {words}"
 
 
 def command(*words: str) -> str:
-    """Quoted for a shell. A word that a report could not show as it is gives way to a placeholder."""
+    """Quote a command for a shell, with a placeholder for any word that a report could not show."""
     return f"`{join(word if word.isprintable() and '`' not in word else 'NAME' for word in words)}`"
 
 
-def advice(
-    result: GateResult, contexts: Sequence[Context], policy: Policy, reruns: Reruns | None
-) -> Iterator[Advice]:
-    failing = [finding for finding in result.findings if result.fails(finding)]
-    sources = (each.baseline.source for each in contexts if each.baseline and each.baseline.source)
+def advice(result: GateResult, suite: Suite) -> Iterator[Advice]:
+    cases = [case for _, case in sorted(suite.cases.items())]
+    sources = (case.baseline.source for case in cases if case.baseline and case.baseline.source)
     folder = next((Path(source).parent.as_posix() for source in sources), "")
-    if changed := {finding.context for finding in failing if not finding.rule}:
-        for old, new in renames(contexts, policy):
+    yield from map(Advice, dict.fromkeys(check for found in suite.diagnostics for check in found.checks))
+    # Otherwise the advice would be about runs that are missing for a reason that is known.
+    if result.verdict is Verdict.REGRESSION or not suite.diagnostics:
+        yield from _on_failures(result, cases, folder)
+        yield from _on_suspects(result, suite, folder)
+        if len(cases) > 1 and any(case.golden_count and not case.runs for case in cases):
+            yield Advice("If a case is gone for good, remove its goldens or its baseline file.")
+    if any(mark_of(run).is_cut_off for case in cases for run in case.runs):
+        yield Advice("To judge what the recordings lack, let those runs go on live", Action.GO_LIVE)
+
+
+def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iterator[Advice]:
+    failing = [finding for finding in result.findings if finding.fails]
+    if changed := {
+        finding.context for finding in failing if not finding.rule or finding.kind == OVER_BUDGET.name
+    }:
+        where = ", in every case" if len(cases) > 1 else ""
+        for old, new in renames(cases):
             setting = _setting(old, "aliases", new)
-            yield Advice(
-                f"{old} seems to be called {new} now, in every context. If so, add a setting: {setting}"
-            )
-        yield from islice(_on_dates(failing), _NAMES_SHOWN)
-        yield from _on_accepting(changed, contexts, folder)
-    if any(finding.rule for finding in failing):
-        yield Advice("Your own rules, budgets and edits to a baseline fail the gate whatever the noise.")
-    suspect = tuple(dict.fromkeys(each.context for each in result.suspects))
-    if result.suspects and not reruns:
+            yield Advice(f"{old} seems to be called {new} now{where}. If so, add a setting: {setting}")
+        is_of_route = any(finding.affects is Affects.ROUTE for finding in failing)
+        if (
+            is_of_route
+            and not result.only_outcomes
+            and any(cause.kind in ("model", "tool") for cause in result.causes)
+        ):
+            text = "Another model or other tools often take another route. To fail only on outcomes"
+            yield Advice(text, Action.ONLY_OUTCOMES, folder)
+        yield from _on_accepting(changed, cases, folder)
+    if any(finding.rule and finding.kind != OVER_BUDGET.name for finding in failing):
+        yield Advice("Your own rules and edits to a baseline fail the gate whatever the noise.")
+    is_mixed = result.only_outcomes or result.cases_with(CaseChange.OUTCOME)
+    if folder and is_mixed and result.cases_with(CaseChange.ROUTE):
+        yield Advice("To accept just the cases whose outcome held", Action.ACCEPT_ROUTES, folder)
+
+
+def _on_suspects(result: GateResult, suite: Suite, folder: str) -> Iterator[Advice]:
+    if not result.suspects:
+        return
+    if not suite.plan.max_reruns:
         yield Advice(
             "To settle the suspects, let them be run again", Action.SETTLE, folder, runs=DEFAULT_MAX_RERUNS
         )
-    elif result.suspects and reruns and not failing:
-        more = max(DEFAULT_MAX_RERUNS, 2 * reruns.limit)
-        yield Advice(
-            "To settle the suspects, record more goldens, or allow more re-runs",
-            Action.SETTLE,
-            folder,
-            () if "" in suspect else suspect,
-            more,
-        )
-    elif result.suspects:
+    elif result.verdict is Verdict.REGRESSION:
         yield Advice("The verdict is certain without the remaining suspects, which may be noise.")
-    if result.suspects and result.verdict is Verdict.INCONCLUSIVE:
+    else:
+        names = tuple(dict.fromkeys(finding.context for finding in result.suspects))
+        text = "To settle the suspects, record more goldens, or allow more re-runs"
+        runs = max(DEFAULT_MAX_RERUNS, 2 * suite.plan.max_reruns)
+        yield Advice(text, Action.SETTLE, folder, () if "" in names else names, runs)
+    if result.verdict is Verdict.INCONCLUSIVE:
         yield Advice("See what varies, and which settings would quiet it", Action.SEE_VARIATION, folder)
         yield Advice(
-            "To fail on any finding in a context whatever its noise, put `strict = true` in its baseline."
+            "To fail on any finding in a case whatever its noise, put `strict = true` in its baseline."
         )
-    if any(each.golden_count and not each.all_candidates for each in contexts) and len(contexts) > 1:
-        yield Advice("If a context is gone for good, remove its goldens or its baseline file.")
 
 
 def _setting(step: str, key: str, item: str) -> str:
     """A backtick in a name would end the quotation, so it is escaped as TOML allows."""
     parts = f"{key} = [{toml_value(item)}]", f"[steps.{toml_key(step)}]"
-    return " under ".join("`" + each.replace("`", "\\u0060") + "`" for each in parts)
+    return " under ".join("`" + part.replace("`", "\\u0060") + "`" for part in parts)
 
 
-def _on_dates(failing: Sequence[Finding]) -> Iterator[Advice]:
-    """Goldens of one day cannot show that an argument is today's date, and re-runs only repeat it."""
-    fields = dict.fromkeys(
-        (finding.step, re.sub(r"\[\d+]", "", change.path) or "*")
-        for finding in failing
-        for change in finding.changes
-        if finding.kind == CHANGED.name and not (finding.rule or change.in_result)
-        if all(isinstance(each, str) and is_date(each) for each in (change.old, change.new))
-    )
-    for step, field in fields:
-        yield Advice(
-            f"{step} gets another date. If that follows the calendar, fix the date that the agent sees in "
-            f"tests, or add a setting: {_setting(step, 'ignore_arguments', field)}"
-        )
-
-
-def _on_accepting(changed: set[str], contexts: Sequence[Context], folder: str) -> Iterator[Advice]:
+def _on_accepting(changed: set[str], cases: Sequence[Case], folder: str) -> Iterator[Advice]:
     """A baseline that is learned from fewer runs than before would fail the agent's own noise."""
-    chosen = [each for each in contexts if each.baseline and (each.name in changed or "" in changed)]
+    chosen = [case for case in cases if case.baseline and (case.name in changed or "" in changed)]
     lacking = [
-        each.golden_count
-        for each in (chosen if folder else contexts)
-        if len(each.candidates) < each.golden_count
+        case.golden_count
+        for case in (chosen if folder else cases)
+        if len(case.compared_runs) < case.golden_count
     ]
-    names = tuple(each.name for each in chosen) if len(chosen) < len(contexts) else ()
+    names = tuple(case.name for case in chosen) if len(chosen) < len(cases) else ()
     how = (
         "accept it"
         if folder
@@ -248,7 +177,7 @@ def _on_accepting(changed: set[str], contexts: Sequence[Context], folder: str) -
         else "make the candidate your golden, or accept it"
     )
     yield Advice(f"If the change is intended, {how}", Action.ACCEPT, folder, names, max(lacking, default=0))
-    if any(each.golden_count == 1 for each in chosen):
+    if any(case.golden_count == 1 for case in chosen):
         yield Advice(
             "One golden shows nothing of the agent's noise. If the agent varies, record more",
             Action.RECORD_GOLDENS,

@@ -6,8 +6,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Final
 
-from dprov_analyzer.baseline.file.document import VERSION, Document, StepTable, baseline_of
-from dprov_analyzer.baseline.model import Baseline
+from dprov_analyzer.baseline.file.document import Document, StepTable
+from dprov_analyzer.baseline.file.reading import baseline_of
+from dprov_analyzer.baseline.model import VERSION, Baseline
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.tables import listed, table, typed
 from dprov_analyzer.settings import read_text
@@ -20,7 +21,7 @@ _NAME_WIDTH: Final = 80
 
 
 def file_name(context: str) -> str:
-    """The context itself where that is safe everywhere. Otherwise what is safe of it, and its digest."""
+    """Name a case's file after it where that is safe everywhere, or else by what is safe and a digest."""
     if _SAFE_NAME.fullmatch(context) and not _RESERVED.fullmatch(context):
         return f"{context}.toml"
     stem = re.sub(r"[^a-z0-9_]+", "-", context.lower())[-_NAME_WIDTH:].strip("-")
@@ -30,7 +31,7 @@ def file_name(context: str) -> str:
 
 
 def baseline_files(folder: Path) -> list[Path]:
-    """Those right in the folder, by name."""
+    """List the baseline files right in the folder, by name."""
     return sorted(
         path
         for path in folder.iterdir()
@@ -42,7 +43,7 @@ def baseline_files(folder: Path) -> list[Path]:
 
 
 def read_folder(folder: Path) -> dict[str, Baseline]:
-    """By the context inside each file, so that a file may be renamed. No folder is an empty one."""
+    """Read the baselines, by the context inside each, since a file may be renamed."""
     found: dict[str, Baseline] = {}
     for baseline in map(read_baseline, baseline_files(folder) if folder.exists() else ()):
         other = found.setdefault(baseline.context, baseline)
@@ -57,7 +58,7 @@ def read_baseline(path: Path) -> Baseline:
 
 def parse_baseline(text: str, source: str) -> Baseline:
     try:
-        return baseline_of(_document(tomllib.loads(text), source), source)
+        return _baseline(tomllib.loads(text), source)
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{source}: it is not valid TOML: {error}") from None
     except ValueError as error:
@@ -66,7 +67,7 @@ def parse_baseline(text: str, source: str) -> Baseline:
         raise SettingsError(f"{source}: it is nested too deeply") from None
 
 
-def _document(values: dict[str, Any], source: str) -> Document:
+def _baseline(values: dict[str, Any], source: str) -> Baseline:
     if "version" not in values or "context" not in values:
         raise SettingsError(f"{source}: it is not a baseline: it lacks a version or a context")
     if isinstance(values["version"], int) and values["version"] > VERSION:
@@ -76,8 +77,16 @@ def _document(values: dict[str, Any], source: str) -> Document:
         )
     values = table(values, source, Document.__struct_fields__)
     steps = table(values.get("steps", {}), f"{source}: steps")
-    values["steps"] = {name: _step(each, f"{source}: steps.{name}") for name, each in steps.items()}
-    return typed(values, Document, source)
+    values["steps"] = {name: _step(step, f"{source}: steps.{name}") for name, step in steps.items()}
+    if values["version"] in range(1, VERSION):
+        from dprov_analyzer.baseline.file.older import Observed, converted
+
+        observed = typed(values.pop("observed", {}), Observed, f"{source}: observed")
+        return converted(typed(values, Document, source), observed, source)
+    for setup in table(values.get("setups", {}), f"{source}: setups").values():
+        if isinstance(setup, dict) and isinstance(lines := setup.get("prompt"), list):
+            setup["prompt"] = "\n".join(map(str, lines))
+    return baseline_of(typed(values, Document, source), source)
 
 
 def _step(value: Any, where: str) -> StepTable:

@@ -7,17 +7,20 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from dprov_analyzer.baseline.model import AgentSetUp, Baseline
-from dprov_analyzer.baseline.results import known_results, result_digest
+from dprov_analyzer.baseline.model import AgentSetUp
+from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.baseline.setups import VARIES, is_same_prompt, prompts_of, setups_by_agent, summary
-from dprov_analyzer.compare.findings import Comparison, Finding, Mark, Row
-from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.gate.contexts import Context
+from dprov_analyzer.compare.findings import Comparison, Mark, Row
+from dprov_analyzer.features.arguments.leaves import Type
+from dprov_analyzer.features.measures import OVER_BUDGET
+from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.features.returns import RETURNS, result_digest
+from dprov_analyzer.gate.case import Case
 from dprov_analyzer.gate.result import Cause
 from dprov_analyzer.runs.model import Run, Step
 from dprov_otel.dialects.setups import SetUp
 from dprov_otel.dialects.values import as_text
-from dprov_otel.vocabulary import Priority
+from dprov_otel.sharing import redact_text
 
 _MAX_DIFF_LINES: Final = 40
 # Longer texts are not compared line by line, which can take the square of their length.
@@ -27,51 +30,47 @@ _MAX_RENAMES: Final = 20
 
 
 def merged(causes: Sequence[Cause]) -> tuple[Cause, ...]:
-    """Each is told once, with all its contexts."""
+    """Tell each cause once, with all its cases."""
     groups: dict[tuple[str, str, str], list[Cause]] = {}
     for cause in causes:
         groups.setdefault((cause.kind, cause.agent, cause.name), []).append(cause)
     return tuple(
-        replace(group[0], contexts=tuple(name for each in group for name in each.contexts))
+        replace(group[0], contexts=tuple(name for cause in group for name in cause.contexts))
         for group in groups.values()
     )
 
 
-def setup_causes(contexts: Sequence[Context]) -> Iterator[Cause]:
-    """What differs from the goldens in every candidate of a context."""
-    observed = [
-        (each, each.baseline, each.baseline.observed.setups)
-        for each in contexts
-        if each.baseline and each.baseline.observed
-    ]
-    has_several = len({agent for _, _, agents in observed for agent in agents}) > 1
-    for context, baseline, agents in observed:
+def setup_causes(cases: Sequence[Case]) -> Iterator[Cause]:
+    """Find what differs from the goldens in every candidate of a case."""
+    known = [(case, case.baseline) for case in cases if case.baseline]
+    has_several = len({agent for _, baseline in known for agent in baseline.setups}) > 1
+    for case, baseline in known:
         found = [
             {
-                (each.kind, each.agent, each.name): each
-                for each in run_causes(run, agents, baseline.goldens, has_several)
+                (cause.kind, cause.agent, cause.name): cause
+                for cause in run_causes(run, baseline.setups, baseline.runs, has_several)
             }
-            for run in context.candidates
+            for run in case.compared_runs
             if run.setups
         ]
         for key, cause in found[0].items() if found else ():
-            if all(key in each for each in found):
-                yield replace(cause, contexts=(context.name,))
+            if all(key in causes for causes in found):
+                yield replace(cause, contexts=(case.name,))
 
 
 def run_causes(
     run: Run, agents: Mapping[str, AgentSetUp], goldens: Sequence[Run], has_several: bool
 ) -> Iterator[Cause]:
-    """How a run's set-ups differ from those learnt from the goldens. Among several agents, each is named."""
+    """Find how a run's set-ups differ from the goldens'. Among several agents, each is named."""
     now = setups_by_agent(run)
     for agent, setups in now.items():
         # An only agent is the same one under a new name.
         name = next(iter(agents)) if len(agents) == len(now) == 1 else agent
         if name in agents:
             # A baseline file's goldens have no spans, and so no text to compare.
-            before = next(filter(None, (setups_by_agent(each).get(name) for each in goldens)), [])
+            before = next(filter(None, (setups_by_agent(golden).get(name) for golden in goldens)), [])
             yield from _of_agent(
-                agent, agents[name], before, setups, f" ({agent})" * (has_several and bool(agent))
+                agent, agents[name], before, setups, f" ({agent})" if has_several and agent else ""
             )
 
 
@@ -81,8 +80,9 @@ def _of_agent(
     now = summary(setups)
     if not is_same_prompt(known, now):
         sizes = f"{known.characters:,} -> {now.characters:,} characters"
-        diff = line_diff(*("\n".join(prompts_of(side)) for side in (before, setups))) if before else ()
-        yield Cause("prompt", f"system prompt{f' of {agent}' * bool(agent)} ({sizes})", agent, diff=diff)
+        old = "\n".join(prompts_of(before)) or known.prompt
+        diff = line_diff(old, now.prompt) if old else ()
+        yield Cause("prompt", f"system prompt{f' of {agent}' if agent else ''} ({sizes})", agent, diff=diff)
     for name, old, new in _differences(known.tools, now.tools):
         if old and new:
             texts = [_definition(side, name) for side in (before, setups)]
@@ -97,7 +97,11 @@ def _of_agent(
         if new.startswith("<"):
             # Only a baseline has to hide text.
             new = as_text(
-                next(each.parameters[name] for each in setups if each.parameters and name in each.parameters)
+                next(
+                    setup.parameters[name]
+                    for setup in setups
+                    if setup.parameters and name in setup.parameters
+                )
             )
         yield Cause("parameter", f"{name} {old or 'unset'} -> {new or 'unset'}{whose}", agent, name)
 
@@ -111,24 +115,22 @@ def _differences(known: dict[str, str] | None, now: dict[str, str] | None) -> It
 
 def _definition(setups: Sequence[SetUp], name: str) -> str:
     definition: dict[str, object] = next(
-        (each.tools[name] for each in setups if each.tools and name in each.tools), {}
+        (setup.tools[name] for setup in setups if setup.tools and name in setup.tools), {}
     )
     return "\n".join(f"{key}: {as_text(value)}" for key, value in definition.items())
 
 
 def line_diff(old: str, new: str) -> tuple[str, ...]:
-    before, after = (text.splitlines()[:_MAX_LINES_COMPARED] for text in (old, new))
+    before, after = (redact_text(text).splitlines()[:_MAX_LINES_COMPARED] for text in (old, new))
     lines = islice(unified_diff(before, after, lineterm="", n=0), 2, None)
     return tuple(islice((line for line in lines if not line.startswith("@@")), _MAX_DIFF_LINES))
 
 
-def divergence(
-    comparison: Comparison, failing: Sequence[Finding], baseline: Baseline, policy: Policy
-) -> tuple[str, list[Cause]]:
-    """Where a failing run first left the goldens, and the last result before that which they did not get."""
-    own = [each for each in failing if each.run_id == comparison.candidate.id]
+def divergence(comparison: Comparison, goldens: GoldenRows) -> tuple[str, list[Cause]]:
+    """Say where a failing run first left the goldens, and find the last odd result before that."""
+    own = [finding for finding in comparison.findings if finding.fails and finding.kind != OVER_BUDGET.name]
     golden_seqs, candidate_seqs = (
-        {getattr(each, side) for each in own} for side in ("golden_seq", "candidate_seq")
+        {getattr(one, side) for one in own} for side in ("golden_seq", "candidate_seq")
     )
 
     def is_named(row: Row) -> bool:
@@ -146,7 +148,7 @@ def divergence(
         where = "at its end"
     else:
         return "", []
-    odd = next((step for step in reversed(earlier) if _has_other_result(step, baseline, policy)), None)
+    odd = next((step for step in reversed(earlier) if _has_other_result(step, goldens)), None)
     sentence = f"The run left the goldens {where}."
     if odd:
         sentence += f" Before that, {odd.name} gave another result."
@@ -162,10 +164,15 @@ def divergence(
     ]
 
 
-def _has_other_result(step: Step, baseline: Baseline, policy: Policy) -> bool:
-    known = baseline.observed and known_results(baseline.observed.results, step.name, policy)
-    is_known = known and known.digests and step.role == "tool" and step.result is not None
-    return bool(known and is_known and result_digest(step) not in known.digests)
+def _has_other_result(step: Step, goldens: GoldenRows) -> bool:
+    known = [row.get(RETURNS, {}).get(goldens.policy.name_of(step.name)) for row in goldens.rows]
+    digests = next(filter(None, known), ())
+    return (
+        bool(digests)
+        and step.role == "tool"
+        and step.result is not None
+        and result_digest(step) not in digests
+    )
 
 
 def _result_diff(step: Step, rows: Sequence[Row]) -> tuple[str, ...]:
@@ -175,51 +182,45 @@ def _result_diff(step: Step, rows: Sequence[Row]) -> tuple[str, ...]:
     )
 
 
-def renames(contexts: Sequence[Context], policy: Policy) -> list[tuple[str, str]]:
-    """Steps that are gone from every context, each with the one new step that has its place and arguments."""
+def renames(cases: Sequence[Case]) -> list[tuple[str, str]]:
+    """Pair steps that are gone from every case with the new step that has their place and arguments."""
     sides = [
-        (each.baseline.goldens, each.candidates) for each in contexts if each.baseline and each.candidates
+        (case.rows.readings, [candidate.reading for candidate in (*case.live, *case.played)])
+        for case in cases
+        if case.rows and (case.live or case.played)
     ]
-    before, now = (_critical_steps([side[which] for side in sides], policy) for which in (0, 1))
+    before, now = (_critical_steps([side[which] for side in sides]) for which in (0, 1))
     gone, new = sorted(before.keys() - now.keys()), sorted(now.keys() - before.keys())
     if max(len(gone), len(new)) > _MAX_RENAMES:
         return []
 
     def is_heir(old: str, heir: str) -> bool:
         always = {index for index, (runs, _) in before[old].items() if runs == len(sides[index][0])}
-        return (
-            bool(always)
-            and always <= now[heir].keys() <= before[old].keys()
-            and all(
-                not (before[old][index][1] and fields) or fields & before[old][index][1]
-                for index, (_, fields) in now[heir].items()
-            )
-        )
+        if not (always and always <= now[heir].keys() <= before[old].keys()):
+            return False
+        pairs = [(before[old][index][1], fields) for index, (_, fields) in now[heir].items()]
+        if len(pairs) == 1:
+            # One case is evidence only if the new step gets just what the old one did.
+            return bool(pairs[0][0]) and pairs[0][0] == pairs[0][1]
+        names = [[{field for field, _ in side} for side in pair] for pair in pairs]
+        return all(not (was and given) or was & given for was, given in names)
 
-    heirs = {old: [each for each in new if is_heir(old, each)] for old in gone}
+    heirs = {old: [heir for heir in new if is_heir(old, heir)] for old in gone}
     return [
-        (old, each[0])
-        for old, each in heirs.items()
-        if len(each) == 1 and list(heirs.values()).count(each) == 1
+        (old, own[0]) for old, own in heirs.items() if len(own) == 1 and list(heirs.values()).count(own) == 1
     ]
 
 
 def _critical_steps(
-    contexts: Sequence[Sequence[Run]], policy: Policy
-) -> dict[str, dict[int, tuple[int, set[str]]]]:
-    """For each step and each context's index: how many runs take it, and the names of its arguments."""
-    found: dict[str, dict[int, tuple[int, set[str]]]] = {}
-    for index, runs in enumerate(contexts):
-        for run in runs:
-            steps = {
-                policy.name_of(each.name): each
-                for each in run.steps
-                if policy.priority_of(each) is Priority.CRITICAL
-            }
-            for name, step in steps.items():
-                count, fields = found.setdefault(name, {}).get(index, (0, set()))
-                found[name][index] = (
-                    count + 1,
-                    fields.union(step.arguments if isinstance(step.arguments, dict) else ()),
-                )
+    cases: Sequence[Sequence[Reading]],
+) -> dict[str, dict[int, tuple[int, set[tuple[str, str]]]]]:
+    """For each step and each case's index, count the runs that take it, and gather its fields and choices."""
+    found: dict[str, dict[int, tuple[int, set[tuple[str, str]]]]] = {}
+    for index, readings in enumerate(cases):
+        for key, calls in (item for reading in readings for item in reading.by_subject.items()):
+            if calls[0].is_critical and not calls[0].tool:
+                count, fields = found.setdefault(key, {}).get(index, (0, set()))
+                leaves = (leaf for call in calls for leaf in call.leaves or ())
+                given = {(leaf.field, "" if leaf.type is Type.TEXT else leaf.key) for leaf in leaves}
+                found[key][index] = count + 1, fields | given
     return found

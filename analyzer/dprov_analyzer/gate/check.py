@@ -1,17 +1,22 @@
 """Judge what two REFs name, waiting for spans that are still on their way if asked to."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.errors import InputError, RefError, StoreError
 from dprov_analyzer.gate.advice import Commands
-from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.gate.goldens import Goldens
+from dprov_analyzer.gate.judge import result_of
+from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.result import Diagnostic, GateResult, Verdict
+from dprov_analyzer.gate.suite import Suite
+from dprov_analyzer.runs.model import Run
 from dprov_analyzer.settings import Settings
 
 # An SDK holds finished spans for up to five seconds by default.
@@ -28,11 +33,27 @@ class Gate:
     allow_incomplete: bool = False
     profile: str | None = None
     expect_runs: int | None = None
+    # Picks the cases that are run. The goldens of the others still show how much the agent varies.
+    is_wanted: Callable[[str], bool] | None = None
 
-    def check(self, candidate: Side, **inputs: Any) -> GateResult:
-        """`inputs` are further arguments of `judge`."""
-        runs = candidate.runs
-        doubts = [*self.golden.empty, *candidate.empty, *self.golden.damaged, *candidate.damaged]
+    @cached_property
+    def goldens(self) -> Goldens:
+        given: list[Run | Baseline] = [*self.golden.baselines, *self.golden.runs]
+        return Goldens(
+            given, self.settings, allow_incomplete=self.allow_incomplete, run_by_run=bool(self.profile)
+        )
+
+    def suite(self, plan: Plan | None = None) -> Suite:
+        suite = Suite(self.goldens, plan, profile=self.profile, is_wanted=self.is_wanted)
+        suite.diagnostics += map(Diagnostic, (*self.golden.empty, *self.golden.damaged))
+        return suite
+
+    def result(self, suite: Suite, commands: Commands, notes: Sequence[str] = ()) -> GateResult:
+        result = result_of(suite, commands, self.expect_runs)
+        return replace(result, notes=tuple(dict.fromkeys((*result.notes, *self.golden.notes, *notes))))
+
+    def check(self, candidate: Side, commands: Commands | None = None) -> GateResult:
+        runs, doubts = candidate.runs, [*candidate.empty, *candidate.damaged]
         if candidate.follows_newest or (candidate.from_store and self.golden.from_store):
             goldens = {(run.id, run.trace_id) for run in (*self.golden.runs, *self.golden.passed_over)}
             runs = [run for run in runs if (run.id, run.trace_id) not in goldens]
@@ -41,19 +62,9 @@ class Gate:
                     f"the candidate is the golden itself (run {candidate.runs[0].id}), "
                     "so no new run has arrived; check that the agent ran and exported its spans"
                 )
-        inputs["diagnostics"] = (*inputs.get("diagnostics", ()), *map(Diagnostic, doubts))
-        inputs.setdefault("commands", Commands(self.golden.refs, candidate.refs))
-        result = judge(
-            [*self.golden.baselines, *self.golden.runs],
-            runs,
-            self.settings,
-            allow_incomplete=self.allow_incomplete,
-            profile=self.profile,
-            expect_runs=self.expect_runs,
-            **inputs,
-        )
-        notes = dict.fromkeys((*result.notes, *self.golden.notes, *candidate.notes))
-        return replace(result, notes=tuple(notes))
+        suite = self.suite()
+        suite.add(runs, list(map(Diagnostic, doubts)))
+        return self.result(suite, commands or Commands(self.golden.refs, candidate.refs), candidate.notes)
 
     def wait(self, read_candidate: Callable[[], Side], seconds: float) -> tuple[Side, GateResult]:
         """Only a pass that has held through a quiet spell ends the wait early: any other verdict may mend."""

@@ -75,7 +75,7 @@ class Resolver:
             self._reader.close()
 
     def side(self, *refs: str, whole: bool = False) -> Side:
-        """What these REFs name, which may be nothing. One trace may be spread over their files.
+        """Read what these REFs name, which may be nothing. One trace may be spread over their files.
 
         Of a query, or a label with no revision, it takes each context's newest runs, unless `whole`.
         """
@@ -95,14 +95,14 @@ class Resolver:
         return side
 
     def runs_side(self, *refs: str, whole: bool = False) -> Side:
-        """The same, where a baseline is of no use."""
+        """Read REFs where runs are needed, and a baseline is of no use."""
         side = self.side(*refs, whole=whole)
         if side.baselines and not side.runs:
             raise RefError(f"{', '.join(refs)} is a baseline, and this needs runs")
         return side
 
     def runs(self, *refs: str) -> list[Run]:
-        """The runs that these REFs name, oldest first. A file or a name may have none."""
+        """Read the runs that these REFs name, oldest first. A file or a name may have none."""
         return self.runs_side(*refs, whole=True).runs
 
     def one_run(self, ref: str) -> Run:
@@ -118,7 +118,7 @@ class Resolver:
         return runs[0]
 
     def duplicates(self, run: Run) -> int:
-        """How many spans of the run's trace came more than once."""
+        """Count the spans of the run's trace that came more than once."""
         if run.trace_id in self._duplicates:
             return self._duplicates[run.trace_id]
         return self.reader.duplicate_count(run.trace_id)
@@ -139,6 +139,10 @@ class Resolver:
         runs = build_runs(spans)
         if not (runs or side.baselines):
             held = "spans, but no step of an agent, a model or a tool" if spans else "no spans"
+            if not files:
+                held = (
+                    "no baseline and no trace file; `dprov run --accept` or `dprov baseline` writes baselines"
+                )
             side.empty.append(f"{', '.join(refs)} holds {held}")
         return runs
 
@@ -177,7 +181,21 @@ class Resolver:
         if not found:
             asked = "that matches" if kind.lower() == "query" else f"with the {kind.lower()}"
             side.empty.append(f"the store has no run {asked} {name!r}")
-        return list(self.reader.get_runs(found))
+        runs = list(self.reader.get_runs(found))
+        return self._of_one_build(side, ref, runs) if kind.lower() == "label" and not whole else runs
+
+    def _of_one_build(self, side: Side, ref: str, runs: list[Run]) -> list[Run]:
+        from dprov_analyzer.gate.invocations import superseded
+
+        if left_out := superseded(runs):
+            side.passed_over += left_out
+            side.notes.append(
+                f"{len(left_out):,} of the {len(runs):,} runs of {ref} were left out: an earlier `dprov run` "
+                "made them, and they differ from the newest runs in their set-up or in what those all do."
+            )
+            self._warn_once(side.notes[-1])
+        gone = set(map(id, left_out))
+        return [run for run in runs if id(run) not in gone]
 
     def _matching(self, text: str) -> list[RunSummary]:
         from dprov_analyzer.query import as_query, query_hints
@@ -224,7 +242,7 @@ class Resolver:
 def _baselines_at(path: Path) -> "list[Baseline]":
     from dprov_analyzer.gate.baseline_files import baseline_files, read_baseline
 
-    return [read_baseline(each) for each in (baseline_files(path) if path.is_dir() else [path])]
+    return [read_baseline(file) for file in (baseline_files(path) if path.is_dir() else [path])]
 
 
 def _some_ids(runs: list[Run] | list[RunSummary]) -> str:

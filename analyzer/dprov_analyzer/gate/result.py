@@ -1,10 +1,12 @@
 """The gate's answer, which every report is made from."""
 
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Comparison, Finding, Severity, Status
+from dprov_analyzer.features.model import Unchecked
 
 
 class Verdict(StrEnum):
@@ -17,6 +19,17 @@ class Verdict(StrEnum):
         return {Verdict.PASS: 0, Verdict.REGRESSION: 1, Verdict.INCONCLUSIVE: 3}[self]
 
 
+class CaseChange(StrEnum):
+    """What became of one case, the gravest first."""
+
+    OUTCOME = "outcome"
+    # A suspect of its outcome is neither proved nor cleared, or the case could not be judged.
+    UNSETTLED = "unsettled"
+    # It took another route to the same outcome.
+    ROUTE = "route"
+    SAME = "same"
+
+
 class Metric(Struct, frozen=True):
     """A mean per run on both sides: `tokens`, `duration` in seconds, `error_rate` or `cost` in dollars."""
 
@@ -26,6 +39,8 @@ class Metric(Struct, frozen=True):
     candidate: float | None
     over_budget: bool = False
     is_large_rise: bool = False
+    # The one case that it is of, or else it is of the suite.
+    context: str = ""
 
 
 class Cause(Struct, frozen=True):
@@ -45,7 +60,7 @@ class Cause(Struct, frozen=True):
 
 
 class ModelCallCounts(Struct, frozen=True):
-    """The candidates' calls to the recording proxy, and then two counts of runs."""
+    """How many calls the candidates made to the recording proxy, and how many runs stayed in a recording."""
 
     played: int
     live: int
@@ -62,12 +77,12 @@ class Diagnostic(Struct, frozen=True):
 
     what: str
     checks: tuple[str, ...] = ()
-    # The one context that it is about, if it is.
+    # The one case that it is about, if it is.
     context: str = ""
 
 
 class ContextResult(Struct, frozen=True):
-    """The verdict on one context. A new context has no golden runs, a missing one no candidates."""
+    """The verdict on one case. A new case has no golden runs, a missing one no candidates."""
 
     context: str
     verdict: Verdict
@@ -81,13 +96,22 @@ class ContextResult(Struct, frozen=True):
     doubts: tuple[str, ...] = ()
     # For one that fails: where its run first left the goldens.
     divergence: str = ""
+    change: CaseChange = CaseChange.SAME
+    # Its goldens have nothing in their outcome that can be checked, so its route stands in for that.
+    is_judged_by_route: bool = False
+    # The candidates whose outcome has a finding that is not cleared, and those with one of the route alone.
+    runs_with_other_outcome: int = 0
+    runs_with_other_route: int = 0
+    # One golden's answer, where its text is at hand.
+    golden_answer: Any = None
+    unchecked: tuple[Unchecked, ...] = ()
 
 
 class GateResult(Struct, frozen=True):
     verdict: Verdict
     # Worst first.
     contexts: tuple[ContextResult, ...] = ()
-    # Findings and doubts that belong to no one context.
+    # Findings and doubts that belong to no one case.
     suite_findings: tuple[Finding, ...] = ()
     suite_doubts: tuple[str, ...] = ()
     fail_on: Severity = Severity.MEDIUM
@@ -95,19 +119,23 @@ class GateResult(Struct, frozen=True):
     # Whole sentences: what else the reader should know, and then what to do next.
     notes: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
-    # It fails on evidence that chance could have given, so running again may clear it.
-    doubtful: bool = False
+    # The large rises of single cases.
+    rises: tuple[Metric, ...] = ()
+    only_outcomes: bool = False
     causes: tuple[Cause, ...] = ()
     playback: ModelCallCounts | None = None
 
     def fails(self, finding: Finding) -> bool:
-        return finding.fails_at(self.fail_on)
+        return finding.fails
 
     @property
     def findings(self) -> list[Finding]:
         """All of them, worst first."""
-        found = [*self.suite_findings, *(each for context in self.contexts for each in context.findings)]
-        return sorted(found, key=lambda finding: (not self.fails(finding), -finding.severity))
+        found = [*self.suite_findings, *(finding for case in self.contexts for finding in case.findings)]
+        return sorted(found, key=lambda finding: (not finding.fails, -finding.severity))
+
+    def cases_with(self, change: CaseChange) -> list[str]:
+        return [case.context for case in self.contexts if case.change is change]
 
     @property
     def suspects(self) -> list[Finding]:

@@ -6,11 +6,11 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct, msgpack
 
-from dprov_analyzer.baseline.counts import MODEL_CALL, step_key
-from dprov_analyzer.baseline.results import with_reported_failures
-from dprov_analyzer.compare.entries import Entry, calls_of, entries_of
-from dprov_analyzer.compare.kinds import WHOLE_RUN
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.calls import MODEL_CALL, Lens
+from dprov_analyzer.features.model import WHOLE_RUN
+from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.features.steps import tally_of
 from dprov_analyzer.runs.model import Run
 
 # Order is kept among a run's first so many distinct steps, since the pairs grow with their square.
@@ -69,16 +69,18 @@ class Fact(NamedTuple):
 
 def profile_of(run: Run, policy: Policy) -> Profile:
     """Steps are read as the gate reads them: by their aliases and priorities, with errors in results."""
-    by_step: dict[str, list[Entry]] = {}
-    for entry in entries_of(with_reported_failures(run, {}, policy), policy, with_model_calls=True):
-        if entry.is_critical or entry.step.role == "agent":
-            by_step.setdefault(step_key(entry.step, policy), []).append(entry)
+    reading = Reading(run, policy, Lens(actions=False, arguments=False, model_calls=True))
+    by_step = {
+        key: calls
+        for key, calls in reading.by_subject.items()
+        if calls[0].is_critical or calls[0].step.role == "agent"
+    }
     mirrors = sorted([entries[0].step.mirror for entries in by_step.values()])
     ranks = {mirror: rank for rank, mirror in enumerate(mirrors)}
     steps = []
     for key, entries in by_step.items():
         first, failures = entries[0], sum([entry.is_failed for entry in entries])
-        ends_failed = bool(failures) and calls_of(entries).ends_failed
+        ends_failed = bool(failures) and tally_of(entries).ends_failed
         steps.append(
             StepProfile(key, len(entries), failures, ends_failed, first.is_critical, ranks[first.step.mirror])
         )

@@ -51,6 +51,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="N",
         help="Run a suspect test up to N more times. Default: the setting max_reruns, else 12.",
     )
+    group.addoption(
+        "--dprov-only",
+        choices=("outcomes",),
+        help="Fail only on outcomes and your own rules, and list the routes.",
+    )
     for kind, what in REPORTS.items():
         group.addoption(f"--dprov-{kind}", metavar="FILE", help=f"Write {what}.")
     group.addoption("--dprov-db", metavar="STORE", help="Keep the runs in this file or postgresql:// URL.")

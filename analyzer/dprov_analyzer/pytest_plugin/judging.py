@@ -1,15 +1,15 @@
 """One traced test: run it, run it again while it is suspect, and give it its result."""
 
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 import pytest
 
-from dprov_analyzer.baseline.check import Checker
 from dprov_analyzer.errors import DprovError
+from dprov_analyzer.gate.judge import result_of
 from dprov_analyzer.gate.result import GateResult, Verdict
-from dprov_analyzer.gate.suite import strict_contexts
+from dprov_analyzer.gate.suite import proofs_in
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin import INNER_PROTOCOL
 from dprov_analyzer.pytest_plugin.executions import Execution, Executions
@@ -19,7 +19,7 @@ from dprov_analyzer.pytest_plugin.recording import Record
 from dprov_analyzer.pytest_plugin.wording import PytestCommands, result_text
 from dprov_analyzer.report.text import printable, printable_lines
 from dprov_analyzer.rules.rows import row_rules, unmet_check
-from dprov_analyzer.runner.session import Batch, Execute, Session
+from dprov_analyzer.runner.session import Batch, Session
 from dprov_analyzer.runs.model import Run
 
 _NOTHING_RECORDED = (
@@ -39,6 +39,8 @@ class Judge:
     def __init__(self, project: Project, proofs_folder: str | None) -> None:
         self._project = project
         self._shared = SharedProofs(Path(proofs_folder)) if proofs_folder else None
+        # Of the tests so far: how many cases have regressed, and in how many each topic is proved.
+        self._regressed, self._proved = 0, Counter[tuple[str, str]]()
 
     def check(self, item: pytest.Item, spans: list[Span]) -> Record:
         """At the end of each execution: fail it if its runs cannot be judged."""
@@ -49,9 +51,7 @@ class Judge:
             problem = self._unfit(test, runs)
             # A test that only asks for the fixture while it runs never came to `run`.
             if not (problem or self._project.is_updating or INNER_PROTOCOL in item.stash):
-                session, contexts = self._begin(test, runs)
-                result = session.of_part(contexts)
-                problem = result_text(result) if self._fails(result) else ""
+                problem = _problem(self._result(self._begin(test, runs), test))
         except (DprovError, OSError) as error:
             problem = printable_lines(str(error))
         if problem:
@@ -92,60 +92,40 @@ class Judge:
             return Batch(())
 
         try:
-            session, contexts = self._begin(test, [run for take in takes for run in take.runs(test)])
-            result, proof = self._settled(session, contexts, execute)
+            session = self._begin(test, [run for take in takes for run in take.runs(test)])
+            session.settle(execute)
+            result = self._result(session, test)
         except (DprovError, OSError) as error:
             return shown, Record(), printable_lines(str(error))
+        by_case = session.suite.rulings().by_case
+        regressed = sum(case.verdict is Verdict.REGRESSION for case in result.contexts)
+        proof = Proof(regressed, list(proofs_in(by_case).elements()))
         # A failure that is expected makes no verdict certain, so it spares no other test its re-runs.
-        if proof.regressed and not executions.is_expected_to_fail:
-            _count(session, proof)
+        if regressed and not executions.is_expected_to_fail:
+            self._count(proof)
             if self._shared:
                 self._shared.tell(proof)
-        fails = self._fails(result)
-        record = Record(takes, {each: session.made[each] for each in contexts}, proof.proved, fails)
-        session.forget(contexts)
-        return shown, record, result_text(result) if fails else ""
+        problem = _problem(result)
+        return shown, Record(takes, dict(session.suite.plan.made), bool(problem)), problem
 
-    def _begin(self, test: str, runs: Sequence[Run]) -> tuple[Session, list[str]]:
-        session, tests = self._project.session, {run.context: test for run in runs}
-        session.commands = PytestCommands(project=self._project, tests=tests)
-        session.forget(tests)
-        session.add(Batch(runs))
+    def _begin(self, test: str, runs: Sequence[Run]) -> Session:
         for proof in self._shared.news() if self._shared else ():
-            _count(session, proof)
-        return session, list(tests)
-
-    def _settled(self, session: Session, contexts: list[str], execute: Execute) -> tuple[GateResult, Proof]:
-        """The test's result, and what it proved. That is not yet counted in the session."""
-        regressed, proved = session.regressed, session.proved
-        session.proved = proved.copy()
-        try:
-            if session.max_reruns:
-                session.settle(contexts, execute)
-            proof = Proof(session.regressed - regressed, list((session.proved - proved).elements()))
-            return session.of_part(contexts), proof
-        finally:
-            session.regressed, session.proved = regressed, proved
-
-    def _fails(self, result: GateResult) -> bool:
-        calls = result.playback
-        # What was played back is exact, and needs neither re-runs nor the other tests.
-        is_settled = calls and calls.played + calls.missed_runs and not (calls.live or calls.bypassed)
-        if self._project.max_reruns or is_settled:
-            # The suite's doubts are not the test's: a row with checks needs no golden.
-            is_open = any(each.verdict is not Verdict.PASS for each in result.contexts)
-            return is_open or result.verdict is Verdict.REGRESSION
-        # Without re-runs, only for what no other test's runs could excuse.
-        return any(
-            result.fails(each) and (each.rule or each.context in self._strict) for each in result.findings
+            self._count(proof)
+        session = self._project.session({run.context: test for run in runs}, is_part=True)
+        session.suite.plan.regressed_elsewhere, session.suite.plan.proved_elsewhere = (
+            self._regressed,
+            self._proved.copy(),
         )
+        session.suite.add(runs)
+        return session
 
-    @cached_property
-    def _strict(self) -> set[str]:
-        settings, baselines = self._project.settings, self._project.baselines
-        checkers = [Checker(each, (), settings.policy, settings.fail_on) for each in baselines.values()]
-        flags = strict_contexts(checkers)
-        return {context for context, is_strict in zip(baselines, flags, strict=True) if is_strict}
+    def _result(self, session: Session, test: str) -> GateResult:
+        commands = PytestCommands(project=self._project, tests=dict.fromkeys(session.suite.cases, test))
+        return result_of(session.suite, commands)
+
+    def _count(self, proof: Proof) -> None:
+        self._regressed += proof.regressed
+        self._proved.update(proof.proved)
 
     def _unfit(self, test: str, runs: Sequence[Run]) -> str:
         if not runs:
@@ -168,6 +148,6 @@ class Judge:
         return ""
 
 
-def _count(session: Session, proof: Proof) -> None:
-    session.regressed += proof.regressed
-    session.proved.update(proof.proved)
+def _problem(result: GateResult) -> str:
+    """Give the report if a case of the test does not pass. The suite's doubts are not the test's."""
+    return "" if all(case.verdict is Verdict.PASS for case in result.contexts) else result_text(result)

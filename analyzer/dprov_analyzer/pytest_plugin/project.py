@@ -1,7 +1,8 @@
 """What a project's options, settings and baseline files say, by test."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import chdir
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,13 +11,15 @@ import pytest
 from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.gate.baseline_files import read_folder
 from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
-from dprov_analyzer.noise.sequential import DEFAULT_MAX_RERUNS
+from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin import PLAYBACK
 from dprov_analyzer.pytest_plugin.recording import PART, Take
 from dprov_analyzer.runner.session import Session
 from dprov_analyzer.settings import DEFAULT_GOLDENS, Settings, load_settings
+from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 
 # After this many regressions the verdict is certain, and further suspects are only listed.
 _ENOUGH = 3
@@ -32,7 +35,7 @@ class Project:
     @cached_property
     def settings(self) -> Settings:
         with chdir(self.config.rootpath):
-            return load_settings()
+            return replace(load_settings(), only_outcomes=bool(self.config.getoption("dprov_only")))
 
     @cached_property
     def baselines(self) -> dict[str, Baseline]:
@@ -41,25 +44,21 @@ class Project:
     @cached_property
     def max_reruns(self) -> int:
         given = (self.config.getoption("dprov_max_reruns"), self.settings.max_reruns)
-        return next((each for each in given if each is not None), DEFAULT_MAX_RERUNS)
+        return next((limit for limit in given if limit is not None), DEFAULT_MAX_RERUNS)
 
     @cached_property
-    def session(self) -> Session:
-        """On every baseline, since a worker does not know which tests the others run."""
-        return self.session_of(self.baselines)
+    def gate(self) -> Gate:
+        """It has every baseline, since a worker does not know which tests the others run."""
+        return Gate(Side(baselines=list(self.baselines.values())), self.settings)
 
-    def session_of(self, contexts: Iterable[str]) -> Session:
-        golden = Side(baselines=[self.baselines[each] for each in contexts if each in self.baselines])
-        playback = self.config.stash.get(PLAYBACK, None)
-        traffic = playback.traffic if playback else None
-        return Session(
-            Gate(golden, self.settings),
-            max_reruns=self.max_reruns,
-            width=None,
-            enough=_ENOUGH,
-            traffic=traffic,
-            pairs_by_name=True,
+    def session(self, tests: Mapping[str, str], *, is_part: bool) -> Session:
+        """Begin to judge these cases, each of which comes with its test."""
+        plan = Plan(self.max_reruns, width=None, enough=_ENOUGH)
+        suite = Suite(
+            self.gate.goldens, plan, is_wanted=tests.__contains__, is_part=is_part, pairs_by_name=True
         )
+        playback = self.config.stash.get(PLAYBACK, None)
+        return Session(suite, playback.traffic if playback else None)
 
     def test_of(self, nodeid: str) -> str:
         """xdist appends a test's group to its id, after an @."""
@@ -69,11 +68,13 @@ class Project:
         return nodeid.rpartition("@")[0] if is_grouped and nodeid.rfind("@") > nodeid.rfind("]") else nodeid
 
     def take(self, test: str, spans: list[Span], wanted: list[str] | None = None) -> Take:
-        known = [] if self.is_updating else [self.baselines[each] for each in self.contexts_of(test)]
-        return Take(spans, wanted, run_by_run=bool(known) and not any(each.observed for each in known))
+        known = [] if self.is_updating else [self.baselines[name] for name in self.contexts_of(test)]
+        return Take(
+            spans, wanted, run_by_run=bool(known) and all(baseline.version == 1 for baseline in known)
+        )
 
     def contexts_of(self, test: str) -> list[str]:
-        """Those that have a baseline."""
+        """List the test's cases that have a baseline."""
         return self._contexts.get(test, [])
 
     @cached_property

@@ -99,8 +99,6 @@ class Record(Struct, frozen=True):
     takes: list[Take] = []
     # How often each context was run again.
     made: dict[str, int] = {}
-    # The kind and step of each finding that was proved, once for each context.
-    proved: list[tuple[str, str]] = []
     # The test failed for what its runs show, and for nothing else.
     is_faulted: bool = False
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
 
 import pytest
 
 from dprov_analyzer.errors import DprovError
 from dprov_analyzer.gate.baseline_writing import plan_baselines
+from dprov_analyzer.gate.judge import result_of
 from dprov_analyzer.gate.playback import call_counts
 from dprov_analyzer.gate.result import Diagnostic, GateResult, Verdict
-from dprov_analyzer.gate.suspects import proof_key
 from dprov_analyzer.pytest_plugin import PLAYBACK, RECORD, REPORTS, file_option, store_option
 from dprov_analyzer.pytest_plugin.child import run_in_child
 from dprov_analyzer.pytest_plugin.project import Project, possible_tests
@@ -18,6 +17,7 @@ from dprov_analyzer.pytest_plugin.recording import Record, unpacked
 from dprov_analyzer.pytest_plugin.wording import OPTION_NAMES, PytestCommands, result_text
 from dprov_analyzer.report.files import write_reports
 from dprov_analyzer.report.stability import plan_lines
+from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.report.text import counted, printable, printable_lines
 from dprov_analyzer.report.view import playback_lines
 from dprov_analyzer.runner.session import Batch
@@ -78,10 +78,10 @@ class Suite:
 
     def _update(self, runs: Sequence[Run]) -> None:
         if runs:
-            plan = plan_baselines(runs, self._project.folder, self._project.settings, force=True)
+            plan = plan_baselines(runs, self._project.folder, self._project.settings, is_one_case=True)
             plan.write()
             self.summary += [*plan_lines(plan), *map(printable, plan.warnings)]
-        self.summary += [f"Model calls: {each}" for each in playback_lines(call_counts(runs))]
+        self.summary += [f"Model calls: {line}" for line in playback_lines(call_counts(runs))]
         if playback := self._config.stash.get(PLAYBACK, None):
             self.summary.append(
                 printable(f"The recordings in {playback.folder} hold prompts and replies as plain text.")
@@ -94,16 +94,16 @@ class Suite:
             self.summary.append("No report was written, as --dprov-update judges nothing.")
 
     def _gate(self, runs: Sequence[Run], is_cut_short: bool) -> None:
-        session, unjudged = self._project.session_of(self._tests), self._unjudged()
-        session.commands = PytestCommands(project=self._project, tests=self._tests)
-        if session.max_reruns:
-            # With another count, what a test has settled could come open again.
-            session.variations = self._project.session.variations
+        session, unjudged = self._project.session(self._tests, is_part=False), self._unjudged()
+        suite = session.suite
+        # Each test has settled its own suspects, unless the verdict was certain by then.
+        suite.plan.enough = 1
         for record in self._records.values():
-            session.made.update(record.made)
-            session.proved.update(record.proved)
-        session.add(Batch(runs, unjudged))
-        result = session.verdict((lambda _: Batch(())) if is_cut_short else self._execute)
+            suite.plan.made.update(record.made)
+        suite.add(runs, unjudged)
+        if not is_cut_short:
+            session.settle(self._execute)
+        result = result_of(suite, PytestCommands(project=self._project, tests=self._tests))
         if runs and not is_cut_short and self._has_news(result, unjudged):
             self._problems += [result_text(result), *self._rerun_failure_texts()]
             self.summary.append(f"Suite verdict: {result.verdict}. See {_VERDICT} among the failures.")
@@ -119,10 +119,10 @@ class Suite:
         write_reports(result, **files, names=OPTION_NAMES)
 
     def _unjudged(self) -> list[Diagnostic]:
-        """So that no report says "pass" of a suite that lacks them."""
+        """Name the tests that failed on their own, so that no report passes a suite that lacks them."""
         if not (tests := sorted(self._failed - self._records.keys())):
             return []
-        names = ", ".join(tests[:_MOST_NAMED]) + ", ..." * (len(tests) > _MOST_NAMED)
+        names = ", ".join(tests[:_MOST_NAMED]) + (", ..." if len(tests) > _MOST_NAMED else "")
         what = f"{counted(len(tests), 'traced test')} failed without being judged: {names}"
         return [Diagnostic(what, context=tests[0])]
 
@@ -150,31 +150,25 @@ class Suite:
     def _has_news(self, result: GateResult, unjudged: Sequence[Diagnostic]) -> bool:
         """Whether it fails for something that no test has failed for."""
         told = {context for context, test in self._tests.items() if self._records[test].is_faulted}
-        failing = [each for each in result.findings if result.fails(each)]
-        said = {proof_key(each) for each in failing if each.context in told}
+        said = {finding.topic for finding in result.findings if finding.fails and finding.context in told}
         return (
-            any(each.verdict is not Verdict.PASS and each.context not in told for each in result.contexts)
-            or any(result.fails(each) and proof_key(each) not in said for each in result.suite_findings)
-            or bool(set(result.suite_doubts) - {each.what for each in unjudged})
-            or bool(result.suspects and self._project.max_reruns and not self._failed)
+            any(case.verdict is not Verdict.PASS and case.context not in told for case in result.contexts)
+            or any(finding.fails and finding.topic not in said for finding in result.suite_findings)
+            or bool(set(result.suite_doubts) - {diagnostic.what for diagnostic in unjudged})
         )
 
     def _outline(self, result: GateResult) -> Iterator[str]:
-        """What is about the whole suite, since the failures above have told of their contexts."""
-        blocks = result_text(result).split("\n\n")
-        yield "\n\n".join(takewhile(lambda block: not block.startswith("Context "), blocks))
-        if not any(block.startswith("Context ") for block in blocks):
-            return
+        """Tell what is about the whole suite, since the failures above have told of their cases."""
+        yield gate_text(result, names=OPTION_NAMES, with_cases=False)
         passed = {context for context, test in self._tests.items() if test not in self._failed}
-        suspects = [each for each in result.suspects if each.context in passed]
+        suspects = [finding for finding in result.suspects if finding.context in passed]
         if suspects:
             yield "\nSuspects in tests that passed:"
-            yield from (printable(f"  {each.context}: {each.message}") for each in suspects[:_MOST_LISTED])
+            yield from (
+                printable(f"  {finding.context}: {finding.message}") for finding in suspects[:_MOST_LISTED]
+            )
         if len(suspects) > _MOST_LISTED:
             yield f"  ... and {len(suspects) - _MOST_LISTED:,} more; see --dprov-json or --dprov-html."
-        if result.advice:
-            yield ""
-            yield from map(printable, result.advice)
 
     def _store(self) -> None:
         if db := store_option(self._config):
@@ -185,8 +179,10 @@ class Suite:
 
     def _unused(self, collected: Collection[str]) -> Iterator[str]:
         # Given one test's id, or --lf, pytest collects no others from its file.
-        is_partial = any("::" in each for each in self._config.args) or self._config.getoption("lf", False)
-        files = [(name, f"baseline: {each.source}") for name, each in self._project.baselines.items()]
+        is_partial = any("::" in argument for argument in self._config.args) or self._config.getoption(
+            "lf", False
+        )
+        files = [(name, f"baseline: {baseline.source}") for name, baseline in self._project.baselines.items()]
         if playback := self._config.stash.get(PLAYBACK, None):
             files += [(name, f"recording: {path}") for name, path in playback.traffic.unused().items()]
         for context, what in files:

@@ -31,7 +31,9 @@ class PytestCommands(Commands):
             case Action.ACCEPT:
                 return self.update(contexts)
             case Action.RECORD_GOLDENS:
-                return self.update(each for each in contexts if self._goldens(each) == 1)
+                return self.update(name for name in contexts if self._goldens(name) == 1)
+            case Action.ONLY_OUTCOMES:
+                return self._pytest(contexts, "--dprov-only", "outcomes")
             case Action.SETTLE:
                 return self._pytest(contexts, "--dprov-max-reruns", str(min(advice.runs, MOST_RERUNS)))
             case Action.GO_LIVE:
@@ -43,7 +45,7 @@ class PytestCommands(Commands):
         contexts = list(contexts)
         goldens = max(map(self._goldens, contexts), default=0)
         repeat = ("--dprov-repeat", str(goldens)) if goldens > DEFAULT_GOLDENS else ()
-        record = ["--dprov-record"] * (PLAYBACK in self.project.config.stash)
+        record = ["--dprov-record"] if PLAYBACK in self.project.config.stash else []
         return self._pytest(contexts, "--dprov-update", *record, *repeat)
 
     def _goldens(self, context: str) -> int:
@@ -52,7 +54,7 @@ class PytestCommands(Commands):
 
     def _pytest(self, contexts: Iterable[str], *options: str) -> str:
         chosen = set(contexts)
-        tests = sorted({self.tests[each] for each in chosen})
+        tests = sorted({self.tests[name] for name in chosen})
         if len(tests) > 1 and chosen == self.project.baselines.keys():
             tests = []
         return command("pytest", *options, *map(self._argument, tests))

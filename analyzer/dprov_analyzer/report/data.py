@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from dprov_analyzer.compare.findings import Change, Comparison, Finding, Row
-from dprov_analyzer.gate.result import ContextResult, GateResult
+from dprov_analyzer.gate.result import CaseChange, ContextResult, GateResult
 from dprov_analyzer.runs.model import Run, RunSummary, Step
 from dprov_analyzer.runs.playback import is_marked, mark_of
 
@@ -50,7 +50,8 @@ def _change_data(change: Change) -> Data:
 
 def finding_data(finding: Finding) -> Data:
     changes = [_change_data(change) for change in finding.changes]
-    return msgspec.structs.asdict(finding) | {"severity": str(finding.severity), "changes": changes}
+    own = {"severity": str(finding.severity), "changes": changes, "within_noise": finding.within_noise}
+    return msgspec.structs.asdict(finding) | own
 
 
 def _row_data(row: Row) -> Data:
@@ -88,6 +89,9 @@ def _context_data(context: ContextResult) -> Data:
         "candidate_id": pair.candidate.id if pair else None,
         "doubts": context.doubts,
         "divergence": context.divergence,
+        "change": context.change,
+        "judged_by_route": context.is_judged_by_route,
+        "unchecked": context.unchecked,
     }
 
 
@@ -97,12 +101,14 @@ def gate_data(result: GateResult) -> Data:
         "severity": str(result.severity),
         "strength": result.strength,
         "fail_on": str(result.fail_on),
-        "findings": [finding_data(each) | {"fails": result.fails(each)} for each in result.findings],
-        "suspects": [finding_data(each) for each in result.suspects],
+        "findings": [finding_data(finding) | {"fails": finding.fails} for finding in result.findings],
+        "suspects": [finding_data(finding) for finding in result.suspects],
         "causes": result.causes,
         "doubts": result.doubts,
         "contexts": [_context_data(context) for context in result.contexts],
+        "changes": {change.value: len(result.cases_with(change)) for change in CaseChange},
         "metrics": result.metrics,
+        "rises": result.rises,
         "notes": result.notes,
         "advice": result.advice,
         **({"playback": result.playback} if result.playback else {}),

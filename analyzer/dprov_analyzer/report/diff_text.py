@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from textwrap import wrap
 
-from dprov_analyzer.compare.findings import Comparison, Mark, Row
+from dprov_analyzer.compare.findings import Comparison, Mark, Row, Severity
 from dprov_analyzer.figures import first_few
-from dprov_analyzer.gate.result import GateResult, Verdict
-from dprov_analyzer.report.reasons import FindingView, Group, grouped, place_of, without_mirrors
+from dprov_analyzer.report.reasons import FindingView, Stake, place_of, viewed, without_mirrors
 from dprov_analyzer.report.rows import MARK_WORDS, Stakes, excerpt, stake_word, stakes_of
 from dprov_analyzer.report.text import brief, counted, printable, shorten
 from dprov_analyzer.runs.model import Step
@@ -15,7 +14,7 @@ Paint = Callable[[str, str], str]
 
 _CODES = {"red": "31", "green": "32", "yellow": "33", "dim": "2", "bold": "1"}
 _COLOURS = {Mark.REMOVED: "red", Mark.FAILED: "red", Mark.ADDED: "green"}
-_QUIET = {Group.SUSPECT: "yellow", None: "dim"}
+_QUIET = {Stake.SUSPECT: "yellow", None: "dim"}
 _MAX_INDENT = 8
 _MAX_CASE_LINES = 10
 _MAX_CASE_NAMES = 25
@@ -55,7 +54,7 @@ def _case_lines(view: FindingView) -> Iterator[str]:
 
 
 def step_label(step: Step) -> str:
-    """The name, set in by its depth, and the engine unless the name says it."""
+    """Give the name, set in by its depth, and the engine unless the name says it."""
     label = "  " * min(step.depth, _MAX_INDENT) + printable(shorten(step.name, 60))
     if step.engine and step.engine != step.name:
         label += f" ({printable(shorten(step.engine, 40))})"
@@ -65,7 +64,7 @@ def step_label(step: Step) -> str:
 def diff_lines(
     comparison: Comparison, stakes: Stakes, paint: Paint = plain, limit: int | None = None, rest: str = ""
 ) -> list[str]:
-    """The rows that differ, if any, with a little around them. The numbers are each step's `seq`.
+    """Draw the rows that differ, if any, with a little around them. The numbers are each step's `seq`.
 
     A gate gives a `limit`, and names in `rest` where the other rows are. Only its rows say what they weigh.
     """
@@ -81,9 +80,9 @@ def diff_lines(
             continue
         row, stake = rows[item], stakes.get(item)
         word = stake_word(row, stake) if limit else ""
-        line = _row_line(row, width) + f"  ({word})" * bool(word)
+        line = _row_line(row, width) + (f"  ({word})" if word else "")
         lines.append(
-            paint(line, _COLOURS.get(row.mark, "yellow") if stake is Group.FAILING else _QUIET[stake])
+            paint(line, _COLOURS.get(row.mark, "yellow") if stake is Stake.FAILING else _QUIET[stake])
         )
     return [*lines, _GUTTER + cut] if cut else lines
 
@@ -118,7 +117,7 @@ def _remark(row: Row) -> str:
 
 
 def comparison_text(comparison: Comparison, paint: Paint = plain) -> str:
-    """What `dprov diff` prints."""
+    """Write what `dprov diff` prints."""
     sides = {"golden": comparison.golden, "candidate": comparison.candidate}
     lines = [
         paint(f"{side:<10} {printable(run.context)}  {printable(run.id)}".rstrip(), "bold")
@@ -129,7 +128,7 @@ def comparison_text(comparison: Comparison, paint: Paint = plain) -> str:
     lines += [f"Inconclusive: {printable(doubt)}." for doubt in comparison.doubts]
     lines.append("")
     # Nothing is judged here, so the colours are those of a gate with the default settings.
-    findings = grouped(comparison.findings, GateResult(Verdict.PASS))
+    findings = viewed(comparison.findings, Severity.MEDIUM)
     for finding in without_mirrors(findings):
         lines += finding_lines(finding, paint)
     if rows := diff_lines(comparison, stakes_of(comparison, findings), paint):

@@ -1,6 +1,5 @@
-"""Findings as a reader needs them: what the gate makes of each, and each fault told once."""
+"""Findings as a reader needs them: what the gate makes of view, and each fault told once."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -9,51 +8,51 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dprov_analyzer.compare.findings import Change, Finding, Status
-from dprov_analyzer.compare.kinds import ADDED, CHANGED, FACTS, REMOVED, REORDERED, SUBSTITUTED
-from dprov_analyzer.gate.result import GateResult
-from dprov_analyzer.gate.suspects import proof_key
+from dprov_analyzer.compare.findings import Change, Finding, Severity, Status
+from dprov_analyzer.features.answers.kinds import ANSWER
+from dprov_analyzer.features.order import REORDERED
 from dprov_analyzer.report.text import brief, printable, shorten
 
 _MAX_CHANGES = 3
 _VALUE_WIDTH = 70
 _LEAD_IN = 20
-# Evidence that does not say what it counts is of the runs that take the step.
-_BARE_COUNTS = re.compile(r"in [\d,]+ of [\d,]+ golden runs, ")
-_OF_PRESENCE = (REMOVED.name, ADDED.name, SUBSTITUTED.name)
-_INDEX = re.compile(r"\[\d+]")
 
 
-class Group(StrEnum):
+class Stake(StrEnum):
     """What the gate makes of a finding."""
 
     FAILING = "failing"
     SUSPECT = "suspect"
     NOISE = "within noise"
+    # It would fail, but only outcomes are judged.
+    ROUTE = "another route"
     MINOR = "minor"
+
+
+_STAKES = {Status.REGRESSION: Stake.FAILING, Status.SUSPECT: Stake.SUSPECT, Status.NOISE: Stake.NOISE}
 
 
 class FindingView(Struct, frozen=True):
     finding: Finding
-    group: Group
-    # Where its context stands in `GateView.contexts`. A finding of the whole suite has none.
+    group: Stake
+    # Where its case stands in `GateView.contexts`. A finding of the whole suite has none.
     context_index: int | None = None
-    # For a fault that is told once for the suite: how far it reaches, and each context's own finding.
+    # For a fault that is told once for the suite: how far it reaches, and each case's own finding.
     extent: str = ""
     cases: tuple["FindingView", ...] = ()
 
     @property
     def fails(self) -> bool:
-        return self.group is Group.FAILING
+        return self.group is Stake.FAILING
 
     @property
     def is_at_stake(self) -> bool:
-        return self.group in (Group.FAILING, Group.SUSPECT)
+        return self.group in (Stake.FAILING, Stake.SUSPECT)
 
     @property
     def qualifier(self) -> str:
-        """Its group, where the severity alone would mislead."""
-        return "" if self.group in (Group.FAILING, Group.MINOR) else self.group.value
+        """Its stake, where the severity alone would mislead."""
+        return "" if self.group in (Stake.FAILING, Stake.MINOR) else self.group.value
 
     @property
     def level(self) -> str:
@@ -61,8 +60,7 @@ class FindingView(Struct, frozen=True):
 
     @property
     def message(self) -> str:
-        """Without the evidence, which the message of a test across runs ends in."""
-        return self.finding.message.removesuffix(f": {self.finding.evidence}")
+        return self.finding.message
 
     @property
     def headline(self) -> str:
@@ -70,12 +68,7 @@ class FindingView(Struct, frozen=True):
 
     @property
     def evidence(self) -> str:
-        """Nothing, if the message gives it already."""
-        finding = self.finding
-        if finding.evidence in self.message:
-            return ""
-        is_bare = finding.kind in _OF_PRESENCE and _BARE_COUNTS.match(finding.evidence)
-        return f"called {finding.evidence}" if is_bare else finding.evidence
+        return self.finding.evidence
 
     @property
     def sentence(self) -> str:
@@ -83,8 +76,8 @@ class FindingView(Struct, frozen=True):
 
     @property
     def own_changes(self) -> Sequence[Change]:
-        """None for an answer, whose message names what it lost."""
-        return () if self.finding.kind == FACTS.name else self.finding.changes
+        """Its changes, but for an answer, whose message names what it lost."""
+        return () if self.finding.kind == ANSWER else self.finding.changes
 
     @property
     def changes(self) -> list[str]:
@@ -94,29 +87,29 @@ class FindingView(Struct, frozen=True):
 
     @property
     def counts(self) -> list[str]:
-        """The evidence. For a fault of the suite: that of all its runs, and what each context has alike."""
+        """Its evidence. A fault of the suite has that of all its runs, and what each case has alike."""
         if not self.cases:
             return [self.evidence] if self.evidence else []
-        sides = (("whole suite", self.evidence), ("each context", self._common_evidence))
+        sides = (("whole suite", self.evidence), ("each case", self._common_evidence))
         return [f"{scope}: {evidence}" for scope, evidence in sides if evidence]
 
     @property
     def _common_evidence(self) -> str:
-        counts = {each.evidence for each in self.cases}
+        counts = {view.evidence for view in self.cases}
         return counts.pop() if len(counts) == 1 else ""
 
     @property
     def is_uniform(self) -> bool:
-        """Whether all its contexts have it in the same words."""
-        return all(each.message == self.message for each in self.cases)
+        """Whether all its cases have it in the same words."""
+        return all(view.message == self.message for view in self.cases)
 
     def contexts(self, most: int) -> list[tuple[list[str], str]]:
-        """Of a fault of the suite: contexts that have the same to add, and that. Past `most`, only names."""
+        """Stake the cases of a fault of the suite by what they have to add. Past `most`, they add nothing."""
         found: dict[str, dict[str, None]] = {}
         is_uniform, is_counted = self.is_uniform, self._common_evidence
         for case in self.cases:
             own = (
-                case.qualifier * self.fails,
+                case.qualifier if self.fails else "",
                 "" if is_uniform else case.message,
                 *case.changes,
                 "" if is_counted else case.evidence,
@@ -128,42 +121,44 @@ class FindingView(Struct, frozen=True):
         return [(list(names), said) for said, names in found.items()]
 
 
-def grouped(findings: Iterable[Finding], result: GateResult, index: int | None = None) -> list[FindingView]:
-    def group(finding: Finding) -> Group:
-        if result.fails(finding):
-            return Group.FAILING
-        if finding.status is Status.SUSPECT:
-            return Group.SUSPECT
-        return Group.NOISE if finding.within_noise else Group.MINOR
+def viewed(findings: Iterable[Finding], fail_on: Severity, index: int | None = None) -> list[FindingView]:
+    """A finding that was not judged, as in `dprov diff`, stands as it would against one golden."""
 
-    return [FindingView(finding, group(finding), index) for finding in findings]
+    def stake(finding: Finding) -> Stake:
+        if finding.status in _STAKES:
+            return _STAKES[finding.status]
+        if finding.severity < fail_on:
+            return Stake.MINOR
+        return Stake.ROUTE if finding.status else Stake.FAILING
+
+    return [FindingView(finding, stake(finding), index) for finding in findings]
 
 
 def without_mirrors(findings: Sequence[FindingView]) -> list[FindingView]:
-    """Two steps that swapped have a finding each, and either says it all."""
-    mirrored = {
-        (
-            each.group,
-            f"{each.message.rpartition(' now comes before ')[2]} now comes after {each.finding.step}",
-        )
-        for each in findings
-        if each.finding.kind == REORDERED.name
-    }
-    return [each for each in findings if (each.group, each.message) not in mirrored]
+    """Two steps that swapped have a finding view, and the one that moved ahead says it all."""
+    kept, swaps = [], set()
+    for view in reversed(findings):
+        finding = view.finding
+        swap = view.group, frozenset((finding.step, finding.detail))
+        if finding.kind != REORDERED.name or not finding.detail or swap not in swaps:
+            kept.append(view)
+        if finding.kind == REORDERED.name:
+            swaps.add(swap)
+    return kept[::-1]
 
 
 def without_repeats(findings: Sequence[FindingView], shown_run: str) -> list[FindingView]:
     """A rule has a finding for each run that breaks it. That of the run on show stands for the others."""
     alike: dict[object, list[FindingView]] = {}
-    for index, each in enumerate(findings):
-        finding = each.finding
+    for index, view in enumerate(findings):
+        finding = view.finding
         is_of_a_run = finding.rule and finding.run_id and not finding.evidence
-        key = each.group, finding.severity, finding.rule, finding.message, finding.engine
-        alike.setdefault(key if is_of_a_run else index, []).append(each)
+        key = view.group, finding.severity, finding.rule, finding.message, finding.engine
+        alike.setdefault(key if is_of_a_run else index, []).append(view)
     found = []
     for views in alike.values():
-        view = next((each for each in views if each.finding.run_id == shown_run), views[0])
-        if (runs := len({each.finding.run_id for each in views})) > 1:
+        view = next((one for one in views if one.finding.run_id == shown_run), views[0])
+        if (runs := len({one.finding.run_id for one in views})) > 1:
             view = replace(view, finding=replace(view.finding, evidence=f"in {runs:,} runs"))
         found.append(view)
     return found
@@ -172,38 +167,37 @@ def without_repeats(findings: Sequence[FindingView], shown_run: str) -> list[Fin
 def shared_faults(
     of_suite: Sequence[FindingView], of_contexts: Iterable[FindingView], context_count: int
 ) -> list[FindingView]:
-    """The suite's findings, and what fails or is suspect in several contexts. Each holds its `cases`."""
+    """Gather the suite's findings, and what is at stake in several cases. Each holds its `cases`."""
     alike: dict[object, list[FindingView]] = {}
-    for each in of_contexts:
-        if each.is_at_stake:
-            alike.setdefault(_fault_key(each), []).append(each)
+    for view in of_contexts:
+        if view.is_at_stake:
+            alike.setdefault(_fault_key(view), []).append(view)
     found = []
     for whole in of_suite:
         cases = alike.get(key := _fault_key(whole), [])
-        if not (whole.is_at_stake and any(each.fails >= whole.fails for each in cases)):
+        if not (whole.is_at_stake and any(view.fails >= whole.fails for view in cases)):
             found.append(whole)
         elif context_count > 1:
             found.append(_shared(alike.pop(key), whole.finding, context_count))
     for cases in alike.values():
-        if len({each.context_index for each in cases}) > 1:
+        if len({view.context_index for view in cases}) > 1:
             found.append(_shared(cases, None, context_count))
-    return sorted(found, key=lambda each: -each.finding.severity)
+    return sorted(found, key=lambda view: -view.finding.severity)
 
 
 def _fault_key(view: FindingView) -> object:
     """Two arguments of one step are two faults, and so are two rules."""
     finding = view.finding
-    detail = _INDEX.sub("", view.message) if finding.kind == CHANGED.name or not finding.step else ""
-    return proof_key(finding), finding.severity, finding.rule, detail
+    return finding.topic, finding.severity, finding.rule, finding.detail
 
 
 def _shared(cases: Sequence[FindingView], whole: Finding | None, context_count: int) -> FindingView:
-    """In the words that most of its contexts use, with the counts of the test across the suite, if any."""
-    cases = sorted(cases, key=lambda each: not each.fails)
-    gravest = [each for each in cases if each.group is cases[0].group]
-    ((message, count),) = Counter(each.message for each in gravest).most_common(1)
-    typical = next(each for each in gravest if each.message == message)
-    engines = {each.finding.engine for each in cases}
+    """Tell one fault in the words of most of its cases, with any counts of the test across the suite."""
+    cases = sorted(cases, key=lambda view: not view.fails)
+    gravest = [view for view in cases if view.group is cases[0].group]
+    ((message, count),) = Counter(view.message for view in gravest).most_common(1)
+    typical = next(view for view in gravest if view.message == message)
+    engines = {view.finding.engine for view in cases}
     finding = Finding(
         typical.finding.kind,
         typical.finding.severity,
@@ -211,11 +205,14 @@ def _shared(cases: Sequence[FindingView], whole: Finding | None, context_count: 
         message,
         engine=engines.pop() if len(engines) == 1 else "",
         rule=typical.finding.rule,
+        affects=typical.finding.affects,
+        detail=typical.finding.detail,
         evidence=whole.evidence if whole else "",
     )
-    reach, in_all = (len({each.context_index for each in side}) for side in (gravest, cases))
-    extent = f"{', and the like' * (count < len(gravest))}, in {reach:,} of {context_count:,} contexts"
-    extent += f", and suspected in {in_all - reach:,} more" * (in_all > reach)
+    reach, in_all = (len({view.context_index for view in side}) for side in (gravest, cases))
+    extent = f"{', and the like' if count < len(gravest) else ''}, in {reach:,} of {context_count:,} cases"
+    if in_all > reach:
+        extent += f", and suspected in {in_all - reach:,} more"
     return FindingView(finding, typical.group, None, extent, tuple(cases))
 
 

@@ -4,24 +4,17 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from dprov_analyzer.compare.findings import Comparison, Finding, Mark, Row
-from dprov_analyzer.compare.kinds import (
-    ADDED,
-    CHANGED,
-    FAILED,
-    LOOP,
-    REMOVED,
-    REORDERED,
-    RETRIED,
-    SUBSTITUTED,
-)
-from dprov_analyzer.report.reasons import FindingView, Group
+from dprov_analyzer.compare.findings import SUBSTITUTED, Comparison, Finding, Mark, Row
+from dprov_analyzer.features.arguments.comparing import CHANGED
+from dprov_analyzer.features.order import REORDERED
+from dprov_analyzer.features.steps import ADDED, FAILED, LOOP, REMOVED, RETRIED
+from dprov_analyzer.report.reasons import FindingView, Stake
 from dprov_analyzer.report.text import counted
 
 MARK_WORDS = {mark: mark.name.lower() for mark in Mark} | {Mark.MOVED_FROM: "moved", Mark.MOVED_TO: "moved"}
 
 # By a row's index, whether it fails the gate or is suspect. Any other difference does neither.
-Stakes = Mapping[int, Group]
+Stakes = Mapping[int, Stake]
 
 _ROWS_AROUND = 2
 _MARKS = {
@@ -31,37 +24,40 @@ _MARKS = {
     RETRIED.name: (Mark.ADDED,),
     FAILED.name: (Mark.FAILED,),
     CHANGED.name: (Mark.CHANGED, Mark.MOVED_TO),
-    SUBSTITUTED.name: (Mark.SUBSTITUTED,),
+    SUBSTITUTED: (Mark.SUBSTITUTED,),
     REORDERED.name: (Mark.MOVED_FROM, Mark.MOVED_TO),
 }
 
 
-def stakes_of(comparison: Comparison, findings: Iterable[FindingView]) -> dict[int, Group]:
-    """A finding points at one call, and is about all that differ so: "is missing 3 of its 9 calls"."""
+def stakes_of(comparison: Comparison, findings: Iterable[FindingView]) -> dict[int, Stake]:
+    """Mark the rows at stake. A finding points at one call, and is about all that differ in that way."""
     weighty = [
-        each for each in findings if each.is_at_stake and each.finding.run_id in ("", comparison.candidate.id)
+        view for view in findings if view.is_at_stake and view.finding.run_id in ("", comparison.candidate.id)
     ]
     if not weighty:
         return {}
     rows = comparison.rows
     alike: dict[tuple[Mark, str], list[int]] = {}
-    golden_rows: dict[int | None, int] = {}
-    candidate_rows: dict[int | None, int] = {}
+    # By `seq` and name, since the actions of one call share its `seq`.
+    golden_rows: dict[tuple[int | None, str], int] = {}
+    candidate_rows: dict[tuple[int | None, str], int] = {}
     for index, row in enumerate(rows):
         alike.setdefault(_likeness(row), []).append(index)
         if row.golden:
-            golden_rows[row.golden.seq] = index
+            golden_rows[row.golden.seq, row.golden.name] = index
         if row.candidate:
-            candidate_rows[row.candidate.seq] = index
-    stakes: dict[int, Group] = {}
+            candidate_rows[row.candidate.seq, row.candidate.name] = index
+    stakes: dict[int, Stake] = {}
     shown_in: dict[object, list[int]] = {}
-    for view in sorted(weighty, key=lambda each: not each.fails):
+    for view in sorted(weighty, key=lambda view: not view.fails):
         finding, indexes = view.finding, []
         key = finding.kind, finding.step, finding.severity
         if key not in shown_in:
             named = (i for mark in _MARKS.get(finding.kind, ()) for i in alike.get((mark, finding.step), ()))
             indexes = shown_in[key] = [index for index in named if _shows(rows[index], finding)]
-        own = candidate_rows.get(finding.candidate_seq, golden_rows.get(finding.golden_seq))
+        own = candidate_rows.get(
+            (finding.candidate_seq, finding.step), golden_rows.get((finding.golden_seq, finding.step))
+        )
         # A finding on counts points at the step's first call, which may be just as it was.
         if (
             own is not None
@@ -93,26 +89,26 @@ def _shows(row: Row, finding: Finding) -> bool:
     return not row.is_optional
 
 
-def stake_word(row: Row, stake: Group | None) -> str:
-    """For text, in which a marked row reads as a failure unless it says otherwise."""
-    if stake is Group.FAILING:
-        return "failing" * (row.mark is Mark.SAME)
-    return stake.value if stake else "not failing" * (row.mark is not Mark.SAME)
+def stake_word(row: Row, stake: Stake | None) -> str:
+    """Word a row's stake for text, in which a marked row reads as a failure unless it says otherwise."""
+    if stake is Stake.FAILING:
+        return "failing" if row.mark is Mark.SAME else ""
+    return stake.value if stake else "" if row.mark is Mark.SAME else "not failing"
 
 
 def gravest_first(rows: Sequence[Row], stakes: Stakes) -> list[int]:
-    """Failing rows, then suspect ones. Steps take turns, so that a long loop crowds out no other fault."""
+    """Put failing rows ahead of suspect ones. Steps take turns, so that a loop crowds out no fault."""
     seen = Counter[tuple[Mark, str]]()
 
     def rank(index: int) -> tuple[bool, int]:
         seen[likeness := _likeness(rows[index])] += 1
-        return stakes[index] is not Group.FAILING, seen[likeness]
+        return stakes[index] is not Stake.FAILING, seen[likeness]
 
     return sorted(sorted(stakes), key=rank)
 
 
 def stretches(size: int, shown: Collection[int], least_folded: int) -> Iterator[tuple[list[int], bool]]:
-    """The indexes of `size` rows, in stretches that stay in view (True) or fold away."""
+    """Yield the indexes of `size` rows, in stretches that stay in view (True) or fold away."""
     for in_view, group in groupby(range(size), shown.__contains__):
         indexes = list(group)
         yield indexes, in_view or len(indexes) < least_folded
@@ -121,7 +117,7 @@ def stretches(size: int, shown: Collection[int], least_folded: int) -> Iterator[
 def excerpt(
     rows: Sequence[Row], stakes: Stakes, limit: int | None = None, rest: str = ""
 ) -> tuple[list[int | str], str]:
-    """The indexes of up to `limit` rows, with words for each fold; and words for the differences left out.
+    """Pick up to `limit` rows, with words for each fold, and words for the differences left out.
 
     Where there is no room for every difference, the rows at stake have it all.
     """
@@ -146,7 +142,7 @@ def excerpt(
         return items, ""
     if not stakes:
         return items[:-1], f"... and {counted(len(cut), 'more difference')}; {rest} lists them all"
-    failing = sum(stakes.get(index) is Group.FAILING for index in cut)
+    failing = sum(stakes.get(index) is Stake.FAILING for index in cut)
     weight = f"{failing:,}" if failing else "none"
     return items, f"Left out: {counted(len(cut), 'difference')}, {weight} failing; {rest} lists them all"
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from dprov_analyzer import figures
-from dprov_analyzer.compare.kinds import FLAWS
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.failures import reported_failures
 from dprov_analyzer.report.diff_text import Paint, plain, step_label
@@ -15,6 +14,13 @@ from dprov_otel.vocabulary import Priority
 
 _VALUE_CHARS = 200
 _SETUPS_SHOWN = 8
+
+FLAWS = {
+    "empty": "is empty",
+    "cut_off": "was cut off by a token limit",
+    "filtered": "was stopped by a content filter",
+    "refused": "is a refusal",
+}
 
 
 def run_text(run: Run, paint: Paint = plain, policy: Policy | None = None) -> str:

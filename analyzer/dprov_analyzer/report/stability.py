@@ -7,17 +7,25 @@ from typing import Any
 import msgspec
 
 from dprov_analyzer.baseline.file.text import toml_key, toml_value
-from dprov_analyzer.baseline.stability import ContextStability, Stability, StepVariation
 from dprov_analyzer.compare.policy import StepPolicy
-from dprov_analyzer.gate.baseline_writing import Plan
+from dprov_analyzer.figures import first_few
+from dprov_analyzer.gate.baseline_writing import Updates
+from dprov_analyzer.gate.stability import CaseStability, Stability, StepVariation
 from dprov_analyzer.report.text import counted, printable
 
 _MAX_DIFF_LINES = 60
+_CASES_SHOWN = 3
 
 
 def stability_data(stability: Stability) -> dict[str, Any]:
-    suggestions = {name: _settings(each) for name, each in stability.suggestions.items()}
-    return {"contexts": msgspec.to_builtins(stability.contexts), "suggestions": suggestions}
+    return {
+        "contexts": msgspec.to_builtins(stability.contexts),
+        "suggestions": {name: _settings(policy) for name, policy in stability.suggestions.items()},
+        "unchecked": [
+            msgspec.to_builtins(unchecked) | {"contexts": cases} for unchecked, cases in stability.unchecked
+        ],
+        "uncalled_tools": stability.uncalled_tools,
+    }
 
 
 def _settings(policy: StepPolicy) -> dict[str, Any]:
@@ -36,21 +44,22 @@ def stability_text(stability: Stability) -> str:
 def _stability_lines(stability: Stability) -> Iterator[str]:
     for context in stability.contexts:
         yield from _context_lines(context)
-    measured = [each for each in stability.contexts if each.pairs]
+    yield from _unchecked_lines(stability)
+    measured = [case for case in stability.contexts if case.pairs]
     if not measured:
         yield ""
         yield "Record more goldens: `dprov run --label golden --repeat 5 -- COMMAND`"
         return
-    pairs, failing = sum(each.pairs for each in measured), sum(each.failing_pairs for each in measured)
-    steady = sum(each.is_steady for each in measured)
+    pairs, failing = sum(case.pairs for case in measured), sum(case.failing_pairs for case in measured)
+    steady = sum(case.is_steady for case in measured)
     yield ""
-    yield f"Steady: {steady:,} of {counted(len(measured), 'context')}."
+    yield f"Steady: {steady:,} of {counted(len(measured), 'case')}."
     yield f"One golden fails another in {failing / pairs:.0%} of pairs."
     if failing:
         yield "A baseline of them all allows what varies: `dprov baseline REF --out baselines`"
-        yield "To judge only what the agent changes, mark those tools and gate with `--only state-changing`"
+        yield "To judge only what the agent comes to, and not how, gate with `--only outcomes`"
     if stability.suggestions:
-        quieted = sum(each.failing_pairs_if_quieted for each in measured)
+        quieted = sum(case.failing_pairs_if_quieted for case in measured)
         yield f"These settings in dprov.toml would bring that share to {quieted / pairs:.0%}."
         yield "Each also hides real changes to its step, so take only those that you do not mind."
         for name, policy in stability.suggestions.items():
@@ -58,7 +67,23 @@ def _stability_lines(stability: Stability) -> Iterator[str]:
             yield from (f"{key} = {toml_value(value)}" for key, value in _settings(policy).items())
 
 
-def _context_lines(context: ContextStability) -> Iterator[str]:
+def _unchecked_lines(stability: Stability) -> Iterator[str]:
+    if stability.unchecked:
+        yield from ("", "Not checked, effects first:")
+    for unchecked, cases in stability.unchecked:
+        if unchecked.what == "answer":
+            what = "the answer"
+        elif unchecked.what == "result":
+            what = f"the result of {unchecked.subject}"
+        else:
+            what = f"{unchecked.field or 'the arguments'} of {unchecked.subject}"
+        effect = ", an effect" if unchecked.is_effect else ""
+        yield f"  {what}{effect} (in {first_few(cases, _CASES_SHOWN)}): {unchecked.remedy}"
+    if stability.uncalled_tools:
+        yield from ("", f"Offered to the model, and called in no case: {', '.join(stability.uncalled_tools)}")
+
+
+def _context_lines(context: CaseStability) -> Iterator[str]:
     if not context.pairs:
         yield f"{context.context}: 1 golden, which shows nothing of the agent's noise"
         return
@@ -89,16 +114,21 @@ def _ways(step: StepVariation, goldens: int) -> Iterator[str]:
         yield f"arguments vary: {', '.join(field or 'all' for field in step.arguments)}"
 
 
-def plan_data(plan: Plan) -> dict[str, Any]:
+def plan_data(plan: Updates) -> dict[str, Any]:
     baselines = [
-        {"context": each.context, "path": str(each.path), "goldens": each.goldens, "status": each.status}
-        for each in plan.updates
+        {
+            "context": update.context,
+            "path": str(update.path),
+            "goldens": update.goldens,
+            "status": update.status,
+        }
+        for update in plan.updates
     ]
     return {"baselines": baselines, "untouched": list(map(str, plan.untouched))}
 
 
-def plan_lines(plan: Plan) -> list[str]:
-    """Each file, and how it changed."""
+def plan_lines(plan: Updates) -> list[str]:
+    """List each file, and how it changed."""
     lines = []
     for update in plan.updates:
         lines.append(

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from dprov_analyzer.baseline.file.text import toml_key, toml_value
 from dprov_analyzer.gate.starter.proposals import Proposals
-from dprov_analyzer.noise.sequential import DEFAULT_MAX_RERUNS
 from dprov_analyzer.report.text import counted, printable
+from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 
 _TOP = f"""
 # The lowest severity that fails the gate.

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dprov_analyzer.gate.result import GateResult, Verdict
 from dprov_analyzer.report.diff_text import Paint, diff_lines, finding_lines, plain
-from dprov_analyzer.report.reasons import Group
+from dprov_analyzer.report.reasons import Stake
 from dprov_analyzer.report.text import brief, counted, printable, shorten, wrapped
-from dprov_analyzer.report.view import CLI_NAMES, ContextView, GateView, OptionNames, gate_view
+from dprov_analyzer.report.view import CHANGE_WORDS, CLI_NAMES, ContextView, GateView, OptionNames, gate_view
 
 _STYLES = {Verdict.PASS: "green", Verdict.REGRESSION: "red", Verdict.INCONCLUSIVE: "yellow"}
 _MAX_CONTEXTS = 20
-# With more contexts than this to tell of, each that passed gets one line.
+# With more cases than this to tell of, each that passed gets one line.
 _MAX_IN_FULL = 3
 _MAX_DIFFS = 5
 _MAX_FAILING = 25
@@ -20,37 +20,30 @@ _NAME_WIDTH = 60
 _WIDTH = 100
 
 
-def gate_text(result: GateResult, paint: Paint = plain, names: OptionNames = CLI_NAMES) -> str:
+def gate_text(
+    result: GateResult, paint: Paint = plain, names: OptionNames = CLI_NAMES, *, with_cases: bool = True
+) -> str:
+    """Without `with_cases`, it tells only of the suite as a whole."""
     view = gate_view(result, names)
     blocks = [
-        [_headline(view, paint) + view.suspect_count],
+        list(_headline(view, paint)),
         list(_what_changed(view, paint)),
         list(wrapped(view.suite.doubts, "  ")),
     ]
-    suite = list(_findings(view.suite, Group, view, paint))
-    suite[:0] = [paint("Across the suite", "bold")] * bool(suite)
+    suite = list(_findings(view.suite, Stake, view, paint))
+    suite = [paint("Across the suite", "bold"), *suite] if suite else []
+    notable = [case for case in view.contexts if with_cases and _has_news(case)]
+    passed = [case for case in notable if _is_clear(case)] if len(notable) > _MAX_IN_FULL else []
+    cases = list(_case_blocks([case for case in notable if not (passed and _is_clear(case))], view, paint))
     # What fails comes first.
     is_suite_first = bool(view.suite.failing) or result.verdict is not Verdict.REGRESSION
-    blocks.append(suite * is_suite_first)
-    notable = [each for each in view.contexts if _has_news(each)]
-    passed = [each for each in notable if _is_clear(each) and len(notable) > _MAX_IN_FULL]
-    if passed:
-        notable = [each for each in notable if not _is_clear(each)]
-    for rank, context in enumerate(notable[:_MAX_CONTEXTS]):
-        blocks.append(list(_context_lines(context, view, paint)))
-        is_shown = context.verdict is Verdict.REGRESSION and not context.is_echo
-        if context.comparison and is_shown and rank < _MAX_DIFFS:
-            blocks.append(diff_lines(context.comparison, context.stakes, paint, _MAX_DIFF_ROWS, names.diff))
-    if len(notable) > _MAX_CONTEXTS:
-        more = counted(len(notable) - _MAX_CONTEXTS, "more context")
-        blocks.append([f"... and {more}; see {names.json} or {names.html}."])
-    blocks.append(suite * (not is_suite_first))
+    blocks += [suite, *cases] if is_suite_first else [*cases, suite]
     if passed:
         blocks.append(list(_passed_lines(passed, names, paint)))
     changed = [
-        f"{each.name} {each.golden} -> {each.candidate}{' (over budget)' * each.over_budget}"
-        for each in view.metrics
-        if each.has_changed
+        f"{metric.name} {metric.golden} -> {metric.candidate}{' (over budget)' if metric.over_budget else ''}"
+        for metric in view.metrics
+        if metric.has_changed
     ]
     if changed:
         blocks.append([paint("Per run: " + "; ".join(changed), "dim")])
@@ -58,26 +51,38 @@ def gate_text(result: GateResult, paint: Paint = plain, names: OptionNames = CLI
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _has_news(context: ContextView) -> bool:
+def _case_blocks(cases: Sequence[ContextView], view: GateView, paint: Paint) -> Iterator[list[str]]:
+    for rank, case in enumerate(cases[:_MAX_CONTEXTS]):
+        yield list(_context_lines(case, view, paint))
+        if case.comparison and case.verdict is Verdict.REGRESSION and not case.is_echo and rank < _MAX_DIFFS:
+            yield diff_lines(case.comparison, case.stakes, paint, _MAX_DIFF_ROWS, view.names.diff)
+    if len(cases) > _MAX_CONTEXTS:
+        more = counted(len(cases) - _MAX_CONTEXTS, "more case")
+        yield [f"... and {more}; see {view.names.json} or {view.names.html}."]
+
+
+def _has_news(case: ContextView) -> bool:
     """Whether it has more to say than the findings across the suite did."""
-    if context.is_echo or (context.suspects and context.verdict is Verdict.PASS):
-        return any(each.group is Group.SUSPECT for each in context.own)
-    return bool(context.findings or context.doubts)
+    if case.is_echo or (case.suspects and case.verdict is Verdict.PASS):
+        return any(view.group is Stake.SUSPECT for view in case.own)
+    return bool(case.findings or case.doubts)
 
 
-def _is_clear(context: ContextView) -> bool:
-    return context.verdict is Verdict.PASS and not context.suspects
+def _is_clear(case: ContextView) -> bool:
+    return case.verdict is Verdict.PASS and not case.suspects
 
 
-def _headline(view: GateView, paint: Paint) -> str:
+def _headline(view: GateView, paint: Paint) -> Iterator[str]:
     result = view.result
-    word = paint(paint(result.verdict.upper(), _STYLES[result.verdict]), "bold")
+    word = result.verdict.upper()
+    yield f"{paint(paint(word, _STYLES[result.verdict]), 'bold')}  {view.changes}{view.suspect_count}"
     if result.verdict is Verdict.PASS:
-        runs = counted(view.whole.candidate_runs, "run")
-        return f"{word}  no regression in {runs} of {counted(len(view.contexts), 'context')}"
-    if result.verdict is Verdict.INCONCLUSIVE:
-        return f"{word}  this is not a pass: the gate could not see enough to judge"
-    return f"{word}  severity {result.severity!s}, strength {result.strength:.2f}{view.extent}"
+        lines = view.coverage
+    elif result.verdict is Verdict.INCONCLUSIVE:
+        lines = ["this is not a pass: the gate could not see enough to judge"]
+    else:
+        lines = [f"severity {result.severity!s}, strength {result.strength:.2f}{view.extent}"]
+    yield from (" " * (len(word) + 2) + line for line in lines)
 
 
 def _what_changed(view: GateView, paint: Paint) -> Iterator[str]:
@@ -91,46 +96,52 @@ def _what_changed(view: GateView, paint: Paint) -> Iterator[str]:
             yield paint(f"{'' if index else title:<15}", "bold") + printable(shorten(line, 2 * _WIDTH))
 
 
-def _context_lines(context: ContextView, view: GateView, paint: Paint) -> Iterator[str]:
-    runs = f"{counted(context.golden_runs, 'golden run')}, {counted(context.candidate_runs, 'candidate')}"
-    verdict = f"{context.outcome}; " if len(view.contexts) > 1 else ""
-    yield f"{paint('Context ' + printable(context.name), 'bold')}  ({verdict}{runs})"
-    yield from wrapped(context.doubts, "  ")
-    yield from _findings(context, [Group.FAILING], view, paint)
-    yield from wrapped([context.reference] * bool(context.reference), "  ")
-    if context.faults_answer and context.comparison and (answer := context.comparison.candidate.answer):
-        yield f"  The answer is now {brief(answer, 2 * _WIDTH)}"
-    yield from wrapped([context.divergence] * bool(context.divergence), "  ")
-    yield from _findings(context, [Group.SUSPECT, Group.NOISE, Group.MINOR], view, paint)
+def _context_lines(case: ContextView, view: GateView, paint: Paint) -> Iterator[str]:
+    runs = f"{counted(case.golden_runs, 'golden run')}, {counted(case.candidate_runs, 'candidate')}"
+    verdict = ", ".join(filter(None, (case.outcome, CHANGE_WORDS.get(case.change))))
+    about = f"{verdict}; {runs}" if len(view.contexts) > 1 else runs
+    yield f"{paint('Case ' + printable(case.name), 'bold')}  ({about})"
+    yield from wrapped(case.doubts, "  ")
+    yield from _findings(case, [Stake.FAILING], view, paint)
+    yield from wrapped([case.reference] if case.reference else [], "  ")
+    for side, answer in zip(("A golden's answer", "The answer is now"), case.answers or (), strict=False):
+        if answer is not None:
+            yield f"  {side} {brief(answer, 2 * _WIDTH)}"
+    yield from wrapped([case.divergence] if case.divergence else [], "  ")
+    yield from _findings(case, list(Stake)[1:], view, paint)
 
 
-def _passed_lines(contexts: Sequence[ContextView], options: OptionNames, paint: Paint) -> Iterator[str]:
+def _passed_lines(cases: Sequence[ContextView], options: OptionNames, paint: Paint) -> Iterator[str]:
     yield (
         paint("Passed with differences", "bold") + f"  ({options.json} and {options.html} have them in full)"
     )
-    names = [printable(shorten(each.name, _NAME_WIDTH)) for each in contexts[:_MAX_CONTEXTS]]
+    cases = sorted(cases, key=lambda case: not case.group(Stake.ROUTE))
+    names = [printable(shorten(case.name, _NAME_WIDTH)) for case in cases[:_MAX_CONTEXTS]]
     width = max(map(len, names))
-    for name, context in zip(names, contexts, strict=False):
-        noise = dict.fromkeys(
-            f"{each.finding.kind} {each.finding.step}" for each in context.group(Group.NOISE)
-        )
-        parts = [printable(shorten("within noise: " + ", ".join(noise), _WIDTH))] if noise else []
-        if minor := len(context.group(Group.MINOR)):
+    for name, case in zip(names, cases, strict=False):
+        parts = []
+        for stake in (Stake.ROUTE, Stake.NOISE):
+            if topics := dict.fromkeys(
+                f"{view.finding.kind} {view.finding.step}" for view in case.group(stake)
+            ):
+                parts.append(printable(shorten(f"{stake}: {', '.join(topics)}", _WIDTH)))
+        if minor := len(case.group(Stake.MINOR)):
             parts.append(f"{minor:,} below {options.fail_on}")
         yield f"  {name:<{width}}  {'; '.join(parts)}"
-    if len(contexts) > _MAX_CONTEXTS:
-        yield f"  ... and {len(contexts) - _MAX_CONTEXTS:,} more"
+    if len(cases) > _MAX_CONTEXTS:
+        yield f"  ... and {len(cases) - _MAX_CONTEXTS:,} more"
 
 
-def _findings(context: ContextView, groups: Iterable[Group], view: GateView, paint: Paint) -> Iterator[str]:
+def _findings(context: ContextView, groups: Iterable[Stake], view: GateView, paint: Paint) -> Iterator[str]:
     titles = {
-        Group.SUSPECT: "Suspect:",
-        Group.NOISE: "Within noise:",
-        Group.MINOR: f"Below {view.names.fail_on} {view.result.fail_on!s}:",
+        Stake.SUSPECT: "Suspect:",
+        Stake.NOISE: "Within noise:",
+        Stake.ROUTE: "Another route:",
+        Stake.MINOR: f"Below {view.names.fail_on} {view.result.fail_on!s}:",
     }
     for group in groups:
-        findings = [each for each in context.own if each.group is group]
-        title, limit = titles.get(group), _MAX_FAILING if group is Group.FAILING else _MAX_OTHERS
+        findings = [finding for finding in context.own if finding.group is group]
+        title, limit = titles.get(group), _MAX_FAILING if group is Stake.FAILING else _MAX_OTHERS
         if findings and title:
             yield "  " + paint(title, "dim")
         for finding in findings[:limit]:

@@ -2,26 +2,30 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer import figures
-from dprov_analyzer.compare.findings import Comparison
-from dprov_analyzer.compare.kinds import FACTS
-from dprov_analyzer.gate.result import ContextResult, GateResult, Metric, ModelCallCounts, Verdict
+from dprov_analyzer.compare.findings import Affects, Comparison
+from dprov_analyzer.features.answers.kinds import ANSWER
+from dprov_analyzer.features.steps import times
+from dprov_analyzer.gate.result import CaseChange, ContextResult, GateResult, Metric, ModelCallCounts, Verdict
 from dprov_analyzer.report.reasons import (
     FindingView,
-    Group,
-    grouped,
+    Stake,
     shared_faults,
+    viewed,
     without_mirrors,
     without_repeats,
 )
 from dprov_analyzer.report.rows import Stakes, stakes_of
 from dprov_analyzer.report.text import counted
+from dprov_otel.sharing import redact_data
 
 _MAX_CAUSES = 12
+_MAX_RISES = 4
 _MAX_CAUSE_DIFF = 6
 
 
@@ -35,6 +39,7 @@ class OptionNames(Struct, frozen=True):
 
 
 CLI_NAMES = OptionNames()
+CHANGE_WORDS = {CaseChange.OUTCOME: "another outcome", CaseChange.ROUTE: "another route"}
 
 
 class ContextView(Struct, frozen=True):
@@ -47,45 +52,57 @@ class ContextView(Struct, frozen=True):
     comparison: Comparison | None = None
     divergence: str = ""
     stakes: Stakes = {}
-    # Its findings but those that the suite tells once for several contexts.
+    # Its findings but those that the suite tells once for several cases.
     own: Sequence[FindingView] = ()
-    # All that it fails on is told for the suite, and an earlier context shows what that looks like.
+    # All that it fails on is told for the suite, and an earlier case shows what that looks like.
     is_echo: bool = False
+    change: CaseChange = CaseChange.SAME
+    golden_answer: Any = None
 
     @property
     def outcome(self) -> str:
         """Its verdict, unless that would call a suspect a pass."""
-        return Group.SUSPECT.value if self.verdict is Verdict.PASS and self.suspects else self.verdict.value
+        return Stake.SUSPECT.value if self.verdict is Verdict.PASS and self.suspects else self.verdict.value
 
-    def group(self, group: Group) -> list[FindingView]:
-        return [each for each in self.findings if each.group is group]
+    def group(self, group: Stake) -> list[FindingView]:
+        return [view for view in self.findings if view.group is group]
 
     @property
     def failing(self) -> list[FindingView]:
-        return self.group(Group.FAILING)
+        return self.group(Stake.FAILING)
 
     @property
     def suspects(self) -> list[FindingView]:
-        return self.group(Group.SUSPECT)
+        return self.group(Stake.SUSPECT)
 
     @property
     def tolerated(self) -> list[FindingView]:
-        return [each for each in self.findings if not each.fails]
+        return [view for view in self.findings if not view.fails]
 
     @property
     def reference(self) -> str:
-        """Names what it fails on that the suite has told."""
+        """A sentence that names what it fails on that the suite has told."""
         own = set(map(id, self.own))
-        told = (each.finding for each in self.failing if id(each) not in own)
-        names = dict.fromkeys(each.kind + f" {each.step}" * (each.step != each.kind) for each in told)
+        told = (view.finding for view in self.failing if id(view) not in own)
+        names = dict.fromkeys(
+            " ".join(dict.fromkeys((finding.kind, finding.step))).strip() for finding in told
+        )
         return f"As across the suite: {', '.join(names)}." if names else ""
 
     @property
-    def faults_answer(self) -> bool:
-        """Whether the answer of the candidate in `comparison` fails or is suspect, which no row shows."""
+    def answers(self) -> tuple[Any, Any] | None:
+        """Where the outcome is at stake: a golden's answer, if that is at hand, and the candidate's."""
         run = self.comparison and self.comparison.candidate
-        weighty = (each.finding for each in self.findings if each.is_at_stake)
-        return bool(run and any(each.kind == FACTS.name and each.run_id == run.id for each in weighty))
+        weighty = [
+            view.finding
+            for view in self.findings
+            if view.is_at_stake and view.finding.affects is Affects.OUTCOME
+        ]
+        if not (run and weighty and run.answer is not None) or run.answer == self.golden_answer:
+            return None
+        if self.golden_answer is None and all(finding.kind != ANSWER for finding in weighty):
+            return None
+        return redact_data(self.golden_answer), redact_data(run.answer)
 
 
 class MetricView(Struct, frozen=True):
@@ -105,36 +122,61 @@ class CauseView(Struct, frozen=True):
 
     @property
     def lines(self) -> list[str]:
-        """For a terminal."""
-        return [self.sentence, *(f"  {each}" for each in self.diff[:_MAX_CAUSE_DIFF])]
+        """The sentence and its diff, for a terminal."""
+        return [self.sentence, *(f"  {line}" for line in self.diff[:_MAX_CAUSE_DIFF])]
 
 
 class GateView(Struct, frozen=True):
     result: GateResult
     contexts: list[ContextView]
-    # What belongs to no one context; and that together with the contexts' own findings, worst first.
+    # What belongs to no one case; and that together with the cases' own findings, worst first.
     suite: ContextView
     whole: ContextView
-    # How many contexts have each verdict.
+    # How many cases have each verdict.
     verdicts: Counter[Verdict]
     metrics: list[MetricView]
     names: OptionNames = CLI_NAMES
 
     @property
+    def changes(self) -> str:
+        """How many cases changed their outcome, and how many only their route. Every report opens with it."""
+        outcomes, unsettled, routes = (len(self.result.cases_with(change)) for change in list(CaseChange)[:3])
+        cases = counted(outcomes, "case") if outcomes else "no case"
+        parts = [f"{cases} changed {'their' if outcomes > 1 else 'its'} outcome"]
+        parts.append(f"{f'{routes:,}' if routes else 'none'} took another route to the same one")
+        if unsettled and self.result.verdict is not Verdict.INCONCLUSIVE:
+            parts.append(f"{unsettled:,} may have changed {'theirs' if unsettled > 1 else 'its outcome'}")
+        return "; ".join(parts)
+
+    @property
     def extent(self) -> str:
         """How much of a suite has regressed, as the end of a headline."""
         regressed, total = self.verdicts[Verdict.REGRESSION], len(self.contexts)
-        return f", in {regressed:,} of {total:,} contexts" if regressed and total > 1 else ""
+        return f", in {regressed:,} of {total:,} cases" if regressed and total > 1 else ""
+
+    @property
+    def coverage(self) -> list[str]:
+        """For a pass: how often each case ran, and what was not checked."""
+        if self.result.verdict is not Verdict.PASS:
+            return []
+        runs = Counter(case.candidate_runs for case in self.contexts)
+        often = [f"{counted(cases, 'case')} ran {times(count)}" for count, cases in sorted(runs.items())]
+        unchecked = Counter(one.what for case in self.result.contexts for one in case.unchecked)
+        amounts = [counted(unchecked[what], what) for what in ("argument", "result", "answer")]
+        hint = "; `dprov stability` lists them" if unchecked else ""
+        return [f"{', '.join(often)}.", f"Unchecked: {amounts[0]}, {amounts[1]} and {amounts[2]}{hint}."]
 
     @property
     def rises(self) -> list[str]:
         """The large ones, which belong in the first lines whether or not there is a budget."""
-        large = [each for each in self.metrics if each.is_large_rise]
-        trends = [f" ({each.trend})" if each.trend else "" for each in large]
-        return [
-            f"{each.name} {each.golden} -> {each.candidate} a run{trend}"
-            for each, trend in zip(large, trends, strict=True)
+        of_cases = self.result.rises
+        large = [(metric, " a run") for metric in self.metrics if metric.is_large_rise]
+        large += [(_metric_view(metric), f" in {metric.context}") for metric in of_cases[:_MAX_RISES]]
+        lines = [
+            f"{metric.name} {metric.golden} -> {metric.candidate}{where} ({metric.trend})".removesuffix(" ()")
+            for metric, where in large
         ]
+        return [*lines, f"and {len(of_cases) - _MAX_RISES:,} more"] if len(of_cases) > _MAX_RISES else lines
 
     @property
     def causes(self) -> list[CauseView]:
@@ -142,8 +184,8 @@ class GateView(Struct, frozen=True):
         found = []
         for cause in self.result.causes[:_MAX_CAUSES]:
             count, total = len(cause.contexts), len(self.contexts)
-            where = f", in {cause.contexts[0]}" if count == 1 else f", in {count:,} of {total:,} contexts"
-            found.append(CauseView(cause.message + where * (count < total), cause.diff))
+            where = f", in {cause.contexts[0]}" if count == 1 else f", in {count:,} of {total:,} cases"
+            found.append(CauseView(cause.message + (where if count < total else ""), cause.diff))
         rest = len(self.result.causes) - len(found)
         return [*found, CauseView(f"and {rest:,} more", ())] if rest else found
 
@@ -153,17 +195,17 @@ class GateView(Struct, frozen=True):
 
     @property
     def suspect_count(self) -> str:
-        """As the end of any report's first line."""
+        """How many suspects are left, as the end of any report's first line."""
         count = len(self.whole.suspects)
         return f"; {counted(count, 'suspect')} not settled" if count else ""
 
 
 def playback_lines(counts: ModelCallCounts | None) -> list[str]:
-    """How many calls were played back and how many were live, and then what is amiss."""
+    """Say how many calls were played back and how many were live, and then what is amiss."""
     if counts is None:
         return []
-    exact = f"; {counted(counts.exact_runs, 'run')} exact" * bool(counts.exact_runs)
-    missed = f"; {counted(counts.missed_runs, 'run')} left the recording" * bool(counts.missed_runs)
+    exact = f"; {counted(counts.exact_runs, 'run')} exact" if counts.exact_runs else ""
+    missed = f"; {counted(counts.missed_runs, 'run')} left the recording" if counts.missed_runs else ""
     lines = [f"{counts.played:,} played back, {counts.live:,} live{exact}{missed}"]
     if counts.bypassed:
         so = "those runs were not free, and are not exact"
@@ -174,44 +216,50 @@ def playback_lines(counts: ModelCallCounts | None) -> list[str]:
 
 
 def gate_view(result: GateResult, names: OptionNames = CLI_NAMES) -> GateView:
-    contexts = [_context_view(result, context, index) for index, context in enumerate(result.contexts)]
-    of_contexts = (each for context in contexts for each in context.findings)
-    shared = shared_faults(grouped(result.suite_findings, result), of_contexts, len(contexts))
+    cases = [_context_view(result, case, index) for index, case in enumerate(result.contexts)]
+    of_cases = (view for case in cases for view in case.findings)
+    shared = shared_faults(viewed(result.suite_findings, result.fail_on), of_cases, len(cases))
     suite = ContextView("", result.verdict, shared, result.suite_doubts, own=shared)
-    contexts = _apart_from(shared, contexts)
-    findings = [each for context in (suite, *contexts) for each in context.own]
-    findings.sort(key=lambda each: (not each.fails, each.group is not Group.SUSPECT, -each.finding.severity))
-    runs = sum(each.golden_runs for each in contexts), sum(each.candidate_runs for each in contexts)
+    cases = _apart_from(shared, cases)
+    findings = [view for case in (suite, *cases) for view in case.own]
+    findings.sort(
+        key=lambda view: (list(Stake).index(view.group), view.finding.affects, -view.finding.severity)
+    )
+    runs = sum(case.golden_runs for case in cases), sum(case.candidate_runs for case in cases)
     whole = ContextView("", result.verdict, findings, result.doubts, *runs)
     metrics = [_metric_view(metric) for metric in result.metrics if metric.golden or metric.candidate]
-    return GateView(
-        result, contexts, suite, whole, Counter(each.verdict for each in contexts), metrics, names
+    return GateView(result, cases, suite, whole, Counter(case.verdict for case in cases), metrics, names)
+
+
+def _context_view(result: GateResult, case: ContextResult, index: int) -> ContextView:
+    findings, shown = (
+        viewed(case.findings, result.fail_on, index),
+        case.comparison and case.comparison.candidate,
     )
-
-
-def _context_view(result: GateResult, context: ContextResult, index: int) -> ContextView:
-    findings, runs = grouped(context.findings, result, index), (context.golden_runs, context.candidate_runs)
-    shown = context.comparison and context.comparison.candidate
     return ContextView(
-        context.context,
-        context.verdict,
+        case.context,
+        case.verdict,
         without_repeats(without_mirrors(findings), shown.id if shown else ""),
-        context.doubts,
-        *runs,
-        context.comparison,
-        context.divergence,
-        stakes_of(context.comparison, findings) if context.comparison else {},
+        case.doubts,
+        case.golden_runs,
+        case.candidate_runs,
+        case.comparison,
+        case.divergence,
+        stakes_of(case.comparison, findings) if case.comparison else {},
+        change=case.change,
+        golden_answer=case.golden_answer,
     )
 
 
-def _apart_from(shared: Sequence[FindingView], contexts: Sequence[ContextView]) -> list[ContextView]:
-    fault_of = {id(case): number for number, fault in enumerate(shared) for case in fault.cases}
+def _apart_from(shared: Sequence[FindingView], cases: Sequence[ContextView]) -> list[ContextView]:
+    """Take out of each case's own findings those that the suite tells."""
+    fault_of = {id(view): number for number, fault in enumerate(shared) for view in fault.cases}
     found, shown = [], set[int | None]()
-    for context in contexts:
-        faults = {fault_of.get(id(each)) for each in context.failing}
-        is_echo = bool(faults) and faults <= shown and not context.doubts
-        own = [each for each in context.findings if id(each) not in fault_of]
-        found.append(replace(context, own=own, is_echo=is_echo))
+    for case in cases:
+        faults = {fault_of.get(id(view)) for view in case.failing}
+        is_echo = bool(faults) and faults <= shown and not case.doubts
+        own = [view for view in case.findings if id(view) not in fault_of]
+        found.append(replace(case, own=own, is_echo=is_echo))
         shown |= faults - {None}
     return found
 

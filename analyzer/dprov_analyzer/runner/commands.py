@@ -39,8 +39,14 @@ class RunCommands(Commands):
         match advice.action:
             case Action.ACCEPT | Action.RECORD_GOLDENS if "--accept" in self.options:
                 return ""
+            case Action.ACCEPT_ROUTES if "--accept" in self.options or "--accept-routes" in self.options:
+                return ""
+            case Action.ACCEPT_ROUTES:
+                return self._run(self._without("--on-miss", "--only"), "--accept-routes")
+            case Action.ONLY_OUTCOMES:
+                return self._run(self._without("--only"), "--only", "outcomes")
             case Action.ACCEPT if self.folder:
-                return self._run(self._without("--on-miss"), "--accept")
+                return self._run(self._without("--on-miss", "--accept-routes"), "--accept")
             case Action.ACCEPT | Action.RECORD_GOLDENS:
                 repeat = str(max(advice.runs, DEFAULT_GOLDENS))
                 record = self._run(self._words(_RECORDING), "--label", self.label, "--repeat", repeat)

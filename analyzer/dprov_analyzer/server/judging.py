@@ -33,13 +33,13 @@ class PairJudge:
         from dprov_analyzer.gate.check import Gate
 
         gate = Gate(_side(golden), self.settings(), self.allow_incomplete)
-        result = gate.check(_side(candidate), **({"commands": commands} if commands else {}))
+        result = gate.check(_side(candidate), commands)
         warning = mismatch(golden, candidate)
         return replace(result, notes=(warning, *result.notes)) if warning else result
 
     def data(self, golden: Run, candidate: Run) -> Data:
         """Return the API's comparison. Runs that the gate refuses are aligned anyway, as by `dprov diff`."""
-        from dprov_analyzer.compare.compare import compare_runs
+        from dprov_analyzer.gate.pairs import compare_runs
 
         result = self.result(golden, candidate)
         comparison = result.contexts[0].comparison

@@ -38,6 +38,7 @@ _KEYS: Final = (
     "budgets",
     "max_reruns",
     "on_suspect",
+    "baseline_text",
     "recording",
     "prices",
     "drift",
@@ -97,6 +98,10 @@ class Settings:
     max_reruns: int | None = None
     # The verdict on a suspect that cannot be run again.
     on_suspect: str = "pass"
+    # Fail only on outcomes and the user's own rules, and list the routes.
+    only_outcomes: bool = False
+    # Baseline files keep facts, one answer and the prompt as text, and not only as digests.
+    baseline_text: bool = False
     recording: RecordingSettings = RecordingSettings()
     prices: Prices = LIST_PRICES
     drift: DriftSettings = DriftSettings()
@@ -231,6 +236,7 @@ def _settings(document: Any, path: Path) -> Settings:
         false_alarm_rate=rate,
         path=path,
         max_reruns=max_reruns,
+        baseline_text=typed(values.get("baseline_text", False), bool, f"{path}: baseline_text"),
         on_suspect=choice(
             values.get("on_suspect", default.on_suspect),
             {each: each for each in ON_SUSPECT},

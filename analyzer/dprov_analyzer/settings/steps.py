@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, Final
 
-from dprov_analyzer.baseline.fields import fields_of
 from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.features.arguments.leaves import walk
 from dprov_analyzer.rules.tables import check_names, choice, listed, table, typed
 from dprov_otel.vocabulary import Priority
 
@@ -52,7 +52,9 @@ def _fails_when(value: Any, where: str) -> Any:
             f"{where}: fails_when is empty, so every result would fail. To switch it off, write false."
         )
     if isinstance(value, dict):
-        paths = fields_of(value)
+        paths: dict[str, list[Any]] = {}
+        for _, field, leaf in walk(value):
+            paths.setdefault(field, []).append(leaf)
         if any(len(values) > 1 for values in paths.values()):
             raise SettingsError(
                 f"{where}: fails_when takes one value for a field. For several, give a regular expression."

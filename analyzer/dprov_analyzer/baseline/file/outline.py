@@ -1,21 +1,25 @@
-"""A run's steps as lines of text, and back.
+"""A run's calls as lines of text, and back.
 
     researcher [role=agent]
       fetch_doc
       & fetch_doc [failed]
 
 A step is indented under the one that it ran inside, and `&` puts it in the same turn as the one before.
+The actions of a `[parsed]` call are indented under it, and have its name ahead of theirs.
 """
 
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, cast, get_args
 
 from msgspec.structs import replace
 
-from dprov_analyzer.runs.model import Origin, Step
+from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.calls import ACTION_ROLE, Call, step_key
+from dprov_analyzer.runs.model import Run
+from dprov_analyzer.runs.step import Origin, Step
 from dprov_otel.vocabulary import Priority, default_priority
 
 _INDENT: Final = "  "
@@ -27,33 +31,38 @@ _LINE: Final = re.compile(
     rf"(?P<indent>(?:{_INDENT})*)(?P<joins>& *)?(?P<name>{_QUOTED}|{_PLAIN_NAME.pattern})"
     rf"(?: *\[(?P<notes>{_NOTE.pattern}(?: {_NOTE.pattern})*)\])? *"
 )
-_NOTES: Final = ("failed", "pending", "role", "engine", "priority", "origin", "call", "turn", "mirror")
+_NOTES: Final = (
+    *("failed", "returns_error", "pending", "parsed", "effect", "repeat", "again"),
+    *("role", "engine", "priority", "origin", "call", "turn", "mirror"),
+)
+_NO_SETTINGS: Final = Policy()
+# A file does not hold what the result said.
+RETURNED_ERROR: Final = "an error"
 
 
-def renumbered(steps: Sequence[Step], keep: Sequence[bool]) -> list[Step]:
-    """The kept steps, as if the run had had no others."""
-    mirrors = sorted(step.mirror for step, is_kept in zip(steps, keep, strict=True) if is_kept)
-    rank = {mirror: index for index, mirror in enumerate(mirrors)}
-    kept: list[Step] = []
-    turns: dict[int, int] = {}
-    stands_for: dict[int | None, Step | None] = {None: None}
-    for step, is_kept in zip(steps, keep, strict=True):
-        outer = stands_for[step.seq] = stands_for[step.parent]
-        if is_kept:
-            place = {
-                "seq": len(kept),
-                "turn": turns.setdefault(step.turn, len(turns)),
-                "mirror": rank[step.mirror],
-            }
-            kept.append(
-                replace(step, **place, parent=outer and outer.seq, depth=outer.depth + 1 if outer else 0)
-            )
-            stands_for[step.seq] = kept[-1]
+def renumbered(run: Run, calls: Sequence[Call]) -> list[Call]:
+    """Number the calls as if the run had had no other steps, and each action were a step."""
+    mirrored = sorted(range(len(calls)), key=lambda index: calls[index].step.mirror)
+    mirrors = {index: rank for rank, index in enumerate(mirrored)}
+    indexes = {call.step.seq: index for index, call in enumerate(calls) if not call.tool}
+    # For each step of the run, the nearest call that it is or ran inside.
+    within: dict[int | None, int | None] = {None: None}
+    for step in run.steps:
+        within[step.seq] = indexes.get(step.seq, within[step.parent])
+    kept: list[Call] = []
+    turns: dict[tuple[int, int], int] = {}
+    for index, call in enumerate(calls):
+        parent = within[call.step.parent]
+        turn = turns.setdefault((call.step.turn, index if call.tool else -1), len(turns))
+        depth = 0 if parent is None else kept[parent].step.depth + 1
+        step = replace(call.step, seq=index, turn=turn, mirror=mirrors[index], parent=parent, depth=depth)
+        kept.append(replace(call, step=step))
     return kept
 
 
-def lines_of(steps: Sequence[Step], calls: Sequence[int | None]) -> list[str]:
-    """`calls` gives the number of each step's arguments, where the reader would not guess it."""
+def lines_of(calls: Sequence[Call], numbers: Sequence[int | None]) -> list[str]:
+    """`numbers` gives the number of each call's arguments, where the reader would not guess it."""
+    steps = [call.step for call in calls]
     joins, last_turn = [], dict[int | None, int]()
     for step in steps:
         joins.append(last_turn.get(step.parent) == step.turn)
@@ -61,24 +70,33 @@ def lines_of(steps: Sequence[Step], calls: Sequence[int | None]) -> list[str]:
     # Branches that run side by side have an order that turns and nesting cannot tell.
     is_plain = _places([step.parent for step in steps], joins) == [(step.turn, step.mirror) for step in steps]
     lines, agents = [], dict[int | None, str]({None: ""})
-    for step, is_joined, call in zip(steps, joins, calls, strict=True):
+    for call, step, is_joined, number in zip(calls, steps, joins, numbers, strict=True):
         agents[step.seq] = step.engine if step.role == "agent" else agents[step.parent]
         usual_engine = step.name if step.role == "agent" else agents[step.parent]
+        flags = {
+            "failed": step.failed and not call.has_actions,
+            "returns_error": call.returned_error and not (step.failed or call.has_actions),
+            "pending": step.pending,
+            "parsed": call.has_actions,
+            "effect": call.seems_effect,
+            "repeat": call.is_repeat,
+            "again": call.is_again and not call.is_repeat,
+        }
         notes = {
-            "role": None if step.role == "tool" else step.role,
+            "role": None if step.role == "tool" or call.tool else step.role,
             "engine": None if step.engine == usual_engine else step.engine,
             "priority": None if step.priority is default_priority(step.role) else step.priority,
             "origin": None if step.origin == "span" else step.origin,
-            "call": call,
+            "call": number,
             "turn": None if is_plain else step.turn,
             "mirror": None if is_plain else step.mirror,
         }
-        words = ["failed"] * step.failed + ["pending"] * step.pending
+        words = [flag for flag, is_set in flags.items() if is_set]
         words += [
-            f"{key}={_quoted(str(each), _PLAIN_VALUE)}" for key, each in notes.items() if each is not None
+            f"{key}={_quoted(str(value), _PLAIN_VALUE)}" for key, value in notes.items() if value is not None
         ]
-        start = _INDENT * step.depth + "& " * is_joined + _quoted(step.name, _PLAIN_NAME)
-        lines.append(f"{start} [{' '.join(words)}]" if words else start)
+        line = _INDENT * step.depth + ("& " if is_joined else "") + _quoted(step.name, _PLAIN_NAME)
+        lines.append(f"{line} [{' '.join(words)}]" if words else line)
     return lines
 
 
@@ -91,7 +109,7 @@ def _unquoted(text: str) -> str:
 
 
 def _places(parents: Sequence[int | None], joins: Sequence[bool]) -> list[tuple[int, int]]:
-    """Each step's turn, and its index when every turn is read backwards."""
+    """Give each step's turn, and its index when every turn is read backwards."""
     turns: dict[int | None, list[list[int]]] = {}
     numbers: list[int] = []
     count = 0
@@ -113,21 +131,19 @@ def _places(parents: Sequence[int | None], joins: Sequence[bool]) -> list[tuple[
     return [(number, mirrors[seq]) for seq, number in enumerate(numbers)]
 
 
-def usual_call(step: Step, successes: int, listed: int) -> int:
-    """The number of a call's arguments, where its line does not say. 0 is none, as for a failed call.
+def usual_number(step: Step, successes: int, listed: int) -> int:
+    """Give the number of a call's arguments, where its line does not say. 0 is none, as for a failed call.
 
     A step's first success has its first arguments, and so on; the last serve all further calls.
     """
     return 0 if step.failed else min(successes, listed)
 
 
-def steps_of(
-    lines: Sequence[str], arguments: Mapping[str, Sequence[Any]], label: Callable[[Step], str]
-) -> list[Step]:
-    """`arguments` are listed by `label(step)`. Raises ValueError with the line that makes no sense."""
-    steps: list[Step] = []
+def calls_in(lines: Sequence[str], arguments: Mapping[str, Sequence[Any]]) -> list[Call]:
+    """Read a path. Each step gets its item of `arguments`. Raises ValueError with a line that is wrong."""
+    calls: list[Call] = []
     joins: list[bool] = []
-    outer: list[Step] = []
+    outer: list[Call] = []
     agents: dict[int | None, str] = {None: ""}
     successes: Counter[str] = Counter()
     for line in lines:
@@ -139,27 +155,40 @@ def steps_of(
             if depth > len(outer):
                 raise ValueError("it is indented too far")
             del outer[depth:]
-            parent = outer[-1].seq if outer else None
+            parent, name = outer[-1].step.seq if outer else None, _unquoted(match["name"])
+            is_action = bool(outer) and outer[-1].has_actions and name.startswith(f"{outer[-1].step.name}: ")
             notes = {key: _unquoted(value) for key, value in _NOTE.findall(match["notes"] or "")}
-            step = _step(len(steps), _unquoted(match["name"]), notes, agents[parent])
-            name = label(step)
-            successes[name] += not step.failed
-            listed = arguments.get(name, ())
-            call = int(notes.get("call", usual_call(step, successes[name], len(listed))))
-            call = max(0, min(call, len(listed)))
+            step = _step(
+                len(calls), name, notes | ({"role": ACTION_ROLE} if is_action else {}), agents[parent]
+            )
+            key = step_key(step, _NO_SETTINGS)
+            successes[key] += not step.failed
+            listed = arguments.get(key, ())
+            number = max(
+                0, min(int(notes.get("call", usual_number(step, successes[key], len(listed)))), len(listed))
+            )
         except ValueError as error:
             raise ValueError(f"{line[:100]!r}: {error}") from None
-        step = replace(step, parent=parent, depth=depth, arguments=listed[call - 1] if call else None)
+        call = Call(
+            replace(step, parent=parent, depth=depth, arguments=listed[number - 1] if number else None),
+            outer[-1].step.name if is_action else "",
+            has_actions="parsed" in notes,
+            seems_effect="effect" in notes,
+            returned_error=RETURNED_ERROR if "returns_error" in notes else "",
+            is_again="again" in notes or "repeat" in notes,
+            is_repeat="repeat" in notes,
+            key=key,
+        )
         agents[step.seq] = step.engine if step.role == "agent" else agents[parent]
-        steps.append(step)
-        outer.append(step)
+        calls.append(call)
+        outer.append(call)
         joins.append(bool(match["joins"]))
-    if all(step.turn >= 0 and step.mirror >= 0 for step in steps):
-        return steps
-    places = _places([step.parent for step in steps], joins)
-    return [
-        replace(step, turn=turn, mirror=mirror) for step, (turn, mirror) in zip(steps, places, strict=True)
-    ]
+    if any(call.step.turn < 0 or call.step.mirror < 0 for call in calls):
+        for call, (turn, mirror) in zip(
+            calls, _places([call.step.parent for call in calls], joins), strict=True
+        ):
+            call.step = replace(call.step, turn=turn, mirror=mirror)
+    return calls
 
 
 def _step(seq: int, name: str, notes: dict[str, str], agent: str) -> Step:

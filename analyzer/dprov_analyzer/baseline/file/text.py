@@ -3,17 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Final
-
-import msgspec
-
-if TYPE_CHECKING:
-    from dprov_analyzer.baseline.file.document import Document
+from typing import Any, Final
 
 _HEADER: Final = (
-    "# What the golden runs of one context did. `dprov gate` holds new runs to it.",
+    "# What the golden runs of one case did. `dprov gate` holds new runs to it.",
     "# Edit the [steps] tables as you like: `dprov baseline` keeps your edits and comments.",
 )
+_LONGEST_ON_A_LINE: Final = {"steps": 0, "arguments": 1, "prompt": 1, "answer": 1}
 _BARE_KEY: Final = re.compile(r"[A-Za-z0-9_-]+")
 _UNPRINTABLE: Final = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]")
 _STRING: Final = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
@@ -24,24 +20,27 @@ _KEY: Final = re.compile(rf"({_BARE_KEY.pattern}|{_STRING})\s*=")
 _Anchor = tuple[str, str, int]
 
 
-def text_of(document: "Document", previous: str = "") -> str:
-    """With the comments of the `previous` text, each beside the line that it was about."""
-    lines = list(_lines(msgspec.to_builtins(document)))
-    return "\n".join([*_HEADER, *_with_comments(lines, previous)]) + "\n"
+def text_of(tables: dict[str, Any], previous: str = "") -> str:
+    """Write the tables, with the comments of the `previous` text beside the lines that they were about."""
+    return "\n".join([*_HEADER, *_with_comments(list(_lines(dict(tables))), previous)]) + "\n"
 
 
 def _lines(values: dict[str, Any]) -> Iterator[str]:
-    paths, steps, observed = values.pop("paths"), values.pop("steps", {}), values.pop("observed", {})
-    setups, observed_steps = observed.pop("setups", {}), observed.pop("steps", {})
-    parts = {key: observed.pop(key) for key in list(observed) if isinstance(observed[key], dict)}
+    paths, steps, observed, by_golden, setups, usage = (
+        values.pop(key, {}) for key in ("paths", "steps", "observed", "by_golden", "setups", "usage")
+    )
     yield from _pairs(values)
     tables = [
         *(("[[paths]]", path) for path in paths),
         *((f"[steps.{toml_key(name)}]", step) for name, step in steps.items()),
-        ("[observed]", observed),
-        ("[observed.steps]", observed_steps),
-        *((f"[observed.{key}]", part) for key, part in parts.items() if part),
-        *((f"[observed.setups.{toml_key(agent)}]", setup) for agent, setup in setups.items()),
+        *((f"[observed.{toml_key(name)}]", table) for name, table in observed.items()),
+        *(
+            (f"[by_golden.{toml_key(name)}.{toml_key(subject)}]", table)
+            for name, subjects in by_golden.items()
+            for subject, table in subjects.items()
+        ),
+        *((f"[setups.{toml_key(agent)}]", setup) for agent, setup in setups.items()),
+        ("[usage]", usage),
     ]
     for header, table in tables:
         yield from ("", header, *_pairs(table))
@@ -49,9 +48,7 @@ def _lines(values: dict[str, Any]) -> Iterator[str]:
 
 def _pairs(table: dict[str, Any]) -> Iterator[str]:
     for key, value in table.items():
-        if isinstance(value, list) and (
-            (key == "steps" and value) or (key == "arguments" and len(value) > 1)
-        ):
+        if isinstance(value, list | tuple) and len(value) > _LONGEST_ON_A_LINE.get(key, len(value)):
             yield from (f"{key} = [", *(f"  {toml_value(item)}," for item in value), "]")
         else:
             yield f"{toml_key(key)} = {toml_value(value)}"
@@ -64,7 +61,7 @@ def toml_key(key: str) -> str:
 def toml_value(value: Any) -> str:
     if isinstance(value, dict):
         return (
-            "{ " + ", ".join(f"{toml_key(key)} = {toml_value(each)}" for key, each in value.items()) + " }"
+            "{ " + ", ".join(f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items()) + " }"
             if value
             else "{}"
         )
@@ -76,7 +73,7 @@ def toml_value(value: Any) -> str:
 
 
 def _anchored(lines: list[str]) -> Iterator[tuple[_Anchor | None, str]]:
-    """Each line's anchor, if it has any code, and its comment."""
+    """Yield each line's anchor, if it has any code, and its comment."""
     table, seen = "", dict[tuple[str, str], int]()
     for line in lines:
         match = _CODE.match(line)
@@ -85,7 +82,7 @@ def _anchored(lines: list[str]) -> Iterator[tuple[_Anchor | None, str]]:
         if not code:
             yield None, comment
             continue
-        if re.match(r"\[+\s*(paths|steps|observed)\b", code):
+        if re.match(r"\[+\s*(paths|steps|observed|by_golden|setups|usage)\b", code):
             table = code
         key = _KEY.match(code)
         about = table, key[1] if key else code.rstrip(",")
@@ -103,7 +100,7 @@ def _with_comments(lines: list[str], previous: str) -> Iterator[str]:
     for anchor, comment in _anchored(previous.split("\n")):
         if anchor in present and anchor:
             beside[anchor] = f"  {comment}" if comment else ""
-        elif comment and comment not in _HEADER:
+        elif comment and comment.replace("one context", "one case") not in _HEADER:
             pending.append(comment)
         if anchor and pending:
             homes = (anchor, (anchor[0], anchor[0], 0))

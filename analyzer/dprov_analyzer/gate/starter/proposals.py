@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean, variance
 from typing import Final
 
-from dprov_analyzer.baseline.fields import fields_of
 from dprov_analyzer.baseline.learn import learn
-from dprov_analyzer.baseline.model import Baseline, Variation
+from dprov_analyzer.baseline.model import Baseline
+from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.arguments.comparing import CHANGED
+from dprov_analyzer.features.arguments.leaves import walk
 from dprov_analyzer.features.effects import writing_tools
 from dprov_analyzer.features.verbs import CHECKING
 from dprov_analyzer.rules import RuleSet
@@ -68,7 +70,7 @@ def propose(runs: Sequence[Run], files: Sequence[Baseline]) -> Proposals:
     for run in runs:
         groups.setdefault((run.context, run.label, run.revision), []).append(run)
     baselines = [*files, *(learn(key[0], each, Policy()) for key, each in groups.items())]
-    every = [*runs, *(run for each in files for run in each.goldens)]
+    every = [*runs, *(run for each in files for run in each.runs)]
     unsteady, writing = _unsteady_steps(baselines), writing_tools(every)
     tools = [_tool(name, sign, baselines, unsteady) for name, sign in writing.items()]
     if 2 * sum(bool(each.doubt) for each in tools) > len(tools):
@@ -93,7 +95,7 @@ def _unsteady_steps(baselines: Sequence[Baseline]) -> dict[str, tuple[int, int]]
     """Those that some context's goldens do not call equally often, with the fewest and most calls."""
     found: dict[str, tuple[int, int]] = {}
     for baseline in baselines:
-        calls = [Counter(step.name for step in run.steps if not step.failed) for run in baseline.goldens]
+        calls = [Counter(step.name for step in run.steps if not step.failed) for run in baseline.runs]
         for name in set().union(*calls):
             counts = [each[name] for each in calls]
             if (span := (min(counts), max(counts)))[0] < span[1]:
@@ -102,15 +104,16 @@ def _unsteady_steps(baselines: Sequence[Baseline]) -> dict[str, tuple[int, int]]
 
 
 def _tool(name: str, sign: str, baselines: Sequence[Baseline], unsteady: dict[str, tuple[int, int]]) -> Tool:
-    takers = [each for each in baselines if any(s.name == name for run in each.goldens for s in run.steps)]
-    variations = [each.variations.get(name, Variation()) for each in takers if len(each.goldens) > 1]
-    unshared = Counter(field for each in variations for field, most in each.agreeing.items() if most == 1)
-    ignored = {field for field, count in unshared.items() if 2 * count > len(variations)}
-    ignored.update(*(each.wording for each in variations), *(_loose_fields(name, each) for each in takers))
+    takers = [each for each in baselines if any(s.name == name for run in each.runs for s in run.steps)]
+    calls = [call for each in takers for golden in each.goldens for call in golden.calls if call.key == name]
+    ignored = {leaf.field for call in calls for leaf in call.leaves or () if not leaf.key}
+    ignored.update(*(_loose_fields(name, each) for each in takers))
+    signals = (signal for each in takers for signal in GoldenRows(each, Policy()).variation)
+    fields = {signal.detail for signal in signals if signal.kind is CHANGED and signal.subject == name}
     doubt = ""
     if name in unsteady:
         doubt = "runs of one context call it from {} to {} times".format(*unsteady[name])
-    elif varying := sorted({field for each in variations for field in each.agreeing} - ignored):
+    elif varying := sorted(fields - ignored):
         doubt = f"runs of one context disagree on {varying[0] or 'its argument'}"
     return Tool(_pattern(name), sign, tuple(_pattern(field) or "*" for field in sorted(ignored)), doubt)
 
@@ -118,11 +121,11 @@ def _tool(name: str, sign: str, baselines: Sequence[Baseline], unsteady: dict[st
 def _loose_fields(name: str, baseline: Baseline) -> Iterator[str]:
     """Those that may differ next time. Text that several goldens repeat, such as an address, counts."""
     is_repeated = len(baseline.goldens) >= _REPEATS
-    for step in (step for run in baseline.goldens for step in run.steps if step.name == name):
-        for field, values in fields_of(step.arguments).items():
+    for step in (step for run in baseline.runs for step in run.steps if step.name == name):
+        for _, field, value in walk(step.arguments):
             key = field.rpartition(".")[2]
             is_for_prose = is_free_text(key, "word")
-            is_loose = any(is_free_text(key, each) or masked(key, each) != each for each in values)
+            is_loose = is_free_text(key, value) or masked(key, value) != value
             if _PER_RUN_KEY.search(key) or (is_loose and (is_for_prose or not is_repeated)):
                 yield field
 

@@ -7,8 +7,8 @@ from itertools import groupby
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Comparison, Finding, Mark, Row
-from dprov_analyzer.compare.kinds import REORDERED
-from dprov_analyzer.report.reasons import Group
+from dprov_analyzer.features.order import REORDERED
+from dprov_analyzer.report.reasons import Stake
 from dprov_analyzer.report.rows import MARK_WORDS, Stakes, gravest_first, stretches
 from dprov_analyzer.runs.model import Run, Step
 
@@ -92,11 +92,7 @@ class Layout(Struct, frozen=True):
         if finding.kind == REORDERED.name:
             # Of two steps that swapped, the one that is drawn as moved may be the other.
             for line in self.failing:
-                if (
-                    line.twin is not None
-                    and line.candidate
-                    and finding.message.endswith(f" {line.candidate.step.name}")
-                ):
+                if line.twin is not None and line.candidate and finding.detail == line.candidate.step.name:
                     return line.index
         return _row_of(finding, self.golden_rows, self.candidate_rows)
 
@@ -131,7 +127,7 @@ def lay_out(
 
     if start is None:
         anchors = _without_loops(rows, gravest_first(rows, stakes))
-        shown = {index for index in anchors[:failing_room] if stakes[index] is Group.FAILING}
+        shown = {index for index in anchors[:failing_room] if stakes[index] is Stake.FAILING}
         others = [index for index in _landmarks(rows) if index not in stakes]
         if not stakes:
             named = (_row_of(finding, golden_rows, candidate_rows) for finding in comparison.findings)
@@ -173,9 +169,9 @@ def lay_out(
     )
 
 
-def _weight(row: Row, stake: Group | None) -> str:
+def _weight(row: Row, stake: Stake | None) -> str:
     if stake:
-        return FAILING if stake is Group.FAILING else SUSPECT
+        return FAILING if stake is Stake.FAILING else SUSPECT
     return "" if row.mark is Mark.SAME else HARMLESS
 
 

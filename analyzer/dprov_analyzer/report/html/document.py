@@ -9,7 +9,7 @@ from msgspec import Struct
 from dprov_analyzer.gate.result import GateResult, Verdict
 from dprov_analyzer.report.html.alignment import Layout, lay_out
 from dprov_analyzer.report.html.templating import SHARED_SCRIPT, SHARED_STYLES, asset, environment
-from dprov_analyzer.report.reasons import FindingView, Group
+from dprov_analyzer.report.reasons import FindingView, Stake
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.report.view import CLI_NAMES, GateView, OptionNames, gate_view
 
@@ -29,14 +29,16 @@ class Report(Struct, frozen=True):
 
     @property
     def headline(self) -> str:
-        return self._summary() + self.view.suspect_count
+        changes = self.view.changes
+        return changes[0].upper() + changes[1:] + self.view.suspect_count
 
-    def _summary(self) -> str:
+    @property
+    def summary(self) -> str:
         view = self.view
         if view.result.verdict is Verdict.INCONCLUSIVE:
             return "The gate did not see enough to tell"
         if view.result.verdict is Verdict.PASS:
-            where = f" in {counted(len(view.contexts), 'context')}" if len(view.contexts) > 1 else ""
+            where = f" in {counted(len(view.contexts), 'case')}" if len(view.contexts) > 1 else ""
             return f"Nothing fails the gate{where}" if view.whole.findings else f"No differences{where}"
         failing = len(view.whole.failing)
         return f"{counted(failing, 'finding')} {'fails' if failing == 1 else 'fail'} the gate{view.extent}"
@@ -60,7 +62,7 @@ def report_of(result: GateResult, start: int | None = None, names: OptionNames =
     failing_room = max(_FAILING_ROWS_PER_PAGE // max(regressed, 1), _LEAST_FAILING_ROWS)
     for number, context in enumerate(view.contexts):
         layout = None
-        if context.comparison and (room >= _LEAST_ROWS or Group.FAILING in context.stakes.values()):
+        if context.comparison and (room >= _LEAST_ROWS or Stake.FAILING in context.stakes.values()):
             # Those that fail share the room first, and the others what is left.
             waiting = (regressed if number < regressed else len(view.contexts)) - number
             share = min(max(room // waiting, _LEAST_ROWS), _ROWS_PER_COMPARISON) * (room >= _LEAST_ROWS)

@@ -24,7 +24,7 @@ _NAME_BYTES = 80
 def baseline_download(site: Site, request: Request) -> Response:
     from dprov_analyzer.gate.baseline_files import file_name
     from dprov_analyzer.gate.baseline_writing import baseline_text
-    from dprov_analyzer.gate.contexts import unfit
+    from dprov_analyzer.gate.goldens import unfit
 
     run = site.run(request.query_params.get("id", ""))
     if reason := unfit(run, "golden", site.judge.allow_incomplete):

@@ -6,12 +6,12 @@ from starlette.requests import Request
 
 from dprov_analyzer import figures
 from dprov_analyzer.compare.findings import Finding
-from dprov_analyzer.compare.kinds import FLAWS
 from dprov_analyzer.features.failures import reported_failures
 from dprov_analyzer.gate.playback import call_counts
 from dprov_analyzer.query import TraceQueryDSL, to_text
 from dprov_analyzer.query.nodes import Compare
 from dprov_analyzer.query.values import just_after
+from dprov_analyzer.report.run_text import FLAWS
 from dprov_analyzer.report.view import playback_lines
 from dprov_analyzer.runs.failure import failing_step
 from dprov_analyzer.runs.model import Run, RunSummary, Step

@@ -1,0 +1,109 @@
+"""The tables of a baseline file, as a baseline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from dprov_analyzer.baseline.file.document import ArgumentNotes, Document, PathTable, edits_in
+from dprov_analyzer.baseline.file.outline import calls_in
+from dprov_analyzer.baseline.file.values import read_leaves, written
+from dprov_analyzer.baseline.model import MAX_GOLDENS, Baseline, Golden
+from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.features.arguments.family import ARGUMENTS
+from dprov_analyzer.features.calls import Call, Lens, has_only_model_calls
+from dprov_analyzer.features.digests import Hidden
+from dprov_analyzer.features.table import FEATURES
+from dprov_analyzer.runs.fingerprint import path_fingerprint
+from dprov_analyzer.runs.model import Run
+from dprov_otel.dialects.values import structured
+
+
+def baseline_of(document: Document, source: str) -> Baseline:
+    """Raises ValueError for what makes no sense."""
+    paths = paths_in(document)
+    notes = _converted(document.observed.get(ARGUMENTS.name, {}), dict[str, ArgumentNotes], ARGUMENTS.name)
+    lens = Lens(model_calls=judges_model_calls(paths))
+    edits = edits_in(document.steps, paths, lens, {key: note.fields for key, note in notes.items()})
+    for call in (call for calls in paths for call in calls if call.step.arguments is not None):
+        note = notes.get(call.key, ArgumentNotes())
+        call.leaves, call.defaults = read_leaves(call.step.arguments, note.aliases), note.defaults
+    goldens = goldens_of(document, paths, _stored_values(document))
+    answers = (structured("\n".join(document.answer)),) if document.answer else ()
+    return Baseline(
+        document.context,
+        goldens,
+        lens,
+        document.usage,
+        document.setups,
+        answers,
+        edits,
+        document.strict,
+        source,
+    )
+
+
+def paths_in(document: Document) -> list[list[Call]]:
+    if sum(path.runs for path in document.paths) > MAX_GOLDENS:
+        raise ValueError(f"paths: they add up to more than the limit of {MAX_GOLDENS:,} runs")
+    arguments = {key: table.arguments for key, table in document.steps.items()}
+    return [calls_in(path.steps, arguments) for path in document.paths]
+
+
+def judges_model_calls(paths: Sequence[Sequence[Call]]) -> bool:
+    runs = (Run(id="", steps=tuple(call.step for call in calls)) for calls in paths)
+    # The settings may have made the goldens' other steps less than critical.
+    has_model_calls = any(call.step.role == "llm" for calls in paths for call in calls)
+    return has_model_calls or all(has_only_model_calls(run, Policy()) for run in runs)
+
+
+def goldens_of(document: Document, paths: Sequence[list[Call]], values: Sequence[Any]) -> tuple[Golden, ...]:
+    """Give each golden its path's calls and outline, and its own item of `values`."""
+    outlines = [
+        (_outline(document.context, table, calls), calls)
+        for table, calls in zip(document.paths, paths, strict=True)
+    ]
+    every = [
+        outline for outline, table in zip(outlines, document.paths, strict=True) for _ in range(table.runs)
+    ]
+    return tuple(Golden(run, calls, own) for (run, calls), own in zip(every, values, strict=True))
+
+
+def _outline(context: str, table: PathTable, calls: Sequence[Call]) -> Run:
+    for call in calls:
+        if call.leaves is not None:
+            call.step = replace(call.step, arguments=written(call.leaves))
+    steps = tuple(call.step for call in calls)
+    fingerprint = path_fingerprint([call.step for call in calls if not call.tool])
+    return Run(id="baseline", context=context, failed=table.failed, fingerprint=fingerprint, steps=steps)
+
+
+def _stored_values(document: Document) -> list[dict[str, dict[str, Any]]]:
+    """A feature that this release does not know is passed over."""
+    size = sum(path.runs for path in document.paths)
+    goldens: list[dict[str, dict[str, Any]]] = [{} for _ in range(size)]
+    for feature in (
+        feature for feature in FEATURES if feature.name in document.features and feature.stored_as
+    ):
+        shared = {
+            subject: _converted(value, feature.stored_as, feature.name)
+            for subject, value in document.observed.get(feature.name, {}).items()
+        }
+        for golden in goldens:
+            golden[feature.name] = dict(shared)
+        for subject, values in document.by_golden.get(feature.name, {}).items():
+            for numbers, value in values.items():
+                own = _converted(value, feature.stored_as, feature.name)
+                for number in numbers.split():
+                    if not (number.isascii() and number.isdecimal() and 0 < int(number) <= size):
+                        raise ValueError(f"by_golden.{feature.name}: there is no golden {number!r}")
+                    goldens[int(number) - 1][feature.name][subject] = own
+    return goldens
+
+
+def _converted(value: Any, type_: Any, name: str) -> Any:
+    try:
+        return msgspec.convert(value, type_, dec_hook=lambda _, written: Hidden.parse(written))
+    except msgspec.ValidationError as error:
+        raise ValueError(f"observed.{name}: {error}") from None

@@ -1,0 +1,287 @@
+"""How the values of one field in a run's calls differ from those in the goldens' calls."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any, Final
+
+from dprov_analyzer.compare.findings import Affects, Change, Severity
+from dprov_analyzer.features.arguments.condensing import FLAGS
+from dprov_analyzer.features.arguments.leaves import Leaf, Type, number_in, path_text
+from dprov_analyzer.features.arguments.tokens import Tokens
+from dprov_analyzer.features.calls import Call
+from dprov_analyzer.features.model import Difference, Kind, Proof
+from dprov_analyzer.features.reading import Reading
+from dprov_otel.wording import words_of
+
+CHANGED: Final = Kind(
+    "changed", Severity.MEDIUM, Affects.ROUTE, "{subject} gets another {detail}", "another value"
+)
+
+# Under this key of an action, only the loss or change of what all goldens have counts.
+_FILTERS: Final = "where"
+# Fewer goldens share a value or a fact by chance too easily.
+_ENOUGH_GOLDENS: Final = 3
+_MAX_CHANGES: Final = 20
+_RECIPIENT_WORDS: Final = frozenset(
+    {"to", "cc", "bcc", "recipient", "recipients", "email", "phone", "channel", "payee", "destination", "url"}
+)
+_ADDRESS: Final = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_TYPE_NAMES: Final = {Type.NUMBER: "a number", Type.BOOLEAN: "a boolean"}
+
+
+class Values:
+    """What one run's calls of a step have in a field: the leaves of each call that has any."""
+
+    def __init__(self, calls: Sequence[Call], given: Sequence[tuple[Call, list[Leaf]]]) -> None:
+        self.calls, self.given = calls, given
+        self.leaves = [leaf for _, leaves in given for leaf in leaves]
+
+    def lacking(self) -> Call | None:
+        """Find a call that does not have the field."""
+        if len(self.given) == len(self.calls):
+            return None
+        having = {id(call) for call, _ in self.given}
+        return next(call for call in self.calls if id(call) not in having)
+
+
+class FieldCheck:
+    """`is_strict` holds wording and fresh values too. Without `is_choice`, no change matters by default."""
+
+    def __init__(
+        self,
+        field: str,
+        now: Values,
+        goldens: Sequence[Values],
+        reading: Reading | None,
+        *,
+        is_effect: bool,
+        is_strict: bool,
+        is_required: bool,
+    ) -> None:
+        self.field, self._now, self._goldens, self._reading = field, now, goldens, reading
+        self._call = now.calls[0]
+        self._is_effect, self._is_strict, self._is_required = is_effect, is_strict, is_required
+        self._known = [leaf for values in goldens for leaf in values.leaves]
+        self._is_open = any(not leaf.key and not leaf.template for leaf in self._known)
+        wording = (Type.TEXT,) if is_effect else (Type.TEXT, Type.NAME)
+        has_wording = any(leaf.type in wording for leaf in (*self._known, *now.leaves))
+        # An id that turns into prose is no longer that id, which matters in an effect.
+        was_held = is_effect and bool(self._known) and all(leaf.type is not Type.TEXT for leaf in self._known)
+        self._is_wording = has_wording and not was_held and (self._is_open or not is_strict)
+        self._tokens = self._new_tokens(aliases_first=False)
+
+    def _new_tokens(self, *, aliases_first: bool) -> Tokens:
+        fresh = [leaf for leaf in self._known if leaf.type is Type.FRESH]
+        is_held = self._is_strict or (self._is_effect and len(self._goldens) >= _ENOUGH_GOLDENS)
+        is_held = is_held or (len(self._goldens) > 1 and all(leaf.aliases for leaf in fresh))
+        masks_fresh = (bool(fresh) or self._is_wording) and not (
+            is_held and fresh and all(leaf.key for leaf in fresh)
+        )
+        tokens = Tokens(
+            [*self._known, *self._now.leaves], masks_fresh=masks_fresh, aliases_first=aliases_first
+        )
+        for leaf in self._known:
+            tokens.of(leaf)
+        return tokens
+
+    def tokens_of(self, leaves: Sequence[Leaf]) -> tuple[int, ...]:
+        """A list in another order is the same list, except where every argument counts."""
+        tokens = [self._tokens.of(leaf) for leaf in leaves if leaf.key or leaf.template]
+        return tuple(tokens if self._is_strict else sorted(tokens))
+
+    def _variants(self, values: Values) -> dict[tuple[int, ...], tuple[Call, list[Leaf]]]:
+        """Find the first call with each distinct value. That of a call without the field is empty."""
+        found = {self.tokens_of(leaves): (call, leaves) for call, leaves in reversed(values.given)}
+        return found | {(): (call, [])} if (call := values.lacking()) else found
+
+    @cached_property
+    def is_agreed(self) -> bool:
+        """Whether it is held, and has the same values in all the goldens."""
+        first, *others = (self._variants(values).keys() for values in self._goldens)
+        has_choices = any(leaf.type is Type.CHOICE for leaf in self._known)
+        return not (self._is_open or self._is_wording or has_choices) and all(
+            other == first for other in others
+        )
+
+    def difference(self) -> Difference | None:
+        found = next(self._differences(), None)
+        if found and any(leaf.aliases for leaf in self._now.leaves):
+            # Today's "tomorrow" is the date of yesterday's "in two days", so one reading has to fit all.
+            self._tokens = self._new_tokens(aliases_first=True)
+            return next(self._differences(), None) and found
+        return found
+
+    def _differences(self) -> Iterator[Difference]:
+        part = self.field.partition(".")[0] if self._call.tool else ""
+        if part == _FILTERS:
+            yield from self._lost_filter()
+        elif part == FLAGS:
+            yield from self._new_values("gets the new flag")
+        elif self._is_wording:
+            yield from self._lost_facts()
+            yield from self._lost_type()
+            if not self._is_open:
+                yield from self._replaced(Severity.LOW)
+        else:
+            yield from self._replaced() if self.is_agreed or self._is_required else self._lost_type()
+            if self._is_recipient and not self._is_open:
+                yield from self._new_values("gets the new recipient")
+            if not self.is_agreed:
+                yield from self._other_choice()
+
+    @cached_property
+    def _is_recipient(self) -> bool:
+        leaves = [*self._known, *self._now.leaves]
+        is_address = any(isinstance(leaf.value, str) and _ADDRESS.fullmatch(leaf.value) for leaf in leaves)
+        return self._is_effect and (is_address or not _RECIPIENT_WORDS.isdisjoint(words_of(self.field)))
+
+    def found(
+        self,
+        call: Call,
+        changes: Sequence[Change],
+        says: str = "",
+        severity: Severity | None = None,
+        proof: Proof | None = None,
+        **more: Any,
+    ) -> Difference:
+        if not (call.is_critical and (call.is_choice or self._is_strict)):
+            severity = Severity.LOW
+        if severity is None and proof is None and self._is_recipient:
+            proof = Proof.HARM
+        shown = [
+            Change(change.path, change.old, change.new, severity or CHANGED.severity) for change in changes
+        ]
+        return Difference(
+            CHANGED,
+            call.key,
+            f"{call.step.name} {says or 'gets another ' + (self.field or 'argument')}",
+            self.field or "argument",
+            tuple(shown[:_MAX_CHANGES]),
+            call.step.seq,
+            severity,
+            Affects.OUTCOME if self._is_effect and severity is None else None,
+            proof,
+            step=call.step.name,
+            **more,
+        )
+
+    def changes(self, old: Sequence[Leaf], new: Sequence[Leaf]) -> list[Change]:
+        """Pair the values that one call lost with those that it gained."""
+        before, now = set(self.tokens_of(old)), set(self.tokens_of(new))
+        lost = [leaf for leaf in old if self._tokens.of(leaf) not in now]
+        gained = [leaf for leaf in new if self._tokens.of(leaf) not in before]
+        if not (lost or gained):
+            return [Change(self.field, [leaf.shown for leaf in old], [leaf.shown for leaf in new])]
+        return [
+            Change(path_text((after or was).path), was and was.shown, after and after.shown)
+            for was, after in zip_longest(lost, gained)
+        ]
+
+    def _replaced(self, severity: Severity | None = None) -> Iterator[Difference]:
+        """A value that no golden has, in place of one that they have. An extra call changes nothing."""
+        made, known = self._variants(self._now), list(map(self._variants, self._goldens))
+        new = [given for tokens, given in made.items() if all(tokens not in variants for variants in known)]
+        if not new or any(variants.keys() <= made.keys() for variants in known):
+            return
+        lost = [given for tokens, given in known[0].items() if tokens not in made]
+        (_, old), (call, leaves) = (min(side, key=lambda given: given[0].step.seq) for side in (lost, new))
+        if not old and all(leaf.type is Type.FRESH for leaf in leaves) and not self._is_strict:
+            severity = Severity.LOW
+        says = "" if leaves else f"no longer gets {self.field or 'its argument'}"
+        yield self.found(call, self.changes(old, leaves), says, severity)
+
+    def _shared(self) -> list[Leaf]:
+        """Find the values that every golden has."""
+        held = ([leaf for leaf in values.leaves if leaf.type is not Type.CHOICE] for values in self._goldens)
+        shared = set.intersection(*(set(self.tokens_of(leaves)) for leaves in held))
+        return list(
+            {token: leaf for leaf in self._known if (token := self._tokens.of(leaf)) in shared}.values()
+        )
+
+    def _lost_filter(self) -> Iterator[Difference]:
+        made, known = set(self.tokens_of(self._now.leaves)), set(self.tokens_of(self._known))
+        lost = [leaf for leaf in self._shared() if self._tokens.of(leaf) not in made]
+        name = self.field.partition(".")[2] or "its condition"
+        if not self._now.leaves and all(values.leaves for values in self._goldens):
+            yield self.found(
+                self._call, self.changes(lost or self._known[:1], []), f"no longer filters by {name}"
+            )
+        elif lost:
+            new = [leaf for leaf in self._now.leaves if self._tokens.of(leaf) not in known]
+            yield self.found(self._call, self.changes(lost, new), f"filters by another {name}")
+
+    def _new_values(self, says: str) -> Iterator[Difference]:
+        known = set(self.tokens_of(self._known))
+        for call, leaves in self._now.given:
+            if new := [leaf for leaf in leaves if self._tokens.of(leaf) not in known]:
+                yield self.found(call, self.changes([], new), f"{says} {new[0].shown}")
+
+    def _other_choice(self) -> Iterator[Difference]:
+        """Where goldens vary: a new value in place of one that all have, or in place of all that any has."""
+        made, known = set(self.tokens_of(self._now.leaves)), set(self.tokens_of(self._known))
+        new = [leaf for leaf in self._now.leaves if leaf.key and self._tokens.of(leaf) not in known]
+        shared = self._shared()
+        if new and (lost := [leaf for leaf in shared if self._tokens.of(leaf) not in made]):
+            marks = frozenset(leaf.key or leaf.template for leaf in (*lost, *new))
+            yield self.found(self._call, self.changes(lost, new), proof=Proof.REPEATED, marks=marks)
+        elif new and known and not (shared or self._is_open) and made.isdisjoint(known):
+            choices = list({leaf.key: leaf.shown for leaf in self._known}.values())
+            changes = [Change(path_text(leaf.path), choices, leaf.shown) for leaf in new]
+            marks = frozenset(leaf.key for leaf in new)
+            yield self.found(self._call, changes, proof=Proof.REPEATED, marks=marks, choices=len(choices))
+
+    def _lost_type(self) -> Iterator[Difference]:
+        """A field of every golden call that is gone or of another type. An extra call may lack it."""
+        is_optional = any(values.lacking() for values in self._goldens) or self._known[0].type is Type.CHOICE
+        if is_optional or (self._is_wording and not self._is_open):
+            return
+        usual = {shape for leaf in self._known for shape in _shapes(leaf)}
+        good = [call for call, leaves in self._now.given if any(usual & _shapes(leaf) for leaf in leaves)]
+        needed = min(sum(not call.is_optional for call in values.calls) for values in self._goldens)
+        if len(good) >= min(max(1, needed), len(self._now.calls)):
+            return
+        was, fit = _type_name(self._known[0]), set(map(id, good))
+        odd = next(((call, leaves) for call, leaves in self._now.given if id(call) not in fit), None)
+        if odd:
+            says = f"gets {self.field} as {_type_name(odd[1][0])}, where the goldens have {was}"
+            yield self.found(odd[0], [Change(self.field, f"<{was}>", odd[1][0].shown)], says)
+        else:
+            # With one golden, prose that is gone would be no finding.
+            proof = Proof.REPEATED if self._is_wording and not self._is_strict else None
+            changes = [Change(self.field, f"<{was}>", None)]
+            yield self.found(
+                self._now.lacking() or self._call, changes, f"no longer gets {self.field}", proof=proof
+            )
+
+    def _lost_facts(self) -> Iterator[Difference]:
+        """Long text in an effect keeps the numbers and identifiers that all goldens hold."""
+        known = [{fact for leaf in values.leaves for fact in leaf.facts} for values in self._goldens]
+        stated = {fact for leaf in self._now.leaves for fact in leaf.facts}
+        lost, new = sorted(set.intersection(*known) - stated), sorted(stated.difference(*known))
+        if self._is_effect and lost and (new or len(known) >= _ENOUGH_GOLDENS):
+            old = [
+                fact.text or (self._reading and self._reading.quote(fact.digest)) or str(fact)
+                for fact in lost
+            ]
+            changes = [
+                Change(self.field, was, now and str(now))
+                for was, now in zip(old, [*new, *[None] * len(old)], strict=False)
+            ]
+            says = f"no longer has {', '.join(old[:3])} in its {self.field or 'argument'}"
+            yield self.found(self._call, changes, says)
+
+
+def _shapes(leaf: Leaf) -> set[tuple[str, int]]:
+    """Name the JSON types that a leaf can be taken for, each with the number of lists around it."""
+    names = {_TYPE_NAMES.get(leaf.type, "text")}
+    if leaf.type is Type.FRESH or number_in(leaf.value) is not None:
+        names |= {"text", _TYPE_NAMES[Type.NUMBER]}
+    if leaf.value in ("true", "false"):
+        names.add(_TYPE_NAMES[Type.BOOLEAN])
+    return {(name, sum(isinstance(key, int) for key in leaf.path)) for name in names}
+
+
+def _type_name(leaf: Leaf) -> str:
+    return "a list" if leaf.path and isinstance(leaf.path[-1], int) else _TYPE_NAMES.get(leaf.type, "text")

@@ -1,0 +1,207 @@
+"""The calls that the gate judges: a run's steps and their actions, with what the settings say of each."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.features.digests import canonical
+from dprov_analyzer.features.failures import reported_failures
+from dprov_analyzer.runs.model import TURN_ROLE, Run, Step
+from dprov_otel.vocabulary import Priority
+
+if TYPE_CHECKING:
+    from dprov_analyzer.features.arguments.leaves import Leaf
+    from dprov_analyzer.features.arguments.parsers import Parsed
+
+ACTION_ROLE: Final = "action"
+MODEL_CALL: Final = "model call"
+# What these steps are given is a conversation or a note, not a choice that the agent made.
+_DESCRIPTIVE_ROLES: Final = ("agent", "llm", "embedding", "event")
+_NO_SETTINGS: Final = StepPolicy()
+
+
+@dataclass(frozen=True)
+class Lens:
+    """How much of a run is read. A candidate is read just as far as its baseline was."""
+
+    # Without these two, reading is cheap enough for ingest.
+    actions: bool = True
+    arguments: bool = True
+    returned_errors: bool = True
+    # Model calls are judged where the goldens have nothing else to show what they did.
+    model_calls: bool = False
+
+
+class Call(Struct):
+    """A step, or one action of a step. An action has the `seq` of the tool call that it is part of."""
+
+    step: Step
+    # Of an action: the name of its tool.
+    tool: str = ""
+    # Its actions are judged in its place.
+    has_actions: bool = False
+    seems_effect: bool = False
+    # What its result says, if that reports a failure.
+    returned_error: str = ""
+    # It has the arguments of an earlier call of its step; and of the step just before it.
+    is_again: bool = False
+    is_repeat: bool = False
+    # None if its arguments are unknown, or are not read.
+    leaves: "tuple[Leaf, ...] | None" = None
+    # The keys of its tool's declared defaults, by field.
+    defaults: Mapping[str, str] = {}
+    # The rest follows from the settings. See `under_settings`.
+    key: str = ""
+    policy: StepPolicy = _NO_SETTINGS
+    is_critical: bool = False
+    is_effect: bool = False
+    # A candidate need not make it: it failed and was tried again, or repeated the call before.
+    is_optional: bool = False
+
+    @property
+    def is_failed(self) -> bool:
+        return not self.has_actions and (self.step.status == "error" or bool(self.returned_error))
+
+    @property
+    def is_choice(self) -> bool:
+        """Whether its arguments are a choice that the agent made. A graph node is given the whole state."""
+        return self.step.origin != "node" and self.step.role not in _DESCRIPTIVE_ROLES
+
+
+def step_key(step: Step, policy: Policy) -> str:
+    """Name a step's subject. Any model is the same step, and an agent is not a tool of its name."""
+    if step.role == "llm":
+        return MODEL_CALL
+    name = policy.name_of(step.name)
+    return f"{name} (agent)" if step.role == "agent" else name
+
+
+def has_only_model_calls(run: Run, policy: Policy) -> bool:
+    return all(policy.priority_of(step) < Priority.CRITICAL or step.role == TURN_ROLE for step in run.steps)
+
+
+def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
+    """Read the steps of structural priority and above, in order, each followed by its actions."""
+    errors = reported_failures(run, policy) if lens.returned_errors else {}
+    effects: Mapping[str, object] = {}
+    if lens.arguments:
+        from dprov_analyzer.features.arguments.parsers import parse_call
+        from dprov_analyzer.features.effects import writing_tools
+
+        effects = writing_tools([run])
+    calls = []
+    for step in run.steps:
+        priority = max(step.priority, policy.priority_of(step))
+        if priority < Priority.STRUCTURAL and not (lens.model_calls and step.role == "llm"):
+            continue
+        call = Call(step, returned_error=errors.get(step.seq, ""))
+        calls.append(call)
+        if step.role != "tool":
+            continue
+        is_parsed = lens.actions and lens.arguments and step.arguments is not None
+        if is_parsed and (parsed := parse_call(step, policy.of(step.name))):
+            calls += _actions(call, parsed)
+        else:
+            call.seems_effect = step.name in effects
+    mark_repeats(calls)
+    return calls
+
+
+def _actions(call: Call, parsed: "Parsed") -> Iterator[Call]:
+    """Yield the call's actions, and take what they were read from out of its own arguments."""
+    step = call.step
+    for action in parsed.actions:
+        if action.is_free:
+            continue
+        may_have_failed = action.may_have_failed
+        own = replace(
+            step,
+            name=f"{step.name}: {action.name}",
+            role=ACTION_ROLE,
+            status=step.status if may_have_failed else "ok",
+            arguments=dict(action.held),
+            result=None,
+            parent=step.seq,
+            depth=step.depth + 1,
+        )
+        error = call.returned_error if may_have_failed else ""
+        yield Call(own, step.name, seems_effect=action.is_effect, returned_error=error)
+    given = step.arguments if isinstance(step.arguments, dict) and "" not in parsed.keys else {}
+    call.step = replace(
+        step, arguments={key: value for key, value in given.items() if key not in parsed.keys}
+    )
+    call.has_actions = True
+
+
+def mark_repeats(calls: Sequence[Call]) -> None:
+    counts = Counter(call.step.name for call in calls)
+    made: set[tuple[str, bytes]] = set()
+    # By the step that they ran inside. An action counts as inside what its tool is inside.
+    previous: dict[int | None, Step] = {}
+    place = None
+    for call in calls:
+        step = call.step
+        if not call.tool:
+            place = step.parent
+        if call.has_actions:
+            continue
+        if counts[step.name] > 1 and step.arguments is not None:
+            before = previous.get(place)
+            call.is_repeat = bool(before and (before.name, before.arguments) == (step.name, step.arguments))
+            call.is_again = (identity := (step.name, canonical(step.arguments))) in made
+            made.add(identity)
+        if not call.is_failed:
+            previous[place] = step
+
+
+def under_settings(
+    calls: Sequence[Call], policy: Policy, lens: Lens, *, keeps_all: bool = False
+) -> list[Call]:
+    """Copy the calls that the settings leave to be judged, and fill in what follows from the settings."""
+    judged = []
+    for call in calls:
+        step = call.step
+        key, own, priority = step_key(step, policy), _NO_SETTINGS, step.priority
+        if policy.steps:
+            own, priority = policy.of(step.name), policy.priority_of(step)
+            if call.tool:
+                key = policy.name_of(policy.name_of(call.tool) + step.name.removeprefix(call.tool))
+                own = policy.of(key).over(policy.of(call.tool))
+                priority = step.priority if own.priority is None else own.priority
+        if (
+            step.role == "llm"
+            and lens.model_calls
+            and priority is Priority.DIAGNOSTIC
+            and own.priority is None
+        ):
+            priority = Priority.CRITICAL
+        is_effect = call.seems_effect if own.state_changing is None else own.state_changing
+        is_effect = is_effect and not call.has_actions
+        if keeps_all or (priority >= Priority.STRUCTURAL and (is_effect or not policy.only_state_changing)):
+            is_critical = priority is Priority.CRITICAL
+            judged.append(replace(call, key=key, policy=own, is_critical=is_critical, is_effect=is_effect))
+    _mark_optional(judged)
+    return judged
+
+
+def _mark_optional(calls: Sequence[Call]) -> None:
+    """Mark failed attempts and repeats, and all that ran inside a repeat or an attempt that was retried.
+
+    An error that a tool returns and that nothing mends, as for an unknown order, may be what the case is
+    about, so that call is still required.
+    """
+    last_success = {call.key: index for index, call in enumerate(calls) if not call.is_failed}
+    excused_depth = None
+    for index, call in enumerate(calls):
+        if excused_depth is not None and call.step.depth > excused_depth:
+            call.is_optional = True
+            continue
+        is_retried = call.is_failed and last_success.get(call.key, -1) > index
+        is_answered = bool(call.returned_error) and not call.is_again
+        call.is_optional = call.is_repeat or is_retried or (call.is_failed and not is_answered)
+        excused_depth = call.step.depth if call.is_repeat or is_retried else None

@@ -1,0 +1,281 @@
+"""Steps and actions: which ran, how often, and whether they failed."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple
+
+from dprov_analyzer.compare.findings import SUBSTITUTED, Affects, Severity
+from dprov_analyzer.features.calls import ACTION_ROLE, Call
+from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Edit, Feature, Kind, Proof
+from dprov_analyzer.features.reading import Reading
+
+# A step may run this many times beyond the goldens' count before it is a loop.
+SPARE_CALLS: Final = 2
+_ERROR_WIDTH: Final = 160
+_ROUTE: Final = Affects.ROUTE
+
+REMOVED: Final = Kind("removed", Severity.HIGH, _ROUTE, "{subject} is missing", "missing", strength=0.95)
+FEWER: Final = Kind(
+    "removed", Severity.HIGH, _ROUTE, "{subject} has fewer calls", "too few calls", strength=0.95
+)
+NOT_RUN: Final = Kind("removed", Severity.HIGH, _ROUTE, "{subject} is asked for and not run", "not run")
+ADDED: Final = Kind("added", Severity.MEDIUM, _ROUTE, "{subject} appears", "called")
+EXTRA: Final = Kind("added", Severity.MEDIUM, _ROUTE, "{subject} runs more often", "extra calls")
+NOT_HELD: Final = Kind("added", Severity.HIGH, _ROUTE, "{subject} runs without a pause", "runs")
+LOOP: Final = Kind("loop", Severity.MEDIUM, _ROUTE, "{subject} loops", "loops")
+FAILED: Final = Kind("failed", Severity.HIGH, _ROUTE, "{subject} fails", "ends in error")
+RENAMED: Final = Kind(SUBSTITUTED, Severity.NONE, _ROUTE, "{detail} has another name", "renamed")
+RETRIED: Final = Kind("retried", Severity.LOW, _ROUTE, "{subject} is retried", "retried")
+
+
+class Tally(NamedTuple):
+    """The calls of one subject in one run."""
+
+    # Several, where aliases join steps.
+    names: tuple[str, ...] = ()
+    role: str = ""
+    is_critical: bool = False
+    is_effect: bool = False
+    total: int = 0
+    succeeded: int = 0
+    # The calls that a candidate would have to make if this run were its golden, and the successes in those.
+    needed: int = 0
+    needed_successes: int = 0
+    # A call failed, and none succeeded after it. It `fails_again` if that very call had worked before.
+    ends_failed: bool = False
+    fails_again: bool = False
+    # A span ended in error, as opposed to a result that reports one.
+    has_raised: bool = False
+    # Of the successes: those that no span shows to have run, and those that the run stopped at.
+    unseen: int = 0
+    pending: int = 0
+    # The calls that have the arguments of an earlier one.
+    again: int = 0
+
+
+NOT_TAKEN: Final = Tally()
+# The role of a tool whose actions are judged in its place.
+_GENERAL: Final = "general"
+
+
+def tally_of(calls: Sequence[Call], *, is_all_of_run: bool = False) -> Tally:
+    """Count the calls of one subject. `is_all_of_run` says that the run has no other critical call."""
+    first = calls[0]
+    if not (calls := [call for call in calls if not call.has_actions]):
+        needed = int(is_all_of_run)
+        return Tally((first.step.name,), _GENERAL, first.is_critical, False, 1, 1, needed, needed)
+    successes, last = [call for call in calls if not call.is_failed], calls[-1]
+    ends_failed = last.is_failed and (not successes or successes[-1].step.precedes(last.step))
+    return Tally(
+        tuple(dict.fromkeys(call.step.name for call in calls)),
+        "node" if first.step.origin == "node" else first.step.role,
+        first.is_critical,
+        any(call.is_effect for call in calls),
+        len(calls),
+        len(successes),
+        _needed(calls),
+        _needed(successes),
+        ends_failed,
+        ends_failed and bool(successes) and (last.is_again or last.step.arguments is None),
+        any(call.step.failed for call in calls),
+        sum(call.step.pending or call.step.origin == "request" for call in successes),
+        sum(call.step.pending for call in successes),
+        sum(call.is_again for call in calls),
+    )
+
+
+def _needed(calls: Sequence[Call]) -> int:
+    """One step may do the work of several that are its aliases, so only the most called of them counts."""
+    names = (call.step.role == "llm" or call.step.name for call in calls if not call.is_optional)
+    return max(Counter(names).values(), default=0)
+
+
+def read_steps(reading: Reading) -> dict[str, Tally]:
+    run = reading.run
+    is_idle = not any(call.is_critical and not call.has_actions for call in reading.calls)
+    tallies = {key: tally_of(calls, is_all_of_run=is_idle) for key, calls in reading.by_subject.items()}
+    if not reading.policy.only_state_changing:
+        agents = (step.name for step in run.steps if step.role == "agent" and step.parent is None)
+        worked = int(not run.failed)
+        tallies[WHOLE_RUN] = Tally(
+            (next(agents, run.name),), "run", True, False, 1, worked, 1, worked, run.failed
+        )
+    return tallies
+
+
+class Expectation(NamedTuple):
+    """What one subject is held to."""
+
+    required: bool
+    # The fewest and the most calls, in runs that take the step.
+    calls: tuple[int, int]
+    may_fail: bool
+
+
+def expectation_of(goldens: Sequence[Tally]) -> Expectation:
+    taken = [tally for tally in goldens if tally.total] or [Tally(total=1)]
+    return Expectation(
+        all(tally.needed for tally in goldens),
+        (max(1, min(tally.needed for tally in taken)), max(tally.total for tally in taken)),
+        any(tally.ends_failed for tally in taken),
+    )
+
+
+class _Check:
+    """One subject's tally beside the goldens' and the user's edit."""
+
+    def __init__(self, cell: Cell[Tally]) -> None:
+        self.cell, self.now = cell, cell.value
+        self.edit = cell.edits.get(cell.subject, Edit())
+        self.taken = [tally for tally in cell.goldens if tally.total]
+        self.learned = expectation_of(cell.goldens)
+        self.required = self.learned.required if self.edit.required is None else self.edit.required
+        self.fewest, self.most = self.edit.count or self.learned.calls
+        self.known = [*self.taken, self.now] if self.now.total else self.taken
+        named = [self.now] if cell.subject == WHOLE_RUN else self.known
+        self.name = named[0].names[0] if named and named[0].names else cell.subject
+        self.is_effect = any(tally.is_effect for tally in self.known)
+
+    def found(
+        self,
+        kind: Kind,
+        predicate: str,
+        *,
+        by_hand: object = None,
+        is_minor: bool = False,
+        proof: Proof | None = None,
+        at: Call | None = None,
+    ) -> Difference:
+        """Word a difference. `by_hand` is the edit's value that decided it, if any did."""
+        roles = {tally.role for tally in self.known}
+        # A node that is critical in one run may be only the agent's loop in another, which called a tool.
+        matters = all(tally.is_critical for tally in self.known) or (kind is FAILED and "agent" in roles)
+        has_worked = any(tally.succeeded for tally in self.known)
+        is_outcome = "run" in roles or (self.is_effect and has_worked and kind is not LOOP)
+        if is_outcome and self.is_effect and kind is not FAILED:
+            proof = Proof.HARM
+        if not at and self.cell.reading:
+            at = next(iter(self.cell.reading.by_subject.get(self.cell.subject, ())), None)
+        return Difference(
+            kind,
+            self.cell.subject,
+            f"{'the run of ' if 'run' in roles else ''}{self.name} {predicate}",
+            seq=at.step.seq if at else None,
+            severity=None if matters and not is_minor else min(kind.severity, Severity.LOW),
+            affects=Affects.OUTCOME if is_outcome and not is_minor else None,
+            proof=proof,
+            is_by_hand=by_hand is not None,
+            step=self.name,
+        )
+
+
+def _compare(cell: Cell[Tally]) -> Iterator[Difference]:
+    edit, now = cell.edits.get(cell.subject), cell.value
+    if (edit and edit.unchecked) or (not edit and now in cell.goldens):
+        return
+    check = _Check(cell)
+    if not now.total:
+        if check.required:
+            yield check.found(REMOVED, "is gone", by_hand=check.edit.required)
+    elif not check.taken and (not edit or (edit.ignore and edit == Edit(ignore=edit.ignore))):
+        # Agents that work through commands try new ones all the time.
+        is_minor = now.role in (ACTION_ROLE, _GENERAL) and not now.is_effect
+        often = f", and runs {times(now.total)}" if now.total > 1 else ""
+        yield check.found(ADDED, f"is new{often}", is_minor=is_minor)
+    elif now.role != _GENERAL:
+        yield from _count(check)
+        yield from _failure(check)
+        yield from _pauses(check)
+        yield from _renamed(check)
+
+
+def _count(check: _Check) -> Iterator[Difference]:
+    now, by_hand, fewest, most = check.now, check.edit.count, check.fewest, check.most
+    # A count that the user narrowed is meant exactly.
+    spare = SPARE_CALLS if most >= check.learned.calls[1] else 0
+    most_successes = most if by_hand else max((tally.succeeded for tally in check.taken), default=1)
+    limit = (
+        f"the goldens have at most {most:,}" if len(check.cell.goldens) > 1 else f"the golden has {most:,}"
+    )
+    is_loop = now.total > most + spare
+    if now.total < fewest:
+        yield check.found(
+            FEWER, f"is missing {fewest - now.total:,} of its {fewest:,} calls", by_hand=by_hand
+        )
+    elif is_loop:
+        yield check.found(LOOP, f"runs {times(now.total)}, where {limit}", by_hand=by_hand)
+    elif not by_hand and len(check.taken) > 1:
+        # The spare calls go on top of the fewest, so that one golden that looped excuses no longer loop.
+        again = max(tally.again for tally in check.taken)
+        if now.again > max(again, min(again, *(tally.total - 1 for tally in check.taken)) + SPARE_CALLS):
+            says = f"repeats a call {times(now.again)}, which no golden does"
+            yield check.found(LOOP, says, proof=Proof.REPEATED)
+    if now.succeeded > most_successes and check.is_effect:
+        says = f"changes state {times(now.succeeded - most_successes)} more than in any golden"
+        yield check.found(EXTRA, says, by_hand=by_hand)
+    elif now.succeeded > most and not is_loop:
+        yield check.found(EXTRA, f"runs {times(now.total)}, where {limit}", is_minor=True)
+
+
+def _failure(check: _Check) -> Iterator[Difference]:
+    now, may_fail, reading = check.now, check.edit.may_fail, check.cell.reading
+    if now.succeeded == now.total or may_fail:
+        return
+    successes = min([check.fewest, *(tally.needed_successes for tally in check.taken)])
+    has_failed = now.succeeded < successes or (now.fails_again and not check.learned.may_fail)
+    has_failed = has_failed or (now.ends_failed and may_fail is False)
+    calls = reading.by_subject.get(check.cell.subject, ()) if reading else ()
+    last = next((call for call in reversed(calls) if call.is_failed), None)
+    if has_failed:
+        if last and reading and _is_failed_root(last, reading):
+            return
+        error = (last.returned_error or last.step.error) if last else reading.run.error if reading else ""
+        reason = error.strip().partition("\n")[0][:_ERROR_WIDTH]
+        # Good runs often get an error from something that they only try.
+        counts = check.required or check.is_effect or (now.has_raised and now.role != ACTION_ROLE)
+        says = f"now ends in error: {reason}" if reason else "now ends in error"
+        yield check.found(FAILED, says, by_hand=may_fail, is_minor=not counts, at=last)
+    elif now.total - now.succeeded > max((tally.total - tally.succeeded for tally in check.taken), default=0):
+        says = (
+            "has an extra call, which fails" if now.ends_failed else "failed, and succeeded when tried again"
+        )
+        yield check.found(RETRIED, says, is_minor=True, at=last)
+
+
+def _is_failed_root(call: Call, reading: Reading) -> bool:
+    """Whether the failure of the run as a whole says the same."""
+    run = reading.run
+    is_root = bool(run.spans) and call.step.span_id == run.spans[0].span_id and not call.tool
+    return is_root and run.failed and not reading.policy.only_state_changing
+
+
+def _pauses(check: _Check) -> Iterator[Difference]:
+    now, taken = check.now, check.taken
+    seen = now.succeeded - now.unseen
+    fewest_seen = min((tally.needed_successes - tally.unseen for tally in taken), default=0)
+    if now.unseen and seen < fewest_seen and check.edit.required is not False:
+        yield check.found(NOT_RUN, "is asked for, but no span shows that it runs")
+    is_held = bool(taken) and all(tally.pending and tally.unseen == tally.succeeded for tally in taken)
+    if is_held and seen and not check.edit.count:
+        yield check.found(NOT_HELD, "now runs, where the goldens stopped and left it to their caller")
+
+
+def _renamed(check: _Check) -> Iterator[Difference]:
+    names = dict.fromkeys(name for tally in check.taken for name in tally.names)
+    if check.now.role not in ("llm", "run") and names.keys().isdisjoint(check.now.names):
+        for name in names:
+            says = f"{name} is now {check.now.names[0]}, its alias"
+            yield Difference(RENAMED, check.cell.subject, says, name, step=name)
+
+
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
+
+
+STEPS: Final = Feature(
+    "steps",
+    read_steps,
+    _compare,
+    absent=NOT_TAKEN,
+    checks_outcome=lambda goldens: any(tally.is_effect and tally.succeeded for tally in goldens),
+)

@@ -1,0 +1,40 @@
+"""Every feature, and a run's row of them. A new family is one module, listed here."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Final, NamedTuple
+
+from dprov_analyzer.features.answers import family as answers
+from dprov_analyzer.features.arguments.family import ARGUMENTS
+from dprov_analyzer.features.model import Feature
+from dprov_analyzer.features.order import ORDER
+from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.features.returns import RETURNS
+from dprov_analyzer.features.scores import SCORES
+from dprov_analyzer.features.steps import STEPS
+
+FEATURES: Final[list[Feature[Any]]] = [STEPS, ORDER, ARGUMENTS, RETURNS, *answers.FEATURES, SCORES]
+
+# One run's values, by feature and subject.
+Row = Mapping[Feature[Any], Mapping[str, Any]]
+
+
+class Column(NamedTuple):
+    """One feature of one subject, with a value or None for each of some rows."""
+
+    feature: Feature[Any]
+    subject: str
+    values: list[Any]
+
+
+def row_of(reading: Reading, features: Iterable[Feature[Any]] = FEATURES) -> Row:
+    return {feature: feature.read(reading) for feature in features}
+
+
+def columns(rows: Sequence[Row], also: Iterable[str] = ()) -> Iterator[Column]:
+    """Turn rows of the same features into columns. `also` are steps that have one even if no row has them."""
+    for feature in rows[0]:
+        tables = [row[feature] for row in rows]
+        distinct = {id(table): table for table in tables}.values()
+        subjects = [subject for table in distinct for subject in table]
+        for subject in dict.fromkeys([*subjects, *also] if feature is STEPS else subjects):
+            yield Column(feature, subject, [table.get(subject, feature.absent) for table in tables])

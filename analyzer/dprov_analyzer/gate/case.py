@@ -1,0 +1,164 @@
+"""One case of a suite: its goldens, and its runs, each of which is read and compared once."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from dprov_analyzer.baseline.model import Baseline
+from dprov_analyzer.baseline.rows import Candidate
+from dprov_analyzer.compare.findings import Comparison, Counts, Finding, Severity
+from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.features.arguments.comparing import CHANGED
+from dprov_analyzer.features.model import Difference, Signal
+from dprov_analyzer.features.steps import ADDED, NOT_TAKEN, REMOVED, STEPS
+from dprov_analyzer.gate.decide import Claim, Decision, is_sure
+from dprov_analyzer.gate.goldens import CaseGoldens, Goldens, unfit
+from dprov_analyzer.gate.metrics import over_budget
+from dprov_analyzer.gate.playback import before_miss, cut_off_doubt, steps_before_miss
+from dprov_analyzer.rules.rows import row_rules
+from dprov_analyzer.runs.build import as_version_1
+from dprov_analyzer.runs.conversations import conversations, runs_in
+from dprov_analyzer.runs.model import Run
+from dprov_analyzer.runs.playback import mark_of
+
+
+class Ruling(NamedTuple):
+    """What the gate made of a difference, or of a finding that a rule or a profile gave."""
+
+    about: Difference | Finding
+    claim: Claim
+    decision: Decision
+    # The candidates that show it.
+    showing: Sequence[Candidate] = ()
+
+
+class Case:
+    def __init__(self, name: str, goldens: CaseGoldens, suite: Goldens, profile: str | None) -> None:
+        self.name, self.rows, self.golden_count = name, goldens.rows, goldens.count
+        self._suite, self._profile = suite, profile
+        self.runs: list[Run] = []
+        # A run that was played back repeats an old one, so it is kept out of the tests against noise.
+        self.live: list[Candidate] = []
+        self.played: list[Candidate] = []
+        # How many of the live runs were made before any re-run.
+        self.first_runs = 0
+        # Each run against the golden that suits it best, under a frozen profile.
+        self.by_profile: list[Comparison] = []
+        self.broken_rules: list[Finding] = []
+        self.doubts = list(goldens.doubts)
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return self.rows.baseline if self.rows else None
+
+    @property
+    def golden_rows(self) -> int:
+        """How many goldens are fit to be compared with."""
+        return len(self.rows) if self.rows else 0
+
+    @property
+    def compared_runs(self) -> list[Run]:
+        candidates = (candidate.run for candidate in (*self.live, *self.played))
+        return [*candidates, *(comparison.candidate for comparison in self.by_profile)]
+
+    def add(self, runs: Iterable[Run], *, is_rerun: bool) -> None:
+        """Take the runs of one or more whole executions. A conversation counts as one run."""
+        if self.baseline and self.baseline.version == 1:
+            runs = [as_version_1(turn) for run in runs for turn in runs_in(run)]
+        elif not self._suite.run_by_run:
+            runs = conversations(runs)
+        for run in runs:
+            self.runs.append(run)
+            if reason := unfit(run, "candidate", self._suite.allow_incomplete):
+                self.doubts.append(reason)
+            elif self.rows:
+                self._compare(run)
+            self._apply_rules(run)
+        if not is_rerun:
+            self.first_runs = len(self.live)
+
+    def _compare(self, run: Run) -> None:
+        assert self.rows
+        mark, baseline = mark_of(run), self.rows.baseline
+        # A profile is exact as it is, and knows nothing of a miss.
+        if self._profile and not mark.is_cut_off:
+            self.by_profile.append(_with_profile(baseline, run, self._profile))
+            return
+        candidate = self.rows.compared(run)
+        if mark.is_cut_off:
+            candidate.differences, candidate.doubts = before_miss(candidate, self.rows), []
+        elif len(self._suite.names) > 1:
+            # With one case, the budget for the suite says the same.
+            found = over_budget(baseline, run, self._suite.settings)
+            candidate.differences |= {difference.signal: difference for difference in found}
+        (self.played if mark.is_settled else self.live).append(candidate)
+        self.doubts += candidate.doubts
+
+    def _apply_rules(self, run: Run) -> None:
+        rules = self._suite.settings.rules.own(*row_rules(run))
+        paths = {golden.fingerprint for golden in self.baseline.runs} if self.baseline else None
+        if doubt := cut_off_doubt(run):
+            done, broken = steps_before_miss(run), rules.evaluate(replace(run, complete=False), paths)
+            self.broken_rules += [finding for finding in broken if finding.candidate_seq in done]
+            self.doubts.insert(0, doubt)
+            return
+        outcome = rules.check(run, paths, allow_incomplete=self._suite.allow_incomplete)
+        self.broken_rules += outcome.findings
+        self.doubts += [note.message for note in outcome.unchecked]
+
+    def counts(self, signal: Signal, showing: Sequence[Candidate]) -> Counts:
+        """Count the live runs that show a signal, and those that could have."""
+        assert self.rows
+        runs = len(self.live)
+        if signal.kind not in (REMOVED, ADDED) and self.rows.is_required(signal.subject):
+            # A run that skips the step cannot show it looping or failing, nor a failed call other arguments.
+            shown = set(map(id, showing))
+            tallies = (
+                run.row[STEPS].get(signal.subject, NOT_TAKEN) for run in self.live if id(run) not in shown
+            )
+            runs -= sum(not (tally.succeeded if signal.kind is CHANGED else tally.total) for tally in tallies)
+        differences = [candidate.differences[signal] for candidate in showing]
+        unsure = [difference for difference in differences if not is_sure(difference.weight)]
+        return Counts(len(self.rows), 0, runs, len(differences) - len(unsure) + _recurring(unsure))
+
+
+def showings(candidates: Sequence[Candidate], fail_on: Severity) -> dict[Signal, list[Candidate]]:
+    """Find the candidates with each signal, the gravest first. If any fails, those below `fail_on` go."""
+    found: dict[Signal, list[Candidate]] = {}
+    for candidate in candidates:
+        for signal in candidate.differences:
+            found.setdefault(signal, []).append(candidate)
+    for signal, showing in found.items():
+        weights = {id(candidate): candidate.differences[signal].weight for candidate in showing}
+        showing.sort(
+            key=lambda candidate: (-(weight := weights[id(candidate)]).severity, not is_sure(weight))
+        )
+        showing[:] = [
+            candidate for candidate in showing if weights[id(candidate)].severity >= fail_on
+        ] or showing
+    return found
+
+
+def _recurring(differences: Sequence[Difference]) -> int:
+    """Count those that recur just so. Any others could be an id that each run draws afresh."""
+    left = [difference.marks or frozenset({None}) for difference in differences]
+    for _ in range(max((difference.choices for difference in differences), default=0)):
+        counts = Counter(mark for marks in left for mark in marks)
+        commonest = max(sorted(counts, key=repr), key=counts.__getitem__, default=None)
+        left = [marks for marks in left if commonest not in marks]
+    return len(differences) - len(left)
+
+
+def _with_profile(baseline: Baseline, run: Run, profile: str) -> Comparison:
+    """A v1 profile knows nothing of noise, so the run has to pass against one of the goldens."""
+    from dprov_analyzer.compare.v1.align import compare_with_profile
+
+    if baseline.source:
+        raise SettingsError(f"A profile compares whole runs, and {baseline.source} is a baseline file.")
+    return min((compare_with_profile(golden, run, profile) for golden in baseline.runs), key=worst_severity)
+
+
+def worst_severity(comparison: Comparison) -> Severity:
+    return max((finding.severity for finding in comparison.findings), default=Severity.NONE)

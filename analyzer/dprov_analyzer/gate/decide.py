@@ -1,0 +1,163 @@
+"""Give a finding its status, from counts. Nothing else gives one.
+
+An unchanged suite is to get a regression no more often than `false_alarm_rate`. Two tests share that rate:
+the permutation test across the suite, and the sequential test of what no golden of a case showed. The
+second gives half of its share to outcomes and half to routes, so that an agent that wanders does not hide a
+wrong answer.
+"""
+
+from typing import Final, NamedTuple
+
+from msgspec import Struct
+
+from dprov_analyzer.compare.findings import Affects, Counts, Severity, Status
+from dprov_analyzer.features.model import Proof, Weight
+from dprov_analyzer.settings import Settings
+from dprov_analyzer.stats import sequential
+
+# A finding across the suite is confirmed on up to this many fresh runs of every case.
+MAX_ROUNDS: Final = 3
+# With re-runs, the permutation test's shares of the rate: for each look that a round could follow, and for
+# the last. The sequential test has the rest, and half of that for each of outcomes and routes.
+_EARLY_SHARE: Final = 0.02
+_LAST_SHARE: Final = 0.2
+_SEQUENTIAL_SHARE: Final = (1 - MAX_ROUNDS * _EARLY_SHARE - _LAST_SHARE) / 2
+# Without re-runs there is one look. With one run of each case, the sequential test can prove nothing.
+_ONLY_LOOK_SHARE: Final = 0.8
+_ONLY_LOOK_SHARES: Final = {Affects.OUTCOME: 0.3, Affects.ROUTE: 0.05}
+_ONLY_LOOK_SHARE_BESIDE_THOSE: Final = 1 - sum(_ONLY_LOOK_SHARES.values())
+# A suspect of a steady feature fails when so many runs show it, and at least this share of them.
+_STEADY_SHOWINGS: Final = 4
+_STEADY_SHARE: Final = 0.3
+# So many clean runs in a row clear it. A fault in a third of all runs gives those 4 times in 100.
+_STEADY_CLEAN_RUNS: Final = 8
+# A finding that is proved in this many cases needs no re-run in another. Before that it needs one.
+_PROOFS_FOR_ALL: Final = 3
+
+
+class Chances(NamedTuple):
+    """What more can be run of a case. The default is nothing."""
+
+    # Suspects are to be settled, so one that is left open is no pass.
+    settles: bool = False
+    runs_left: int = 0
+    # Of every case alike. None if there are no such rounds at all.
+    rounds_left: int | None = None
+    # The user asked that what is only presumed must recur, and so many runs are left for that.
+    confirms: bool = False
+    confirming_runs_left: int = 0
+
+
+class Claim(Struct, frozen=True):
+    """All that decides a finding's status."""
+
+    weight: Weight
+    counts: Counts = Counts()
+    # It breaks the user's own rule, edit or budget for the suite.
+    is_own_rule: bool = False
+    # It is of the route, and only outcomes are judged.
+    is_waived: bool = False
+    # Chance has no part in it: the run was played back, or the user vouches that the case is deterministic.
+    is_exact: bool = False
+    chances: Chances = Chances()
+    # From the permutation test. If only that found it, there is no sequential test to make.
+    suite_p: float | None = None
+    is_only_across: bool = False
+    has_several_runs: bool = False
+    # In how many ways the suite's goldens vary in what it affects.
+    ways: int = 0
+    is_steady_feature: bool = False
+    is_ruled_out_harm: bool = False
+    # For a case's budget: it fails if so many runs in a row are past it.
+    needed_in_a_row: int = 0
+    # No test is possible, and the goldens give no reason to take it for noise.
+    is_presumed: bool = False
+    has_recurred: bool = False
+    # With no re-runs: why it is no pass, though it is not proved.
+    unsettled_because: str = ""
+    proofs_elsewhere: int = 0
+
+
+class Decision(NamedTuple):
+    status: Status
+    p_value: float | None = None
+    # Why a suspect is no pass, as the end of a sentence.
+    doubt: str = ""
+    # What could settle a suspect: runs of its case, or a round of every case.
+    wants_runs: bool = False
+    wants_round: bool = False
+
+
+def decide(claim: Claim, settings: Settings) -> Decision:
+    chances, rate = claim.chances, settings.false_alarm_rate
+    if claim.is_own_rule:
+        return Decision(Status.REGRESSION)
+    if claim.is_waived or claim.weight.severity < max(settings.fail_on, Severity.LOW):
+        return Decision(Status.ALLOWED)
+    if claim.is_exact:
+        return Decision(Status.REGRESSION)
+    if claim.suite_p is not None and claim.suite_p <= rate * _suite_share(claim):
+        return Decision(Status.REGRESSION, claim.suite_p)
+    if claim.is_only_across:
+        is_open = bool(chances.rounds_left)
+        return Decision(Status.SUSPECT if is_open else Status.NOISE, claim.suite_p, wants_round=is_open)
+    if claim.is_presumed:
+        if claim.has_recurred or not chances.confirms:
+            return Decision(Status.REGRESSION)
+        if chances.confirming_runs_left:
+            return Decision(Status.SUSPECT, wants_runs=True)
+        if not claim.is_ruled_out_harm:
+            return Decision(Status.NOISE)
+
+    counts, left = claim.counts, chances.runs_left
+    seen = sequential.Showings(counts.golden_runs, counts.shown, counts.runs)
+    level = rate * (_SEQUENTIAL_SHARE if chances.settles else _ONLY_LOOK_SHARES[claim.weight.affects])
+    p = sequential.p_value(seen, left, claim.ways)
+    if sequential.is_proved(p, left, level) or _has_recurred_enough(claim):
+        return Decision(Status.REGRESSION, p)
+    if not _must_stay_open(claim) and sequential.is_cleared(seen, left, claim.ways, level):
+        return Decision(Status.NOISE, p)
+    return Decision(Status.SUSPECT, p, "" if left else _doubt(claim, settings), wants_runs=bool(left))
+
+
+def _suite_share(claim: Claim) -> float:
+    if claim.chances.rounds_left is None:
+        return _ONLY_LOOK_SHARE_BESIDE_THOSE if claim.has_several_runs else _ONLY_LOOK_SHARE
+    return _EARLY_SHARE if claim.chances.rounds_left else _LAST_SHARE
+
+
+def _has_recurred_enough(claim: Claim) -> bool:
+    """Whether it is proved by what the rest of the suite shows, where its own few goldens prove little."""
+    shown, runs, left = claim.counts.shown, claim.counts.runs, claim.chances.runs_left
+    if claim.is_ruled_out_harm and shown > 1:
+        return True
+    if claim.is_steady_feature and shown >= max(_STEADY_SHOWINGS, runs * _STEADY_SHARE):
+        return True
+    if shown < runs:
+        return False
+    if claim.needed_in_a_row and shown >= (claim.needed_in_a_row if left else 2):
+        return True
+    # The verdict is certain by then, so this only decides which further cases are named.
+    return claim.proofs_elsewhere >= (1 if shown > 1 else _PROOFS_FOR_ALL)
+
+
+def _must_stay_open(claim: Claim) -> bool:
+    shown, runs, left = claim.counts.shown, claim.counts.runs, claim.chances.runs_left
+    can_be_proved = (
+        left > 0 and shown + left >= _STEADY_SHOWINGS and (shown > 1 or runs <= _STEADY_CLEAN_RUNS)
+    )
+    return claim.is_ruled_out_harm or (claim.is_steady_feature and can_be_proved)
+
+
+def _doubt(claim: Claim, settings: Settings) -> str:
+    if claim.is_ruled_out_harm:
+        return "which showed only once, but is too grave to put down to chance"
+    if claim.chances.settles:
+        return "and the re-runs were used up before that was proved or cleared"
+    is_asked_for = settings.on_suspect == "inconclusive"
+    return claim.unsettled_because or ("which these runs can neither prove nor clear" if is_asked_for else "")
+
+
+def is_sure(weight: Weight) -> bool:
+    """Whether one run can be enough for it."""
+    return weight.proof is not Proof.REPEATED

@@ -1,1 +1,0 @@
-"""Which differences chance explains: counts in, p-values out. No I/O."""
