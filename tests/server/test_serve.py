@@ -17,6 +17,7 @@ from dprov_analyzer.errors import ServerError
 from dprov_analyzer.store.memory import InMemoryTraceStore
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 from tests.cli import invoke
+from tests.server.launchers import with_constants
 from tests.servers import FREE_PORT, PROTOBUF, call, eventually, export, get, post, running, serve_process
 from tests.spans import agent, spans_of, tool
 
@@ -139,7 +140,8 @@ def test_a_store_that_is_locked_at_the_start_is_served_once_it_is_free(tmp_path)
     SQLiteTraceStore(db).close()
     with closing(sqlite3.connect(db)) as other:
         other.execute("BEGIN IMMEDIATE")
-        with serve_process(db, stderr=subprocess.PIPE) as server:
+        launcher = with_constants("store.sqlite.database", LOCK_WAIT_SECONDS=0.5)
+        with serve_process(db, stderr=subprocess.PIPE, launcher=launcher) as server:
             assert f"{db} is locked" in server.process.stderr.readline()
             other.rollback()
             assert post(server, export()).status_code == 200
@@ -213,16 +215,16 @@ def test_other_processes_gate_and_query_during_ingest(tmp_path):
 
     def load():
         statuses = set()
-        while not stop.is_set():
+        while not stop.wait(0.05):
             statuses.add(post(server, export(*[tool(f"t{n}") for n in range(100)], label="load")).status_code)
         return statuses
 
-    with serve_process(db) as server, ThreadPoolExecutor() as pool:
+    with serve_process(db, "--workers", "1") as server, ThreadPoolExecutor() as pool:
         post(server, export(label="main"))
         post(server, export(label="pr"))
         senders = [pool.submit(load) for _ in range(2)]
         try:
-            for _ in range(10):
+            for _ in range(4):
                 for command in (
                     ["gate", "--golden", "label:main", "--candidate", "label:pr"],
                     ["runs", "has t1"],

@@ -12,6 +12,7 @@ from dprov_analyzer import open_store
 from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.runs.build import build_runs
 from tests.server.hooks import bad_run, metric, receiving, send
+from tests.server.launchers import with_constants
 from tests.servers import call, eventually, get, post, serve_process
 from tests.spans import path
 
@@ -76,8 +77,14 @@ def crashed(server):
 
 
 def test_senders_are_told_to_retry_while_the_database_is_away(server, tmp_path):
-    url, log, runs = f"{server.url}?password=hush", tmp_path / "log", [path("a")]
-    with log.open("w") as stderr, serve_process(url, folder=tmp_path, stderr=stderr) as analyzer:
+    url, log, runs = f"{server.url}?password=hush&connect_timeout=2", tmp_path / "log", [path("a")]
+    launcher = with_constants(
+        "store.postgres.connections", _SILENCE_BEFORE_ASKING_SECONDS=0.2, _GRACE_SECONDS=0.2
+    )
+    with (
+        log.open("w") as stderr,
+        serve_process(url, folder=tmp_path, stderr=stderr, launcher=launcher) as analyzer,
+    ):
         send(analyzer, runs[0].spans)
         for outage in (crashed(server), server.frozen()):
             runs.append(path("b"))
