@@ -53,6 +53,11 @@ class Gate:
         return replace(result, notes=tuple(dict.fromkeys((*result.notes, *self.golden.notes, *notes))))
 
     def check(self, candidate: Side, commands: Commands | None = None) -> GateResult:
+        commands = commands or Commands(self.golden.refs, candidate.refs)
+        return self.result(self.suite_of(candidate), commands, candidate.notes)
+
+    def suite_of(self, candidate: Side) -> Suite:
+        """Make a suite of the candidate's runs, without those that are the goldens themselves."""
         runs, doubts = candidate.runs, [*candidate.empty, *candidate.damaged]
         if candidate.follows_newest or (candidate.from_store and self.golden.from_store):
             goldens = {(run.id, run.trace_id) for run in (*self.golden.runs, *self.golden.passed_over)}
@@ -64,7 +69,7 @@ class Gate:
                 )
         suite = self.suite()
         suite.add(runs, list(map(Diagnostic, doubts)))
-        return self.result(suite, commands or Commands(self.golden.refs, candidate.refs), candidate.notes)
+        return suite
 
     def wait(self, read_candidate: Callable[[], Side], seconds: float) -> tuple[Side, GateResult]:
         """Only a pass that has held through a quiet spell ends the wait early: any other verdict may mend."""

@@ -47,14 +47,20 @@ class Measured(NamedTuple):
 
 
 def measure(
-    cases: Mapping[str, tuple[Baseline, Sequence[Run]]], settings: Settings, *, applies_budgets: bool = True
+    cases: Mapping[str, tuple[Baseline, Sequence[Run]]],
+    settings: Settings,
+    *,
+    applies_budgets: bool = True,
+    is_priced: bool = False,
 ) -> Measured:
     """Each case counts the same, however many runs it has. A part of a suite is too noisy for its budgets."""
     # A run that was cut off has not used all that it would.
     whole = {name: [run for run in runs if not mark_of(run).is_cut_off] for name, (_, runs) in cases.items()}
     pairs = {name: (cases[name][0], runs) for name, runs in whole.items() if runs}
-    is_priced = settings.budgets.cost is not None or any(
-        may_cost_more(baseline.usage, baseline.runs, runs) for baseline, runs in pairs.values()
+    is_priced = (
+        is_priced
+        or settings.budgets.cost is not None
+        or any(may_cost_more(baseline.usage, baseline.runs, runs) for baseline, runs in pairs.values())
     )
     usages = {name: _usages(*pair, is_priced=is_priced) for name, pair in pairs.items()}
     metrics, doubts = _metrics(list(usages.values()), settings, is_priced=is_priced)
