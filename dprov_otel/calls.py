@@ -34,14 +34,22 @@ class Parameters:
             found = list(inspect.signature(function).parameters.values())
         except ValueError:
             found = list(inspect.signature(lambda *args, **kwargs: None).parameters.values())
-        names = [each.name for each in found]
+        names = [parameter.name for parameter in found]
         unknown = sorted({*exclude, *redact}.difference(names))
-        if unknown and not any(each.kind is each.VAR_KEYWORD for each in found):
+        if unknown and not any(parameter.kind is parameter.VAR_KEYWORD for parameter in found):
             # A misspelt name would let the value through.
             raise ValueError(f"@traced cannot hide {unknown[0]!r}: the parameters are {', '.join(names)}.")
-        self._positional = [each.name for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        self._rest = next((each.name for each in found if each.kind is each.VAR_POSITIONAL), None)
-        self._defaults = {each.name: each.default for each in found if each.default is not each.empty}
+        self._positional = [
+            parameter.name for parameter in found if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        ]
+        self._rest = next(
+            (parameter.name for parameter in found if parameter.kind is parameter.VAR_POSITIONAL), None
+        )
+        self._defaults = {
+            parameter.name: parameter.default
+            for parameter in found
+            if parameter.default is not parameter.empty
+        }
         self._exclude = [*exclude, *(name for name in names[:1] if name in ("self", "cls"))]
         self._redact = redact
 

@@ -54,12 +54,12 @@ def captured_arguments(arguments: dict[str, Any]) -> str:
 
 
 def encodable(text: str) -> str:
-    """Without lone surrogates, one of which makes the OTLP encoder fail a whole batch."""
+    """Escape lone surrogates, one of which makes the OTLP encoder fail a whole batch."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 class _Walk:
-    """One value's conversion. Types are tested with `type()`, since `isinstance` wakes lazy proxies."""
+    """Converts one value to JSON data. It tests with `type()`, since `isinstance` wakes lazy proxies."""
 
     __slots__ = ("chars_left", "key", "open", "redactor", "values_left")
 
@@ -171,7 +171,7 @@ class _Walk:
         return plain
 
     def _pair(self, items: Sequence[Any]) -> Sequence[Any]:
-        """A header's name and value. A list counts only inside another: alone, it may be two names."""
+        """Redact a secret header's name-value pair. A list counts only in another: alone, it may be names."""
         return [items[0], REDACTED] if len(items) == 2 and self.redactor.hides_header(items[0]) else items
 
     def _fields(self, fields: Iterable[tuple[Any, Any]], size: int, depth: int) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def _name_of(function: _AnyFunction) -> str:
 
 
 def _wrapper_for(function: _AnyFunction) -> Callable[[_AnyFunction, Template], _AnyFunction]:
-    """The wrapper is the same kind of function, because frameworks look at that to decide how to call it."""
+    """Build a wrapper of the function's own kind, since frameworks decide by that how to call it."""
     for body in (function, type(function).__call__):
         if inspect.isasyncgenfunction(body):
             return _async_generator

@@ -1,4 +1,4 @@
-"""An exception, as the status and the event of a span that it ended."""
+"""Record an exception as the status and an event of the span that it ended."""
 
 import traceback
 from types import TracebackType
@@ -13,14 +13,14 @@ _WRAPPERS_MODULE = "dprov_otel.decorator"
 
 
 def is_failure(error: BaseException) -> bool:
-    """Whether an exception says that something went wrong, and not just that it is over."""
+    """Whether an exception is an error, unlike `GeneratorExit` or a clean `SystemExit`."""
     if isinstance(error, SystemExit):
         return error.code not in (0, None)
     return not isinstance(error, GeneratorExit)
 
 
 def record_failure(span: Span, error: BaseException, *, whole_stack: bool) -> None:
-    """Unlike `record_exception`, this redacts, and survives a `__str__` that raises."""
+    """Mark the span as failed. Unlike `record_exception`, it redacts, and survives a bad `__str__`."""
     policy, kind = redactor(), type(error).__qualname__
     try:
         text = str(error)[:MAX_TEXT_CHARS]
@@ -44,11 +44,11 @@ def record_failure(span: Span, error: BaseException, *, whole_stack: bool) -> No
 def _left_a_step(error: BaseException) -> bool:
     """Whether the exception, or one that it stems from, came out of a `@traced` call further in."""
     errors, seen = [error], {id(error)}
-    for each in errors:
-        if _frames_above_a_step(each.__traceback__):
+    for linked in errors:
+        if _frames_above_a_step(linked.__traceback__):
             return True
-        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        for source in (each.__cause__, each.__context__, *members):
+        members = linked.exceptions if isinstance(linked, BaseExceptionGroup) else ()
+        for source in (linked.__cause__, linked.__context__, *members):
             if source is not None and id(source) not in seen:
                 seen.add(id(source))
                 errors.append(source)

@@ -31,7 +31,7 @@ _holders: dict[FrameType, list[_Holder]] = {}
 
 
 def hold(where: Context) -> Callable[[], None]:
-    """If a generator is entering a `with` block, keep it in this context. Returns how to let it go."""
+    """If a generator is entering a `with` block, keep it in this context. Returns the undo function."""
     frame = sys._getframe(1)
     while frame.f_back and _only_enters(frame, frame.f_back):
         frame = frame.f_back
@@ -94,7 +94,7 @@ def _running_holder() -> _Holder | None:
 
 @cache
 def _wrap_runtime_context() -> None:
-    """Every instrumentation goes through this object, however it imported the API's functions."""
+    """Wrap the API's context lookup, which every instrumentation uses however it imported the API."""
     runtime = context._RUNTIME_CONTEXT
     plain_attach, plain_get_current = runtime.attach, runtime.get_current
 

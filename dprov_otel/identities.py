@@ -1,4 +1,4 @@
-"""`dialects.identify` for live spans, remembered: an agent makes the same few kinds of span over and over.
+"""A cached `dialects.identify` for live spans, since an agent repeats the same few kinds.
 
 An identity follows from a span's name, scope and keys, and from the values that its dialect reads. So
 the first span of a shape shows which values matter, and later ones need only agree on those.

@@ -50,7 +50,7 @@ def add_marking(provider: object, *, redact: bool = False) -> None:
 
 
 def exporters_from_environment() -> list[SpanExporter]:
-    """What `OTEL_TRACES_EXPORTER` names; by default, OTLP."""
+    """Create the exporters that `OTEL_TRACES_EXPORTER` names; by default, OTLP."""
     names = (_setting("OTEL_TRACES_EXPORTER") or "otlp").lower().replace(",", " ").split()
     return [_exporter(name) for name in names if name != "none"]
 

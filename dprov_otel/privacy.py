@@ -154,7 +154,7 @@ class Redactor:
             yield from (_Secret(*match.span(), match[0]) for match in pattern.finditer(text) if match[0])
 
     def digest(self, key: str, value: object) -> str:
-        """Stands for the text, number or boolean under a key, and weighs with the gate as the value would."""
+        """Hash a text, number or boolean. The digest shows the gate whether it was free text or volatile."""
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         exact = self._hash(value)
@@ -174,7 +174,7 @@ class Redactor:
 
 
 def listed(items: Collection[_Item]) -> Collection[_Item]:
-    """Take a lone name or pattern for a list of one, not for its letters."""
+    """Wrap a single name or pattern in a list, so that it is not iterated letter by letter."""
     return cast("list[_Item]", [items]) if isinstance(items, str | re.Pattern) else items
 
 
@@ -285,5 +285,5 @@ def _tell_proxy(url: str, policy: Privacy) -> None:
 
 
 def _listed_keys(text: str) -> list[str]:
-    """A space may part two keys or stand inside one, and a wrong guess would leak. So it does both."""
+    """Split at commas. A space may separate two keys or stand inside one, so both readings are kept."""
     return [key for entry in text.split(",") if entry.strip() for key in (entry, *entry.split())]

@@ -1,4 +1,4 @@
-"""The span processor that says, on every step's span, which step it is."""
+"""The span processor that labels each step's span with its role, name, engine and priority."""
 
 import itertools
 import time

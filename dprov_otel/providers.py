@@ -25,7 +25,7 @@ _private: TracerProvider | None = None
 
 
 def private_provider() -> TracerProvider:
-    """Records every span, and exports if the environment names an OTLP endpoint."""
+    """Return the provider that records every span, and exports if the environment names an OTLP endpoint."""
     global _private
     if _private is None:
         with _lock:
@@ -92,7 +92,7 @@ class FollowingTracer(trace.Tracer):
 
 
 class FollowingProvider(trace.TracerProvider):
-    """What the integrations hand to an instrumentation."""
+    """A provider of `FollowingTracer`s, which the integrations give to an instrumentation."""
 
     def get_tracer(self, instrumenting_module_name: str, *args: Any, **kwargs: Any) -> trace.Tracer:
         recording.redacted_scopes.add(instrumenting_module_name)
@@ -104,7 +104,7 @@ own_tracer = FollowingTracer(OWN_SCOPE)
 
 @cache
 def serve_waiting_tracers() -> None:
-    """Let tracers that wait for a global provider record inside a run, without setting one.
+    """Make the API's placeholder tracers record inside a run, without setting a global provider.
 
     `trace.get_tracer()` returns a proxy that drops its spans until the application sets a provider.
     Outside a run, and from the moment the application sets one, the proxy acts as it always did.

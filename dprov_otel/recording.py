@@ -1,4 +1,4 @@
-"""Which run a span belongs to, and its way from there into the run's stores."""
+"""Assign each span to its run, and write it to that run's stores."""
 
 import os
 import threading
@@ -106,7 +106,7 @@ def add_standing_sink(sink: SpanSink) -> None:
 
 def remove_standing_sink(sink: SpanSink) -> None:
     """Undo one `add_standing_sink`."""
-    del standing_sinks[[id(each) for each in standing_sinks].index(id(sink))]
+    del standing_sinks[[id(standing) for standing in standing_sinks].index(id(sink))]
 
 
 def current(where: Context | None = None) -> Recording | None:
@@ -139,7 +139,7 @@ def collect(span: Any) -> None:
 
 
 class Collector(EndingProcessor):
-    """Joins an application's provider to collect runs. It marks no spans."""
+    """A span processor that collects runs from an application's provider, and changes no span."""
 
     def _starting(self, span: Span, parent_context: Context | None) -> None:
         claim(span, parent_context)

@@ -77,7 +77,7 @@ def scrub_span(span: ReadableSpan) -> None:
 
 
 def scrubbed_message(message: str, policy: Redactor) -> str:
-    """An error's text under the policy."""
+    """Apply the policy to an error's text."""
     if not policy.hash_only:
         return encodable(_redacted_text(message, policy))
     # The analyzer must still be able to tell a paused graph from a failed one.
@@ -178,7 +178,7 @@ def _scrubbed_field(key: str, value: Any, policy: Redactor) -> Any:
 
 
 def _hashed_messages(value: Any, policy: Redactor) -> Any:
-    """Messages keep their outline, which shows the calls that a model requested together."""
+    """Hash messages, but keep their structure, which shows the calls that a model requested together."""
     if isinstance(value, list | tuple):
         return [_hashed_messages(item, policy) for item in value]
     if not isinstance(value, Mapping):
@@ -193,7 +193,7 @@ def _hashed_messages(value: Any, policy: Redactor) -> Any:
 
 
 def _redacted_text(text: str, policy: Redactor) -> str:
-    """Text can hold fields too: a model writes a call's arguments as JSON inside its JSON reply."""
+    """Redact text, and any JSON that it holds, as a model's reply holds a call's arguments."""
     if text[:1] in ("{", "[") and (inner := parsed(text)) is not text and not policy.hash_only:
         scrubbed = _scrubbed(inner, policy)
         return text if scrubbed == inner else _encode(scrubbed).decode()

@@ -45,7 +45,7 @@ class EndingProcessor(SpanProcessor):
 
 
 class _HookForOldSdk(SpanProcessor):
-    """Before 1.40 there is no `_on_ending`, so this stands between one span and its processors."""
+    """Before 1.40 there is no `_on_ending`, so this wraps a span's processors to call it."""
 
     def __init__(self, processor: EndingProcessor, span: Span) -> None:
         self._processor, self._span, self._rest = processor, span, span._span_processor
@@ -68,7 +68,7 @@ def editable_attributes(owner: Any) -> dict[str, Any]:
 
 
 def span_in(where: Context | None) -> Any:
-    """What `get_current_span` finds, or None, in a third of the time."""
+    """Return the current span or None, three times as fast as `get_current_span`."""
     return (get_current() if where is None else where).get(_SPAN_KEY)
 
 

@@ -1,4 +1,4 @@
-"""All that the agent's side knows of a store."""
+"""The interface through which the agent's process writes spans to a store."""
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable

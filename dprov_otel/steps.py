@@ -39,7 +39,7 @@ class StepRef:
 
 
 def step_attributes(name: str, role: str, engine: str | None, priority: Priority | str) -> dict[str, Any]:
-    """What says which step a span is."""
+    """Return the attributes that identify a span as a step."""
     tier = Priority.parse(priority)
     if tier is None:
         raise ValueError(f"{priority!r} is not a priority. Use one of: {', '.join(map(str, Priority))}.")

@@ -1,4 +1,4 @@
-"""Which argument values are choices, which are wording, and which differ in every run anyway."""
+"""Classify a value as free text, as an id, or as volatile, like a UUID or a timestamp."""
 
 import re
 from functools import lru_cache
@@ -55,7 +55,7 @@ def is_prose_key(key: str) -> bool:
 
 
 def is_id(key: str, value: Any) -> bool:
-    """A name for something, as opposed to an amount, a time or an enum's value."""
+    """Whether the value is an identifier, and not an amount, a time or an enum's value."""
     if type(value) not in (int, str) or is_free_text(key, value):
         return False
     if not _ID_WORDS.isdisjoint(words_of(key)[-1:]):
@@ -66,7 +66,7 @@ def is_id(key: str, value: Any) -> bool:
 
 
 def is_free_text(key: str, value: Any) -> bool:
-    """Text that a model words differently each time: several words, or any under a key such as `query`."""
+    """Whether a model may reword the value: it has several words, or a key such as `query`."""
     if not isinstance(value, str):
         return isinstance(value, bytes)
     if is_prose_key(key):

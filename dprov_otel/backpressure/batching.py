@@ -1,4 +1,4 @@
-"""The public face of backpressure: a drop-in for the SDK's `BatchSpanProcessor`."""
+"""A replacement for the SDK's `BatchSpanProcessor`."""
 
 import multiprocessing
 import multiprocessing.util
@@ -70,7 +70,7 @@ class PriorityBatchSpanProcessor(SpanProcessor):
         self._engine()
 
     def _engine(self) -> Engine:
-        """A forked child gets an engine of its own: the queued spans are its parent's to send."""
+        """Return this process's engine. A forked child gets a new one, and its parent sends the queue."""
         process = os.getpid()
         if process not in self._engines:
             with self._start_locks.setdefault(process, threading.RLock()):

@@ -58,7 +58,8 @@ def _address(endpoint: str) -> tuple[str, int] | None:
 
 def _has_own_route(part: Any) -> bool:
     return _is_session(part) and bool(
-        part.proxies or any(type(each).__module__ != "requests.adapters" for each in part.adapters.values())
+        part.proxies
+        or any(type(adapter).__module__ != "requests.adapters" for adapter in part.adapters.values())
     )
 
 
@@ -70,11 +71,11 @@ def _parts(exporter: SpanExporter) -> Iterator[Any]:
         seen.update(found)
         yield from found.values()
         values = [value for part in found.values() for value in list(vars(part).values())]
-        level = [each for value in values for each in (value if type(value) in (list, tuple) else [value])]
+        level = [item for value in values for item in (value if type(value) in (list, tuple) else [value])]
 
 
 def _is_instance(value: object) -> bool:
-    """Classes and modules lead to the whole program."""
+    """Whether to search this object. Classes and modules are skipped: they reach the whole program."""
     kind = type(value)
     return bool(kind.__dictoffset__) and not issubclass(kind, type | type(sys))
 

@@ -41,7 +41,7 @@ class Limits:
 
 
 class Engine:
-    """Everything that a forked child must not share with its parent."""
+    """The queue, the spill file and the export thread of one process."""
 
     def __init__(self, exporter: SpanExporter, limits: Limits, meter_provider: MeterProvider | None) -> None:
         self._exporter, self._limits = exporter, limits

@@ -1,4 +1,4 @@
-"""The account of every span: produced equals delivered, plus lost, plus saved, plus pending."""
+"""Count what becomes of spans: each is delivered, lost, saved or pending."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -50,11 +50,11 @@ class Ledger:
         )
 
     def open(self, epoch: int) -> None:
-        """One more span that a flush must wait for."""
+        """Count a span that a flush must wait for."""
         self._unsettled[epoch] += 1
 
     def settle(self, epoch: int) -> None:
-        """One span fewer that a flush must wait for."""
+        """Stop counting a span that a flush was waiting for."""
         self._unsettled[epoch] -= 1
         if not self._unsettled[epoch]:
             del self._unsettled[epoch]

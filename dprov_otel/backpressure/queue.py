@@ -52,7 +52,7 @@ class Ticket:
 
 
 class SheddingQueue:
-    """Spans leave in the order in which they ended, so a root follows its run. The caller holds the lock."""
+    """A queue in order of span end, so that a root follows its run. The caller holds the lock."""
 
     def __init__(
         self, ledger: Ledger, spill: SpillFile, max_spans: int, max_bytes: int, batch_spans: int
@@ -169,7 +169,7 @@ class SheddingQueue:
         self._ledger.settle(item.epoch)
 
     def _report(self, root: Ticket, lost: Item) -> Counter[Priority]:
-        """The losses on the run's waiting report, which goes ahead of everything else in memory."""
+        """Return the counts of the run's pending loss report, which is exported before all else in memory."""
         report = root.report
         if report is None or report.item is None or report.item.epoch > lost.epoch:
             report = root.report = Ticket(root.context, None)

@@ -20,7 +20,7 @@ _MAX_PROBES = 8
 
 @dataclass
 class Parcel:
-    """What one call of the exporter is given."""
+    """A batch of spans for one call of the exporter."""
 
     items: list[Item]
     # For a single span: how often it failed although other spans had passed since its last attempt.
@@ -29,7 +29,7 @@ class Parcel:
 
 
 class Outbox:
-    """The caller holds the lock."""
+    """The batches that wait to be tried, or tried again. The caller holds the lock."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -81,7 +81,7 @@ class Outbox:
             self._give_up(parcel.items[0])
 
     def give_up_on_suspects(self) -> bool:
-        """At shutdown, let the runs hear of the spans that the endpoint seems to refuse."""
+        """At shutdown, report as lost the spans that the endpoint seems to refuse."""
         suspects = [parcel for parcel in self.parcels if parcel.strikes]
         if not suspects or len(suspects) > _MAX_SUSPECTS:
             return False

@@ -112,7 +112,7 @@ class _RestoredSpan(ReadableSpan):
 
 
 def _plain(value: Any) -> Any:
-    """Only exact built-in types, as `marshal` needs. The SDK lets subclasses such as enums through."""
+    """Convert to exact built-in types, for `marshal`. The SDK lets subclasses such as enums through."""
     if value is None or type(value) in (int, float, bool, bytes):
         return value
     if isinstance(value, str):

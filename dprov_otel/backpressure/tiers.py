@@ -1,4 +1,4 @@
-"""What a span is worth when there is no room for all of them, and the report that stands in for it."""
+"""A span's priority and size in the queue, and the span that reports a loss."""
 
 import time
 from collections import Counter
@@ -31,7 +31,7 @@ _SCOPE = InstrumentationScope(OWN_SCOPE)
 
 
 class Item(NamedTuple):
-    """A span on its way out."""
+    """A span that waits to be exported."""
 
     span: ReadableSpan
     # None for a report of losses, which is not one of the application's spans.
@@ -41,7 +41,7 @@ class Item(NamedTuple):
 
 
 def tier_of(span: ReadableSpan) -> Priority:
-    """A step's priority. Plumbing is telemetry, unless it names a run, or carries an edge or a score."""
+    """Return a span's priority. One that is no step is telemetry, unless it has a run, edge or score."""
     attributes = editable_attributes(span) or {}
     if RUN_ID in attributes or span.name == SCORE_SPAN:
         return Priority.CRITICAL
@@ -72,7 +72,7 @@ def size_of(span: ReadableSpan) -> int:
 
 
 def loss_report(losses: Counter[Priority], parent: SpanContext | None, like: ReadableSpan) -> ReadableSpan:
-    """A span that is no step and tells the analyzer what the run beneath `parent` lost."""
+    """Build the span that tells the analyzer what the run beneath `parent` lost."""
     trace_id = parent.trace_id if parent else PRIVATE_IDS.generate_trace_id()
     # Dated like a lost span, so that it does not make its run look longer.
     moment = like.end_time or time.time_ns()

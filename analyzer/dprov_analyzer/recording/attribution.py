@@ -15,13 +15,15 @@ _SHORTEST_ID: Final = 8
 
 
 def model_calls(run: Run) -> list[Step]:
-    """A model call that holds another is the same request."""
-    steps = [each for each in run.steps if each.role in MODEL_ROLES]
-    outer = {each.parent for each in steps}
-    return [each for each in steps if each.seq not in outer]
+    """Return the run's model calls. Of nested ones, which are one request, only the innermost counts."""
+    steps = [step for step in run.steps if step.role in MODEL_ROLES]
+    outer = {step.parent for step in steps}
+    return [step for step in steps if step.seq not in outer]
 
 
 class _Owner:
+    """A run, and the calls that have been attributed to it."""
+
     def __init__(self, run: Run) -> None:
         self.run, self.unclaimed = run, model_calls(run)
         self.exchanges: list[Exchange] = []
@@ -29,10 +31,10 @@ class _Owner:
     @cached_property
     def _ids(self) -> set[str]:
         values = (value for span in self.run.spans for value in span.attributes.values())
-        return {each for each in values if isinstance(each, str) and len(each) >= _SHORTEST_ID}
+        return {value for value in values if isinstance(value, str) and len(value) >= _SHORTEST_ID}
 
     def evidence(self, exchange: Exchange, sent: str) -> tuple[bool, int, bool]:
-        """Its spans have the reply's id, the request has its input, and it was waiting for a model."""
+        """Score this run as the caller: it has the reply's id, its input was sent, and it was waiting."""
         reply, asked = exchange.reply and exchange.reply.json, self.run.input
         has_id = isinstance(reply, dict) and str(reply.get("id")) in self._ids
         is_asked = isinstance(asked, str) and json.dumps(asked)[1:-1] in sent
@@ -45,42 +47,45 @@ class _Owner:
 
     def _waiting(self, exchange: Exchange) -> Step | None:
         return next(
-            (each for each in self.unclaimed if each.start_ns <= exchange.time_ns <= each.end_ns), None
+            (step for step in self.unclaimed if step.start_ns <= exchange.time_ns <= step.end_ns), None
         )
 
 
 def attribute(exchanges: Sequence[Exchange], runs: Sequence[Run]) -> list[list[Exchange]]:
     """The calls of each run. A miss that several runs could have made is given to them all."""
     owners = [_Owner(run) for run in runs]
-    coming = sorted(owners, key=lambda each: -each.run.start_ns)
+    coming = sorted(owners, key=lambda owner: -owner.run.start_ns)
     active: list[_Owner] = []
     ended: list[_Owner] = []
-    for exchange in sorted(exchanges, key=lambda each: each.time_ns) if runs else ():
+    for exchange in sorted(exchanges, key=lambda exchange: exchange.time_ns) if runs else ():
         now = exchange.time_ns
         while coming and coming[-1].run.start_ns <= now:
             active.append(coming.pop())
-        if over := [each for each in active if each.run.end_ns < now]:
-            ended = [max(over, key=lambda each: each.run.end_ns)]
-            active = [each for each in active if each.run.end_ns >= now]
+        if over := [owner for owner in active if owner.run.end_ns < now]:
+            ended = [max(over, key=lambda owner: owner.run.end_ns)]
+            active = [owner for owner in active if owner.run.end_ns >= now]
         # A call between runs, such as one at import, goes with the nearest.
         likely = active or [
-            min([*ended, *coming[-1:]], key=lambda each: max(each.run.start_ns - now, now - each.run.end_ns))
+            min(
+                [*ended, *coming[-1:]],
+                key=lambda owner: max(owner.run.start_ns - now, now - owner.run.end_ns),
+            )
         ]
         if len(likely) > 1:
             sent = json.dumps(exchange.request.body)
-            scores = [each.evidence(exchange, sent) for each in likely]
+            scores = [owner.evidence(exchange, sent) for owner in likely]
             best = max(scores)
-            likely = [each for each, score in zip(likely, scores, strict=True) if score == best]
+            likely = [owner for owner, score in zip(likely, scores, strict=True) if score == best]
         for owner in likely if exchange.outcome == "refused" else likely[:1]:
             owner.claim(exchange)
-    return [each.exchanges for each in owners]
+    return [owner.exchanges for owner in owners]
 
 
 def bypassed(
     runs: Sequence[Run], own: Sequence[Sequence[Exchange]], exchanges: Sequence[Exchange]
 ) -> list[int]:
     """For each run, how many of its model calls the proxy cannot have seen."""
-    times = sorted(each.time_ns for each in exchanges if each.is_of_a_model)
+    times = sorted(exchange.time_ns for exchange in exchanges if exchange.is_of_a_model)
     steps = list(map(model_calls, runs))
     # Counts for single runs rest on the attribution, so they are used only if the sum is short too.
     is_short = sum(map(len, steps)) > len(times)
@@ -90,6 +95,9 @@ def bypassed(
         return at == len(times) or times[at] > step.end_ns + CLOCK_SKEW_NS
 
     return [
-        max(sum(map(is_unseen, calls)), is_short * (len(calls) - sum(each.is_of_a_model for each in made)))
+        max(
+            sum(map(is_unseen, calls)),
+            len(calls) - sum(exchange.is_of_a_model for exchange in made) if is_short else 0,
+        )
         for calls, made in zip(steps, own, strict=True)
     ]

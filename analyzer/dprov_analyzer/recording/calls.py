@@ -29,7 +29,7 @@ class Request(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Its body is in one of `json`, `chunks` and `base64`."""
+    """A provider's reply. Its body is in one of `json`, `chunks` and `base64`."""
 
     status: Annotated[int, Meta(ge=200, le=599)]
     type: _HeaderValue
@@ -76,7 +76,7 @@ def is_key_parameter(name: str, value: str) -> bool:
 
 
 def parse_body(data: bytes, content_type: str) -> dict[str, Any]:
-    """Bytes that are not text stand as their digest, which is enough to match them."""
+    """Parse a request's body. Binary data is replaced by its digest, which is enough to match it."""
     if not data:
         return {}
     if boundary := _BOUNDARY.search(content_type):

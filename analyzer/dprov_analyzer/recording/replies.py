@@ -77,7 +77,7 @@ def _events(text: str) -> list[Any]:
 
 
 def _is_error(event: Any) -> bool:
-    """An overloaded server reports that within a stream that began well."""
+    """Whether an event is an error, which an overloaded server may send in the middle of a stream."""
     return bool(event) and bool(event.get("error") or event.get("type") in ("error", "response.failed"))
 
 
@@ -119,7 +119,7 @@ def rewritten(reply: Reply, change_text: Callable[[str], str], change_data: Call
 
 
 def _rewritten_stream(text: str, change_text: Callable[[str], str], change_data: Callable[[Any], Any]) -> str:
-    """A value may span deltas. So each text is put together, and if it changes, goes into its first."""
+    """Rewrite a stream. Each text is joined from its deltas, and if it changes, goes into the first."""
     events = _events(text)
     before = list(map(json.dumps, events))
     settled = []
@@ -158,7 +158,7 @@ def _texts(events: Sequence[Any]) -> Iterable[tuple[tuple[Any, ...], list[dict[s
 
 
 def _update(value: Any, clean: Any) -> None:
-    """In place, so that what holds a delta stays the same object."""
+    """Copy `clean` into `value` in place, so that the objects which hold deltas stay the same."""
     if isinstance(value, dict) and value.keys() != clean.keys():
         value.clear()
         value.update(clean)

@@ -73,7 +73,7 @@ class Traffic:
 
     @contextmanager
     def live(self, *, keep: bool = False) -> Iterator[None]:
-        """Executions that begin within it are fresh evidence. With `keep`, they are the new recordings."""
+        """Play nothing back within this block. With `keep`, its calls become the new recordings."""
         before = self._is_live, self.is_keeping
         self._is_live, self.is_keeping = True, keep
         if keep:

@@ -70,7 +70,7 @@ class Upstream:
         return Outgoing(response.status_code, decoded, pieces())
 
     def _client(self, url: str) -> "httpx.Client":
-        """A company's proxy applies as it did for the agent, except to this machine."""
+        """Return a client that uses the company's proxy, as the agent would, unless `url` is local."""
         import httpx
 
         is_local = is_loopback(url)
@@ -82,7 +82,7 @@ class Upstream:
 
 
 def _lost_its_usage(incoming: Incoming, body: dict[str, Any]) -> bool:
-    """LangChain asks for a stream's token usage only while no variable names a base URL."""
+    """Whether our base URL has stopped LangChain from asking for a stream's token usage."""
     return (
         incoming.route.is_default
         and (incoming.route.service, incoming.path) == ("openai", "/chat/completions")

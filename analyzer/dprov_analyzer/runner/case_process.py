@@ -42,7 +42,7 @@ class CaseProcesses:
         stdin: IO[bytes] | None = None,
         folder: str | None = None,
     ) -> Ending:
-        """A limit of 0 is none."""
+        """Run a case's command and wait for it. A limit of 0 is none."""
         try:
             # With a session of its own, a case that asks the terminal fails at once and is not suspended.
             child = subprocess.Popen(
@@ -80,7 +80,7 @@ class CaseProcesses:
         return Ending(child.returncode, self.interrupted_by, left_processes, _HAS_GROUPS, limit)
 
     def _wait(self, child: Child, limit_seconds: float) -> bool:
-        """True if it had to be stopped. `Popen.wait` with a timeout polls, which would slow each case."""
+        """Wait, and return whether the time ran out. A timer is used, since `Popen.wait` would poll."""
         timed_out = threading.Event()
 
         def stop() -> None:

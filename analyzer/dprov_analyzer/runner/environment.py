@@ -94,7 +94,7 @@ def proxy_exceptions(ambient: Mapping[str, str]) -> dict[str, str]:
 
 
 def _protocol(ambient: Mapping[str, str]) -> str:
-    """The receiver speaks both, and a user who asks for gRPC may have no other exporter installed."""
+    """Choose HTTP, unless the user asks for gRPC and so may have no other exporter installed."""
     asked = ambient.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or ambient.get(
         "OTEL_EXPORTER_OTLP_PROTOCOL", ""
     )

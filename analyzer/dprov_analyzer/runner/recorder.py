@@ -1,4 +1,4 @@
-"""The store, as the executions of a command write to it."""
+"""Write the spans of a command's executions to the store."""
 
 import secrets
 import threading
@@ -22,7 +22,7 @@ class Recorder:
         self._store.close()
 
     def write(self, spans: Sequence[Span], trace_ids: dict[str, str]) -> tuple[list[Span], int]:
-        """The spans as they were stored, and how many were refused.
+        """Store the spans. Returns them as they were stored, and how many were refused.
 
         `trace_ids` belongs to one execution, and keeps the id that each of its traces is stored under.
         """

@@ -1,4 +1,4 @@
-"""Emptying a queue of the outbox into a receiver that may be away, slow or unwilling."""
+"""Send a queue of the outbox to a receiver, with retries and a deadline."""
 
 import threading
 from collections import Counter
@@ -36,7 +36,7 @@ class Receiver:
 
 
 class Delivery:
-    """A row leaves the queue only after the receiver has answered, so a crash in between repeats it."""
+    """Sends one queue. A row is removed only after the receiver answers, so a crash repeats it."""
 
     def __init__(self, lease: Lease, receiver: Receiver) -> None:
         self.name = receiver.name
@@ -54,7 +54,7 @@ class Delivery:
         return self._lease.outbox.count(self.name)
 
     def send_next(self) -> bool:
-        """One request, unless it is too soon after a failure. Says whether the queue moved."""
+        """Send one request, unless a failure is too recent. Returns whether the queue moved."""
         self._remove_finished()
         self._drop_excess()
         if monotonic() < self._next_try:
@@ -110,7 +110,7 @@ class Delivery:
 
 
 def _within_deadline(request: Callable[[], None]) -> None:
-    """An executor's thread would keep the process from ending."""
+    """Run a request in a daemon thread, since an executor's would keep the process from ending."""
     outcome: Future[None] = Future()
 
     def make() -> None:

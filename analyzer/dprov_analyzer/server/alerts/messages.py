@@ -116,7 +116,7 @@ def _without_diffs(finding: "DriftFinding") -> "DriftFinding":
 
 
 def _message(event: str, lines: Sequence[str], findings: Sequence[Data], **more: Any) -> bytes:
-    """The gravest finding's fields also stand at the top, for receivers that cannot walk a list."""
+    """Encode a message. The first finding's fields are repeated at the top, for simple receivers."""
     own = {"id": str(uuid.uuid4()), "event": event, "text": "\n".join(lines), **more}
     for_chats = {"unfurl_links": False, "content": _for_discord(lines), "allowed_mentions": {"parse": []}}
     return msgspec.json.encode(own | findings[0] | own | {"findings": findings} | for_chats)

@@ -62,7 +62,7 @@ class ReleaseWatcher:
             self._seen_version = version
 
     def _follow(self, history: list[Release], followed: dict[str, _Followed], site: str) -> None:
-        """`history` has the versions of one service in one environment, by their first run."""
+        """Compare the versions of one service in one environment. `history` is in order of first run."""
         newest_ns = min(max(release.last_start_ns for release in history), time.time_ns())
         known = {past.version: followed[name] for past in history if (name := _name(past)) in followed}
         replaced = {watch.previous for watch in known.values()}
@@ -77,7 +77,7 @@ class ReleaseWatcher:
                 self._look(release, state, site)
 
     def _begin(self, release: Release, earlier: list[Release]) -> _Followed | None:
-        """Going by traffic passes over a version that was rolled back, a canary and a straggler."""
+        """Choose the version to compare with by its traffic, which skips rollbacks and canaries."""
         candidates = [past.version for past in reversed(earlier) if _has_enough_runs(past)]
         if not candidates:
             return None

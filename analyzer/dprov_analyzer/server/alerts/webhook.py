@@ -1,4 +1,4 @@
-"""`--webhook`: anomalies are gathered into a digest, which becomes a message when its time has come.
+"""`--webhook`: gather anomalies into a digest, and post it at a limited rate.
 
 A message is stored whole before it is sent, so a repeat has the same id and content.
 """
@@ -77,7 +77,7 @@ class Webhook:
 
 
 class Pace:
-    """The longer a storm lasts, the fewer its messages."""
+    """Spaces messages further apart while anomalies keep coming."""
 
     def __init__(self) -> None:
         self._messages = 0
