@@ -13,10 +13,10 @@ from benchmarks.workloads.agent import CONTEXTS, tool_path
 _TRIALS_PER_TASK = 10
 
 
-def statistics(_: Setting) -> Iterator[Figure]:
+def statistics(setting: Setting) -> Iterator[Figure]:
     random = Random(0)
     tasks = [[_trial(task, number, random) for number in range(_TRIALS_PER_TASK)] for task in range(CONTEXTS)]
-    costs = statistics_cost(tasks)
+    costs = statistics_cost(tasks, setting.sized(CONTEXTS, 5))
     for name, cpu in costs.items():
         yield Reading(name, f"{seconds(cpu)} CPU")
     yield Ratio("statistics / reading", costs["statistics"] / costs["reading"], at_most=1)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.trials.data import load_tasks
-from benchmarks.trials.drift import population
+from benchmarks.trials.drift import population, read_details
 from dprov_analyzer.drift.compare import compare_populations
 from dprov_analyzer.drift.result import DriftResult
 from dprov_analyzer.report.drift_text import drift_text
@@ -23,7 +23,7 @@ def between_models(path: Path, context: str) -> DriftResult:
         population((trial, row[context], "") for trial, row in trials if row["model"] == model)
         for model in sorted({row["model"] for row in rows})
     )
-    return compare_populations(before, after, DriftSettings())
+    return compare_populations(before, after, DriftSettings(), read_details)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ _CONTEXTS = 200
 _RUNS = 5
 
 
-def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
+def statistics_cost(tasks: Sequence[Sequence[Trial]], size: int = _CONTEXTS) -> dict[str, float]:
     """CPU seconds. Tasks and trials are used more than once, since there are not that many.
 
     The statistics set the runs against each other, make the permutation test and decide. The whole verdict
@@ -41,7 +41,7 @@ def statistics_cost(tasks: Sequence[Sequence[Trial]]) -> dict[str, float]:
             replace(trial, task=f"task {index}", number=nth)
             for nth, trial in enumerate(islice(cycle(task), 2 * _RUNS))
         ]
-        for index, task in enumerate(islice(cycle(tasks), _CONTEXTS))
+        for index, task in enumerate(islice(cycle(tasks), size))
     ]
     with TemporaryDirectory() as folder:
         files = [Path(folder, "golden.jsonl"), Path(folder, "candidate.jsonl")]

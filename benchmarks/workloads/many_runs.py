@@ -77,7 +77,7 @@ def _add_paths(database: Database, shuffles: dict[int, dict[str, str]]) -> None:
     profiles = {key: unpacked(data) for key, data in execute("SELECT key, data FROM profiles")}
     rows = []
     for number, copy, key in execute("SELECT number, copy, profile FROM new_paths").fetchall():
-        steps = (replace(step, key=shuffles[copy].get(step.key, step.key)) for step in profiles[key].steps)
+        steps = ((shuffles[copy].get(name, name), *rest) for name, *rest in profiles[key].steps)
         rows.append((number, packed(replace(profiles[key], steps=tuple(steps)))))
     _insert(database, "profiles (key, data)", rows)
 

@@ -221,7 +221,7 @@ def test_a_profile_reads_steps_as_the_settings_say():
         agent("a", tool("find", result={"error": "down"}), tool("pay", result="DECLINED"), tool("log"))
     )
     steps = {"search": StepPolicy(aliases=("find",)), "pay": StepPolicy(fails_when="DECLINED")}
-    found = {each.key: each.ends_failed for each in profile_of(run, Policy(steps)).steps}
+    found = {key: tally.ends_failed for key, tally, _ in profile_of(run, Policy(steps)).steps}
     assert found == {"a (agent)": False, "search": True, "pay": True, "log": False}
 
 

@@ -1,17 +1,19 @@
-"""What may explain drift: the gate's causes, read from a few whole runs of each side."""
+"""Load whole runs of each side, and find in a few of them the gate's causes of drift."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Final, Protocol
 
 from msgspec.structs import replace
 
 from dprov_analyzer.baseline.setups import learn_setups
 from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.drift.kinds import FAILED, RETRIED, WHOLE_RUN
+from dprov_analyzer.drift.details import Details, ReadDetails, details_of
 from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult
 from dprov_analyzer.features.calls import step_key
-from dprov_analyzer.features.failures import reported_failures, with_errors
+from dprov_analyzer.features.failures import reported_failure
+from dprov_analyzer.features.model import WHOLE_RUN
+from dprov_analyzer.features.steps import FAILED, RETRIED
 from dprov_analyzer.gate.causes import run_causes
 from dprov_analyzer.gate.result import Cause
 from dprov_analyzer.population.model import Population, SampledRun
@@ -23,7 +25,7 @@ _AFTER: Final = 12
 _OF_CONTEXT: Final = 6
 _FINDINGS_EXPLAINED: Final = 12
 _MAX_ERROR_CHARS: Final = 200
-_NO_POLICY: Final = Policy()
+_LOADED_AT_ONCE: Final = 50
 
 _Key = tuple[str, str, str]
 
@@ -36,40 +38,44 @@ class RunSource(Protocol):
     def get_runs(self, summaries: Iterable[RunSummary]) -> Iterable[Run]: ...
 
 
+def loaded(reader: RunSource, runs: Sequence[SampledRun]) -> Iterator[Run | None]:
+    """Yield each run in full, or None if it is gone. Releases may share ids, so the trace is named too."""
+    for start in range(0, len(runs), _LOADED_AT_ONCE):
+        batch = runs[start : start + _LOADED_AT_ONCE]
+        wanted = (RunSummary(id=_full_id(run), trace_id=run.trace_id) for run in batch)
+        found = {_full_id(run): run for run in reader.get_runs(wanted)}
+        yield from (found.get(_full_id(run)) for run in batch)
+
+
+def _full_id(run: Run | SampledRun) -> str:
+    return f"{run.id.removesuffix(f'@{run.trace_id}')}@{run.trace_id}"
+
+
+def details_reader(reader: RunSource, policy: Policy) -> ReadDetails:
+    return lambda runs: (details_of(run, policy) if run else Details() for run in loaded(reader, runs))
+
+
 def explained(
-    result: DriftResult, before: Population, after: Population, reader: RunSource, policy: Policy = _NO_POLICY
+    result: DriftResult, before: Population, after: Population, reader: RunSource, policy: Policy
 ) -> DriftResult:
-    """A finding's causes are those of all its runs. The result's are also those of half the runs after."""
+    """Add the causes that all of a finding's runs share, and those that half of the runs after have."""
     if not (before.sample and after.sample):
         return result
-    named = {run for each in result.findings[:_FINDINGS_EXPLAINED] for run in each.runs}
+    named = {run for finding in result.findings[:_FINDINGS_EXPLAINED] for run in finding.runs}
     drawn = after.sample[:_AFTER]
-    now = {
-        run.id: run for run in _loaded(reader, (*drawn, *(run for run in after.sample if run.id in named)))
-    }
+    wanted = [*drawn, *(run for run in after.sample if run.id in named)]
+    now = {brief.id: run for brief, run in zip(wanted, loaded(reader, wanted), strict=True) if run}
     now |= {name: run for name in sorted(named - now.keys()) if (run := reader.get_run(name))}
     causes = _causes_by_run(now, before, after, reader)
     findings = tuple(
-        _with_causes(each, [(now[run], causes[run]) for run in each.runs if run in now], policy)
-        for each in result.findings
+        _with_causes(finding, [(now[run], causes[run]) for run in finding.runs if run in now], policy)
+        for finding in result.findings
     )
-    seen = Counter(key for run in drawn for key in causes.get(run.id, ()))
-    usual = {
-        key: cause
-        for run in drawn
-        for key, cause in causes.get(run.id, {}).items()
-        if 2 * seen[key] >= len(drawn)
-    }
-    every = {_key(cause): cause for each in findings for cause in each.causes} | usual
+    seen = [item for run in drawn for item in causes.get(run.id, {}).items()]
+    counts = Counter(key for key, _ in seen)
+    every = {_key(cause): cause for finding in findings for cause in finding.causes}
+    every |= {key: cause for key, cause in seen if 2 * counts[key] >= len(drawn)}
     return replace(result, findings=findings, causes=tuple(every.values()))
-
-
-def _loaded(reader: RunSource, runs: Iterable[SampledRun]) -> list[Run]:
-    """Two releases may well use one id for a run each, so the trace is named too."""
-    names = {(run.id.removesuffix(f"@{run.trace_id}"), run.trace_id): run.id for run in runs}
-    wanted = (RunSummary(id=f"{name}@{trace_id}", trace_id=trace_id) for name, trace_id in names)
-    found = {(run.id.removesuffix(f"@{run.trace_id}"), run.trace_id): run for run in reader.get_runs(wanted)}
-    return [replace(found[key], id=name) for key, name in names.items() if key in found]
 
 
 def _causes_by_run(
@@ -80,10 +86,10 @@ def _causes_by_run(
     usual = {models for models, share in old.items() if not models or 2 * share > new.get(models, 0)}
     sample = [run for run in before.sample if run.traits.get("model", "") in usual]
     contexts = sorted({run.context for run in now.values() if run.setups})
-    wanted = sample[: _BEFORE * bool(contexts)]
+    wanted = sample[:_BEFORE] if contexts else []
     for context in contexts:
         wanted += [run for run in sample if run.context == context][:_OF_CONTEXT]
-    earlier = _loaded(reader, wanted)
+    earlier = list(filter(None, loaded(reader, list({run.id: run for run in wanted}.values()))))
     agents = learn_setups(earlier)
     # Contexts may each have a prompt or tools of their own.
     known = {
@@ -96,8 +102,8 @@ def _causes_by_run(
         causes = list(run_causes(run, *known.get(run.context, (agents, earlier)), len(agents) > 1))
         # A usual model can be missing from the runs that were loaded, and its prompt with it.
         models = ", ".join(sorted(run.models))
-        is_unseen = models and models in usual and any(each.kind == "model" for each in causes)
-        found[name] = {} if is_unseen else {_key(each): each for each in causes}
+        is_unseen = models and models in usual and any(cause.kind == "model" for cause in causes)
+        found[name] = {} if is_unseen else {_key(cause): cause for cause in causes}
     return found
 
 
@@ -110,7 +116,7 @@ def _with_causes(
     finding: DriftFinding, runs: Sequence[tuple[Run, dict[_Key, Cause]]], policy: Policy
 ) -> DriftFinding:
     shared = (
-        [cause for key, cause in runs[0][1].items() if all(key in each for _, each in runs)] if runs else []
+        [cause for key, cause in runs[0][1].items() if all(key in own for _, own in runs)] if runs else []
     )
     shared.sort(key=lambda cause: not cause.name or cause.name != finding.step)
     errors: Counter[str] = Counter()
@@ -120,9 +126,9 @@ def _with_causes(
 
 
 def _error(run: Run, key: str, policy: Policy) -> str:
-    steps = with_errors(run, reported_failures(run, policy)).steps
-    errors = [step.error for step in steps if step.failed and step_key(step, policy) == key]
-    return (run.error if key == WHOLE_RUN else errors[-1] if errors else "")[:_MAX_ERROR_CHARS]
+    steps = [step for step in reversed(run.steps) if step_key(step, policy) == key]
+    errors = (step.error if step.failed else reported_failure(step, policy) for step in steps)
+    return (run.error if key == WHOLE_RUN else next(filter(None, errors), ""))[:_MAX_ERROR_CHARS]
 
 
 def _key(cause: Cause) -> _Key:

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Final
 
 from msgspec.structs import replace
 
-from dprov_analyzer.drift.causes import explained
+from dprov_analyzer.compare.policy import Policy
+from dprov_analyzer.drift.causes import RunSource, details_reader, explained
 from dprov_analyzer.drift.compare import compare_populations
 from dprov_analyzer.drift.result import DriftResult
 from dprov_analyzer.population.gather import population_of
+from dprov_analyzer.population.model import Population
 from dprov_analyzer.query import QueryLike, as_query, query_hints, to_text
 from dprov_analyzer.query.nodes import Not, all_of
 from dprov_analyzer.runs.model import Run, RunSummary
@@ -29,7 +31,7 @@ def find_drift(
     *,
     across_contexts: bool = False,
 ) -> DriftResult:
-    """What changed between the runs of two queries. It reads the store's aggregates, and a few whole runs.
+    """Find what changed between the runs of two queries, from the store's aggregates and a sample.
 
     A run that both select counts as after, unless that would leave none before.
     """
@@ -41,11 +43,11 @@ def find_drift(
         sides = earlier, all_of([later, Not(earlier)])
     elif shared:
         sides = all_of([earlier, Not(later)]), later
-    old, new = map(store.population, sides)
-    result = compare_populations(old, new, settings.drift, across_contexts=across_contexts)
     # An analyzer on another machine has settings of its own.
     policy = getattr(store, "rules", settings).policy
-    result = _with_overlap(explained(result, old, new, store, policy), *selected, shared)
+    old, new = map(store.population, sides)
+    result = _compared(old, new, store, policy, settings, across_contexts)
+    result = _with_overlap(result, *selected, shared)
     notes = [
         f"{hint[0].upper()}{hint[1:]}"
         for query in (earlier, later)
@@ -73,7 +75,7 @@ def drift_between(
     *,
     across_contexts: bool = False,
 ) -> DriftResult:
-    """The same for runs at hand."""
+    """Find what changed between two lists of runs."""
     later = {(run.id, run.trace_id) for run in after}
     earlier = {(run.id, run.trace_id) for run in before}
     shared = earlier & later
@@ -82,13 +84,25 @@ def drift_between(
     else:
         before = [run for run in before if (run.id, run.trace_id) not in shared]
     old, new = (population_of(side, settings.policy) for side in (before, after))
-    result = compare_populations(old, new, settings.drift, across_contexts=across_contexts)
-    result = explained(result, old, new, _RunsInMemory([*before, *after]), settings.policy)
+    result = _compared(old, new, _RunsInMemory([*before, *after]), settings.policy, settings, across_contexts)
     return _with_overlap(result, len(earlier), len(later), len(shared))
 
 
+def _compared(
+    old: Population,
+    new: Population,
+    runs: RunSource,
+    policy: Policy,
+    settings: Settings,
+    across_contexts: bool,
+) -> DriftResult:
+    read = details_reader(runs, policy)
+    result = compare_populations(old, new, settings.drift, read, across_contexts=across_contexts)
+    return explained(result, old, new, runs, policy)
+
+
 def _with_overlap(result: DriftResult, before: int, after: int, shared: int) -> DriftResult:
-    """So many runs were selected for each side, and for both."""
+    """Add a note on the `shared` runs, which were selected for both sides."""
     if not shared:
         return result
     if before == after == shared:
@@ -106,4 +120,4 @@ class _RunsInMemory:
         return self._runs.get(run_id)
 
     def get_runs(self, summaries: Iterable[RunSummary]) -> Iterable[Run]:
-        return [self._runs[each.id] for each in summaries]
+        return [self._runs[summary.id] for summary in summaries]

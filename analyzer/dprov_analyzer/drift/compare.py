@@ -1,4 +1,4 @@
-"""Compare two populations, and return the findings. No I/O."""
+"""Compare two populations, and return the findings."""
 
 import time
 from collections import defaultdict
@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from dprov_analyzer.drift.concentration import concentration_of
+from dprov_analyzer.drift.details import MOST_RUNS, ReadDetails, detail_hypotheses
 from dprov_analyzer.drift.hypothesis import Confirmed, Family, Hypothesis
 from dprov_analyzer.drift.left_out import died, failing_in_new_contexts
 from dprov_analyzer.drift.measures import score_hypotheses, spending
@@ -29,7 +30,12 @@ _LIKENESS: Final = 1 / 3
 
 
 def compare_populations(
-    before: Population, after: Population, settings: DriftSettings, *, across_contexts: bool = False
+    before: Population,
+    after: Population,
+    settings: DriftSettings,
+    read: ReadDetails | None = None,
+    *,
+    across_contexts: bool = False,
 ) -> DriftResult:
     """Test each hypothesis at its part of the false-alarm rate. The parts add up to it (Bonferroni)."""
     level, strata = settings.false_alarm_rate, Strata(before, after, across_contexts=across_contexts)
@@ -38,6 +44,7 @@ def compare_populations(
     hypotheses += [
         *(hypothesis for share in step_shares(strata) for hypothesis in hypotheses_of(share, sample, level)),
         *score_hypotheses(sample),
+        *(detail_hypotheses(sample, read, level) if read else ()),
         *died(strata, level, time.time()),
         *failing_in_new_contexts(strata, level),
     ]
@@ -149,6 +156,8 @@ def _notes(before: Population, after: Population, sample: Sample) -> Iterator[st
         )
     if sample.has_fixed_session:
         yield "A session holds too many of the runs to be one conversation, so they count as independent"
+    if max(before.runs, after.runs) > MOST_RUNS:
+        yield f"Arguments, actions and answers' text are from a sample of up to {MOST_RUNS:,} runs a side"
     if max(before.runs, after.runs) > SAMPLE_SIZE:
         yield f"Tokens, cost, duration and concentrations are from a sample of {SAMPLE_SIZE:,} runs a side"
     if before.has_more_steps or after.has_more_steps:

@@ -42,11 +42,8 @@ def concentration_of(observed: Observed, sample: Sample, level: float) -> tuple[
 
 def _candidates(sample: Sample, after: Mask) -> Iterator[tuple[tuple[str, str], Mask]]:
     for trait, runs in sample.traits.items():
-        if len(runs) >= _FEWEST_RUNS:
-            inside = np.zeros(len(after), bool)
-            inside[runs] = True
-            if _divides(inside, after):
-                yield trait, inside
+        if len(runs) >= _FEWEST_RUNS and _divides(inside := sample.mask(runs), after):
+            yield trait, inside
 
 
 def _divides(inside: Mask, runs: Mask) -> bool:

@@ -18,6 +18,7 @@ class Family(Enum):
     PAIRS = auto()
     OUTCOMES = auto()
     MEASURES = auto()
+    DETAILS = auto()
 
 
 class Observed(NamedTuple):

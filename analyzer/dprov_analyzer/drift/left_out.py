@@ -7,11 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from dprov_analyzer.drift.hypothesis import Family, Hypothesis
-from dprov_analyzer.drift.kinds import FAILED
 from dprov_analyzer.drift.result import Direction
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.shares import Share, Words, fault_words, hypotheses_of
 from dprov_analyzer.drift.strata import EVERY_RUN, LEFT_OUT, Scope, Strata
+from dprov_analyzer.features.steps import FAILED
 from dprov_analyzer.population.gather import population_of_sample
 from dprov_analyzer.population.model import Population, SampledRun
 from dprov_analyzer.population.profile import About, Fact, Profile

@@ -1,4 +1,4 @@
-"""Changes in an amount: a run's tokens, cost or duration, or a score."""
+"""Changes in an amount: a run's tokens, cost or duration, an argument, or a score."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -74,13 +74,13 @@ class Measure:
     def hypotheses(self, family: Family, level: float) -> Iterator[Hypothesis]:
         """Yield one for the bulk of the runs, which compares ranks, and one for each tail."""
         rows, quantity, relative = self.rows, self._quantity, self._relative
-        if len(np.unique(rows.values)) < 2:
+        sizes = rows.before.sum(), rows.after.sum()
+        if len(np.unique(rows.values)) < 2 or stratified.least_p(min(sizes), *sizes) > level:
             return
         # Where many runs tie at the top, they are the tail.
         cuts = np.minimum(np.quantile(relative, _TAILS), np.nextafter(relative.max(), -np.inf))
         tails = {int((tail := relative > cut).sum()): tail * 1.0 for cut in cuts}
         tests = [(stratified.ranks(rows.strata, rows.values), False)]
-        sizes = rows.before.sum(), rows.after.sum()
         tests += [(tail, True) for runs, tail in tails.items() if stratified.least_p(runs, *sizes) <= level]
         for scores, is_tail in tests:
             z = deviate(rows._replace(values=scores))
@@ -88,7 +88,7 @@ class Measure:
                 partial(self._observed, scores, z, is_tail),
                 partial(self._finding, z, is_tail),
             )
-            topic = quantity.kind, quantity.step, quantity.detail
+            topic = quantity.words, quantity.step, quantity.detail
             yield Hypothesis(topic, family, self._scope.weight, z, self._sample, observed, finding)
 
     def _observed(self, scores: Numbers, z: float, is_tail: bool) -> Observed:

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from dprov_analyzer import figures
 from dprov_analyzer.drift.hypothesis import Confirmed
-from dprov_analyzer.drift.kinds import FAILED, LOOP, REORDERED, WHOLE_RUN
 from dprov_analyzer.features.calls import MODEL_CALL
+from dprov_analyzer.features.model import WHOLE_RUN
+from dprov_analyzer.features.order import REORDERED
+from dprov_analyzer.features.steps import FAILED, LOOP
 from dprov_analyzer.population.profile import About
 
 _PARTNERS_NAMED: Final = 3
@@ -40,6 +42,9 @@ def _follows(found: Confirmed, other: Confirmed, *, is_stronger: bool) -> bool:
     """Whether a change says nothing that the other does not."""
     (about, *steps), (other_about, *other_steps) = found.hypothesis.topic, other.hypothesis.topic
     is_same_way = found.hypothesis.z * other.hypothesis.z > 0
+    if about == other_about == "choice":
+        # One choice falls because another rises.
+        return steps == other_steps and found.hypothesis.z < 0 < other.hypothesis.z
     if (about, other_about) == (About.BESIDE, About.TAKEN):
         # The step is missing from runs at large, or the one that it went with now comes in other runs too.
         return other_steps[0] == steps[not is_same_way]
@@ -85,7 +90,7 @@ def _by_moved_step(moves: list[Confirmed]) -> Iterator[Confirmed]:
         own = [index for index, pair in enumerate(ends) if busiest in pair]
         first, others = moves[own[0]], [ends[index][1 - is_behind][2] for index in own]
         names = figures.first_few(others, _PARTNERS_NAMED)
-        says = f"has moved behind {names}" if is_behind else REORDERED.trend.format(detail=names)
+        says = f"has moved {'behind' if is_behind else 'ahead of'} {names}"
         evidence = f"{first.finding.step} {first.finding.evidence}"
         finding = replace(
             first.finding, step=step, detail=others[0], message=f"{step} {says}", evidence=evidence

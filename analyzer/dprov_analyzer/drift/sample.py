@@ -1,7 +1,7 @@
 """The sampled runs of both sides as columns: for measures, design effects, concentrations and examples."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Final
 
@@ -58,8 +58,19 @@ class Sample:
         others = ((np.bincount(ids)[ids] - 1) / self._drawn for ids in (self._sessions, self._contexts))
         return 1 + max(float(counts.mean()) for counts in others)
 
-    def holds(self, *facts: Fact) -> Mask:
+    def mask(self, rows: Iterable[int]) -> Mask:
+        return np.bincount(np.fromiter(rows, np.intp), minlength=len(self.runs)) > 0
+
+    def counts(self, side: int, facts: Sequence[Fact] | Mask) -> Numbers:
+        """Count by stratum all runs of a side that have one of the facts, or the sampled runs in a mask."""
+        if isinstance(facts, np.ndarray):
+            return np.bincount(self.strata, facts & (self.is_after == side), self.layout.pool + 1)
+        return self.layout.counts(side, *facts)
+
+    def holds(self, facts: Sequence[Fact] | Mask) -> Mask:
         """Mark the runs for which one of these facts holds."""
+        if isinstance(facts, np.ndarray):
+            return facts
         numbers, holders = self._profiles
         return np.isin(numbers, [number for fact in facts for number in holders.get(fact, ())])
 

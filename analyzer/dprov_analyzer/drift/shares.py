@@ -9,31 +9,17 @@ import numpy as np
 from dprov_analyzer import figures
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.drift.hypothesis import Family, Hypothesis, Observed
-from dprov_analyzer.drift.kinds import (
-    ADDED,
-    EXTRA,
-    FACTS,
-    FAILED,
-    FEWER,
-    LOOP,
-    REMOVED,
-    REORDERED,
-    RETRIED,
-    WHOLE_RUN,
-    Calls,
-    Expectation,
-    Kind,
-    Signal,
-    kind_of,
-    worded,
-)
 from dprov_analyzer.drift.result import Direction, DriftFinding
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import EVERY_RUN, Scope, Strata
+from dprov_analyzer.features.answers.form import MARKED_FLAWS
 from dprov_analyzer.features.answers.kinds import ANSWER
+from dprov_analyzer.features.model import WHOLE_RUN, Kind
+from dprov_analyzer.features.order import REORDERED
+from dprov_analyzer.features.steps import ADDED, EXTRA, FAILED, FEWER, LOOP, REMOVED, RETRIED, SPARE_CALLS
 from dprov_analyzer.population.profile import About, Fact
 from dprov_analyzer.stats import stratified
-from dprov_analyzer.stats.stratified import Numbers, Rows
+from dprov_analyzer.stats.stratified import Mask, Numbers, Rows
 
 # Beside a failure that stays one.
 _RETRY_WEIGHT: Final = 0.25
@@ -59,12 +45,15 @@ class Words(NamedTuple):
 
 
 class Share(NamedTuple):
-    """Of the runs with a fact in `among`, those with one in `shown`. No run has two facts of one list."""
+    """Of the runs with a fact in `among`, those with one in `shown`. No run has two facts of one list.
+
+    What only the sample shows is given as masks of its runs instead.
+    """
 
     topic: tuple[str, ...]
     family: Family
-    shown: Sequence[Fact]
-    among: Sequence[Fact]
+    shown: Sequence[Fact] | Mask
+    among: Sequence[Fact] | Mask
     # From the shares before and after. None if such a change is not worth telling.
     words: Callable[[float, float, Scope], Words | None]
     weight: float = 1.0
@@ -73,7 +62,7 @@ class Share(NamedTuple):
 def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypothesis]:
     """Yield one for each scope. Which are made depends on both sides together, never on how they differ."""
     strata = sample.layout
-    whole = np.array([strata.counts(side, *facts) for side in (0, 1) for facts in (share.shown, share.among)])
+    whole = np.array([sample.counts(side, runs) for side in (0, 1) for runs in (share.shown, share.among)])
     shown, runs = whole[0] + whole[2], whole[1] + whole[3]
     varying = np.count_nonzero((shown > 0) & (shown < runs))
     for scope in strata.scopes[: varying if varying < 2 else None]:
@@ -82,7 +71,7 @@ def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypoth
         shown, before, after = rows.values @ (rows.before + rows.after), rows.before.sum(), rows.after.sum()
         if before and stratified.least_p(shown, before, after) <= level:
             z = stratified.deviate(rows)
-            facts = share.shown if z > 0 and scope.stratum is None else ()
+            facts = share.shown if z > 0 and scope.stratum is None and isinstance(share.shown, list) else ()
             examples = [run for fact in facts if (found := strata.counted(1, fact)) for run in found.examples]
             observed = partial(_observed, share, scope, z, sample)
             finding = partial(_finding, share, scope, z, counts)
@@ -91,7 +80,7 @@ def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypoth
 
 
 def _observed(share: Share, scope: Scope, z: float, sample: Sample) -> Observed:
-    values, among = sample.holds(*share.shown), sample.holds(*share.among)
+    values, among = sample.holds(share.shown), sample.holds(share.among)
     return Observed(values * 1.0, among & scope.holds(sample.strata), values == (z > 0))
 
 
@@ -114,7 +103,7 @@ def _finding(
     return DriftFinding(
         kind=words.kind.name,
         step=words.step,
-        detail=words.detail or words.kind.detail,
+        detail=words.detail,
         direction=words.direction,
         severity=Severity.LOW if words.direction is Direction.BETTER else words.kind.severity,
         message=words.message,
@@ -134,10 +123,10 @@ def step_shares(strata: Strata) -> Iterator[Share]:
         by_topic.setdefault((fact.about, fact.step), []).append(fact)
     for (about, step), facts in by_topic.items():
         if about is About.CALLS and strata.knows(step):
-            yield _taken(step)
+            yield taken(step)
             yield from _calls(step, facts, strata)
         elif about in (About.FAILED, About.RETRIED) and strata.knows(step):
-            yield _failing(facts[0])
+            yield failing(facts[0])
         elif about is About.ANSWER:
             yield from (_flawed(fact, facts) for fact in facts if fact.detail)
     pairs = {(fact.step, fact.detail) for fact in strata.facts if fact.about in _PAIRS}
@@ -147,37 +136,33 @@ def step_shares(strata: Strata) -> Iterator[Share]:
             yield from _left_out(step, other, strata)
 
 
-def _taken(step: str) -> Share:
+def taken(step: str) -> Share:
     def words(before: float, after: float, _: Scope) -> Words:
         if after > before:
-            return Words(ADDED, step, f"{step} {f'{ADDED.trend} in more runs' if before else ADDED.says}")
-        return Words(REMOVED, step, f"{step} {f'{REMOVED.trend} from more runs' if after else REMOVED.says}")
+            return Words(ADDED, step, f"{step} {'appears in more runs' if before else 'is new'}")
+        return Words(REMOVED, step, f"{step} {'is missing from more runs' if after else 'is gone'}")
 
     return Share((About.TAKEN, step), Family.STEPS, [Fact(About.TAKEN, step)], [EVERY_RUN], words)
 
 
 def _calls(step: str, facts: Sequence[Fact], strata: Strata) -> Iterator[Share]:
-    """`facts` come with the fewest calls first."""
+    """Compare the runs with so many calls or more, for several counts. `facts` go from few to many."""
     cuts: list[int] = []
     for index in range(1, len(facts)):
         if not cuts or facts[index].value >= _CALLS_FACTOR * facts[cuts[-1]].value:
             cuts.append(index)
 
-    def share(cut: int) -> Share:
-        def words(before: float, after: float, scope: Scope) -> Words:
-            rises = after > before
-            if _is_loop(facts, cut, int(rises), scope, strata):
-                kind, says = LOOP, f"{LOOP.trend} {'more' if rises else 'less'} often"
-                direction = Direction.WORSE if rises else Direction.BETTER
-            else:
-                kind, says = (EXTRA, "has more calls") if rises else (FEWER, FEWER.trend)
-                direction = Direction.CHANGED
-            calls = f"{facts[cut].value:,.0f} or more calls "
-            return Words(kind, step, f"{step} {says}", direction, counted_as=calls, among=" that take it")
+    def words(cut: int, before: float, after: float, scope: Scope) -> Words:
+        if _is_loop(facts, cut, int(after > before), scope, strata):
+            says = fault_words(LOOP, step, f"{step} loops", before, after)
+        elif after > before:
+            says = Words(EXTRA, step, f"{step} has more calls", detail="extra")
+        else:
+            says = Words(FEWER, step, f"{step} has fewer calls", detail="fewer")
+        return says._replace(counted_as=f"{facts[cut].value:,.0f} or more calls ", among=" that take it")
 
-        return Share((About.CALLS, step), Family.CALLS, facts[cut:], facts, words, 1 / len(cuts))
-
-    return map(share, cuts)
+    for cut in cuts:
+        yield Share((About.CALLS, step), Family.CALLS, facts[cut:], facts, partial(words, cut), 1 / len(cuts))
 
 
 def _is_loop(facts: Sequence[Fact], cut: int, side: int, scope: Scope, strata: Strata) -> bool:
@@ -191,46 +176,39 @@ def _is_loop(facts: Sequence[Fact], cut: int, side: int, scope: Scope, strata: S
     calls = np.array([fact.value for fact in facts])
     usual = calls[np.searchsorted(np.cumsum(fewer), 0.5)]
     longer = np.average(calls[cut:], weights=np.maximum(more - fewer, 0)[cut:])
-    assert LOOP.test
-    return LOOP.test(Calls(round(longer)), Expectation(is_known=True, most=round(usual)))
+    return bool(round(longer) > usual + SPARE_CALLS)
 
 
-def _failing(fact: Fact) -> Share:
-    step, kind = fact.step, FAILED if fact.about is About.FAILED else RETRIED
+def failing(fact: Fact) -> Share:
+    step, is_retry = fact.step, fact.about is About.RETRIED
+    kind, verb = (RETRIED, "needs another try") if is_retry else (FAILED, "fails")
+    subject, among = ("the run", "") if step == WHOLE_RUN else (step, " that take it")
 
     def words(before: float, after: float, _: Scope) -> Words:
-        trend = FAILED.trend if kind is FAILED else "needs another try"
-        says = f"now always {trend}" if after > 1 - 1e-9 else f"{trend} {_more_or_less(before, after)}"
-        subject, among = ("the run", "") if step == WHOLE_RUN else (step, " that take it")
-        return Words(
-            kind, step, f"{subject} {says}", _direction_of_fault(before, after), "", kind.counted_as, among
-        )
+        says = fault_words(kind, step, f"{subject} {verb}", before, after)
+        message = f"{subject} now always {verb}" if after > 1 - 1e-9 else says.message
+        return says._replace(message=message, counted_as=f"{kind.counted} ", among=among)
 
-    weight = 1 if kind is FAILED else _RETRY_WEIGHT
+    weight = _RETRY_WEIGHT if is_retry else 1
     return Share((fact.about, step), Family.FAILURES, [fact], [Fact(About.TAKEN, step)], words, weight)
 
 
 def _flawed(fact: Fact, answers: Sequence[Fact]) -> Share:
-    kind = kind_of(Signal(FACTS.name, ANSWER, fact.detail))
+    kind = MARKED_FLAWS[fact.detail]
 
     def words(before: float, after: float, _: Scope) -> Words:
-        message = f"{kind.subject} {kind.trend} {_more_or_less(before, after)}"
-        return Words(kind, ANSWER, message, _direction_of_fault(before, after))
+        return fault_words(kind, ANSWER, kind.trend, before, after)._replace(detail=fact.detail)
 
-    return Share((About.ANSWER, fact.detail), Family.OUTCOMES, [fact], answers, words)
+    return Share((kind.name, ANSWER, fact.detail), Family.OUTCOMES, [fact], answers, words)
 
 
 def _swapped(step: str, other: str, strata: Strata) -> Iterator[Share]:
     ahead, behind = Fact(About.AHEAD, step, other), Fact(About.AHEAD, other, step)
+    says = Words(REORDERED, step, "", detail=other, counted_as=f"before {other} ", among=" that take both")
 
     def words(before: float, after: float, _: Scope) -> Words | None:
-        # The same pair the other way round tells of a fall.
-        if after < before:
-            return None
-        says, counted_as = (worded(each, other) for each in (REORDERED.trend, REORDERED.counted_as))
-        return Words(
-            REORDERED, step, f"{step} {says}", Direction.CHANGED, other, counted_as, " that take both"
-        )
+        # The same pair the other way round reports a fall. Merging words the message.
+        return says if after > before else None
 
     if strata.total(ahead) and strata.total(behind):
         yield Share((About.AHEAD, step, other), Family.PAIRS, [ahead], [ahead, behind], words)
@@ -239,26 +217,20 @@ def _swapped(step: str, other: str, strata: Strata) -> Iterator[Share]:
 def _left_out(step: str, other: str, strata: Strata) -> Iterator[Share]:
     """A check that only refunds need can be lost in many of them before its share of all runs shows it."""
     both = [Fact(about, *pair) for about in _PAIRS for pair in ((step, other), (other, step))]
-    taken = Fact(About.TAKEN, other)
+    takes_other = Fact(About.TAKEN, other)
 
     def words(before: float, after: float, _: Scope) -> Words | None:
-        if max(before, after) < _MOSTLY:
-            return None
-        kind, says = (ADDED, f"{ADDED.trend} in") if after > before else (REMOVED, f"{REMOVED.trend} from")
-        message = f"{step} {says} more of the runs that take {other}"
-        return Words(kind, step, message, detail=other, among=f" that take {other}")
+        kind, says = (ADDED, "appears in") if after > before else (REMOVED, "is missing from")
+        message, among = f"{step} {says} more of the runs that take {other}", f" that take {other}"
+        return (
+            Words(kind, step, message, detail=other, among=among) if max(before, after) >= _MOSTLY else None
+        )
 
-    if sum(map(strata.total, both)) >= _OFTEN * strata.total(taken):
-        yield Share((About.BESIDE, step, other), Family.PAIRS, both, [taken], words)
+    if sum(map(strata.total, both)) >= _OFTEN * strata.total(takes_other):
+        yield Share((About.BESIDE, step, other), Family.PAIRS, both, [takes_other], words)
 
 
 def fault_words(kind: Kind, step: str, says: str, before: float, after: float) -> Words:
-    return Words(kind, step, f"{says} {_more_or_less(before, after)}", _direction_of_fault(before, after))
-
-
-def _more_or_less(before: float, after: float) -> str:
-    return "more often" if after > before else "less often"
-
-
-def _direction_of_fault(before: float, after: float) -> Direction:
-    return Direction.WORSE if after > before else Direction.BETTER
+    if after > before:
+        return Words(kind, step, f"{says} more often", Direction.WORSE)
+    return Words(kind, step, f"{says} less often", Direction.BETTER)

@@ -9,8 +9,8 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from dprov_analyzer import figures
-from dprov_analyzer.drift.kinds import WHOLE_RUN
 from dprov_analyzer.features.calls import MODEL_CALL
+from dprov_analyzer.features.model import WHOLE_RUN
 from dprov_analyzer.population.model import Counted, Population
 from dprov_analyzer.population.profile import About, Fact
 from dprov_analyzer.stats.stratified import Indexes, Mask, Numbers, Rows, deviate, p_value

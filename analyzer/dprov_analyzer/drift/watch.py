@@ -1,4 +1,4 @@
-"""Looking again and again as a new version gathers runs, at one false-alarm rate for all the looks."""
+"""Compare a new version repeatedly as it gathers runs, at one false-alarm rate for all the looks."""
 
 from dataclasses import replace as changed
 from typing import Final
@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer.drift.compare import compare_populations
+from dprov_analyzer.drift.details import ReadDetails
 from dprov_analyzer.drift.result import DriftFinding, DriftResult, DriftVerdict
 from dprov_analyzer.population.model import Population
 from dprov_analyzer.settings import DriftSettings
@@ -19,7 +20,7 @@ _DEFAULTS: Final = DriftSettings()
 
 
 class Watch(Struct, frozen=True):
-    """All that one look hands to the next."""
+    """The state that is kept between looks."""
 
     looks: int = 0
     # How many runs the new version had at the last look.
@@ -28,21 +29,26 @@ class Watch(Struct, frozen=True):
 
 
 def is_due(watch: Watch, runs: int) -> bool:
-    """It depends on the number of runs alone, so what the runs show cannot bring a look on."""
+    """Whether to look again. Only the number of runs decides, so what they show cannot bring a look on."""
     return runs >= max(FIRST_LOOK, watch.runs * GROWTH)
 
 
 def look(
-    watch: Watch, runs: int, before: Population, after: Population, settings: DriftSettings = _DEFAULTS
+    watch: Watch,
+    runs: int,
+    before: Population,
+    after: Population,
+    settings: DriftSettings = _DEFAULTS,
+    read: ReadDetails | None = None,
 ) -> tuple[DriftResult, Watch]:
-    """The findings that no earlier look has told, and the state for the next one."""
+    """Return the findings that no earlier look has reported, and the state for the next one."""
     level = settings.false_alarm_rate
     spent = level_of_look(level, watch.looks)
-    result = compare_populations(before, after, changed(settings, false_alarm_rate=spent))
+    result = compare_populations(before, after, changed(settings, false_alarm_rate=spent), read)
     news = [
-        replace(each, p_value=each.p_value * level / spent)
-        for each in result.findings
-        if _identity(each) not in watch.told
+        replace(finding, p_value=finding.p_value * level / spent)
+        for finding in result.findings
+        if _identity(finding) not in watch.told
     ]
     verdict = DriftVerdict.PASS if result.findings and not news else result.verdict
     told = tuple(dict.fromkeys((*watch.told, *map(_identity, news))))
@@ -51,5 +57,6 @@ def look(
 
 
 def _identity(finding: DriftFinding) -> str:
-    """More runs may show the same change in more contexts, or in the bulk as well as the tail."""
-    return f"{finding.direction} {finding.kind} {finding.step}"
+    """Name a change. More runs may show it in more contexts, or in the bulk as well as the tail."""
+    detail = finding.detail if finding.kind in ("changed", "answer", "failed") else ""
+    return f"{finding.direction} {finding.kind} {finding.step}" + (f" {detail}" if detail else "")

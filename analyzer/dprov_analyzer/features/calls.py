@@ -108,7 +108,8 @@ def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
             calls += _actions(call, parsed)
         else:
             call.seems_effect = step.name in effects
-    mark_repeats(calls)
+    if lens.arguments:
+        mark_repeats(calls)
     return calls
 
 

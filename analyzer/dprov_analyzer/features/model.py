@@ -103,6 +103,19 @@ class Difference(Struct, frozen=True):
         return Weight(severity, self.affects or kind.affects, self.proof or kind.proof)
 
 
+class Trait(NamedTuple):
+    """Something that one run shows with no golden beside it. Drift compares populations by it."""
+
+    kind: Kind
+    detail: str = ""
+    # A clause in place of the kind's trend. With a value, a noun: "the amount of refund".
+    words: str = ""
+    # An amount or one of a few choices, if it has a value. "" is a value that is not worth counting.
+    value: float | str | None = None
+    # Whether, for a trait with no value, more of it is worse.
+    is_fault: bool = True
+
+
 class Doubt(Struct, frozen=True):
     """Something that matters and that the run's spans do not show, which is no pass."""
 
@@ -171,3 +184,5 @@ class Feature(Generic[V]):
     checks_outcome: Callable[[Sequence[V]], bool] | None = None
     # What the goldens have of a subject that is not compared.
     unchecked: Callable[[str, Sequence[V], StepPolicy], Iterable[Unchecked]] | None = None
+    # What drift counts of a subject's value in one run, or None if the run does not tell.
+    traits: Callable[[str, V], Iterable[Trait] | None] | None = None

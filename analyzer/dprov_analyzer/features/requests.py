@@ -11,7 +11,7 @@ from msgspec import Struct
 from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.history import HISTORY
-from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Feature, Kind
+from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Feature, Kind, Trait
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_analyzer.runs.model import Step
@@ -191,7 +191,12 @@ def _is_renamed(golden: ModelNode, now: ModelNode) -> bool:
 
 
 RESULTS_GIVEN: Final[Feature[Given]] = Feature(
-    "results_given", read_results, _compare_results, stored_as=Given, condense=_condense_results
+    "results_given",
+    read_results,
+    _compare_results,
+    stored_as=Given,
+    condense=_condense_results,
+    traits=lambda _, given: [Trait(LOST_RESULT)] if given in ("nothing", "other") else [],
 )
 MODEL_NODE: Final = Feature("model_node", read_model_node, _compare_nodes, stored_as=ModelNode)
 FEATURES: Final = (HISTORY, RESULTS_GIVEN, MODEL_NODE)

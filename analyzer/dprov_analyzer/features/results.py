@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.digests import Hidden
-from dprov_analyzer.features.model import Cell, Difference, Feature, Kind
+from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Trait
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.figures import first_few
 from dprov_analyzer.otlp.span import Span
@@ -226,7 +226,12 @@ def _change(before: set[Decision], now: Decision) -> tuple[Kind, str] | None:
 
 
 DOCUMENTS: Final = Feature(
-    "documents", read_documents, _compare_documents, stored_as=Retrieved, condense=_common_documents
+    "documents",
+    read_documents,
+    _compare_documents,
+    stored_as=Retrieved,
+    condense=_common_documents,
+    traits=lambda _, found: [Trait(NO_DOCUMENTS)] if found.is_empty else [],
 )
 GUARDRAILS: Final[Feature[Decisions]] = Feature(
     "guardrails",
@@ -235,5 +240,6 @@ GUARDRAILS: Final[Feature[Decisions]] = Feature(
     stored_as=Decisions,
     absent=(),
     checks_outcome=lambda goldens: all(not _BLOCKING.isdisjoint(golden) for golden in goldens),
+    traits=lambda _, decisions: [] if _BLOCKING.isdisjoint(decisions) else [Trait(BLOCKS, is_fault=False)],
 )
 FEATURES: Final = (DOCUMENTS, GUARDRAILS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import combinations
 from typing import Final, NamedTuple
 
 from msgspec import Struct, msgpack
@@ -10,32 +11,22 @@ from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.calls import MODEL_CALL, Lens
 from dprov_analyzer.features.model import WHOLE_RUN
 from dprov_analyzer.features.reading import Reading
-from dprov_analyzer.features.steps import tally_of
+from dprov_analyzer.features.steps import Tally, tally_of
 from dprov_analyzer.runs.model import Run
 
 # Order is kept among a run's first so many distinct steps, since the pairs grow with their square.
 MAX_ORDERED: Final = 24
-# Of a score. Runs whose scores agree so far share a profile.
+# Scores are rounded to this many digits, so that more runs share a profile.
 _DIGITS: Final = 3
 # So that a sum of squares stays finite.
 _LARGEST_SCORE: Final = 1e100
-
-
-class StepProfile(Struct, frozen=True, array_like=True, gc=False):
-    """All the calls of one step."""
-
-    key: str
-    calls: int
-    failures: int
-    ends_failed: bool
-    is_critical: bool
-    # Its first call's rank when every turn is read backwards. See `Step.precedes`.
-    mirror: int
+_CHEAP: Final = Lens(actions=False, arguments=False, model_calls=True)
 
 
 class Profile(Struct, frozen=True, array_like=True, gc=False):
-    # In the order of their first calls.
-    steps: tuple[StepProfile, ...] = ()
+    # In the order of their first calls: each step's key, its tally, and that call's rank when every turn is
+    # read backwards. See `Step.precedes`.
+    steps: tuple[tuple[str, Tally, int], ...] = ()
     failed: bool = False
     # What is wrong with the answer, or "". None if the spans say nothing of it.
     flaw: str | None = None
@@ -68,36 +59,23 @@ class Fact(NamedTuple):
 
 
 def profile_of(run: Run, policy: Policy) -> Profile:
-    """Steps are read as the gate reads them: by their aliases and priorities, with errors in results."""
-    reading = Reading(run, policy, Lens(actions=False, arguments=False, model_calls=True))
-    by_step = {
-        key: calls
-        for key, calls in reading.by_subject.items()
-        if calls[0].is_critical or calls[0].step.role == "agent"
+    """Tally the critical steps and the agents as the gate does."""
+    subjects = Reading(run, policy, _CHEAP).by_subject.items()
+    kept = {key: calls for key, calls in subjects if calls[0].is_critical or calls[0].step.role == "agent"}
+    ranks = {
+        mirror: rank for rank, mirror in enumerate(sorted(calls[0].step.mirror for calls in kept.values()))
     }
-    mirrors = sorted([entries[0].step.mirror for entries in by_step.values()])
-    ranks = {mirror: rank for rank, mirror in enumerate(mirrors)}
-    steps = []
-    for key, entries in by_step.items():
-        first, failures = entries[0], sum([entry.is_failed for entry in entries])
-        ends_failed = bool(failures) and tally_of(entries).ends_failed
-        steps.append(
-            StepProfile(key, len(entries), failures, ends_failed, first.is_critical, ranks[first.step.mirror])
-        )
-    flaw = run.answer_flaw or (None if run.answer is None else "")
+    steps = tuple([(key, tally_of(calls), ranks[calls[0].step.mirror]) for key, calls in kept.items()])
     scores = tuple([(name, _rounded(value)) for name, value in run.scores.items()])
-    return Profile(tuple(steps), run.failed, flaw, scores)
+    return Profile(steps, run.failed, run.answer_flaw or (None if run.answer is None else ""), scores)
 
 
 def _rounded(score: float) -> float:
     return float(f"{max(-_LARGEST_SCORE, min(score, _LARGEST_SCORE)):.{_DIGITS}g}")
 
 
-def packed(profile: Profile) -> bytes:
-    """Equal for equal profiles."""
-    return msgpack.encode(profile)
-
-
+# Equal profiles give equal bytes.
+packed: Final = msgpack.encode
 unpacked: Final = msgpack.Decoder(Profile).decode
 
 
@@ -109,13 +87,12 @@ def facts_of(profile: Profile) -> Iterator[Fact]:
         yield Fact(About.ANSWER, WHOLE_RUN, profile.flaw)
     for name, value in profile.scores:
         yield Fact(About.SCORE, name, value=value)
-    for step in profile.steps:
-        yield Fact(About.TAKEN, step.key)
-        if step.is_critical:
-            yield Fact(About.CALLS, step.key, value=step.calls)
-        if step.failures:
-            yield Fact(About.FAILED if step.ends_failed else About.RETRIED, step.key)
-    ordered = [step for step in profile.steps if step.is_critical and step.key != MODEL_CALL][:MAX_ORDERED]
-    for index, step in enumerate(ordered):
-        for later in ordered[index + 1 :]:
-            yield Fact(About.AHEAD if step.mirror < later.mirror else About.BESIDE, step.key, later.key)
+    for key, tally, _ in profile.steps:
+        yield Fact(About.TAKEN, key)
+        if tally.is_critical:
+            yield Fact(About.CALLS, key, value=tally.total)
+        if tally.succeeded < tally.total:
+            yield Fact(About.FAILED if tally.ends_failed else About.RETRIED, key)
+    ordered = [(key, rank) for key, tally, rank in profile.steps if tally.is_critical and key != MODEL_CALL]
+    for (key, rank), (later, later_rank) in combinations(ordered[:MAX_ORDERED], 2):
+        yield Fact(About.AHEAD if rank < later_rank else About.BESIDE, key, later)

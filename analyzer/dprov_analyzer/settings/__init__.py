@@ -110,7 +110,7 @@ class Settings:
 
 
 def load_settings(path: Path | str | None = None) -> Settings:
-    """The given file, else the nearest one from the working directory up to the repository's root.
+    """Load the given file, else the nearest one from the working directory up to the repository's root.
 
     Its privacy policy is put in force, so that no command can forget to apply it.
     """
@@ -136,7 +136,7 @@ def _find(path: Path | str | None) -> Settings:
 
 
 def load_rules_file(path: Path | str, policy: Policy | None = None, prices: Prices = LIST_PRICES) -> RuleSet:
-    """The rules in a file. They go by `policy` and `prices`, unless the file has such settings."""
+    """Load the rules in a file. They use `policy` and `prices`, unless the file has such settings."""
     path, policy = Path(path), policy or Policy()
     if path.suffix.lower() == ".toml":
         found = _find(path).rules
@@ -164,7 +164,7 @@ def load_rules_file(path: Path | str, policy: Policy | None = None, prices: Pric
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Left to the parser, the last of two equal keys would silently win."""
+    """Refuse a repeated key, of which the parser would silently keep the last."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise ValueError(f"the key {key!r} is there {count} times")
@@ -172,7 +172,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_text(path: Path) -> str:
-    """The text of a settings or rules file."""
+    """Read the text of a settings or rules file."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -187,7 +187,7 @@ def read_text(path: Path) -> str:
 
 def _read(path: Path) -> Settings | None:
     text, is_shared = read_text(path), path.name == "pyproject.toml"
-    # A project file that says nothing of us is not ours to find fault with.
+    # Do not report the errors of a pyproject.toml that never mentions dprov.
     if is_shared and "dprov" not in text.lower():
         return None
     try:
@@ -217,7 +217,7 @@ def _settings(document: Any, path: Path) -> Settings:
     rules = parse_rules(values.get("rules", []), f"{path}: rules")
     defaults = default_rules(values.get("default_rules", True), f"{path}: default_rules")
     prices = parse_prices(values.get("prices", {}), f"{path}: prices")
-    budgets = table(values.get("budgets", {}), f"{path}: budgets", [each.name for each in fields(Budgets)])
+    budgets = table(values.get("budgets", {}), f"{path}: budgets", [key.name for key in fields(Budgets)])
     rate = _fraction(values.get("false_alarm_rate", default.false_alarm_rate), f"{path}: false_alarm_rate")
     if not 0 < rate < 1:
         raise SettingsError(f"{path}: false_alarm_rate: it must be above 0% and below 100%")
@@ -239,7 +239,7 @@ def _settings(document: Any, path: Path) -> Settings:
         baseline_text=typed(values.get("baseline_text", False), bool, f"{path}: baseline_text"),
         on_suspect=choice(
             values.get("on_suspect", default.on_suspect),
-            {each: each for each in ON_SUSPECT},
+            {word: word for word in ON_SUSPECT},
             f"{path}: on_suspect",
         ),
         recording=_recording(values.get("recording", {}), f"{path}: recording"),
@@ -251,8 +251,8 @@ def _settings(document: Any, path: Path) -> Settings:
 
 
 def _drift(value: Any, where: str) -> DriftSettings:
-    values = table(value, where, [each.name for each in fields(DriftSettings)])
-    fractions = {key: _fraction(each, f"{where}.{key}") for key, each in values.items()}
+    values = table(value, where, [key.name for key in fields(DriftSettings)])
+    fractions = {key: _fraction(given, f"{where}.{key}") for key, given in values.items()}
     try:
         return DriftSettings(**fractions)
     except SettingsError as error:
@@ -260,8 +260,8 @@ def _drift(value: Any, where: str) -> DriftSettings:
 
 
 def _recording(value: Any, where: str) -> RecordingSettings:
-    values = table(value, where, [each.name for each in fields(RecordingSettings)])
-    found = typed({key: listed(each) for key, each in values.items()}, RecordingSettings, where)
+    values = table(value, where, [key.name for key in fields(RecordingSettings)])
+    found = typed({key: listed(given) for key, given in values.items()}, RecordingSettings, where)
     for name in found.variables:
         if not (name.isascii() and name.isidentifier()):
             raise SettingsError(f"{where}: variables: {name!r} is not the name of an environment variable")
@@ -270,7 +270,7 @@ def _recording(value: Any, where: str) -> RecordingSettings:
 
 
 def default_rules(value: Any, where: str) -> tuple[str, ...]:
-    """True, false, or the default rules to keep."""
+    """Read the setting: true, false, or the default rules to keep."""
     if isinstance(value, bool):
         return tuple(DEFAULT_RULES) if value else ()
     if not isinstance(value, list | str):

@@ -13,7 +13,7 @@ from dprov_analyzer.features.answers.kinds import ANSWER, answer_kind
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.digests import Hidden
-from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof, Unchecked
+from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof, Trait, Unchecked
 from dprov_analyzer.features.prose import IS_JSON, KEY
 from dprov_analyzer.features.reading import Reading
 from dprov_otel.dialects.withheld import has_gaps
@@ -183,4 +183,5 @@ CONTENT: Final = Feature(
     condense=_condense,
     checks_outcome=_checks_outcome,
     unchecked=_unchecked,
+    traits=lambda _, content: [Trait(_KINDS["unable"], "unable")] if content.statement.gives_up else [],
 )

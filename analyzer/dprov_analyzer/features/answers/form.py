@@ -14,7 +14,7 @@ from dprov_analyzer.features.answers.language import language_name, likely_langu
 from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import is_negative
 from dprov_analyzer.features.digests import Hidden, digest
-from dprov_analyzer.features.model import Cell, Difference, Feature, Proof
+from dprov_analyzer.features.model import Cell, Difference, Feature, Proof, Trait
 from dprov_analyzer.features.prose import json_in, plain_typography
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.runs.conversations import runs_in
@@ -23,13 +23,13 @@ from dprov_otel.dialects.values import as_text
 from dprov_otel.dialects.withheld import texts_in
 
 # The provider or the run reports these, so they are known without the answer's text.
-_MARKED_FLAWS: Final = {
+MARKED_FLAWS: Final = {
     "empty": answer_kind("is empty"),
     "cut_off": answer_kind("was cut off by a token limit"),
     "filtered": answer_kind("was stopped by a content filter"),
     "refused": answer_kind("is a refusal"),
 }
-_FLAWS: Final = _MARKED_FLAWS | {
+_FLAWS: Final = MARKED_FLAWS | {
     "reasoning": answer_kind("shows the model's reasoning tags"),
     "markup": answer_kind("holds the markup of a tool call or a chat template"),
     "doubled": answer_kind("says the same text twice", Severity.MEDIUM),
@@ -177,7 +177,7 @@ def _compare(cell: Cell[Form]) -> Iterator[Difference]:
     if not any(golden.captured for golden in cell.goldens):
         excused.add("empty")
     if not read:
-        excused |= _FLAWS.keys() - _MARKED_FLAWS.keys()
+        excused |= _FLAWS.keys() - MARKED_FLAWS.keys()
     if excused & {"declines", "refused"} or (read and all(golden.negative for golden in read)):
         excused.add("declines")
     for flaw in answer.flaws:
@@ -232,4 +232,13 @@ def _condense(goldens: Sequence[Form]) -> list[Form]:
     ]
 
 
-FORM: Final = Feature("answer_form", _read, _compare, stored_as=Form, condense=_condense)
+def _traits(_: str, form: Form) -> list[Trait] | None:
+    traits = [Trait(_FLAWS[flaw], flaw) for flaw in form.flaws]
+    if form.addresses:
+        traits.append(Trait(_ADDRESS, "address", "the answer holds personal details"))
+    if form.languages:
+        traits.append(Trait(_LANGUAGE, "language", "the answer's language", language_name(form.languages[0])))
+    return traits if form.captured else None
+
+
+FORM: Final = Feature("answer_form", _read, _compare, stored_as=Form, condense=_condense, traits=_traits)

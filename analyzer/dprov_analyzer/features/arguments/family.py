@@ -14,8 +14,9 @@ from dprov_analyzer.features.arguments.comparing import FieldCheck, Values
 from dprov_analyzer.features.arguments.condensing import without_defaults
 from dprov_analyzer.features.arguments.cut_off import CUT
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, is_named, tables_around
+from dprov_analyzer.features.arguments.traits import argument_traits
 from dprov_analyzer.features.calls import Call
-from dprov_analyzer.features.model import Cell, Difference, Doubt, Feature, Unchecked
+from dprov_analyzer.features.model import Cell, Difference, Doubt, Feature, Trait, Unchecked
 from dprov_analyzer.features.order import REORDERED
 from dprov_analyzer.features.reading import Reading
 from dprov_otel.dialects.switches import content_switch
@@ -267,4 +268,8 @@ def _unchecked(subject: str, goldens: Sequence[Arguments], policy: StepPolicy) -
         yield Unchecked("argument", subject, field, remedy, is_effect)
 
 
-ARGUMENTS: Final = Feature("arguments", _read, _compare, unchecked=_unchecked)
+def _traits(subject: str, arguments: Arguments) -> Iterator[Trait] | None:
+    return argument_traits(subject, arguments.known) if arguments.known and not arguments.cut else None
+
+
+ARGUMENTS: Final = Feature("arguments", _read, _compare, unchecked=_unchecked, traits=_traits)
