@@ -129,6 +129,11 @@ def test_a_tests_threshold_lets_an_assertion_fail(tmp_path):
     assert "scored 0, against 0.5 required" in faults(case, answering("c"))[0]
 
 
+def test_a_credential_in_the_answer_is_not_repeated(tmp_path):
+    (case,) = read(tmp_path, "q,__expected\nhi,Paris", "t.csv")
+    assert "x7Qp" not in faults(case, answering("Use sk-proj-" + "x7Qp9Lm2Vb" * 4))[0]
+
+
 def test_an_answer_that_was_not_captured_passes_nothing(tmp_path):
     (case,) = read(tmp_path, "q,__expected\nhi,not-contains:a", "t.csv")
     assert "could not be checked: the answer was not captured" in faults(case, answering(None))[0]

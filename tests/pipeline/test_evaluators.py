@@ -127,6 +127,16 @@ def test_a_score_is_stored_and_judged_like_any_other(tmp_path, cases):
     )
 
 
+def test_a_baseline_that_keeps_text_gives_its_answer(tmp_path):
+    configure(tmp_path, 'function = "evals:seen"')
+    (tmp_path / "dprov.toml").write_text("baseline_text = true\n" + (tmp_path / "dprov.toml").read_text())
+    write_cases(tmp_path, a="search +say=right")
+    run_cases(tmp_path, "--label", "main")
+    dprov(tmp_path, "baseline", "label:main", "--out", "baselines")
+    assert run_cases(tmp_path, "--golden", "baselines").returncode == 0
+    assert json.loads((tmp_path / "seen.json").read_text())[2] == ["right"]
+
+
 def test_a_failure_makes_only_its_case_inconclusive(tmp_path):
     configure(tmp_path, 'function = "evals:fail"')
     write_cases(tmp_path, case="search", other="search")

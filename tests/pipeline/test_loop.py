@@ -90,3 +90,17 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
     ]:
         done = run_cases(tmp_path, *options, command=command)
         assert done.returncode == 2 and cause in done.stderr and not (tmp_path / "ran").exists()
+
+
+def test_a_new_case_with_nothing_to_judge_it_by_is_inconclusive_until_it_is_accepted(tmp_path):
+    write_cases(tmp_path, old=GOOD)
+    (tmp_path / "baselines").mkdir()
+    gate = ["--golden", "baselines", "--json"]
+    assert run_cases(tmp_path, *gate, "--accept").returncode == 0
+    checked = {"id": "checked", "script": "a +say=yes", "contains": "yes"}
+    write_rows(tmp_path, [{"id": "old", "script": GOOD}, {"id": "new", "script": GOOD}, checked])
+    result = answer(run_cases(tmp_path, *gate), 3)
+    assert [case["context"] for case in result["contexts"] if case["verdict"] != "pass"] == ["new"]
+    assert "--accept" in result["advice"][0]
+    assert run_cases(tmp_path, *gate, "--accept").returncode == 0
+    assert run_cases(tmp_path, *gate).returncode == 0

@@ -268,7 +268,7 @@ def _record(request: _Request, suite: _Suite) -> int:
 
 
 def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
-    """The golden is read first, so that a mistake costs no run and no new run can become its own golden."""
+    """Run and judge. The goldens are read first, so a mistake costs no run and no run is its own golden."""
     from dprov_analyzer.gate.plan import Plan
     from dprov_analyzer.runner.accept import accept, baselines_folder
     from dprov_analyzer.runner.commands import RunCommands
@@ -304,10 +304,10 @@ def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
             with traffic.live(keep=True) if traffic else nullcontext():
                 acceptance = accept(runner, gate, judged, folder, only_routes=request.accept_routes)
             # Recordings go by the names of cases, or of runs. An only baseline may have another.
-            names = [each.context for each in acceptance.plan.updates]
+            names = [update.context for update in acceptance.plan.updates]
             ran = {run.context for run in judged.runs}
             names = list(ran) if names and len(ran) == 1 else names
-            accepted = {case_of(each, {case.id for case in cases}) or each for each in names}
+            accepted = {case_of(name, {case.id for case in cases}) or name for name in names}
             accepted |= {recording_of(name) for name in accepted}
     _conclude(request, traffic, accepted, is_whole=not judged.diagnostics)
     if acceptance:
@@ -341,7 +341,7 @@ def _traffic(request: _Request, settings: Settings) -> Iterator["Traffic | None"
 def _conclude(
     request: _Request, traffic: "Traffic | None", contexts: set[str] | None = None, *, is_whole: bool
 ) -> None:
-    """Only a run of every test case shows which recordings are unused."""
+    """Save the recordings, and list the unused ones if every test case ran."""
     if traffic:
         unused = traffic.unused().values() if is_whole and not request.patterns else ()
         written = traffic.save(contexts)

@@ -15,9 +15,11 @@ from dprov_analyzer.gate.case import Case
 from dprov_analyzer.gate.causes import renames
 from dprov_analyzer.gate.result import CaseChange, GateResult, Verdict
 from dprov_analyzer.gate.suite import Suite
+from dprov_analyzer.rules.rows import row_rules
 from dprov_analyzer.runs.playback import mark_of
 from dprov_analyzer.settings import DEFAULT_GOLDENS
 from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
+from dprov_otel.vocabulary import CASE_ID
 
 
 class Action(Enum):
@@ -102,10 +104,18 @@ def advice(result: GateResult, suite: Suite) -> Iterator[Advice]:
     if result.verdict is Verdict.REGRESSION or not suite.diagnostics:
         yield from _on_failures(result, cases, folder)
         yield from _on_suspects(result, suite, folder)
+        if new := tuple(case.name for case in cases if is_unjudged_row(case)):
+            yield Advice("To give the new cases their goldens", Action.ACCEPT, folder, new, DEFAULT_GOLDENS)
         if len(cases) > 1 and any(case.golden_count and not case.runs for case in cases):
             yield Advice("If a case is gone for good, remove its goldens or its baseline file.")
     if any(mark_of(run).is_cut_off for case in cases for run in case.runs):
         yield Advice("To judge what the recordings lack, let those runs go on live", Action.GO_LIVE)
+
+
+def is_unjudged_row(case: Case) -> bool:
+    """Whether the case is a row of a cases file that has nothing to be judged by."""
+    is_row = any(CASE_ID in span.resource.attributes for run in case.runs for span in run.spans[:1])
+    return is_row and not (case.golden_count or any(map(row_rules, case.runs)))
 
 
 def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iterator[Advice]:

@@ -8,7 +8,7 @@ from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.compare.findings import Affects, Finding, Status
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.features.model import Difference, Proof, Weight
-from dprov_analyzer.gate.advice import Commands, advice
+from dprov_analyzer.gate.advice import Commands, advice, is_unjudged_row
 from dprov_analyzer.gate.case import Case, Ruling
 from dprov_analyzer.gate.causes import divergence, merged, setup_causes
 from dprov_analyzer.gate.decide import Claim, decide
@@ -140,6 +140,8 @@ def _of_case(
     ]
     if has_runs and not case.runs:
         doubts.append(f"the case {case.name} has goldens, but no candidate run")
+    if is_unjudged_row(case):
+        doubts.append(f"the case {case.name} is new, and has neither a baseline nor checks in its row")
     is_blind = bool(doubts) or not case.runs
     doubts += _open_suspects(rulings)
     verdict = _verdict(findings, is_in_doubt=bool(doubts) or not case.runs)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dprov_analyzer.pytest_plugin.recording import GoldenTrace
     from dprov_analyzer.pytest_plugin.suite import Suite
     from dprov_analyzer.store.opening import StoreLocation
+    from dprov_otel.case_files.model import Case
 
 NAME = "golden_trace"
 # The attribute of a test's report that carries its `Record`, also from one process to another.
@@ -29,6 +30,8 @@ REPORTS = {"html": "a self-contained report", "json": "the verdict as JSON", "ma
 INNER_PROTOCOL = pytest.StashKey[Callable[[], None] | None]()
 RECORDINGS_FOLDER = "dprov_recordings"
 PLAYBACK: "pytest.StashKey[Playback]" = pytest.StashKey()
+# The cases of all the files that markers name.
+CASES: "pytest.StashKey[list[Case]]" = pytest.StashKey()
 _COLLECTED = "dprov_collected"
 _PROOFS = "dprov_proofs"
 _TRACE = pytest.StashKey["GoldenTrace"]()
@@ -183,6 +186,7 @@ class _Hooks:
         # Before any is deselected: the traced tests, and the files of all tests.
         self._collected: set[str] = set()
         self._is_used = False
+        self._crashed: list[str] = []
 
     @cached_property
     def _project(self) -> "Project":
@@ -255,7 +259,7 @@ class _Hooks:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if not (_is_traced(item) or _TRACE in item.stash):
             return (yield)
-        from dprov_analyzer.pytest_plugin.rows import with_checks
+        from dprov_analyzer.pytest_plugin.rows import with_checks, with_scores
 
         trace, playback = _trace_of(item), self._config.stash.get(PLAYBACK, None)
         try:
@@ -266,7 +270,8 @@ class _Hooks:
             if not (playback and playback.was_refused):
                 raise
         spans = playback.marked(trace.spans) if playback else trace.spans
-        item.stash[_RECORDED] = self._judge.check(item, with_checks(item, spans)).packed()
+        spans = with_scores(item, with_checks(item, spans), self._project)
+        item.stash[_RECORDED] = self._judge.check(item, spans).packed()
         return None
 
     @pytest.hookimpl(wrapper=True)
@@ -306,7 +311,12 @@ class _Hooks:
         elif self._child_folder or config.getoption("collectonly"):
             return
         elif self._is_used or any(file_option(config, kind) for kind in REPORTS):
+            self._suite.add_crashes(self._crashed)
             self._suite.conclude(session, self._collected)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str) -> None:
+        self._crashed.append(crashitem)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: object) -> None:

@@ -15,8 +15,9 @@ from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.pytest_plugin import PLAYBACK
+from dprov_analyzer.pytest_plugin import CASES, PLAYBACK
 from dprov_analyzer.pytest_plugin.recording import PART, Take
+from dprov_analyzer.runner.evaluators import Evaluators
 from dprov_analyzer.runner.session import Session
 from dprov_analyzer.settings import DEFAULT_GOLDENS, Settings, load_settings
 from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
@@ -50,6 +51,13 @@ class Project:
     def gate(self) -> Gate:
         """It has every baseline, since a worker does not know which tests the others run."""
         return Gate(Side(baselines=list(self.baselines.values())), self.settings)
+
+    @cached_property
+    def evaluators(self) -> Evaluators:
+        playback = self.config.stash.get(PLAYBACK, None)
+        golden = None if self.is_updating else self.gate.golden
+        cases = self.config.stash.get(CASES, [])
+        return Evaluators(self.settings.evaluators, cases, golden, playback.traffic if playback else None)
 
     def session(self, tests: Mapping[str, str], *, is_part: bool) -> Session:
         """Begin to judge these cases, each of which comes with its test."""

@@ -20,6 +20,7 @@ from dprov_analyzer.report.stability import plan_lines
 from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.report.text import counted, printable, printable_lines
 from dprov_analyzer.report.view import playback_lines
+from dprov_analyzer.runner.evaluators import RECORDING_SUFFIX
 from dprov_analyzer.runner.session import Batch
 from dprov_analyzer.runs.model import Run
 
@@ -50,6 +51,10 @@ class Suite:
             self._records[test] = record
         if report.failed:
             self._failed.add(test)
+
+    def add_crashes(self, nodeids: Collection[str]) -> None:
+        """Count the tests that killed their xdist workers. Whether they were traced was lost with them."""
+        self._failed.update(map(self._project.test_of, nodeids))
 
     def conclude(self, session: pytest.Session, collected: Collection[str]) -> None:
         runs = []
@@ -184,7 +189,10 @@ class Suite:
         )
         files = [(name, f"baseline: {baseline.source}") for name, baseline in self._project.baselines.items()]
         if playback := self._config.stash.get(PLAYBACK, None):
-            files += [(name, f"recording: {path}") for name, path in playback.traffic.unused().items()]
+            files += [
+                (name.removesuffix(RECORDING_SUFFIX), f"recording: {path}")
+                for name, path in playback.traffic.unused().items()
+            ]
         for context, what in files:
             file, is_test, _ = context.partition("::")
             tests = possible_tests(context)

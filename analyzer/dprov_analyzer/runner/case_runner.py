@@ -178,7 +178,7 @@ class CaseRunner:
         if not ending.interrupted_by:
             whole = share.keys() - _affected(share, diagnostics)
             runs = (run for run in conversations(build_runs(spans)) if run.context in whole)
-            scores, doubts = job.evaluators.score((run, share[run.context]) for run in runs)
+            scores, doubts = job.evaluators.score((run, share[run.context].row) for run in runs)
             spans, diagnostics = spans + scores, diagnostics + doubts
         # With no golden to judge by, a run that breaks its row's checks is set aside like one that crashed.
         broken = {} if job.records_failures else broken_checks(build_runs(spans), job.settings)

@@ -21,8 +21,9 @@ from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.span import Event, Span
 from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.report.text import shorten
-from dprov_analyzer.rules.assertions import evaluator_for
-from dprov_analyzer.rules.assertions.model import REASON
+from dprov_analyzer.rules.assertions import evaluator_for, needing_evaluators
+from dprov_analyzer.rules.content import SCORE_REASON
+from dprov_analyzer.rules.rows import row_rules
 from dprov_analyzer.runner.case_process import CaseProcesses
 from dprov_analyzer.runner.environment import proxy_exceptions
 from dprov_analyzer.runner.model_calls import proxied
@@ -33,13 +34,14 @@ from dprov_analyzer.settings.evaluators import Evaluator
 from dprov_otel.case_files.model import Case, Row
 from dprov_otel.dialects import evaluations
 from dprov_otel.dialects.values import parsed
+from dprov_otel.dialects.withheld import is_withheld
 from dprov_otel.privacy import redactor
 from dprov_otel.vocabulary import SCORE_SPAN
 
 _AT_A_TIME: Final = 4
 _MAX_REASON_CHARS: Final = 2_000
 _OUTPUT_SECONDS: Final = 2.0
-_RECORDING_SUFFIX: Final = " (evaluators)"
+RECORDING_SUFFIX: Final = " (evaluators)"
 _STEP_FIELDS: Final = ("name", "role", "arguments", "result", "error")
 
 
@@ -56,7 +58,7 @@ class _Failure(Exception):
 
 def recording_of(context: str) -> str:
     """The name under which the model calls of a case's evaluators are recorded, apart from the agent's."""
-    return context + _RECORDING_SUFFIX
+    return context + RECORDING_SUFFIX
 
 
 class Evaluators:
@@ -75,21 +77,25 @@ class Evaluators:
         self._stand_ins = set(map(evaluator_for, assertions))
         self._answers = _golden_answers(golden) if golden and evaluators else {}
 
-    def score(self, runs: Iterable[tuple[Run, Case | None]]) -> tuple[list[Span], list[Diagnostic]]:
-        """Return the spans that carry the scores, and a doubt about each run whose evaluator failed."""
-        work = [(run, tasks) for run, case in runs if (tasks := list(self._tasks(run, case)))]
+    def score(self, runs: Iterable[tuple[Run, Row | None]]) -> tuple[list[Span], list[Diagnostic]]:
+        """Return the spans that carry the scores, and a doubt about each run whose evaluator failed.
+
+        Each run comes with its row, if it has one.
+        """
+        if not self._evaluators:
+            return [], []
+        work = [(run, tasks) for run, row in runs if (tasks := list(self._tasks(run, row)))]
         with ThreadPoolExecutor(_AT_A_TIME, "dprov-evaluator") as pool:
             results = list(pool.map(lambda item: self._score_run(*item), work))
         return [span for spans, _ in results for span in spans], [one for _, some in results for one in some]
 
-    def _tasks(self, run: Run, case: Case | None) -> Iterator[_Task]:
-        if not self._evaluators:
-            return
-        row = case.row if case else {"id": run.context, "input": run.input}
+    def _tasks(self, run: Run, row: Row | None) -> Iterator[_Task]:
+        row = row or {"id": run.context, "input": run.input}
+        assertions = needing_evaluators(row_rules(run))
         for name, evaluator in self._evaluators.items():
-            if name not in self._stand_ins:
+            if name not in self._stand_ins and name not in map(evaluator_for, assertions):
                 yield _Task(evaluator, name, row)
-        for assertion in assertions_to_evaluate(case) if case else ():
+        for assertion in assertions:
             # The rule applies any `not-` to the score.
             given = msgspec.to_builtins(assertion) | {"type": assertion.kind}
             del given["source"], given["score"]
@@ -107,8 +113,7 @@ class Evaluators:
                     doubts.append(Diagnostic(f"the evaluator {task.evaluator.name} {failure}"))
                 else:
                     spans += [] if score is None else [_score_span(run, task.score, score, reason)]
-        exchanges = calls.execution.exchanges() if calls.execution else ()
-        if not doubts and any(exchange.outcome == "refused" for exchange in exchanges):
+        if not doubts and calls.execution and calls.execution.was_refused:
             spans, doubts = [], [Diagnostic("an evaluator went on")]
         _, doubts = calls.finish([], doubts, False)
         return spans, [Diagnostic(doubt.what, doubt.checks, run.context) for doubt in doubts]
@@ -165,11 +170,13 @@ def _last_line(output: str) -> str:
 
 def _run_data(run: Run) -> Row:
     steps = [{field: getattr(step, field) for field in _STEP_FIELDS} for step in run.steps]
-    return {"id": run.id, "input": run.input, "answer": run.answer, "failed": run.failed, "steps": steps}
+    # A judge would give a digest a low score, as if the agent had answered badly.
+    answer = None if is_withheld(run.answer) else run.answer
+    return {"id": run.id, "input": run.input, "answer": answer, "failed": run.failed, "steps": steps}
 
 
 def _golden_answers(golden: Side) -> dict[str, list[Any]]:
-    answers: dict[str, list[Any]] = {}
+    answers = {baseline.context: list(baseline.answers) for baseline in golden.baselines}
     for run in conversations(golden.runs):
         answers.setdefault(run.context, []).extend([] if run.answer is None else [run.answer])
     return answers
@@ -180,7 +187,7 @@ def _score_span(run: Run, name: str, score: float, reason: str) -> Span:
     root = runs_in(run)[-1].spans[0]
     attributes: Row = {evaluations.NAME: name, evaluations.VALUE: score}
     if reason and not redactor().hash_only:
-        attributes[REASON] = redactor().redact(reason)[:_MAX_REASON_CHARS]
+        attributes[SCORE_REASON] = redactor().redact(reason)[:_MAX_REASON_CHARS]
     event = Event(evaluations.EVENT, root.end_ns, values.attributes(attributes))
     ids = root.trace_id, secrets.token_hex(8), root.span_id
     return Span(*ids, SCORE_SPAN, root.end_ns, root.end_ns, resource=root.resource, events=(event,))

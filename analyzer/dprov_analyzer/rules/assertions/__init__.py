@@ -12,9 +12,9 @@ from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.assertions.answers import ANSWER_TESTS
 from dprov_analyzer.rules.assertions.calls import CALL_TESTS
-from dprov_analyzer.rules.assertions.model import REASON, Assertion, CannotTell, Result, Test, quoted
+from dprov_analyzer.rules.assertions.model import Assertion, CannotTell, Result, Test, quoted
+from dprov_analyzer.rules.content import score_reason
 from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Evidence, Rule, Unknown
-from dprov_otel.dialects import evaluations
 
 _TESTS: Final = ANSWER_TESTS | CALL_TESTS
 _SET: Final = "assert-set"
@@ -131,9 +131,7 @@ def _check_score(assertion: Assertion, evidence: Evidence) -> Result:
         raise CannotTell(f"the evaluator {evaluator_for(assertion)} gave the run no score")
     least = _PASSING_SCORE if assertion.threshold is None or assertion.transform else assertion.threshold
     about = f" for {quoted(assertion.value)}" if isinstance(assertion.value, str) else ""
-    events = (event.attributes for span in evidence.run.spans for event in span.events)
-    reasons = [event.get(REASON) for event in events if event.get(evaluations.NAME) == assertion.score]
-    why = f": {quoted(reasons[-1], 200)}" if reasons and reasons[-1] else ""
+    why = score_reason(evidence.run, assertion.score)
     how = "at least" if score >= least else "below"
     return Result(
         score >= least, f"{assertion.score} is {score:g}{about}, {how} its threshold of {least:g}{why}"

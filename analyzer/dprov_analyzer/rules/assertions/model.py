@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from dprov_analyzer.features.prose import without_credentials
 from dprov_analyzer.rules.rule import Evidence
 from dprov_otel.dialects.values import as_text
 
-# On the event of a score: why the evaluator gave it.
-REASON = "gen_ai.evaluation.explanation"
 _QUOTED_CHARS = 100
 
 
@@ -49,7 +48,7 @@ TestMaker = Callable[[Assertion], Test]
 
 
 def quoted(value: Any, width: int = _QUOTED_CHARS) -> str:
-    text = as_text(value)
+    text = without_credentials(as_text(value))
     text = text if len(text) <= width else text[: width - 3] + "..."
     return f'"{text}"' if isinstance(value, str) else text
 
