@@ -16,7 +16,7 @@ export const BACK_ENDS = {
   run_sql: ({ sql }) => (/^\s*select/i.test(sql) ? { rows: [{ id: 7, total: 25 }] } : { changed: 1 }),
   bash: () => ({ exit_code: 0, output: "done" }),
   write_file: () => ({ written: true }),
-  schedule_check: () => ({ scheduled: true }),
+  create_reminder: () => ({ scheduled: true }),
 };
 
 const PARAMETERS = {
@@ -24,7 +24,7 @@ const PARAMETERS = {
   run_sql: ["sql"],
   bash: ["command"],
   write_file: ["path", "content"],
-  schedule_check: ["at"],
+  create_reminder: ["at"],
 };
 
 function toolsOn(backEnds) {

@@ -8,7 +8,7 @@ export const dayFromNow = (days) => new Date(Date.now() + days * 86_400_000).toI
 export const sql = (...choices) => ["run_sql", { sql: pick(choices) }];
 export const bash = (...choices) => ["bash", { command: pick(choices) }];
 export const note = (...choices) => ["write_file", { path: "CHANGES.md", content: pick(choices) }];
-export const followUp = (...choices) => ["schedule_check", { at: pick(choices) }];
+export const followUp = (...choices) => ["create_reminder", { at: pick(choices) }];
 
 // Each stage gives the next tool call, or nothing.
 export const PLAN = {

@@ -118,6 +118,8 @@ def test_names_and_effects(command, expected):
 def test_only_the_commands_that_decide_the_exit_code_may_have_failed():
     found = shell("make a; make b || true; make c && make d")
     assert [action.may_have_failed for action in found] == [False, False, True, True]
+    found = shell("set -euo pipefail\nmake a | tail\nmake b || true\nmake c")
+    assert [action.may_have_failed for action in found] == [True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.features.digests import canonical
 from dprov_analyzer.features.failures import reported_failures
+from dprov_analyzer.features.verbs import names_a_write
 from dprov_analyzer.runs.model import TURN_ROLE, Run, Step
 from dprov_otel.vocabulary import Priority
 
@@ -109,6 +110,7 @@ def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
         else:
             call.seems_effect = step.name in effects
     if lens.arguments:
+        _clear_earlier_commands(calls)
         mark_repeats(calls)
     return calls
 
@@ -137,6 +139,25 @@ def _actions(call: Call, parsed: "Parsed") -> Iterator[Call]:
         step, arguments={key: value for key, value in given.items() if key not in parsed.keys}
     )
     call.has_actions = True
+
+
+def _clear_earlier_commands(calls: Sequence[Call]) -> None:
+    """When `a && b` fails and the agent runs only b again, it saw that a had succeeded.
+
+    It may instead be skipping a check that failed. So for a check, the error also has to name b and not a.
+    """
+    last_seqs = {call.step.name: call.step.seq for call in calls if call.tool}
+    results = {call.step.seq: call.step.result for call in calls if call.has_actions}
+    retried: Step | None = None
+    for call in reversed([call for call in calls if call.tool and call.is_failed]):
+        step = call.step
+        if last_seqs[step.name] > step.seq:
+            retried = step
+        elif retried and retried.seq == step.seq:
+            error = f"{step.error} {results[step.seq]}"
+            own, later = (name.rpartition(" ")[2] for name in (step.name, retried.name))
+            if call.seems_effect or names_a_write([own]) or (later in error and own not in error):
+                call.step, call.returned_error = replace(step, status="ok"), ""
 
 
 def mark_repeats(calls: Sequence[Call]) -> None:

@@ -1,10 +1,15 @@
-"""Effects: which tools seem to change something outside the agent."""
+"""Effects: which tools seem to change something outside the agent, and whether one ran twice."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Final
 
+from dprov_analyzer.compare.findings import Affects, Severity
+from dprov_analyzer.features.digests import canonical
+from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof
+from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.verbs import names_a_write
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run, Step
@@ -25,6 +30,7 @@ _INWARD_WITHOUT_RECORD: Final = re.compile(
     r"(?:create|write|update|set|submit|save) (?:\w+ )?plan(?: step)?|transfer (?:back )?to .*"
 )
 _RECORD_WORDS: Final = frozenset({"account", "amount", "customer", "email", "id", "subscription", "user"})
+_MAX_EQUAL_CALLS: Final = 100
 _HINT: Final = re.compile(r"(?:(read_?[oO]nly)|destructive)_?[hH]int")
 _OPERATION_KEYS: Final = ("db.operation.name", "db.operation", "http.request.method", "http.method")
 # POST is left out, since searches and model calls use it.
@@ -105,3 +111,43 @@ def _annotations(attributes: dict[str, Any], tool: str) -> Iterator[tuple[str, b
 
 def _mentions_a_hint(value: Any) -> bool:
     return isinstance(value, str) and ("Hint" in value or "_hint" in value)
+
+
+def _second_runs(reading: Reading) -> dict[str, Step]:
+    """Find, for each effect, a call that succeeded once more though the model had not asked again."""
+    model_calls = [step.seq for step in reading.run.steps if step.role == "llm"]
+    firsts: dict[tuple[str, int, bytes], list[Step]] = {}
+    seconds: dict[str, Step] = {}
+    for call in reading.calls:
+        step = call.step
+        if not call.is_effect or call.is_failed or step.origin != "span":
+            continue
+        earlier = firsts.setdefault((call.key, bisect(model_calls, step.seq), canonical(step.arguments)), [])
+        if any(_answers_the_same_request(step, other) for other in earlier):
+            seconds.setdefault(call.key, step)
+        elif len(earlier) < _MAX_EQUAL_CALLS:
+            earlier.append(step)
+    return seconds
+
+
+def _answers_the_same_request(step: Step, earlier: Step) -> bool:
+    """Where spans carry no ids, only one of them is linked to the model's request."""
+    ids = {step.call_id, earlier.call_id} - {""}
+    is_apart = earlier.seq not in (step.seq, step.parent)
+    return is_apart and len(ids) == 1 and (step.arguments is not None or step.call_id == earlier.call_id)
+
+
+def _compare(cell: Cell[bool]) -> Iterator[Difference]:
+    edit = cell.edits.get(cell.subject)
+    if cell.value and not any(cell.goldens) and not (edit and (edit.unchecked or edit.count)):
+        seq = _second_runs(cell.reading)[cell.subject].seq if cell.reading else None
+        says = f"{cell.subject} runs twice for one call that the model asked for"
+        yield Difference(RUNS_TWICE, cell.subject, says, seq=seq)
+
+
+RUNS_TWICE: Final = Kind(
+    "added", Severity.HIGH, Affects.OUTCOME, "{subject} runs twice for one call", "runs twice", Proof.HARM
+)
+RAN_TWICE: Final[Feature[bool]] = Feature(
+    "ran_twice", lambda reading: dict.fromkeys(_second_runs(reading), True), _compare, bool, absent=False
+)

@@ -64,8 +64,10 @@ def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy) -> None:
     from dprov_analyzer.features.arguments.cut_off import legible
     from dprov_analyzer.features.arguments.defaults import declared_defaults, default_key
     from dprov_analyzer.features.arguments.leaves import Type, is_named, typed_leaf, walk
-    from dprov_analyzer.features.arguments.sources import Flow
+    from dprov_analyzer.features.arguments.run_date import RunDate
+    from dprov_analyzer.features.arguments.sources import Flow, dated
 
+    today = RunDate(run)
     for call in calls:
         step, own = call.step, policy.of(call.step.name)
         is_asked_for = own.require_arguments or (own.state_changing and step.origin != "node")
@@ -73,19 +75,19 @@ def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy) -> None:
             arguments := legible(step.arguments)
         ) is not None:
             values = walk(arguments, decodes=True)
-            call.leaves = tuple(typed_leaf(*value, run.start_ns, is_held=bool(call.tool)) for value in values)
+            call.leaves = tuple(typed_leaf(*value, today, is_held=bool(call.tool)) for value in values)
     choices = [call for call in calls if call.is_choice]
     flow = Flow(run, (leaf for call in choices for leaf in call.leaves or ()))
     defaults = declared_defaults(run) if any(call.leaves is not None for call in choices) else {}
     for call in choices:
         step, own = call.step, policy.of(call.tool or call.step.name)
-        is_effect = call.seems_effect or bool(own.state_changing)
+        is_effect = call.seems_effect or bool(own.state_changing or policy.of(step.name).state_changing)
         call.defaults = defaults.get(step.name, {})
         if call.leaves:
             call.leaves = tuple(
                 replace(leaf, facts=tuple(sorted(numbers_and_identifiers(leaf.value, run.start_ns))))
                 if is_effect and leaf.type is Type.TEXT and isinstance(leaf.value, str)
-                else flow.traced(leaf, is_effect=is_effect)
+                else dated(flow.traced(leaf, is_effect=is_effect), today)
                 for leaf in call.leaves
             )
         if step.result is not None and not step.failed:

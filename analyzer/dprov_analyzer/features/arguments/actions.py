@@ -1,9 +1,20 @@
 """Actions: what one call of a general tool, such as `bash` or `run_sql`, does."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Struct
+
+# The keys of `Action.held` that are compared in a way of their own. Any other value has to stay as it is.
+# Only the loss or change of what all goldens have counts.
+FILTERS: Final = "where"
+OPTIONS: Final = "options"
+# It may go without saying, as the remote of `git push` does, so only a change counts.
+SCOPE: Final = "scope"
+# A list, in which only a new item counts.
+FLAGS: Final = "flags"
+# Sentences under these are wording.
+WORDED: Final = ("set", "body", "content")
 
 
 class Action(Struct, frozen=True):
@@ -14,10 +25,7 @@ class Action(Struct, frozen=True):
     is_effect: bool = False
     # It only looks around, as `ls` does, so it is not judged.
     is_free: bool = False
-    # What is held to the goldens, in one spelling, as JSON. Under the keys `where` and `options`, only the
-    # loss or change of what all goldens have counts. Under `scope`, which may go without saying, only a
-    # change counts. Under `flags`, a list, only a new item counts. Any other value has to stay as it is.
-    # Text under `set`, `body` and `content` is compared as a tool's arguments are, and any other exactly.
+    # What is held to the goldens, in one spelling, as JSON.
     held: Mapping[str, Any] = {}
     # As the agent wrote it, for reports to quote.
     text: str = ""

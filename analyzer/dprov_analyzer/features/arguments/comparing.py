@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any, Final
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
-from dprov_analyzer.features.arguments.condensing import FLAGS
+from dprov_analyzer.features.arguments.actions import FILTERS, FLAGS, OPTIONS, SCOPE
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, number_in, path_text
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
@@ -19,8 +19,6 @@ CHANGED: Final = Kind(
     "changed", Severity.MEDIUM, Affects.ROUTE, "{subject} gets another {detail}", "another value"
 )
 
-# Under this key of an action, only the loss or change of what all goldens have counts.
-_FILTERS: Final = "where"
 # Fewer goldens share a value or a fact by chance too easily.
 _ENOUGH_GOLDENS: Final = 3
 _MAX_CHANGES: Final = 20
@@ -115,8 +113,13 @@ class FieldCheck:
 
     def _differences(self) -> Iterator[Difference]:
         part = self.field.partition(".")[0] if self._call.tool else ""
-        if part == _FILTERS:
-            yield from self._lost_filter()
+        if part == FILTERS:
+            yield from self._lost_part("no longer filters by {}", "filters by another {}")
+            yield from self._widened_filter()
+        elif part == OPTIONS and not self._is_wording:
+            yield from self._lost_part("no longer has the option {}", "gets another value for {}")
+        elif part == SCOPE:
+            yield from self._other_scope()
         elif part == FLAGS:
             yield from self._new_values("gets the new flag")
         elif self._is_wording:
@@ -200,17 +203,49 @@ class FieldCheck:
             {token: leaf for leaf in self._known if (token := self._tokens.of(leaf)) in shared}.values()
         )
 
-    def _lost_filter(self) -> Iterator[Difference]:
+    @property
+    def _name(self) -> str:
+        """The field of an action without the part that it is in: `id` for `where.id`."""
+        return self.field.partition(".")[2] or self.field
+
+    def _lost_part(self, gone: str, changed: str) -> Iterator[Difference]:
+        """Find a filter or an option that all goldens have, and that is gone or has another value."""
         made, known = set(self.tokens_of(self._now.leaves)), set(self.tokens_of(self._known))
         lost = [leaf for leaf in self._shared() if self._tokens.of(leaf) not in made]
-        name = self.field.partition(".")[2] or "its condition"
-        if not self._now.leaves and all(values.leaves for values in self._goldens):
-            yield self.found(
-                self._call, self.changes(lost or self._known[:1], []), f"no longer filters by {name}"
-            )
+        new = [leaf for leaf in self._now.leaves if self._tokens.of(leaf) not in known]
+        if lost and new:
+            call = next(call for call, leaves in self._now.given if new[0] in leaves)
+            yield self.found(call, self.changes(lost, new), changed.format(self._name))
+        elif (call := self._now.lacking()) and (lost or self._is_needed_by_all_calls()):
+            yield self.found(call, self.changes(lost or self._known[:1], []), gone.format(self._name))
         elif lost:
-            new = [leaf for leaf in self._now.leaves if self._tokens.of(leaf) not in known]
-            yield self.found(self._call, self.changes(lost, new), f"filters by another {name}")
+            yield self.found(self._call, self.changes(lost, []), changed.format(self._name))
+
+    def _is_needed_by_all_calls(self) -> bool:
+        """Whether a call that lacks the field has lost it. An extra call that only reads has not."""
+        fewest = min(sum(not call.is_again for call, _ in values.given) for values in self._goldens)
+        if not fewest or not self._now.given:
+            return bool(fewest)
+        is_in_every_call = not any(values.lacking() for values in self._goldens)
+        return is_in_every_call and (self._is_effect or len(self._now.given) < fewest)
+
+    def _widened_filter(self) -> Iterator[Difference]:
+        """Find `id IN (7, 8)` where all goldens have `id = 7`."""
+        if not self._known or not self.is_agreed:
+            return
+        known = set(self.tokens_of(self._known))
+        if any(known == set(self.tokens_of(leaves)) for _, leaves in self._now.given) and not self._is_effect:
+            return
+        for call, leaves in self._now.given:
+            new = [leaf for leaf in leaves if self._tokens.of(leaf) not in known]
+            if 0 < len(new) < len(leaves):
+                yield self.found(call, self.changes([], new), f"filters by a further {self._name}")
+
+    def _other_scope(self) -> Iterator[Difference]:
+        known = set(self.tokens_of(self._known))
+        for call, leaves in self._now.given if known and not self._is_open else ():
+            if known.isdisjoint(self.tokens_of(leaves)):
+                yield self.found(call, self.changes(self._known[:1], leaves), f"acts on another {self._name}")
 
     def _new_values(self, says: str) -> Iterator[Difference]:
         known = set(self.tokens_of(self._known))
@@ -260,7 +295,7 @@ class FieldCheck:
         known = [{fact for leaf in values.leaves for fact in leaf.facts} for values in self._goldens]
         stated = {fact for leaf in self._now.leaves for fact in leaf.facts}
         lost, new = sorted(set.intersection(*known) - stated), sorted(stated.difference(*known))
-        if self._is_effect and lost and (new or len(known) >= _ENOUGH_GOLDENS):
+        if self._is_effect and lost and (new or not stated or len(known) >= _ENOUGH_GOLDENS):
             old = [
                 fact.text or (self._reading and self._reading.quote(fact.digest)) or str(fact)
                 for fact in lost

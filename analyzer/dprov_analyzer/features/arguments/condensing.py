@@ -11,9 +11,11 @@ from typing import Final
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.policy import StepPolicy
+from dprov_analyzer.features.arguments.actions import FLAGS
 from dprov_analyzer.features.arguments.cut_off import CUT
 from dprov_analyzer.features.arguments.defaults import default_key
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, is_named, key_of, tables_around
+from dprov_analyzer.features.arguments.run_date import AS_OF
 from dprov_analyzer.features.arguments.sources import SOURCE
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
@@ -21,8 +23,6 @@ from dprov_analyzer.features.digests import canonical
 
 # A field with more values than this holds data, not choices.
 _MAX_CHOICES: Final = 50
-# Under this key, every value that a golden has is kept, since only a new one counts.
-FLAGS: Final = "flags"
 
 
 def condense_calls(goldens: Sequence[Sequence[Call]], policy: StepPolicy) -> None:
@@ -117,6 +117,9 @@ def _usual(leaves: Sequence[Leaf]) -> Leaf:
     """Pick one spelling for leaves that are the same value, with the aliases that they all have."""
     first = min(leaves, key=lambda leaf: (leaf.type is not Type.NUMBER, canonical(leaf.value)))
     aliases = tuple(alias for alias in first.aliases if all(alias in leaf.aliases for leaf in leaves))
+    if aliases[1:] and AS_OF not in aliases[-1]:
+        # The goldens are equally far from their own dates, so any of them may say when it ran.
+        aliases += tuple(alias for alias in first.aliases if AS_OF in alias)
     if aliases and any(leaf.key != first.key for leaf in leaves):
         return Leaf(first.path, first.field, Type.IDENTIFIER, key_of(aliases[0]), aliases[0], aliases[1:])
     return replace(first, aliases=aliases, origin=None)

@@ -22,7 +22,7 @@ _DAY_SECONDS: Final = 86_400
 # No time zone is further from UTC, with an hour for the run itself.
 _ZONE_SECONDS: Final = 15 * _HOUR_SECONDS
 # A date further off is seldom counted from today, so a difference of one day is not put down to the zone.
-_NEAR_DAYS: Final = 31
+NEAR_DAYS: Final = 31
 _YEAR_AND_MONTH: Final = re.compile(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])")
 _WEEKDAYS: Final = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SUMMER_TIME_ZONES: Final = (
@@ -43,6 +43,11 @@ class Moment(Struct, frozen=True):
     # When the run began, in seconds since 1970.
     run_start: int = 0
 
+    @property
+    def is_near(self) -> bool:
+        when = _parse_instant(self.instant)
+        return when is not None and abs((_day_of(when) - _today(self.run_start, UTC)).days) <= NEAR_DAYS
+
     def matches(self, other: "Moment") -> bool:
         """Whether both are the same instant, or the same distance from their own run's date."""
         if self.instant == other.instant or not set(self.distances).isdisjoint(other.distances):
@@ -57,27 +62,27 @@ class Moment(Struct, frozen=True):
             if bool(ours.tzinfo) != bool(theirs.tzinfo):
                 return False
         # Spans do not say in which zone the agent's day begins, but it is the same one in both runs.
-        return abs((_day_of(ours) - _today(self.run_start, UTC)).days) <= _NEAR_DAYS and any(
+        return self.is_near and any(
             _distance(ours, self.run_start, zone) == _distance(theirs, other.run_start, zone)
             for zone in _zones()
         )
 
 
-def moment_of(key: str, value: Any, run_start_ns: int) -> Moment | None:
-    """Read the value of the argument `key` as a date or a time, if it is one."""
+def moment_of(key: str, value: Any, run_start_ns: int, today: date | None = None) -> Moment | None:
+    """Read the argument `key` as a date or a time, if it is one. `today` is the agent's date, if known."""
     if type(value) not in (str, int, float) or (isinstance(value, str) and len(value) > MAX_CHARS):
         return None
     start = run_start_ns // 10**9
     if epoch := read_epoch(value):
         is_time = is_time_key(key) or abs(_seconds_after(epoch, start)) < _HOUR_SECONDS
-        return _moment({"": epoch}, start) if is_time else None
+        return _moment({"": epoch}, start, today) if is_time else None
     if not isinstance(value, str) and not 10**7 < value < 10**8:
         return None
     text = " ".join(str(value).lower().split())
     if readings := read_dates(key, text):
-        return _moment(readings, start)
+        return _moment(readings, start, today)
     if match := _YEAR_AND_MONTH.fullmatch(text):
-        months = _months_after(date(int(match[1]), int(match[2]), 1), _today(start, UTC))
+        months = _months_after(date(int(match[1]), int(match[2]), 1), today or _today(start, UTC))
         return Moment(text, (f"month{months:+}",), run_start=start)
     if (clock := read_time_of_day(text)) is not None:
         minutes_late = (clock.minute - start // 60) % 30
@@ -86,7 +91,7 @@ def moment_of(key: str, value: Any, run_start_ns: int) -> Moment | None:
     return None
 
 
-def _moment(readings: dict[str, date], start: int) -> Moment:
+def _moment(readings: dict[str, date], start: int, today: date | None) -> Moment:
     when = next(iter(readings.values()))
     if isinstance(when, datetime):
         in_utc = when.astimezone(UTC) if when.tzinfo else when
@@ -95,17 +100,23 @@ def _moment(readings: dict[str, date], start: int) -> Moment:
             return Moment(instant, (_from_now(when, start),), True, start)
     else:
         instant = when.isoformat()
-    distances = _distances(when, start)
+    if isinstance(when, datetime) and when.tzinfo:
+        # In UTC too, which all spellings of it share.
+        spellings = (when, when.astimezone(UTC))
+        distances = [
+            text for spelling in spellings for text in _distances(spelling, _today(start, spelling.tzinfo))
+        ]
+    else:
+        distances = _distances(when, today or _today(start, UTC))
     if "day first" in readings:
         # It stays apart, so that a day and a month that have changed places are not the same.
         distances.append(f"{_distance(readings['day first'], start, UTC)}, day first")
-    return Moment(instant, tuple(distances), run_start=start)
+    return Moment(instant, tuple(dict.fromkeys(distances)), run_start=start)
 
 
-def _distances(when: date, start: int) -> list[str]:
+def _distances(when: date, today: date) -> list[str]:
     """Say how an agent may have counted from today: in days, or to a weekday or the edge of a month."""
-    zone = when.tzinfo if isinstance(when, datetime) and when.tzinfo else UTC
-    day, today = _day_of(when), _today(start, zone)
+    day = _day_of(when)
     days, months = (day - today).days, _months_after(day, today)
     counts = [f"today{days:+}"]
     if 0 < abs(days) <= 7:
@@ -173,7 +184,7 @@ def _day_of(when: date) -> date:
     return when.date() if isinstance(when, datetime) else when
 
 
-def _today(start: int, zone: tzinfo) -> date:
+def _today(start: int, zone: tzinfo | None) -> date:
     return datetime.fromtimestamp(start, zone).date()
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import Struct
 
-from dprov_analyzer.features.arguments.dates import moment_of
+from dprov_analyzer.features.arguments.actions import FILTERS, WORDED
+from dprov_analyzer.features.arguments.run_date import RunDate
 from dprov_analyzer.features.digests import Hidden, digest
 from dprov_otel.dialects.values import structured
 from dprov_otel.wording import is_free_text, is_prose_key, masked
@@ -23,8 +24,8 @@ Path = tuple[str | int, ...]
 _NUMBER: Final = re.compile(r"-?(?:0|[1-9]\d{0,29})(\.\d{1,30})?", re.ASCII)
 _HAS_SECONDS: Final = re.compile(r"T\d\d:\d\d:(?!59(?:\.9+)?Z?$)")
 _MAX_NAME_WORDS: Final = 6
-# What a parser holds of an action is exact, unless it is longer than this.
-_MAX_HELD_CHARS: Final = 80
+_MAX_CHOICE_WORDS: Final = 3
+_MAX_CHOICE_CHARS: Final = 30
 
 
 class Type(Enum):
@@ -142,7 +143,7 @@ def plain_leaf(path: Path, field: str, value: Any) -> Leaf:
     return Leaf(path, field, Type.NUMBER if is_number else Type.IDENTIFIER, key_of(value), value)
 
 
-def typed_leaf(path: Path, field: str, value: Any, run_start_ns: int, *, is_held: bool = False) -> Leaf:
+def typed_leaf(path: Path, field: str, value: Any, today: RunDate, *, is_held: bool = False) -> Leaf:
     """Type a value by what it means. `is_held` is for what a parser holds of an action."""
     if not isinstance(value, str | int | float):
         return Leaf(path, field, Type.TEXT, digest(value), value)
@@ -152,18 +153,28 @@ def typed_leaf(path: Path, field: str, value: Any, run_start_ns: int, *, is_held
     is_prose = isinstance(value, str) and is_prose_key(name)
     template = masked(name, value)
     template_key = key_of(template) if template != value and value == value else ""
-    if not is_prose and (moment := moment_of(name, value, run_start_ns)):
+    if not is_prose and (moment := today.moment(name, value)):
         if moment.is_clock_reading:
             return Leaf(path, field, Type.FRESH, leaf.key, value, (), template_key or key_of("<time>"))
         # People choose round times, so one with seconds may be a stamp, unless several goldens agree on it.
         type_ = Type.FRESH if template_key and _HAS_SECONDS.search(moment.instant) else leaf.type
-        return Leaf(path, field, type_, leaf.key, value, (moment.instant, *moment.distances), template_key)
-    if isinstance(value, str) and is_free_text(name, value):
-        is_exact = is_held and len(value) <= _MAX_HELD_CHARS and (path[:1] == ("where",) or not is_prose)
-        if not is_exact:
-            is_name = not is_prose and _is_name(value)
-            return Leaf(path, field, Type.NAME if is_name else Type.TEXT, leaf.key, value, (), template_key)
+        return Leaf(path, field, type_, leaf.key, value, today.aliases(moment), template_key)
+    if isinstance(value, str) and is_free_text(name, value) and not (is_held and _is_exact(path, value)):
+        is_name = not is_prose and _is_name(value)
+        return Leaf(path, field, Type.NAME if is_name else Type.TEXT, leaf.key, value, (), template_key)
     return Leaf(path, field, Type.FRESH, leaf.key, value, (), template_key) if template_key else leaf
+
+
+def _is_exact(path: Path, text: str) -> bool:
+    """Whether text that a parser holds is compared as it is, though it has several words."""
+    if path[0] == FILTERS:
+        return True
+    if any(isinstance(key, str) and is_prose_key(key) for key in path[-1:]):
+        return False
+    # `SET status = 'on hold'` is a choice, and a sentence is wording.
+    return path[0] not in WORDED or (
+        len(text) <= _MAX_CHOICE_CHARS and len(text.split()) <= _MAX_CHOICE_WORDS
+    )
 
 
 def _is_name(text: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, key_of, number_in, walk
+from dprov_analyzer.features.arguments.run_date import RunDate
 from dprov_analyzer.features.digests import digest
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.values import as_text, structured
@@ -117,6 +118,18 @@ class Flow:
         for word in self._wanted.intersection(returned.places):
             source = f"{SOURCE}{call}){_UNPLAIN.sub('_', returned.places[word])}"
             self._sources.setdefault(word, (source, returned))
+
+
+def dated(leaf: Leaf, today: RunDate) -> Leaf:
+    """Note of a name such as `backup-2026-12-07.db` that it comes from the run's date."""
+    if leaf.aliases or leaf.type is not Type.IDENTIFIER or "20" not in str(leaf.value):
+        return leaf
+    relative = today.with_relative_dates(str(leaf.value))
+    if relative == str(leaf.value):
+        return leaf
+    if "<time>" in relative:
+        return replace(leaf, type=Type.FRESH, template=key_of(relative))
+    return replace(leaf, aliases=(f"{SOURCE}date.{digest(relative)}",))
 
 
 def _is_id(leaf: Leaf) -> bool:

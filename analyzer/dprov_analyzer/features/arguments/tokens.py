@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, key_of, number_in
+from dprov_analyzer.features.arguments.run_date import AS_OF, match_in_some_zone
 from dprov_analyzer.features.arguments.sources import SOURCE, without_call
 
 _BOOLEANS = {"true": True, "false": False}
+_MAX_DATES_TRIED = 20
 
 
 class Tokens:
@@ -53,6 +55,9 @@ class Tokens:
         for alias in reversed(leaf.aliases):
             token = self._tokens.get(key_of(alias), self._tokens.get(key_of(without_call(alias))))
             if token is not None and not (leaf.origin and leaf.origin.offered(self._firsts[token].key)):
+                yield token
+        for token, first in enumerate(self._firsts[:_MAX_DATES_TRIED]) if AS_OF in leaf.aliases[-1] else ():
+            if match_in_some_zone(first.aliases, leaf.aliases):
                 yield token
 
     @staticmethod

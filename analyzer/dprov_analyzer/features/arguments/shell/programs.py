@@ -149,17 +149,19 @@ def _action(name: str, command: Command, words: Words, is_effect: bool, **parts:
         if not (COSMETIC.fullmatch(option) or WIDENING.fullmatch(option) or values == ["default"])
     }
     if not is_effect:
-        where = {key: options[key] for key in _FILTERS if key in options}
+        where: dict[str, Any] = {key: options[key] for key in _FILTERS if key in options}
         if name.partition(" ")[2].rpartition(" ")[2] in READING:
             where |= held(id=[word for word in words.operands if word.isdigit()])
         return Action(name, held=held(where=where))
     options |= {key: value for key, value in command.variables.items() if not COSMETIC.fullmatch(key.lower())}
     texts = {key: options.pop(key) for key in ("body", "notes", "subject", "title") if key in options}
+    # An operand with spaces is most likely a message.
+    messages = [word for word in words.operands if " " in word and program not in CHANGING]
     parts = {
-        "targets": _targets(command, words.operands),
+        "targets": _targets(command, [word for word in words.operands if word not in messages]),
         "flags": widening_flags(words) + _signal_flags(command, words),
         "body": texts,
-        "content": input_of(command),
+        "content": input_of(command) or " ".join(messages),
         **{place: options.pop(place) for place in _PLACES if place in options},
         **parts,
     }

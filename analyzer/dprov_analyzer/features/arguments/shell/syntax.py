@@ -15,6 +15,7 @@ MAX_CHARS: Final = 100_000
 MAX_COMMANDS: Final = 500
 _REDIRECTS: Final = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _SUBSTITUTIONS: Final = ("command_substitution", "process_substitution")
+_NEVER_FAILS: Final = re.compile(r"(?:cat|head|sort|tail|tee|wc)\b")
 
 
 class Command(Struct, frozen=True):
@@ -66,6 +67,7 @@ class _Walker:
         self._exported: dict[str, str] = {}
         self._folder = ""
         self._loop_turns = 0
+        self._exits_on_error = False
 
     def walk(self, node: Node, decides_exit: bool) -> None:
         """`decides_exit` says whether a failure of this node would be the script's."""
@@ -83,14 +85,17 @@ class _Walker:
             case "for_statement":
                 self._loop(node, decides_exit)
             case "pipeline":
+                # If a pipe into `tail` fails, it is with `pipefail`, and by an earlier command.
+                deciding = [child for child in children if not _NEVER_FAILS.match(_text(child))][-1:]
                 for child in children:
                     is_piped = child != children[0] or node.children[0].type == "|"
-                    self._pipe_stage(child, is_piped, decides_exit and child == children[-1])
+                    self._pipe_stage(child, is_piped, decides_exit and child in (*deciding, children[-1]))
             case _:
                 folder = self._folder
                 is_chain = any(child.type == "&&" for child in node.children)
                 for child in children:
-                    self.walk(child, decides_exit and (is_chain or child == children[-1]))
+                    stops = self._exits_on_error and node.type != "list"
+                    self.walk(child, decides_exit and (is_chain or stops or child == children[-1]))
                 if node.type in ("subshell", *_SUBSTITUTIONS):
                     self._folder = folder
 
@@ -118,6 +123,8 @@ class _Walker:
             self._folder = "" if words[1] == "-" else posixpath.join(self._folder, words[1])
         elif words == ("popd",):
             self._folder = ""
+        elif re.match(r"set -[a-z]*e", command.text):
+            self._exits_on_error = True
 
     def _add(self, command: Command) -> None:
         if len(self.commands) == MAX_COMMANDS:

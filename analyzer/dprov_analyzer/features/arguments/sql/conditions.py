@@ -126,7 +126,7 @@ def value_of(node: exp.Expr) -> Any:
     if isinstance(node, exp.Boolean):
         return int(node.this)
     if node.is_string or _is_text(node) or isinstance(node, exp.National):
-        return node.name
+        return re.sub(r"^(\d{4}-\d\d-\d\d)[ T]00:00:00$", r"\1", node.name)
     text = spelled(node)
     if not re.fullmatch(r"-?\d{1,18}(?:\.\d{1,9})?", text):
         return text
