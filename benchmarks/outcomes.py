@@ -18,7 +18,7 @@ from typing import Any
 from click.testing import CliRunner
 
 from benchmarks.trials.data import STATE_CHANGING
-from dprov_analyzer.cli import main as dprov
+from dprov_analyzer.cli import dprov
 from dprov_analyzer.otlp.encode import encode_json
 from dprov_analyzer.otlp.span import STATUS_ERROR, Span
 

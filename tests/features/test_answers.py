@@ -29,7 +29,8 @@ def reading(answer, question="Go.", result=None, prompt="Be brief."):
 
 def written(feature, readings):
     values = [value for golden in readings for value in feature.read(golden).values()]
-    return msgspec.json.encode(feature.condense(values), enc_hook=lambda text: text.written(with_text=False))
+    kept = feature.condense(values) if feature.condense else values
+    return msgspec.json.encode(kept, enc_hook=lambda text: text.written(with_text=False))
 
 
 def stored(feature, readings):
@@ -318,7 +319,12 @@ def test_an_answer_without_facts_is_listed_as_unchecked(answer, is_checked):
 )
 def test_a_file_of_version_2_catches_what_it_caught(answer, expected):
     goldens, now = converted(3, {}, (digest("a1"), digest("1200.5")), 3), reading(answer)
-    cells = [(f, Cell(ANSWER, value, goldens[f.name])) for f in FEATURES for value in f.read(now).values()]
+    cells = [
+        (f, Cell(ANSWER, value, goldens[f.name]))
+        for f in FEATURES
+        if f.name in goldens
+        for value in f.read(now).values()
+    ]
     assert [found.detail for feature, cell in cells for found in feature.compare(cell)] == expected
 
 
@@ -330,6 +336,7 @@ def test_a_file_of_version_2_catches_what_it_caught(answer, expected):
         ("ご注文の商品は発送されました。", "ja"),
         ("주문하신 상품이 발송되었습니다.", "ko"),
         ("Oslo", None),
+        ("Water boils at 100 C at sea level.", None),
         ("```python\nfor de in la: print(el, un)\n```", None),
     ],
 )

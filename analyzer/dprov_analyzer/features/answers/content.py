@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dprov_analyzer.compare.findings import Change, Severity
 from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.answers.facts import Facts, hidden_stance, learn_facts, lost_facts
-from dprov_analyzer.features.answers.kinds import ANSWER, answer_kind
+from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.digests import Hidden
@@ -26,8 +26,6 @@ _KINDS: Final = {
     "unsupported": answer_kind("states what nothing in its run supports", Severity.MEDIUM, Proof.REPEATED),
 }
 _FACTS_NAMED: Final = 3
-# Two answers share a number by chance too easily.
-_LEAST_GOLDENS: Final = 3
 
 
 class Content(Facts, frozen=True, omit_defaults=True):
@@ -164,11 +162,11 @@ def _listed(texts: Sequence[str], unnamed: int = 0) -> str:
 
 
 def _checks_outcome(goldens: Sequence[Content]) -> bool:
-    return len(goldens) >= _LEAST_GOLDENS and _shared(goldens).is_checkable
+    return len(goldens) >= LEAST_GOLDENS and _shared(goldens).is_checkable
 
 
 def _unchecked(subject: str, goldens: Sequence[Content], _: StepPolicy) -> Iterator[Unchecked]:
-    if len(goldens) < _LEAST_GOLDENS:
+    if len(goldens) < LEAST_GOLDENS:
         yield Unchecked(ANSWER, subject, remedy="record three or more goldens")
     elif not _checks_outcome(goldens):
         yield Unchecked(ANSWER, subject, remedy="add an `answer` rule or an evaluator")
@@ -179,7 +177,7 @@ CONTENT: Final = Feature(
     _read,
     _compare,
     stored_as=Content,
-    least_goldens=_LEAST_GOLDENS,
+    least_goldens=LEAST_GOLDENS,
     condense=_condense,
     checks_outcome=_checks_outcome,
     unchecked=_unchecked,

@@ -175,7 +175,8 @@ def _lost_in_prose(facts: Facts, answer: Statement) -> list[Hidden]:
         others = [mention for mention in new if _stored_unit(mention.unit) == unit]
         if missing and _replace(missing, others, unit, answer):
             lost += missing
-    return lost
+    # An answer that fails anyway is told all that it lacks.
+    return lost + [fact for fact in sorted(known) if lost and fact not in answer.digests]
 
 
 def _replace(missing: list[Hidden], others: list[Mention], unit: str, answer: Statement) -> bool:

@@ -60,12 +60,19 @@ def likely_languages(text: str) -> tuple[str, ...]:
     languages = _LANGUAGES_OF_SCRIPT.get(script, script.lower()).split()
     if len(languages) < 2 or script == "CJK":
         return tuple(languages)
-    words = {word for word in _WORD.findall(sample.lower()) if not word.isdigit()}
+    words = {word.lower() for word in _WORD.findall(sample) if _may_be_stop_word(word)}
     hits = {language: len(words & stop_words(language)) for language in languages}
     most = max(hits.values())
-    if most < max(_LEAST_STOP_WORDS, _LEAST_SHARE_OF_STOP_WORDS * len(words)):
+    # Two short words are easily those of another language too.
+    is_slight = most == _LEAST_STOP_WORDS and hits.get("en") not in (None, 0, most)
+    if is_slight or most < max(_LEAST_STOP_WORDS, _LEAST_SHARE_OF_STOP_WORDS * len(words)):
         return () if script == "LATIN" else tuple(languages)
     return tuple(sorted((code for code in hits if 2 * hits[code] >= most), key=lambda code: -hits[code]))
+
+
+def _may_be_stop_word(word: str) -> bool:
+    """Numbers, units and abbreviations belong to no language."""
+    return word == "I" or not (word.isupper() or any(map(str.isdigit, word)))
 
 
 def _main_script(text: str) -> str:

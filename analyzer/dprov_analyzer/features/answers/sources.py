@@ -43,6 +43,12 @@ class Sources:
             _written(value) for step in self._steps for value in (step.result, step.error) if value
         )
 
+    @property
+    def quotable(self) -> str:
+        """The texts in which a report can look up a fact of which a baseline has only the digest."""
+        arguments = (_written(step.arguments) for step in self._steps if step.arguments)
+        return "\n".join([self.question, *arguments, self.results])
+
     def names_in(self, answer: str) -> set[str]:
         """Find the words that a tool returned as a whole value, such as a city, and the answer repeats."""
         values = {

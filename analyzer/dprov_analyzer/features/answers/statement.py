@@ -104,7 +104,7 @@ class Statement:
         return any(Hidden.of(" ".join(words[n : n + size])) == label for n in starts for size in (1, 2, 3))
 
     def facts_in_sources(self) -> dict[Hidden, Hidden]:
-        """Map the digests of what the question and the results state to the same with its text."""
-        text = without_credentials(f"{self.sources.question}\n{self.sources.results}"[: 5 * _QUESTION_CHARS])
+        """Map the digests of what the question and the tool calls state to the same with its text."""
+        text = without_credentials(self.sources.quotable[: 5 * _QUESTION_CHARS])
         facts = (Hidden.of(mention.key, mention.text) for mention in mentions_in(text, self._time_ns))
         return {fact: fact for fact in facts}
