@@ -1,23 +1,18 @@
-"""Judge runs by the features on results and requests."""
+"""Judge a run against goldens, both as they are and through their baseline file."""
 
-from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.features import requests, results
-from dprov_analyzer.features.model import Cell
-from dprov_analyzer.features.reading import Reading
-from dprov_analyzer.runs.conversations import conversations
+from dprov_analyzer.gate.baseline_files import parse_baseline
+from dprov_analyzer.gate.baseline_writing import baseline_text
+from dprov_analyzer.gate.judge import judge
+
+KINDS = ("retrieval", "guardrail", "request")
 
 
 def findings(goldens, *candidate):
-    """The messages for one candidate, which may be the runs of a conversation."""
-    goldens = conversations(goldens)
-    (run,) = conversations(candidate, like=goldens)
-    reading, messages = Reading(run, Policy()), []
-    for feature in (*results.FEATURES, *requests.FEATURES):
-        rows, row = [feature.read(Reading(golden, Policy())) for golden in goldens], feature.read(reading)
-        for subject in dict.fromkeys(key for values in (*rows, row) for key in values):
-            known = [value for values in rows if (value := values.get(subject, feature.absent)) is not None]
-            known = list(filter(None, feature.condense(known))) if known and feature.condense else known
-            if known and (value := row.get(subject, feature.absent)) is not None:
-                differences = feature.compare(Cell(subject, value, known, reading=reading))
-                messages += [difference.message for difference in differences]
-    return messages
+    """The messages on results and requests, for one candidate or the runs of one conversation."""
+    saved = [parse_baseline(baseline_text(goldens), "case.toml")]
+    direct, from_file = (
+        [finding for finding in judge(known, candidate).findings if finding.kind in KINDS]
+        for known in (goldens, saved)
+    )
+    assert [(one.topic, one.fails) for one in from_file] == [(one.topic, True) for one in direct]
+    return [finding.message for finding in direct]

@@ -10,24 +10,6 @@ from tests.cli import invoke
 
 FOLDER = Path(__file__).parents[1] / "data" / "regressions"
 CASES = sorted(path.name for path in FOLDER.iterdir())
-# These do not give their right result yet.
-EXPECTED_FAILURES = [
-    "answer-said-twice",
-    "guardrail-stops-blocking",
-    "history-dropped",
-    "playback-fresh-id-in-result",
-    "prompt-cache-lost",
-    "reasoning-in-answer",
-    "retriever-filter-ignored",
-    "service-tier-price",
-    "tomorrow-argument",
-    "tool-markup-in-answer",
-    "tool-result-not-passed",
-    "tool-run-twice",
-    "typographic-contains",
-    "typographic-id-in-answer",
-    "wrong-time-argument",
-]
 
 
 @pytest.fixture
@@ -37,13 +19,7 @@ def expected(case, tmp_path, monkeypatch):
     return json.loads(Path("expected.json").read_text())
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        pytest.param(case, marks=pytest.mark.xfail(case in EXPECTED_FAILURES, reason="not yet", strict=False))
-        for case in CASES
-    ],
-)
+@pytest.mark.parametrize("case", CASES)
 def test_a_case_gives_its_right_result(expected):
     result = invoke(*expected["command"])
     assert result.exit_code == expected["exit"], result.output

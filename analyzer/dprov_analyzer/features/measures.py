@@ -36,6 +36,8 @@ class Spending(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     cache_write: Amount = 0
     output: Amount = 0
     cost: Amount | None = None
+    # The service tiers other than the standard one that its calls ran in.
+    tiers: tuple[str, ...] = ()
 
 
 class Usage(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -88,6 +90,12 @@ def may_cost_more(usage: Usage, goldens: Sequence[Run], runs: Sequence[Run]) -> 
         name: _weighted(s.input, s.cache_read, s.cache_write, s.output) for name, s in usage.spending.items()
     }
     before, now = kept or weights(goldens), weights(runs)
+    charges = (charge for run in (*goldens, *runs) for charge in run.charges)
+    # Token counts do not show a change of rate, to a dearer one or from a cheaper.
+    if any(charge.tier or charge.hour_write_tokens for charge in charges) or any(
+        spent.tiers for spent in usage.spending.values()
+    ):
+        return bool(before)
     return bool(before) and any(
         name == _OTHER or weight > _NOTABLE_RISE * before.get(name, 0) for name, weight in now.items()
     )
@@ -118,6 +126,7 @@ def _mean(rows: list[ModelUsage], runs: int) -> Spending:
         mean(sum(row.cache_write_tokens for row in rows)),
         mean(sum(row.output_tokens for row in rows)),
         None if cost.unknown else mean(cost.dollars or 0),
+        tuple(sorted({tier for row in rows for tier in row.tiers})),
     )
 
 

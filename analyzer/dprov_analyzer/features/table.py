@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
+from dprov_analyzer.features import requests, results
 from dprov_analyzer.features.answers import family as answers
 from dprov_analyzer.features.arguments.family import ARGUMENTS
 from dprov_analyzer.features.model import Feature
@@ -12,7 +13,16 @@ from dprov_analyzer.features.returns import RETURNS
 from dprov_analyzer.features.scores import SCORES
 from dprov_analyzer.features.steps import STEPS
 
-FEATURES: Final[list[Feature[Any]]] = [STEPS, ORDER, ARGUMENTS, RETURNS, *answers.FEATURES, SCORES]
+FEATURES: Final[list[Feature[Any]]] = [
+    STEPS,
+    ORDER,
+    ARGUMENTS,
+    RETURNS,
+    *results.FEATURES,
+    *requests.FEATURES,
+    *answers.FEATURES,
+    SCORES,
+]
 
 # One run's values, by feature and subject.
 Row = Mapping[Feature[Any], Mapping[str, Any]]

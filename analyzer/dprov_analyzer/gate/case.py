@@ -14,6 +14,7 @@ from dprov_analyzer.features.arguments.comparing import CHANGED
 from dprov_analyzer.features.model import Difference, Signal
 from dprov_analyzer.features.steps import ADDED, NOT_TAKEN, REMOVED, STEPS
 from dprov_analyzer.gate.decide import Claim, Decision, is_sure
+from dprov_analyzer.gate.extra_runs import extra_run
 from dprov_analyzer.gate.goldens import CaseGoldens, Goldens, unfit
 from dprov_analyzer.gate.metrics import over_budget
 from dprov_analyzer.gate.playback import before_miss, cut_off_doubt, steps_before_miss
@@ -22,6 +23,7 @@ from dprov_analyzer.runs.build import as_version_1
 from dprov_analyzer.runs.conversations import conversations, runs_in
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.playback import mark_of
+from dprov_analyzer.runs.released import as_version_2
 
 
 class Ruling(NamedTuple):
@@ -47,6 +49,8 @@ class Case:
         # Each run against the golden that suits it best, under a frozen profile.
         self.by_profile: list[Comparison] = []
         self.broken_rules: list[Finding] = []
+        # The gravest finding on a run of this context, if that is a further run of a case with goldens.
+        self.extra_run: Finding | None = None
         self.doubts = list(goldens.doubts)
 
     @property
@@ -65,16 +69,22 @@ class Case:
 
     def add(self, runs: Iterable[Run], *, is_rerun: bool) -> None:
         """Take the runs of one or more whole executions. A conversation counts as one run."""
-        if self.baseline and self.baseline.version == 1:
+        version = self.baseline.version if self.baseline else None
+        if version == 1:
             runs = [as_version_1(turn) for run in runs for turn in runs_in(run)]
         elif not self._suite.run_by_run:
-            runs = conversations(runs)
+            runs = map(as_version_2, runs) if version == 2 else runs
+            runs = conversations(runs, like=self.baseline.runs if self.baseline else ())
         for run in runs:
             self.runs.append(run)
             if reason := unfit(run, "candidate", self._suite.allow_incomplete):
                 self.doubts.append(reason)
             elif self.rows:
                 self._compare(run)
+            elif (extra := extra_run(run, self._suite)) and (
+                not self.extra_run or extra.severity > self.extra_run.severity
+            ):
+                self.extra_run = extra
             self._apply_rules(run)
         if not is_rerun:
             self.first_runs = len(self.live)

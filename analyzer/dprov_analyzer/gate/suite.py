@@ -200,6 +200,9 @@ class Suite:
         fail_on = max(self.settings.fail_on, Severity.LOW)
         for finding in case.broken_rules:
             yield Claim(_weight_of(finding), is_own_rule=True), finding, ()
+        if extra := case.extra_run:
+            is_waived = self.settings.only_outcomes and extra.affects is not Affects.OUTCOME
+            yield Claim(_weight_of(extra), is_waived=is_waived, is_exact=True), extra, ()
         for finding in (finding for comparison in case.by_profile for finding in comparison.findings):
             yield Claim(_weight_of(finding), is_exact=True), finding, ()
         for signal, showing in showings(case.played, fail_on).items():

@@ -21,6 +21,7 @@ from dprov_analyzer.report.text import printable, printable_lines
 from dprov_analyzer.rules.rows import row_rules, unmet_check
 from dprov_analyzer.runner.session import Batch, Session
 from dprov_analyzer.runs.model import Run
+from dprov_analyzer.runs.numbering import unnumbered
 
 _NOTHING_RECORDED = (
     "The test recorded no step. Trace its functions with @traced, or instrument its framework. "
@@ -140,7 +141,9 @@ class Judge:
             return unmet and printable(f"No golden may fail a check in its row: {unmet}.")
         baselines, tests = self._project.baselines, {run.context: test for run in runs}
         # A row with checks has something to be judged by until the agent is fit to give it goldens.
-        if missing := [run.context for run in runs if run.context not in baselines and not row_rules(run)]:
+        # The gate itself fails a further run of a test that has a baseline.
+        unjudged = (run for run in runs if unnumbered(run.context) not in baselines and not row_rules(run))
+        if missing := [run.context for run in unjudged if run.context not in baselines]:
             update = PytestCommands(project=self._project, tests=tests).update(tests)
             return printable(f"{missing[0]} has no baseline. Write it, and commit it: {update}")
         if lost := set(self._project.contexts_of(test)) - tests.keys():

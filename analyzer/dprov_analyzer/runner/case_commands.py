@@ -7,8 +7,9 @@ from pathlib import Path
 
 from dprov_analyzer.cases.limits import MAX_ID_CHARS, cell_text, passable
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.runner.case_names import pick, unnumbered
+from dprov_analyzer.runner.case_names import pick
 from dprov_analyzer.runner.script_words import with_variables
+from dprov_analyzer.runs.numbering import unnumbered
 from dprov_otel.case_files.model import Case
 from dprov_otel.cases import CASE_VARIABLE
 

@@ -1,23 +1,12 @@
 """Which contexts belong to a test case, and which ones `--case` picks."""
 
-import re
 from collections.abc import Collection, Container, Sequence
 from fnmatch import fnmatchcase
 
 from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.runs.numbering import unnumbered
 
-_NUMBERED = re.compile(r"(.+) # [1-9][0-9]*", re.DOTALL)
 _NAMES_SHOWN = 5
-
-
-def numbered(case: str, number: int) -> str:
-    """The context of a case's first, second or later run in one execution."""
-    return case if number == 1 else f"{case} # {number}"
-
-
-def unnumbered(context: str) -> str:
-    match = _NUMBERED.fullmatch(context)
-    return match[1] if match else context
 
 
 def case_of(context: str, ids: Container[str]) -> str | None:

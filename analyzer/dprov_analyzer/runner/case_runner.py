@@ -18,7 +18,7 @@ from dprov_analyzer.otlp.span import with_names
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.runner.capture import Job
 from dprov_analyzer.runner.case_commands import CaseCommand
-from dprov_analyzer.runner.case_names import case_of, numbered
+from dprov_analyzer.runner.case_names import case_of
 from dprov_analyzer.runner.case_process import CaseProcesses
 from dprov_analyzer.runner.case_spans import (
     case_id_of,
@@ -35,6 +35,7 @@ from dprov_analyzer.runner.receiver import Delivery, Receiver
 from dprov_analyzer.runner.session import Batch
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.conversations import conversations
+from dprov_analyzer.runs.numbering import numbered
 from dprov_otel.case_files.model import Case
 from dprov_otel.cases import CASES_VARIABLE
 from dprov_otel.vocabulary import CASE_ID, CONTEXT_ID, EXECUTION_ID, LABEL

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from dprov_analyzer.otlp.span import Span, with_names
-from dprov_analyzer.runner.case_names import numbered
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.conversations import conversations
+from dprov_analyzer.runs.numbering import numbered
 from dprov_otel.case_files.model import Case
 from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID, CONTEXT_ID
 

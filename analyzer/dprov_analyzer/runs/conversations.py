@@ -83,7 +83,7 @@ def conversations(runs: Iterable[Run], like: Iterable[Run] = ()) -> list[Run]:
     for threads in cases.values():
         for turns in _conversations_in(list(threads.values()), known_turns):
             if len(turns) > 1:
-                joined |= dict.fromkeys(map(id, turns)) | {id(turns[0]): _joined(turns)}
+                joined |= dict.fromkeys(map(id, turns)) | {id(turns[0]): joined_runs(turns)}
     return [kept for run in runs if (kept := joined.get(id(run), run))]
 
 
@@ -247,7 +247,8 @@ def _period(items: Sequence[object]) -> int:
     return next((size for size in sizes if items[size:] == items[:-size]), 0)
 
 
-def _joined(runs: Sequence[Run]) -> Conversation:
+def joined_runs(runs: Sequence[Run]) -> Conversation:
+    """Make a conversation of these runs, in this order."""
     steps = _steps_of(runs)
     inputs, outputs = [run.input_tokens for run in runs], [run.output_tokens for run in runs]
     return Conversation(

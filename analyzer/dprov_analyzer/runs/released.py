@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.call import same_arguments
+from dprov_analyzer.runs.conversations import Conversation, joined_runs
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.tree import error_of
 from dprov_otel.dialects import anthropic, classify, mcp
@@ -23,7 +24,9 @@ _UNREAD: Final = frozenset(
 
 
 def as_version_2(run: Run) -> Run:
-    """Undo the readings that such a file's goldens did not have. `run` is one run, and no conversation."""
+    """Undo the readings that such a file's goldens did not have."""
+    if isinstance(run, Conversation):
+        return replace(joined_runs([as_version_2(turn) for turn in run.runs]), context=run.context)
     spans = {span.span_id: span for span in run.spans}
     roots = (span for span, depth in zip(run.spans, run.span_depths, strict=False) if not depth)
     is_failed = run.failed and (not spans or any(error_of(root) is not None for root in roots))
