@@ -5,6 +5,7 @@ from cmarkgfm import github_flavored_markdown_to_html
 from msgspec.structs import replace
 
 from dprov_analyzer import InMemoryTraceStore, build_runs, drift_between, find_drift, open_store
+from dprov_analyzer.drift import details
 from tests.cli import invoke, saved
 from tests.drift.releases import NEW, OLD, release, two_releases
 from tests.servers import running
@@ -15,9 +16,17 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 SIDES = "--before", f"version = {OLD}", "--after", f"version = {NEW}"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_whole_runs():
+    """Reading whole runs takes most of the time, and test_details.py covers it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(details, "MOST_RUNS", 20)
+        yield
+
+
 @pytest.fixture(scope="module")
 def spans():
-    return two_releases(350)
+    return two_releases(220)
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +99,7 @@ def test_a_server_gives_what_its_store_does(story, db):
 
 
 def test_an_unchanged_release_passes():
-    sides = (build_runs(release(version, 150, is_broken=False)) for version in (OLD, NEW))
+    sides = (build_runs(release(version, 60, is_broken=False)) for version in (OLD, NEW))
     result = drift_between(*sides)
     assert (result.verdict, result.causes) == ("pass", ())
 
@@ -108,12 +117,12 @@ def test_a_misspelt_version_gets_a_hint(db):
 def test_a_run_counts_on_one_side_only(before, after, side, story, db):
     result = json.loads(invoke("drift", "--before", before, "--after", after, "--db", db, "--json").stdout)
     assert result["findings"] == story["findings"]
-    assert result["notes"] == [f"350 runs were selected for both sides, and count only as {side}"]
+    assert result["notes"] == [f"220 runs were selected for both sides, and count only as {side}"]
 
 
 def test_the_same_runs_twice_are_no_comparison(db):
     done = invoke("drift", "--before", "version = 1.4", "--after", "version = 1.4", "--db", db)
-    assert (done.exit_code, "the same 350 runs" in done.stdout) == (3, True)
+    assert (done.exit_code, "the same 220 runs" in done.stdout) == (3, True)
 
 
 def test_the_flags_outrank_the_settings(db, tmp_path):
@@ -188,7 +197,7 @@ def test_a_model_that_had_a_trial_before_is_still_the_cause():
 def test_releases_that_use_the_same_run_ids(spans):
     store, numbers = InMemoryTraceStore(), {}
     for span in spans:
-        name = f"run-{numbers.setdefault(span.trace_id, len(numbers)) % 350}"
+        name = f"run-{numbers.setdefault(span.trace_id, len(numbers)) % 220}"
         store.add_spans([replace(span, attributes={**span.attributes, "dprov.run.id": name})])
     assert [each.message for each in find_drift(store, SIDES[1], SIDES[3]).causes] == [
         "model gpt-4o -> gpt-4.1"

@@ -162,7 +162,6 @@ def test_a_new_family_needs_only_its_traits(monkeypatch):
 
 
 def test_a_rare_step_is_read_though_most_runs_are_not(monkeypatch):
-    monkeypatch.setattr(details, "FIRST_RUNS", 20)
     monkeypatch.setattr(details, "MOST_RUNS", 40)
 
     def traffic(amount):

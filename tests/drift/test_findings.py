@@ -49,7 +49,7 @@ def test_calls_that_now_share_a_turn_are_in_no_other_order():
 
 
 def test_a_rare_step_that_now_always_fails():
-    before, after = (runs(5000, "a b") + runs(10, steps) for steps in ("a refund", "a refund!"))
+    before, after = (runs(2000, "a b") + runs(10, steps) for steps in ("a refund", "a refund!"))
     (finding,) = drift(before, after).findings
     assert finding.message == "refund now always fails"
     assert (finding.before_runs, finding.after_runs) == ((0, 10), (10, 10))

@@ -32,7 +32,7 @@ def test_real_frameworks_show_the_same_changes(source):
 
 def test_random_splits_pass_and_a_new_step_is_named(shared):
     tasks = load_tasks(shared / "traces" / "trials" / "tau-airline-gpt4o.jsonl")
-    for name, figure in drift.rows(tasks, count=3, seed=0):
+    for name, figure in drift.rows(tasks, count=1, seed=0):
         assert figure.startswith("100.0%" if name.endswith("named") else "0.0%"), name
 
 

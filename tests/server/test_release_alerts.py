@@ -172,3 +172,14 @@ def test_a_server_posts_drift_with_a_link_to_both_populations(tmp_path):
     assert (link.path, [reply.json()["total"] for reply in replies]) == ("/drift", [60, 70])
     assert (message["event"], message["version"], message["service"]) == ("drift", version, "support")
     assert "verify" in message["text"] and "<!here>" not in message["text"]
+
+
+def test_a_changed_argument_is_told(production):
+    for version, amount in (("1", 25), ("2", 2500)):
+        root, about = agent("a", tool("refund", {"amount": amount})), {"service.version": version}
+        starts = [START_NS + next(production.seconds) * 10**9 for _ in range(40)]
+        production.store.add_spans(
+            [span for at in starts for span in spans_of(root, resource=about, start_ns=at)]
+        )
+    assert production.look() == [("1", "2")]
+    assert (production.messages[0]["kind"], production.messages[0]["detail"]) == ("changed", "amount")

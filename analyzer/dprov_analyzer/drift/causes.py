@@ -25,7 +25,7 @@ _AFTER: Final = 12
 _OF_CONTEXT: Final = 6
 _FINDINGS_EXPLAINED: Final = 12
 _MAX_ERROR_CHARS: Final = 200
-_LOADED_AT_ONCE: Final = 50
+_LOADED_AT_ONCE: Final = 20
 
 _Key = tuple[str, str, str]
 

@@ -3,10 +3,9 @@
 They are costly to read, so they come from a part of the sample, and never from ingest.
 """
 
-from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, takewhile
+from itertools import chain, takewhile
 from statistics import fmean
 from typing import Any, Final, NamedTuple
 
@@ -27,11 +26,9 @@ from dprov_analyzer.population.profile import About, Fact
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.stats.stratified import Mask, Numbers, ranks
 
-# Of each side, the first runs of the sample are read, and then those that take its rarer steps.
-FIRST_RUNS: Final = 350
+# So many runs of a side are read. One with more text counts as several.
 MOST_RUNS: Final = 600
-# A run with more calls counts as several.
-_CALLS_OF_A_RUN: Final = 40
+_CHARS_OF_A_RUN: Final = 100_000
 # A value is a choice if, on one side, so many values make up this share of all.
 _MOST_CHOICES: Final = 12
 _SHARE_OF_CHOICES: Final = 0.8
@@ -45,6 +42,8 @@ class Details(NamedTuple):
     actions: Mapping[str, Mapping[str, Tally]] = {}
     # By subject and feature.
     traits: Mapping[tuple[str, str], Iterable[Trait]] = {}
+    # What it took to read, in usual runs.
+    cost: float = 1
 
 
 ReadDetails = Callable[[Sequence[SampledRun]], Iterable[Details]]
@@ -65,42 +64,50 @@ def details_of(run: Run, policy: Policy) -> Details:
         for subject, value in feature.read(reading).items()
         if (found := feature.traits(subject, value)) is not None
     }
-    return Details(actions, traits)
+    chars = sum(len(text) for span in run.spans for text in span.attributes.values() if isinstance(text, str))
+    return Details(actions, traits, max(1, chars / _CHARS_OF_A_RUN))
 
 
 def detail_hypotheses(sample: Sample, read: ReadDetails, level: float) -> Iterator[Hypothesis]:
     tools: defaultdict[str, dict[int, Mapping[str, Tally]]] = defaultdict(dict)
     columns: defaultdict[tuple[str, str], dict[int, Iterable[Trait]]] = defaultdict(dict)
     for side in (0, 1):
-        chosen, fair = _chosen(sample, np.flatnonzero(sample.is_after == side).tolist())
-        for row, details in zip(chosen, read([sample.runs[row] for row in chosen]), strict=True):
+        by_row, fair = _read_side(sample, np.flatnonzero(sample.is_after == side).tolist(), read)
+        for row, details in by_row.items():
             for tool, actions in details.actions.items():
                 if row in fair.get(tool, fair[WHOLE_RUN]):
                     tools[tool][row] = actions
             for key, traits in details.traits.items():
                 if row in fair.get(key[0].partition(": ")[0], fair[WHOLE_RUN]):
                     columns[key][row] = traits
-    for by_row in tools.values():
-        for share in _action_shares(by_row, sample):
+    for of_tool in tools.values():
+        for share in _action_shares(of_tool, sample):
             yield from hypotheses_of(share._replace(family=Family.DETAILS), sample, level)
     for (subject, _), column in columns.items():
         yield from _trait_hypotheses(subject, column, sample, level)
 
 
-def _chosen(sample: Sample, rows: list[int]) -> tuple[list[int], dict[str, set[int]]]:
-    """Choose the rows to read. Also give those that are a fair sample of the runs that take each step."""
+def _read_side(
+    sample: Sample, rows: list[int], read: ReadDetails
+) -> tuple[dict[int, Details], dict[str, set[int]]]:
+    """Read in turns the next run of the sample, and the next that takes a rare step.
+
+    Also return, for each step, the rows that were read and are a fair sample of the runs that take it.
+    """
     takers: defaultdict[str, list[int]] = defaultdict(list, {WHOLE_RUN: rows})
-    turns, costs = {}, {}
-    for place, row in enumerate(rows):
-        steps = sample.runs[row].profile.steps
-        earlier = min((len(takers[key]) for key, _, _ in steps), default=place)
-        turns[row] = -1 if place < FIRST_RUNS else earlier
-        costs[row] = max(1, sum(tally.total for _, tally, _ in steps) / _CALLS_OF_A_RUN)
-        for key, _, _ in steps:
+    earlier = {}
+    for row in rows:
+        keys = [key for key, _, _ in sample.runs[row].profile.steps]
+        earlier[row] = min((len(takers[key]) for key in keys), default=len(rows))
+        for key in keys:
             takers[key].append(row)
-    order = sorted(rows, key=turns.__getitem__)
-    chosen = set(order[: bisect(list(accumulate(costs[row] for row in order)), MOST_RUNS)])
-    return sorted(chosen), {key: set(takewhile(chosen.__contains__, own)) for key, own in takers.items()}
+    order = list(dict.fromkeys(chain(*zip(rows, sorted(rows, key=earlier.__getitem__), strict=True))))
+    found, spent = {}, 0.0
+    for row, details in zip(order, read([sample.runs[row] for row in order[:MOST_RUNS]]), strict=False):
+        found[row] = details
+        if (spent := spent + details.cost) >= MOST_RUNS:
+            break
+    return found, {key: set(takewhile(found.__contains__, own)) for key, own in takers.items()}
 
 
 def _action_shares(by_row: Mapping[int, Mapping[str, Tally]], sample: Sample) -> Iterator[Share]:

@@ -1,6 +1,5 @@
 """Steps and actions: which ran, how often, and whether they failed."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
@@ -60,34 +59,47 @@ _GENERAL: Final = "general"
 
 def tally_of(calls: Sequence[Call], *, is_all_of_run: bool = False) -> Tally:
     """Count the calls of one subject. `is_all_of_run` says that the run has no other critical call."""
-    first = calls[0]
-    if not (calls := [call for call in calls if not call.has_actions]):
-        needed = int(is_all_of_run)
-        return Tally((first.step.name,), _GENERAL, first.is_critical, False, 1, 1, needed, needed)
-    successes, last = [call for call in calls if not call.is_failed], calls[-1]
-    ends_failed = last.is_failed and (not successes or successes[-1].step.precedes(last.step))
+    first, last, last_success = calls[0], None, None
+    # By name: one step may do the work of several that are its aliases, so only the most called counts.
+    needed: dict[str, list[int]] = {}
+    names: dict[str, None] = {}
+    total = succeeded = unseen = pending = again = 0
+    is_effect = has_raised = False
+    # This runs for every step during ingest, so it makes one pass.
+    for call in calls:
+        if call.has_actions:
+            continue
+        last, step, has_worked = call, call.step, not call.is_failed
+        names[step.name] = None
+        total, again = total + 1, again + call.is_again
+        is_effect, has_raised = is_effect or call.is_effect, has_raised or step.failed
+        if has_worked:
+            last_success, succeeded, pending = step, succeeded + 1, pending + step.pending
+            unseen += step.pending or step.origin == "request"
+        if not call.is_optional:
+            counts = needed.setdefault("" if step.role == "llm" else step.name, [0, 0])
+            counts[0], counts[1] = counts[0] + 1, counts[1] + has_worked
+    if last is None:
+        least = int(is_all_of_run)
+        return Tally((first.step.name,), _GENERAL, first.is_critical, False, 1, 1, least, least)
+    ends_failed = not has_worked and (last_success is None or last_success.precedes(last.step))
+    most = list(map(max, (0, 0), *needed.values())) if needed else (0, 0)
     return Tally(
-        tuple(dict.fromkeys(call.step.name for call in calls)),
+        tuple(names),
         "node" if first.step.origin == "node" else first.step.role,
         first.is_critical,
-        any(call.is_effect for call in calls),
-        len(calls),
-        len(successes),
-        _needed(calls),
-        _needed(successes),
+        is_effect,
+        total,
+        succeeded,
+        most[0],
+        most[1],
         ends_failed,
-        ends_failed and bool(successes) and (last.is_again or last.step.arguments is None),
-        any(call.step.failed for call in calls),
-        sum(call.step.pending or call.step.origin == "request" for call in successes),
-        sum(call.step.pending for call in successes),
-        sum(call.is_again for call in calls),
+        ends_failed and succeeded > 0 and (last.is_again or last.step.arguments is None),
+        has_raised,
+        unseen,
+        pending,
+        again,
     )
-
-
-def _needed(calls: Sequence[Call]) -> int:
-    """One step may do the work of several that are its aliases, so only the most called of them counts."""
-    names = (call.step.role == "llm" or call.step.name for call in calls if not call.is_optional)
-    return max(Counter(names).values(), default=0)
 
 
 def read_steps(reading: Reading) -> dict[str, Tally]:

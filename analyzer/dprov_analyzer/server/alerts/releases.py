@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import msgspec
 
-from dprov_analyzer.drift.causes import explained
+from dprov_analyzer.drift.causes import details_reader, explained
 from dprov_analyzer.drift.watch import Watch, is_due, look
 from dprov_analyzer.query import to_text
 from dprov_analyzer.query.nodes import And, Compare, Node
@@ -92,10 +92,12 @@ class ReleaseWatcher:
         versions = (state.previous, release.version)
         queries = [_query(release, Compare("version", "=", version)) for version in versions]
         before, after = map(reader.population, queries)
-        result, watch = look(state.watch, release.runs, before, after, self._settings.drift)
+        policy = self._store.rules.policy
+        read = details_reader(reader, policy)
+        result, watch = look(state.watch, release.runs, before, after, self._settings.drift, read)
         messages = []
         if result.findings:
-            result = explained(result, before, after, reader, self._store.rules.policy)
+            result = explained(result, before, after, reader, policy)
             message = drift_message(result, release, state.previous, list(map(to_text, queries)), site)
             messages.append((MESSAGES, message))
         elif result.doubts:
