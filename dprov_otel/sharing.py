@@ -21,12 +21,16 @@ _PAYLOAD_FIELDS = ("input", "args", "arguments", "response", "metadata")
 
 def redact_text(text: str) -> str:
     """The text without credentials, this process's own keys, and what the privacy policy hides."""
-    return _precise(redactor()).redact(text)
+    return sharing_redactor().redact(text)
 
 
 def redact_data(value: Any) -> Any:
     """A copy of JSON data in which `redact_text` was applied to all text, and no field is a credential."""
-    return DataRedactor(_precise(redactor())).redact(value)
+    return DataRedactor(sharing_redactor()).redact(value)
+
+
+def sharing_redactor() -> Redactor:
+    return _precise(redactor())
 
 
 @lru_cache(maxsize=1)

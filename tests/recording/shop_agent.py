@@ -23,6 +23,15 @@ def model(messages):
         return json.load(response)["choices"][0]["message"]
 
 
+def model_or_fallback(messages):
+    try:
+        return model(messages)
+    except OSError:
+        if "cope" not in CHANGE:
+            raise
+        return {}
+
+
 def result_of(name):
     if f"break-{name}" in CHANGE:
         raise RuntimeError("it is down")
@@ -34,7 +43,7 @@ def ask(question):
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": question}]
     if "no-login" not in CHANGE:
         traced("login")(lambda: None)()
-    while calls := (reply := model(messages)).get("tool_calls"):
+    while calls := (reply := model_or_fallback(messages)).get("tool_calls"):
         name = calls[0]["function"]["name"]
         try:
             result = traced(name)(lambda name=name: result_of(name))()

@@ -26,6 +26,18 @@ from shop_agent import ask
 def test_it(golden_trace, question):
     ask(question)
 """
+STOPPING_TESTS = """
+import pytest
+from shop_agent import ask
+
+def test_first(golden_trace, subtests):
+    ask("hi")
+    with subtests.test("optional"):
+        pytest.skip("not here")
+
+def test_refused(golden_trace):
+    ask("hi")
+"""
 
 
 class Shop:
@@ -148,6 +160,31 @@ def test_only_the_case_that_a_change_reaches_goes_live_and_accept_refreshes_it(s
     shop.play(*options, "--accept")
     assert [name for name, text in shop.tapes().items() if text != before[name]] == ["refund"]
     assert counts(shop.play(*options), "live", "exact_runs") == (0, 2)
+
+
+@pytest.mark.parametrize("options", [["--playback", "tapes"], []])
+def test_accept_learns_no_fallback_while_the_provider_refuses(shop, options):
+    def files():
+        return shop.tapes(), [path.read_text() for path in sorted(shop.folder.glob("baselines/*"))]
+
+    before = files()
+    shop.change("reword", "cope")
+    shop.provider.script += [(429, {})] * 50
+    accept = ["run", "--golden", "baselines", *options, *ROWS, "--case", "help", "--accept", "--max-reruns=0"]
+    done = shop.dprov(*accept, "--repeat=2", *AGENT)
+    assert (done.returncode, files()) == (3, before) and "429" in done.stdout + done.stderr, done
+
+
+def test_an_update_that_stops_early_keeps_recordings_and_baselines_together(shop):
+    for name in ("tapes", "baselines"):
+        shutil.rmtree(shop.folder / name)
+    (shop.folder / "test_shop.py").write_text(STOPPING_TESTS)
+    shop.change("cope")
+    shop.provider.script += [(200, {"choices": [{"message": {}}]}), (401, {})]
+    status, text = shop.pytest("--dprov-update", "--dprov-record", "--dprov-repeat=1", "-x")
+    assert status == 1 and "the provider answered 401" in text, text
+    for name in ("tapes", "baselines"):
+        assert ["test_first" in path.name for path in (shop.folder / name).iterdir()] == [True]
 
 
 def test_reruns_of_a_suspect_are_live(shop):

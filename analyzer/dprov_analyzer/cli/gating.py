@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.cli.options import FILE, FiniteRange, config_option, echo_json, json_option, paint, warn
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.v1.profiles import PROFILES
@@ -96,7 +97,9 @@ class GateOptions:
             settings = replace(settings, rules=replace(settings.rules, rules=(*settings.rules.rules, *more)))
         return settings
 
-    def gate(self, golden: Side) -> Gate:
+    def gate(self, golden: Side, recordings: Path | None = None) -> Gate:
+        """Reports quote the goldens from `recordings`, or else from a folder `tapes` beside the baselines."""
+        golden = replace(golden, baselines=[_quotable(baseline, recordings) for baseline in golden.baselines])
         return Gate(golden, self.settings(), self.allow_incomplete, self.profile, self.expect_runs)
 
     def report(self, result: GateResult, candidates: Sequence[Run], **more_json: Any) -> None:
@@ -113,6 +116,15 @@ class GateOptions:
                 publish_verdict(result, candidates, self.publish)
             except ServerError as error:
                 warn(str(error))
+
+
+def _quotable(baseline: Baseline, recordings: Path | None) -> Baseline:
+    folder = recordings or Path(baseline.source).absolute().parent.parent / "tapes"
+    if not folder.is_dir():
+        return baseline
+    from dprov_analyzer.recording.golden_text import with_recorded_text
+
+    return with_recorded_text(baseline, folder)
 
 
 def gate_options(command: Callable[..., None]) -> Callable[..., None]:

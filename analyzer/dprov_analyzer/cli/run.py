@@ -285,7 +285,7 @@ def _gate(request: _Request, suite: _Suite, typed: dict[str, list[str]]) -> int:
         )
     for reason in () if request.accept else golden.empty:
         warn(f"{reason}, so the runs will be recorded but cannot pass")
-    gate = request.options.gate(golden)
+    gate = request.options.gate(golden, request.playback)
     if request.patterns:
         ids = {case.id for case in cases}
         gate = replace(gate, is_wanted=lambda context: case_of(context, ids) is not None)

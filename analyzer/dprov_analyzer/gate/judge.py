@@ -82,7 +82,7 @@ def result_of(
         (*warnings, *notes(suite, rulings)),
         rises=tuple(measured.rises),
         only_outcomes=settings.only_outcomes,
-        causes=(*merged(list(miss_causes(runs))), *merged(causes)),
+        causes=(*miss_causes(runs), *merged(causes)),
         playback=call_counts(runs),
     )
     return replace(result, advice=tuple(commands.sentences(advice(result, suite))))

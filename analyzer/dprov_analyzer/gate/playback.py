@@ -1,6 +1,6 @@
 """What follows for the gate from runs whose model calls were played back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Final
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from dprov_analyzer.features.steps import FAILED, REMOVED
 from dprov_analyzer.gate.result import Cause, ModelCallCounts
 from dprov_analyzer.runs.call import MODEL_ROLES
 from dprov_analyzer.runs.model import Run, Step
-from dprov_analyzer.runs.playback import CLOCK_SKEW_NS, is_marked, mark_of, total
+from dprov_analyzer.runs.playback import CLOCK_SKEW_NS, Miss, is_marked, mark_of, total
 
 MISS: Final = "miss"
 
@@ -27,11 +27,17 @@ def call_counts(runs: Sequence[Run]) -> ModelCallCounts | None:
     return ModelCallCounts(whole.played, whole.live, whole.bypassed, whole.unused, exact, missed)
 
 
-def miss_causes(runs: Sequence[Run]) -> Iterator[Cause]:
-    """Yield each miss once for each case."""
-    misses = {(run.context, miss.message): miss for run in runs if (miss := mark_of(run).miss)}
-    for (context, message), miss in misses.items():
-        yield Cause(MISS, message, name=miss.part or message, contexts=(context,), diff=miss.diff)
+def miss_causes(runs: Sequence[Run]) -> list[Cause]:
+    """Tell each change once, with all its cases. Two changes to one tool's result stay apart."""
+    groups: dict[tuple[str, str], dict[str, Miss]] = {}
+    for run in runs:
+        if miss := mark_of(run).miss:
+            groups.setdefault((miss.message, miss.change), {})[run.context] = miss
+    firsts = [(next(iter(by_case.values())), tuple(by_case)) for by_case in groups.values()]
+    return [
+        Cause(MISS, miss.message, name=miss.part or miss.message, contexts=cases, diff=miss.diff)
+        for miss, cases in firsts
+    ]
 
 
 def cut_off_doubt(run: Run) -> str:

@@ -298,7 +298,8 @@ class _Hooks:
             outcome = yield
         except (session.Failed, KeyboardInterrupt):
             # This is how --maxfail ends the loop: xdist's exception is a KeyboardInterrupt.
-            if session.shouldfail and not self._config.getoption("dprov_update"):
+            # An update has written the recordings of the tests that passed, and their baselines must follow.
+            if session.shouldfail or self._config.getoption("dprov_update"):
                 self._conclude(session)
             raise
         self._conclude(session)

@@ -15,7 +15,7 @@ from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.pytest_plugin import CASES, PLAYBACK
+from dprov_analyzer.pytest_plugin import CASES, PLAYBACK, RECORDINGS_FOLDER
 from dprov_analyzer.pytest_plugin.recording import PART, Take
 from dprov_analyzer.runner.evaluators import Evaluators
 from dprov_analyzer.runner.session import Session
@@ -50,7 +50,12 @@ class Project:
     @cached_property
     def gate(self) -> Gate:
         """It has every baseline, since a worker does not know which tests the others run."""
-        return Gate(Side(baselines=list(self.baselines.values())), self.settings)
+        baselines = list(self.baselines.values())
+        if (recordings := self.config.rootpath / self.config.getini(RECORDINGS_FOLDER)).is_dir():
+            from dprov_analyzer.recording.golden_text import with_recorded_text
+
+            baselines = [with_recorded_text(baseline, recordings) for baseline in baselines]
+        return Gate(Side(baselines=baselines), self.settings)
 
     @cached_property
     def evaluators(self) -> Evaluators:

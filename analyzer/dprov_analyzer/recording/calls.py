@@ -61,6 +61,8 @@ class Take(Struct, frozen=True):
     order: int = 0
     # When its first call was made. Version 1 did not store that.
     time: datetime | None = None
+    # The run's final answer, for reports to quote.
+    answer: Any = None
 
 
 def request_line(service: str, method: str, path: str, query: str) -> str:

@@ -66,6 +66,8 @@ class Execution:
         self.credentials = set(credentials)
         # Why a call could not be forwarded, if the user has to settle that.
         self.doubt = ""
+        # The final answer of each context's last run.
+        self.answers: dict[str, Any] = {}
         self._upstream, self._goes_live = upstream, goes_live
         self._policies: list[Privacy] = []
         self._exchanges: list[Exchange] = []

@@ -1,7 +1,7 @@
 """The format of a recording: one JSON file for each context.
 
 A call names an earlier one as its `base`, and holds only what it does not share with that. Version 2
-adds each take's `time`, a reply's `headers`, and numbers on the redactions that a reply repeats.
+adds each take's `time` and `answer`, a reply's `headers`, and numbers on the redactions that a reply repeats.
 """
 
 import json
@@ -44,6 +44,7 @@ class _Call(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True
 class _Take(Struct, forbid_unknown_fields=True, kw_only=True):
     order: int
     time: Annotated[datetime, Meta(tz=True)] | None = None
+    answer: Any = None
     calls: list[_Call]
 
 
@@ -67,7 +68,8 @@ def path_of(folder: Path, context: str) -> Path:
 def write_recording(folder: Path, context: str, takes: Sequence[Take]) -> Path:
     packer = _Packer()
     packed = [
-        _Take(order=take.order, time=take.time, calls=list(map(packer.pack, take.calls))) for take in takes
+        _Take(order=take.order, time=take.time, answer=take.answer, calls=list(map(packer.pack, take.calls)))
+        for take in takes
     ]
     document = msgspec.to_builtins(_File(VERSION, _NOTICE, context, packed))
     # An embedding would take a line for each of its numbers.
@@ -189,4 +191,4 @@ def _unpacked(takes: Sequence[_Take]) -> Iterator[Take]:
                 call.reply.pieces()
             bodies.append(body)
             calls.append(Call(Request(call.to, body), call.reply))
-        yield Take(calls, take.order, take.time)
+        yield Take(calls, take.order, take.time, take.answer)

@@ -9,7 +9,9 @@ from collections.abc import Collection, Sequence
 from typing import Any, Final
 from urllib.parse import parse_qsl, quote_plus
 
-from dprov_analyzer.recording.calls import RAW_BODY, Call, Reply, Request, history_of
+from msgspec.structs import replace
+
+from dprov_analyzer.recording.calls import RAW_BODY, Call, Reply, Request, Take, history_of
 from dprov_analyzer.recording.parts import Part
 from dprov_analyzer.recording.replies import rewritten
 from dprov_analyzer.recording.routes import is_model_call
@@ -110,9 +112,9 @@ def _encoded(value: str) -> str:
     return value if REDACTION.search(value) else quote_plus(value, ":")
 
 
-def redacted_calls(calls: Sequence[Call], policy: Privacy, known: Collection[str]) -> list[Call]:
-    """Redact the calls of a take. A secret that a later call shows is redacted in earlier ones too."""
-    vault = Vault(policy)
+def redacted_take(take: Take, policy: Privacy, known: Collection[str]) -> Take:
+    """Redact a take. A secret that a later call shows is redacted in earlier ones too."""
+    calls, vault = take.calls, Vault(policy)
     vault.known.update(known)
     requests = _redacted_requests(calls, vault)
     asked, vault.hidden = vault.hidden, set()
@@ -123,7 +125,9 @@ def redacted_calls(calls: Sequence[Call], policy: Privacy, known: Collection[str
         vault.numbers.update({value: number for number, value in enumerate(vault.numbered, 1)})
         requests = _redacted_requests(calls, vault)
         replies = _redacted_replies(calls, vault)
-    return list(map(Call, requests, replies))
+    vault.numbered = ()
+    answer = vault.conceal_data(take.answer, is_protocol=False)
+    return replace(take, calls=list(map(Call, requests, replies)), answer=answer)
 
 
 def _redacted_requests(calls: Sequence[Call], vault: Vault) -> list[Request]:

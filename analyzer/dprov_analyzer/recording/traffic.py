@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
+import msgspec
 from msgspec.structs import replace
 
 from dprov_analyzer.errors import SettingsError
@@ -23,9 +24,10 @@ from dprov_analyzer.recording.library import Library
 from dprov_analyzer.recording.matching import Player
 from dprov_analyzer.recording.misses import describe_miss
 from dprov_analyzer.recording.proxy import Incoming, Outgoing, Proxy, refusal
-from dprov_analyzer.recording.redaction import redacted_calls
+from dprov_analyzer.recording.redaction import redacted_take
 from dprov_analyzer.recording.routes import Route, placeholder_keys, routes
 from dprov_analyzer.recording.upstream import Upstream
+from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.playback import MARK, Mark, Miss
 from dprov_analyzer.settings import RecordingSettings
@@ -126,6 +128,7 @@ class Traffic:
     def marked(self, execution: Execution, spans: Sequence[Span], runs: Sequence[Run]) -> list[Span]:
         """Add to each span the mark of its run, which says where its model calls were answered."""
         marks = _marks(execution, runs)
+        execution.answers |= _answers(execution, runs)
         texts = {
             (span.trace_id, span.span_id): mark.text()
             for run, mark in zip(runs, marks, strict=True)
@@ -160,14 +163,15 @@ class Traffic:
         places = {exchange: place for place, exchange in enumerate(exchanges)}
         # A recording with no calls is right only if the agent made none.
         went_round = not exchanges and any(map(model_calls, runs))
-        first_failure = ""
+        answers, first_failure = execution.answers | _answers(execution, runs), ""
         for context, own in by_context.items():
             kept, failure = settled(sorted(own, key=places.__getitem__))
             first_failure = first_failure or failure
             calls = [Call(exchange.request, exchange.reply) for exchange in kept if exchange.reply]
             began = datetime.fromtimestamp(kept[0].time_ns // 10**9 if kept else int(time.time()), UTC)
             credentials = execution.credentials if policy.secrets else ()
-            take = Take(redacted_calls(calls, policy, credentials), places[kept[0]] if kept else 0, began)
+            take = Take(calls, places[kept[0]] if kept else 0, began, answers.get(context))
+            take = redacted_take(take, policy, credentials)
             with self._lock:
                 self._takes.setdefault(context, []).append(take)
                 if failure or went_round:
@@ -194,6 +198,18 @@ class Traffic:
         recordings = self._library.recordings if self._library else {}
         used = self._used | self._executions.keys()
         return {context: recording.path for context, recording in recordings.items() if context not in used}
+
+
+def _answers(execution: Execution, runs: Sequence[Run]) -> dict[str, Any]:
+    """The answer of each context. One that made several unrelated runs has none."""
+    own: dict[str, list[Any]] = {}
+    for run in conversations(runs):
+        own.setdefault(execution.context or run.context, []).append(run.answer)
+    return {
+        context: msgspec.to_builtins(found[0], enc_hook=str)
+        for context, found in own.items()
+        if len(found) == 1
+    }
 
 
 def _check_can_record(folder: Path) -> None:

@@ -6,6 +6,7 @@ import msgspec
 
 from dprov_analyzer.compare.findings import Change, Comparison, Finding, Row
 from dprov_analyzer.gate.result import CaseChange, ContextResult, GateResult
+from dprov_analyzer.report.redaction import redacted_verdict
 from dprov_analyzer.runs.model import Run, RunSummary, Step
 from dprov_analyzer.runs.playback import is_marked, mark_of
 
@@ -96,6 +97,7 @@ def _context_data(context: ContextResult) -> Data:
 
 
 def gate_data(result: GateResult) -> Data:
+    result = redacted_verdict(result)
     return {
         "verdict": result.verdict,
         "severity": str(result.severity),

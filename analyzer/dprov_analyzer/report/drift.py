@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from dprov_analyzer import figures
 from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, Selection
+from dprov_analyzer.report.redaction import redacted
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.report.view import CauseView
 
@@ -21,6 +22,7 @@ def finding_data(finding: DriftFinding) -> dict[str, Any]:
 
 
 def drift_data(result: DriftResult) -> dict[str, Any]:
+    result = redacted(result)
     data: dict[str, Any] = msgspec.to_builtins(result)
     return data | {"findings": list(map(finding_data, result.findings))}
 
@@ -63,6 +65,7 @@ class DriftView(Struct, frozen=True):
 
 
 def drift_view(result: DriftResult) -> DriftView:
+    result = redacted(result)
     causes = [CauseView(cause.message, cause.diff) for cause in result.causes[:_MAX_CAUSES]]
     if rest := len(result.causes) - len(causes):
         causes.append(CauseView(f"and {rest:,} more", ()))

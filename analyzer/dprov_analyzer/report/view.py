@@ -20,9 +20,9 @@ from dprov_analyzer.report.reasons import (
     without_mirrors,
     without_repeats,
 )
+from dprov_analyzer.report.redaction import redacted_verdict
 from dprov_analyzer.report.rows import Stakes, stakes_of
 from dprov_analyzer.report.text import counted
-from dprov_otel.sharing import redact_data
 
 _MAX_CAUSES = 12
 _MAX_RISES = 4
@@ -102,7 +102,7 @@ class ContextView(Struct, frozen=True):
             return None
         if self.golden_answer is None and all(finding.kind != ANSWER for finding in weighty):
             return None
-        return redact_data(self.golden_answer), redact_data(run.answer)
+        return self.golden_answer, run.answer
 
 
 class MetricView(Struct, frozen=True):
@@ -215,7 +215,11 @@ def playback_lines(counts: ModelCallCounts | None) -> list[str]:
     return lines
 
 
-def gate_view(result: GateResult, names: OptionNames = CLI_NAMES) -> GateView:
+def gate_view(
+    result: GateResult, names: OptionNames = CLI_NAMES, *, shows_all_runs: bool = False
+) -> GateView:
+    """Every report is made from this view, so this is where secrets are redacted."""
+    result = redacted_verdict(result, with_passing_runs=shows_all_runs)
     cases = [_context_view(result, case, index) for index, case in enumerate(result.contexts)]
     of_cases = (view for case in cases for view in case.findings)
     shared = shared_faults(viewed(result.suite_findings, result.fail_on), of_cases, len(cases))

@@ -23,6 +23,7 @@ from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.rules.rows import unmet_check
 from dprov_analyzer.runner.capture import Runner
 from dprov_analyzer.runner.case_names import case_of
+from dprov_analyzer.runner.model_calls import provider_failure
 from dprov_analyzer.runner.session import Judged
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
@@ -178,7 +179,7 @@ def _record(
         for name, short in lacking.items():
             fresh = made.get(name, [])[:short]
             goldens[name] += fresh
-            flaws = (unfit(run, "new golden", allow_incomplete) for run in fresh)
+            flaws = (unfit(run, "new golden", allow_incomplete) or provider_failure(run) for run in fresh)
             if why := next(filter(None, flaws), "") if fresh else "it gave no run when it was recorded":
                 refused[name] = why
         refused.update(_crashed(batch.diagnostics, list(lacking)))

@@ -1,15 +1,22 @@
 """One execution's model calls, where they are recorded or played back."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.recording.attribution import model_calls
 from dprov_analyzer.recording.execution import Execution
 from dprov_analyzer.recording.traffic import Traffic, first_miss
 from dprov_analyzer.runs.build import build_runs
+from dprov_analyzer.runs.model import Run
 
+_TURNED_AWAY = re.compile(
+    r"\b(?:40[123]|429|50[0234]|529)\b|rate.?limit|authentication|unauthori[sz]ed|quota|overloaded",
+    re.IGNORECASE,
+)
 _TRY_AGAIN = "Check the key, the quota and the provider's status, and run it again."
 
 
@@ -35,6 +42,14 @@ class Proxied:
             why = "a request was refused" if runs else f"a request was refused ({miss.message})"
             diagnostics = [Diagnostic(f"{diagnostic.what} after {why}") for diagnostic in diagnostics]
         return self.traffic.marked(self.execution, spans, runs), list(diagnostics)
+
+
+def provider_failure(run: Run) -> str:
+    """Say so if the spans show that the provider turned the last model call away. This needs no proxy."""
+    calls = model_calls(run)
+    if calls and calls[-1].failed and (reason := _TURNED_AWAY.search(calls[-1].error)):
+        return f"the provider turned a model call away ({reason[0]}), so the agent ran without its model"
+    return ""
 
 
 @contextmanager

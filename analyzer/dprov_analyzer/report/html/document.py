@@ -57,7 +57,7 @@ class Report(Struct, frozen=True):
 
 def report_of(result: GateResult, start: int | None = None, names: OptionNames = CLI_NAMES) -> Report:
     """With `start`, a comparison shows its rows from there on instead of its differences."""
-    view, room, layouts = gate_view(result, names), _ROWS_PER_PAGE, []
+    view, room, layouts = gate_view(result, names, shows_all_runs=True), _ROWS_PER_PAGE, []
     regressed = view.verdicts[Verdict.REGRESSION]
     failing_room = max(_FAILING_ROWS_PER_PAGE // max(regressed, 1), _LEAST_FAILING_ROWS)
     for number, context in enumerate(view.contexts):
