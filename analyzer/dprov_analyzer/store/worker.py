@@ -8,6 +8,7 @@ import pickle
 import signal
 import sys
 from contextlib import ExitStack, suppress
+from importlib import import_module
 
 from dprov_analyzer.errors import StoreError
 from dprov_analyzer.runs.price_table import load_table
@@ -40,9 +41,8 @@ def main() -> None:
 
 def _prepare() -> None:
     """Load what every job needs, so that the first does not wait for it."""
-    import dprov_analyzer.otlp.protobuf_parts
-    import dprov_analyzer.population.gather  # noqa: F401
-
+    for module in ("otlp.protobuf_parts", "population.gather", "population.profile", "rules"):
+        import_module(f"dprov_analyzer.{module}")
     tune_allocator()
     load_table()
     tune_collector()
