@@ -19,10 +19,26 @@ def layout(url):
         return db.execute(LAYOUT).fetchall()
 
 
-def test_a_store_of_the_first_schema_still_opens(url):
-    dump = gzip.decompress(Path(__file__).with_name("schema-1.sql.gz").read_bytes()).decode()
+def restore(url, version):
+    dump = gzip.decompress(Path(__file__).with_name(f"schema-{version}.sql.gz").read_bytes()).decode()
     with connect(url) as db:
         db.execute(dump.replace("dprov_frozen", url.partition("schema=")[2]))
+
+
+def test_a_role_that_could_read_the_first_schema_can_read_the_new_tables(server):
+    url = f"{server.url}?schema=granted"
+    restore(url, 1)
+    with connect(url) as db:
+        db.execute('CREATE ROLE "Read Er" LOGIN; GRANT USAGE ON SCHEMA granted TO "Read Er"')
+        db.execute('GRANT SELECT ON ALL TABLES IN SCHEMA granted TO "Read Er"')
+    with open_store(url) as store:
+        run_ids = [run.id for run in store.list_runs()]
+    with open_store(url.replace("postgres@", "Read%20Er@"), create=False) as reader:
+        assert (reader.stats().runs, set(reader.get_excerpts(run_ids))) == (3, set(run_ids))
+
+
+def test_a_store_of_the_first_schema_still_opens(url):
+    restore(url, 1)
     with open_store(url, create=False) as store:
         runs = store.list_runs("service = shop and has refund(amount = 120)")
         assert [(run.label, run.step_count, run.anomalous, run.cost) for run in runs] == [

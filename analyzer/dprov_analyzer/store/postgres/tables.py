@@ -154,9 +154,17 @@ _EXCERPTS: Final = (
     """SELECT create_distributed_table('excerpts', 'trace', colocate_with => 'traces')""",
     f"ALTER TABLE excerpts ADD {_OF_RUN}",
 )
+# Roles get the rights on the new tables that they have on the spans.
+_GRANTS: Final = """DO $$ DECLARE given RECORD; BEGIN
+    FOR given IN SELECT privilege_type AS privilege,
+        CASE relkind WHEN 'S' THEN 'requests_key_seq' ELSE 'requests, request_bodies, excerpts' END AS tables,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS REGROLE) AS TEXT) END AS grantee
+        FROM pg_class, aclexplode(relacl) WHERE oid IN (to_regclass('chunks'), to_regclass('chunks_key_seq'))
+    LOOP EXECUTE format('GRANT %s ON %s TO %s', given.privilege, given.tables, given.grantee); END LOOP;
+END $$"""
 
 # Each takes a store from the version before it to its own. A released one never changes.
 MIGRATIONS: Final = (
     (*_SPANS, *_RUNS, *_SHARED, *_STATE),
-    (*_REQUESTS, *_EXCERPTS, "UPDATE traces SET behind = TRUE"),
+    (*_REQUESTS, *_EXCERPTS, _GRANTS, "UPDATE traces SET behind = TRUE"),
 )

@@ -30,9 +30,6 @@ class ReadOnlyError(StoreError):
 class SkewError(StoreUnavailableError):
     """A run was read, and a row that it shares was not. Citus takes a snapshot on each node in turn."""
 
-    def __init__(self) -> None:
-        super().__init__("The store changed while it was read. Try again.")
-
 
 def absent(name: str) -> StoreError:
     return StoreError(
@@ -169,7 +166,7 @@ def shared_rows(db: Connection, table: str, columns: str, keys: Iterable[int]) -
     wanted = set(keys)
     rows = rows_among(db, f"SELECT key, {columns} FROM {table} WHERE key IN ({{}})", wanted)
     if len(rows) < len(wanted):
-        raise SkewError
+        raise SkewError("The store changed while it was read. Try again.")
     return rows
 
 
