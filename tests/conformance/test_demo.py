@@ -11,7 +11,8 @@ from dprov_analyzer.cli import dprov
 EXAMPLE = Path(__file__).parents[2] / "examples" / "end_to_end_demo.py"
 WORKED_EXAMPLE = [
     "1 run: research-agent · PR-42",
-    "REGRESSION  severity high, strength 0.95",
+    "REGRESSION",
+    "severity high, strength 0.95",
     "[tool_drop:verify]",
     "[looping:search] search ran 6 times, against 3 allowed",
     "rank (Retriever) removed @seq 2",

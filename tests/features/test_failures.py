@@ -4,7 +4,10 @@ import pytest
 
 from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.features.failures import reported_failure
+from dprov_analyzer.gate.judge import judge
+from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.runs.model import Step
+from tests.spans import agent, run_of, tool
 
 
 def said(result, tool="run", **settings):
@@ -70,3 +73,20 @@ def test_other_results_report_nothing(result):
 def test_a_lookup_may_describe_something_that_failed(result):
     assert said(result, "get_job") == ""
     assert said(result, "start_job") != ""
+
+
+QUOTA = tool("create", result={"content": [{"type": "text", "text": "quota"}], "isError": True})
+
+
+def test_an_mcp_error_is_an_anomaly_unless_the_settings_overrule():
+    run, ignored = run_of(agent("a", QUOTA)), {"type": "ignored_error", "step": "create"}
+    assert len(RuleSet(parse_rules([]), Policy()).evaluate(run)) == 1
+    assert len(RuleSet(parse_rules([]), Policy({"other": StepPolicy(fails_when=True)})).evaluate(run)) == 1
+    assert not RuleSet(parse_rules([]), Policy({"create": StepPolicy(fails_when=False)})).evaluate(run)
+    assert not RuleSet(parse_rules([ignored | {"results": False}]), Policy()).evaluate(run)
+
+
+def test_a_call_that_got_an_mcp_error_in_every_golden_is_still_required():
+    goldens = [run_of(agent("a", tool("find"), QUOTA))] * 2
+    assert judge(goldens, goldens[:1]).verdict == "pass"
+    assert judge(goldens, [run_of(agent("a", tool("find")))]).verdict == "regression"

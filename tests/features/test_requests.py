@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from dprov_analyzer.gate.judge import judge
 from tests.features.judging import findings
 from tests.spans import agent, llm, run_of, span, tool
 
@@ -160,3 +161,4 @@ def test_the_model_node_may_be_renamed_but_not_replaced():
         assert findings([node("billing")], other) == [
             "tech answers in place of billing, with other instructions or tools"
         ]
+    assert judge([node("billing")], [node("accounts")]).verdict == "pass"

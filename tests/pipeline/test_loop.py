@@ -104,3 +104,11 @@ def test_a_new_case_with_nothing_to_judge_it_by_is_inconclusive_until_it_is_acce
     assert "--accept" in result["advice"][0]
     assert run_cases(tmp_path, *gate, "--accept").returncode == 0
     assert run_cases(tmp_path, *gate).returncode == 0
+
+
+def test_a_second_run_of_a_case_is_a_regression(tmp_path):
+    write_cases(tmp_path, a=GOOD)
+    run_cases(tmp_path, "--loop", "--label", "main")
+    write_cases(tmp_path, a=f"{GOOD} +twice")
+    gate = answer(run_cases(tmp_path, "--loop", "--golden", "label:main", "--json"), 1)
+    assert failing(gate) == {("added", "search", "a # 2")}

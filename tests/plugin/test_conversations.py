@@ -43,3 +43,12 @@ def test_baselines_of_version_1_keep_a_context_for_each_turn(project):
         project.write(f"baselines/{name}", text.replace("version = 2", "version = 1"))
     project.write("test_a.py", TALK)
     assert (len(project.baselines()), project.run()[0]) == (4, 0)
+
+
+def test_a_turn_that_becomes_a_further_run_is_a_regression(project):
+    separate = TALK.replace('"session.id"', '"other"')
+    project.write("test_a.py", separate.replace('    turn("cancel", "email")\n', ""))
+    assert project.run("--dprov-update", "--dprov-repeat", "1")[0] == 0
+    project.write("test_a.py", separate)
+    code, out = project.run()
+    assert code == 1 and "REGRESSION" in out and "makes a run that no golden made" in out

@@ -143,8 +143,9 @@ def test_an_incomplete_turn_makes_the_conversation_inconclusive():
 
 
 def test_a_version_1_baseline_still_judges_run_by_run():
-    text = baseline_text([turn("find", thread=str(number)) for number in range(3)])
-    old = [parse_baseline(text.replace("version = 2", "version = 1"), "travel.toml")]
+    text = 'version = 1\ncontext = "travel"\n[[paths]]\nruns = 3\nsteps = ["travel [role=agent]", "  find"]\n'
+    text += "[steps.find]\nrequired = true\ncount = [1, 1]\n"
+    old = [parse_baseline(text, "travel.toml")]
     result = judge(old, talk("find", "find"))
     assert (result.verdict, result.contexts[0].candidate_runs) == (Verdict.PASS, 2)
 
@@ -170,3 +171,21 @@ def test_candidates_have_as_many_turns_as_their_goldens_where_the_spans_do_not_t
     assert split([turn("find", ["a"]), turn("find", ["a"])], two_turns) == [1, 1]
     forgetful = [turn("find", said) for said in (["a"], ["b"], ["b", "reply", "c"])]
     assert split(forgetful, talk("find", "find", "find")) == [3]
+
+
+@pytest.mark.parametrize("keep", [list, saved])
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_step_that_is_dropped_from_a_turn_that_begins_like_the_first_fails(keep, count):
+    known = keep(threads("find", "find verify cancel", count=count))
+    assert failing(known, threads("find", "find verify cancel")) == set()
+    assert failing(known, threads("find", "find cancel")) == {("removed", "verify")}
+    assert failing(keep(threads("find", "find verify", count=count)), threads("find", "find")) == {
+        ("removed", "verify")
+    }
+
+
+def test_a_turn_that_lost_its_history_is_not_gone():
+    forgetful = [
+        turn("find", said) for said in (["question 0"], ["question 1"], ["question 1", "reply", "question 2"])
+    ]
+    assert {kind for kind, _ in failing(talk("find", "find", "find"), forgetful)} == {"request"}

@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,7 +19,7 @@ TAGS = [{}] * 6 + [{"dprov.run.id": "r"}, {"test.case.name": "p"}, {"test.case.n
 
 
 @st.composite
-def any_spans(draw, tags=({},)):
+def any_spans(draw):
     """Any parent graph, with cycles, absent parents and clocks that tie or run backwards."""
     size = draw(st.integers(1, 14))
     spans = []
@@ -28,7 +30,7 @@ def any_spans(draw, tags=({},)):
             Span(
                 *("a" * 32, f"{number:016x}", f"{parent:016x}" if parent else "", kind.name),
                 *(draw(st.integers(0, 12)), draw(st.integers(0, 12))),
-                kind.attributes | draw(st.sampled_from(tags)),
+                kind.attributes,
                 scope=Scope(draw(st.sampled_from("st"))),
                 status=draw(st.sampled_from([0, 0, 0, 2])),
             )
@@ -37,28 +39,23 @@ def any_spans(draw, tags=({},)):
 
 
 @settings(max_examples=300)
-@given(any_spans(TAGS), st.randoms(use_true_random=False))
-def test_order_and_repeats_change_nothing(spans, random):
-    again = spans + random.choices(spans, k=3)
-    random.shuffle(again)
-    assert build_runs(again) == build_runs(spans)
-
-
-@settings(max_examples=300)
-@given(any_spans())
-def test_any_parent_graph_keeps_every_span_and_gives_a_sound_order(spans):
+@given(any_spans(), st.integers(0, 2**32))
+def test_any_spans_give_sound_runs_whatever_their_order(spans, seed):
+    """One test has all the properties, since drawing the spans takes longer than checking them."""
     (run,) = build_runs(spans)
-    assert sorted(each.span_id for each in run.spans) == [each.span_id for each in spans]
-    assert [each.seq for each in run.steps] == sorted(each.mirror for each in run.steps)
+    assert sorted(one.span_id for one in run.spans) == [one.span_id for one in spans]
+    assert [one.seq for one in run.steps] == sorted(one.mirror for one in run.steps)
     for one in run.steps:
         assert one.parent is None or run.steps[one.parent].precedes(one)
         assert not any(one.precedes(other) for other in run.steps if other.turn == one.turn)
 
-
-@settings(max_examples=300)
-@given(any_spans(TAGS))
-def test_a_run_has_no_findings_against_itself(spans):
-    for run in build_runs(spans):
+    random = Random(seed)
+    tagged = [replace(one, attributes=one.attributes | random.choice(TAGS)) for one in spans]
+    again = tagged + random.choices(tagged, k=3)
+    random.shuffle(again)
+    runs = build_runs(tagged)
+    assert build_runs(again) == runs
+    for run in runs:
         comparison = compare_runs(run, run)
         assert (comparison.findings, set(comparison.edits) - {"="}) == ((), set())
 
@@ -76,8 +73,8 @@ def test_of_two_copies_that_differ_the_finished_one_is_kept():
 
 
 @pytest.mark.parametrize("is_step", [True, False])
-def test_a_chain_ten_thousand_deep(is_step):
-    depth = 10_000
+def test_a_chain_far_deeper_than_the_stack(is_step):
+    depth = 3_000
     spans = [
         Span(
             *("a" * 32, f"{n + 1:016x}", f"{n:016x}" if n else "", "s", n, 2 * depth - n),

@@ -199,3 +199,15 @@ def test_the_anthropic_sdk_states_its_stop_reason_and_reasoning_under_its_own_na
     run = run_of(llm(attributes=own))
     assert run.answer_flaw == "cut_off"
     assert run.setups[0].parameters == {"reasoning_budget": 2000, "reasoning_effort": "high"}
+
+
+@pytest.mark.parametrize("is_requested", [True, False])
+def test_a_version_that_loses_its_zero_fails_and_an_amount_does_not(is_requested):
+    def passing(bare, asked=None):
+        request = [llm(("install", {"version": asked or bare}))] if is_requested else []
+        return [
+            run_of(agent("a", *request, tool("install", attributes={"gen_ai.tool.call.arguments": bare})))
+        ]
+
+    assert judge(passing("3.10"), passing("3.1")).verdict == "regression"
+    assert judge(passing("25", 25), passing("25.00")).verdict == "pass"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.features.digests import canonical
-from dprov_analyzer.features.failures import reported_failures
+from dprov_analyzer.features.failures import reported_failures, with_flags_as_results
 from dprov_analyzer.features.verbs import names_a_write
 from dprov_analyzer.runs.model import TURN_ROLE, Run, Step
 from dprov_otel.vocabulary import Priority
@@ -88,6 +88,7 @@ def has_only_model_calls(run: Run, policy: Policy) -> bool:
 
 def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
     """Read the steps of structural priority and above, in order, each followed by its actions."""
+    run = with_flags_as_results(run) if lens.returned_errors else run
     errors = reported_failures(run, policy) if lens.returned_errors else {}
     effects: Mapping[str, object] = {}
     if lens.arguments:

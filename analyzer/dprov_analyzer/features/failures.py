@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.runs.model import Run, Step
 from dprov_otel.dialects import result_error
+from dprov_otel.dialects.mcp import has_error_flag
 from dprov_otel.dialects.results import NO_REASON, error_message
 from dprov_otel.dialects.values import as_text, first, structured
 from dprov_otel.wording import words_of
@@ -165,6 +166,22 @@ def reported_failures(run: Run, policy: Policy) -> Mapping[int, str]:
         }
         kept = vars(run)[_KEPT] = policy, messages
     return kept[1]
+
+
+def with_flags_as_results(run: Run) -> Run:
+    """Clear the status of the calls that failed only by MCP's `isError`, so that their results decide.
+
+    The settings then apply to them, and an error that every golden got is a call that must still be made.
+    """
+    flagged = {
+        step.seq
+        for step in run.steps
+        if step.status == "error" and has_error_flag(step.result) and step.error == result_error(step.result)
+    }
+    if not flagged:
+        return run
+    steps = (replace(step, status="ok", error="") if step.seq in flagged else step for step in run.steps)
+    return replace(run, steps=tuple(steps))
 
 
 def with_errors(run: Run, errors: Mapping[int, str]) -> Run:

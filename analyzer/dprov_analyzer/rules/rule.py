@@ -116,18 +116,19 @@ class Evidence:
     def with_results(self, results: bool | None) -> "Evidence":
         """Mark the calls whose results report an error as failed: see `FailureRule.results`."""
         policy = self.policy
-        if results is False or not (results or any(step.fails_when for step in policy.steps.values())):
+        if results is None and all(step.fails_when is None for step in policy.steps.values()):
             return self
-        from dprov_analyzer.features.failures import reported_failures, with_errors
+        from dprov_analyzer.features.failures import reported_failures, with_errors, with_flags_as_results
 
+        run, steps = with_flags_as_results(self.run), self.run.steps
         errors = {
             seq: message
-            for seq, message in reported_failures(self.run, policy).items()
-            if results or policy.of(self.run.steps[seq].name).fails_when
+            for seq, message in (() if results is False else reported_failures(run, policy).items())
+            if results or steps[seq].failed or policy.of(steps[seq].name).fails_when
         }
-        if not errors:
+        if not errors and run is self.run:
             return self
-        return Evidence(with_errors(self.run, errors), policy, self.seen_paths, self.complete)
+        return Evidence(with_errors(run, errors), policy, self.seen_paths, self.complete)
 
     def unless_incomplete(self, breach: Breach) -> Breach | Unknown:
         """Turn a breach that rests on an absence into an unknown, if a lost span would explain it too."""
