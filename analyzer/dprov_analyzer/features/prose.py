@@ -51,7 +51,7 @@ _NAME: Final = re.compile(
     r"|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 )
 _SENTENCE_END: Final = re.compile(r"(?<=[.!?])\s+|\n")
-LIST_NUMBER: Final = re.compile(r"^[ \t]*\d\d?[.)] ", re.MULTILINE)
+_LIST_NUMBER: Final = re.compile(r"^[ \t]*\d\d?[.)] ", re.MULTILINE)
 _FENCE: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 # An identifier has a letter ahead of a digit. Anything else with a digit is a number, perhaps with a unit.
 NUMBER_OR_IDENTIFIER: Final = re.compile(
@@ -121,7 +121,7 @@ def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
     """
     value = json_in(answer)
     facts = {} if value is None else {IS_JSON: IS_JSON} | key_facts(value)
-    text = LIST_NUMBER.sub("", without_dates(text_of_values(answer if value is None else value)))
+    text = _LIST_NUMBER.sub("", without_dates(text_of_values(answer if value is None else value)))
     text = text if generously else DAY_OR_DURATION.sub("", text)
     for match in NUMBER_OR_IDENTIFIER.finditer(text):
         if match["identifier"]:

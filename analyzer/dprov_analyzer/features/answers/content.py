@@ -10,7 +10,7 @@ from dprov_analyzer.compare.findings import Change, Severity
 from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.answers.facts import Facts, hidden_stance, learn_facts, lost_facts
 from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
-from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES
+from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof, Trait, Unchecked
@@ -117,20 +117,18 @@ def _flips(goldens: Content, answer: Statement) -> Iterator[Difference]:
     for stance in answer.stances:
         for opposite in stance.opposites:
             before_stance = hidden_stance(stance._replace(says=opposite))
-            if before_stance in goldens.says:
-                about = f" to {stance.about}" if stance.about else ""
-                message = f"the answer says {stance.says}{about}, where the goldens say {opposite}"
-                yield _difference(
-                    "flip" if stance.topic.startswith("verdict") else "opposite", message, [before_stance]
-                )
-            elif before_stance in goldens.words and stance.says in (AFFIRMS, DENIES):
-                verb = "do" if stance.says == AFFIRMS else "do not"
-                now = "no longer negates" if stance.says == AFFIRMS else "negates"
-                yield _difference(
-                    "opposite",
-                    f'the answer {now} "{stance.about}", which the goldens {verb}',
-                    [before_stance],
-                )
+            if before_stance in goldens.says or before_stance in goldens.words:
+                detail = "flip" if stance.topic.startswith("verdict") else "opposite"
+                yield _difference(detail, f"the answer {_contradiction(stance, opposite)}", [before_stance])
+
+
+def _contradiction(stance: Stance, opposite: str) -> str:
+    if stance.says == DENIES:
+        return f'negates "{stance.about}", which the goldens do not'
+    if stance.says == AFFIRMS:
+        return f'no longer negates "{stance.about}"'
+    about = f" to {stance.about}" if stance.about else ""
+    return f"says {stance.says}{about}, where the goldens say {opposite}"
 
 
 def _with_texts(lost: list[Hidden], answer: Statement) -> list[Hidden]:

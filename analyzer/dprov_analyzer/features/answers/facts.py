@@ -18,7 +18,7 @@ from dprov_analyzer.features.answers.mentions import (
     Sort,
     stem,
 )
-from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, Stance
+from dprov_analyzer.features.answers.stances import AFFIRMS, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.answers.structure import Structure
 from dprov_analyzer.features.digests import Hidden, digest
@@ -39,7 +39,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     main: tuple[tuple[Hidden, ...], ...] = ()
     # Facts that may be left out but not replaced, by their unit.
     details: dict[str, tuple[Hidden, ...]] = {}
-    # Each yes, no or label, and words that they affirm or deny.
+    # Each yes, no, label or negated word, and then words that they do not negate.
     says: tuple[Hidden, ...] = ()
     words: tuple[Hidden, ...] = ()
     # The whole answer, if it is only a label.
@@ -86,11 +86,13 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
     asked = goldens[0].asked
     own = [fact for fact in shared if not _is_asked(fact.usual, asked)]
     stances = [stance for stance in goldens[0].stances if all(_takes(golden, stance) for golden in goldens)]
-    says = [stance for stance in stances if stance.says not in (AFFIRMS, DENIES)]
+    says = [stance for stance in stances if stance.says != AFFIRMS]
     words = [stance for stance in stances if stance not in says][:_MAX_WORDS]
     labels = {golden.label for golden in goldens}
     label = labels.pop() if len(labels) == 1 else ""
-    groups = _main(own, goldens, [stance for stance in stances if stance.says != AFFIRMS])
+    # "Failed" decides nothing in a list of the failed jobs.
+    decisions = [stance for stance in says if goldens[0].asks_for or stem(stance.says) not in asked]
+    groups = _main(own, goldens, decisions)
     main = {_sorted(fact.hidden for fact in group) for group in groups if group}
     return Facts(
         tuple(sorted(main)),
@@ -221,14 +223,36 @@ def _shared_facts(goldens: Sequence[Statement]) -> list[_Fact]:
     return sorted(facts, key=lambda fact: (fact.sentence, fact.position, fact.usual.key))
 
 
-def _main(facts: list[_Fact], goldens: Sequence[Statement], says: Sequence[Stance]) -> Iterator[list[_Fact]]:
-    """Yield the groups of facts that the goldens answered with."""
+def _main(facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[Stance]) -> list[list[_Fact]]:
+    """Choose the groups of facts that the goldens answered with."""
     asks_for = goldens[0].asks_for
     strong = [fact for fact in facts if fact.usual.sort in _STRONG]
+    if groups := list(filter(None, _asked_for(strong, asks_for))):
+        return groups
+    if any(stance.topic == "verdict " for stance in decisions):
+        return []
+    # If they share nothing of the sort that was asked for, what they share beside tools' results is an aside.
+    lacks_answer = not asks_for <= {"anything", "place"}
+    opening = [] if lacks_answer else [fact for fact in strong if fact.sentence == 0]
+    if decisions:
+        return _first_and_money(opening)
+    results = goldens[0].sources.results.lower()
+    reported = [fact for fact in facts if fact.usual.unit == IDENTIFIER or fact.usual.text.lower() in results]
+    terms = [fact for fact in facts if fact.usual.sort is Sort.TERM and fact.sentence == facts[0].sentence]
+    later = [fact for fact in (reported if terms or lacks_answer else strong) if fact.usual.sort in _STRONG]
+    if opening or later:
+        identifiers = [fact for fact in strong if fact.usual.unit == IDENTIFIER]
+        return [*_first_and_money(opening or later), identifiers[:_MAX_WORDS] if len(identifiers) > 1 else []]
+    are_telling = not lacks_answer and (asks_for or _differ_in_wording(goldens))
+    return [([fact for fact in terms if are_telling and fact.sentence == 0] or reported)[:_MAX_WORDS]]
+
+
+def _asked_for(strong: list[_Fact], asks_for: frozenset[str]) -> Iterator[list[_Fact]]:
+    """Yield the first fact of each sort that the question asks for."""
     names = [fact for fact in strong if fact.usual.sort is Sort.NAME]
-    numbers = [fact for fact in strong if fact.usual.sort is Sort.NUMBER]
+    numbers = [fact for fact in strong if fact.usual.sort is Sort.NUMBER and fact.usual.unit != IDENTIFIER]
     if "number" in asks_for:
-        amounts = [fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day", IDENTIFIER)]
+        amounts = [fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day")]
         yield _first(amounts, lambda fact: _is_bold(fact) or fact.usual.unit != NUMBER)
     if "date" in asks_for:
         yield _first([fact for fact in numbers if fact.usual.unit == YEAR] or numbers)
@@ -236,26 +260,10 @@ def _main(facts: list[_Fact], goldens: Sequence[Statement], says: Sequence[Stanc
         yield _first(names)
     if "place" in asks_for:
         yield _first(names, lambda fact: any(m.follows in _BEFORE_A_PLACE for m in fact.mentions))
-    if asks_for - {"anything", "place"} or (names and "place" in asks_for):
-        return
-    if says and says[0].topic == "verdict ":
-        return
-    opening = [fact for fact in strong if fact.sentence == 0]
-    results = goldens[0].sources.results.lower()
-    terms = [
-        fact
-        for fact in facts
-        if fact.usual.sort is Sort.TERM
-        and fact.sentence == facts[0].sentence
-        and (fact.usual.text.lower() in results or fact.sentence == 0)
-    ]
-    if not (opening or says):
-        has_terms = any(fact.usual.sort is Sort.TERM and fact.sentence == facts[0].sentence for fact in facts)
-        opening = [fact for fact in strong if not has_terms or fact.usual.text.lower() in results]
-    yield _first(opening)
-    yield _first([fact for fact in opening if fact.usual.unit == MONEY])
-    if not (opening or says) and (asks_for or _differ_in_wording(goldens)):
-        yield terms[:_MAX_WORDS]
+
+
+def _first_and_money(facts: list[_Fact]) -> list[list[_Fact]]:
+    return [_first(facts), _first([fact for fact in facts if fact.usual.unit == MONEY])]
 
 
 def _is_bold(fact: _Fact) -> bool:

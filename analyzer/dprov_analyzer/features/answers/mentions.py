@@ -12,7 +12,6 @@ from dprov_analyzer.features.answers.language import likely_languages, stop_word
 from dprov_analyzer.features.prose import (
     DATE,
     DAY_OR_DURATION,
-    LIST_NUMBER,
     NUMBER_OR_IDENTIFIER,
     is_clock_reading,
     is_long_past,
@@ -56,11 +55,13 @@ _TOKEN: Final = re.compile(
     rf"|(?P<unspaced>[{_UNSPACED}]+)"
     r"|(?P<end>[.!?](?=[\s*\"')]|$)|[。\n])|(?P<mark>\*\*|[:|,;()\u2014]| - )"
 )
+_LIST_NUMBER: Final = re.compile(r"^([ \t#*]{0,12})\d\d?[.)] ", re.MULTILINE)
 _LINK_TARGET: Final = re.compile(r"\]\(\w+://[^)\s]{0,2000}\)")
 _TIME_OF_DAY: Final = re.compile(r"\d\d?:\d\d.*|\d\d? ?[AaPp][Mm]")
 # The words of a label or a heading have capitals without being names.
 _REST_OF_LABEL: Final = re.compile(r"(?: [\w']+){0,3}\**:")
 _HEADING: Final = re.compile(r"^(?:#+ .*|\|.*\n(?=\|[ :]*-))", re.MULTILINE)
+_PREAMBLE: Final = re.compile(r"^.{0,200}:\**$", re.MULTILINE)
 _AFTER_OPENING_NAME: Final = re.compile(r"\**(?: [A-Z]| (?:is|was|has|had)\b|\.?$)")
 _GREETING: Final = re.compile(r"(?i:\b(?:hi|hello|hey|dear|thanks|thank you|sorry|news),? )$")
 _INFLECTED: Final = re.compile(r"...(?:ed|ing|ly)$")
@@ -122,13 +123,14 @@ def mentions_in(text: str, time_ns: int, known_names: Collection[str] = ()) -> l
 
 class _Reader:
     def __init__(self, text: str, time_ns: int, known_names: Collection[str]) -> None:
-        self._text = LIST_NUMBER.sub("", _LINK_TARGET.sub("]", masked("", text)))
+        self._text = _LIST_NUMBER.sub(r"\1", _LINK_TARGET.sub("]", masked("", text)))
         self._time_ns, self._known_names = time_ns, known_names
         language = (*likely_languages(text), "en")[0]
         self._stop_words = stop_words(language)
         # German gives every noun a capital.
         self._capitals_mark_names = language != "de"
         self._headings = _positions(_HEADING, self._text)
+        self._labels = self._headings | _positions(_PREAMBLE, self._text)
         self._passing = _positions(DAY_OR_DURATION, self._text)
         self._opens_sentence = True
 
@@ -219,7 +221,7 @@ class _Reader:
             return MONEY
         if after and after["percent"]:
             return "percent"
-        if before.endswith("#"):
+        if before.endswith("#") or re.fullmatch(r"\d{7,}", number[0]):
             return IDENTIFIER
         if re.fullmatch(r"1[5-9]\d\d|20\d\d", number[0]):
             return YEAR
@@ -242,7 +244,7 @@ class _Reader:
             readings.append(_WORDS_FOR_COUNTS[lower])
         if self._is_name(match):
             return Mention(Sort.NAME, key, tuple(readings), word, unit=NAME)
-        is_label = _REST_OF_LABEL.match(self._text, match.end()) or match.start() in self._headings
+        is_label = _REST_OF_LABEL.match(self._text, match.end()) or match.start() in self._labels
         is_wording = len(key) < 2 or lower in self._stop_words or is_label or _INFLECTED.search(lower)
         return Mention(Sort.WORDING if is_wording else Sort.TERM, stem(key), tuple(readings), word)
 
