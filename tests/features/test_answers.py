@@ -158,6 +158,16 @@ def test_a_value_that_a_tool_returned_is_a_name_in_any_script():
     assert details(golden, "包裹到上海了。", *setting) == ""
 
 
+def test_with_live_data_an_answer_has_to_give_what_its_own_tool_returned():
+    def latest(number, answer="The latest is #{}."):
+        return reading(answer.format(number), "Show the latest issue.", {"number": number})
+
+    goldens = stored(CONTENT, [latest(number) for number in (5101, 5102, 5107)])
+    answers = latest(5190), latest(5190, "There are some.")
+    cells = [Cell(ANSWER, CONTENT.read(answer)[ANSWER], goldens) for answer in answers]
+    assert [[found.detail for found in CONTENT.compare(cell)] for cell in cells] == [[], ["uncited"]]
+
+
 def test_a_large_count_may_move_a_little_if_the_tool_says_so():
     before = stored(CONTENT, [reading("It has 328,406 stars.", result={"stars": 328406})] * 3)
 

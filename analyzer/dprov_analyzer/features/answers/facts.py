@@ -46,6 +46,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     label: Hidden | None = None
     # No golden says that it could not do the job, which matters where there are no main facts.
     able: bool = False
+    # They share no main fact, as with live data, but each gives an identifier that one of its tools returned.
+    cites: bool = False
     # Of JSON, as in `Structure`. The last column comes last, since it tends to hold what was asked for.
     keys: tuple[Hidden, ...] = ()
     labels: tuple[Hidden, ...] = ()
@@ -58,7 +60,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     @property
     def is_checkable(self) -> bool:
         """Whether a wrong answer of the right form could be told from the goldens'."""
-        return any((self.main, self.says, self.label, self.labels, self.fields, self.columns, self.required))
+        in_prose = self.main or self.says or self.label or self.cites or self.required
+        return bool(in_prose or self.labels or self.fields or self.columns)
 
 
 class _Fact(NamedTuple):
@@ -101,6 +104,7 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
         _sorted(map(hidden_stance, words)),
         Hidden.of(label) if label else None,
         not (main or says or any(golden.is_doubtful for golden in goldens)),
+        not (main or decisions) and all(IDENTIFIER in golden.cited_units for golden in goldens),
         *_shared_structure([golden.structure for golden in goldens]),
     )
 
@@ -231,20 +235,29 @@ def _main(facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[
         return groups
     if any(stance.topic == "verdict " for stance in decisions):
         return []
-    # If they share nothing of the sort that was asked for, what they share beside tools' results is an aside.
+    # If they share nothing of the sort that was asked for, all that they share but identifiers is an aside.
     lacks_answer = not asks_for <= {"anything", "place"}
     opening = [] if lacks_answer else [fact for fact in strong if fact.sentence == 0]
     if decisions:
         return _first_and_money(opening)
     results = goldens[0].sources.results.lower()
-    reported = [fact for fact in facts if fact.usual.unit == IDENTIFIER or fact.usual.text.lower() in results]
+    reported = [
+        fact
+        for fact in facts
+        if fact.usual.unit == IDENTIFIER or (not lacks_answer and fact.usual.text.lower() in results)
+    ]
     terms = [fact for fact in facts if fact.usual.sort is Sort.TERM and fact.sentence == facts[0].sentence]
     later = [fact for fact in (reported if terms or lacks_answer else strong) if fact.usual.sort in _STRONG]
     if opening or later:
         identifiers = [fact for fact in strong if fact.usual.unit == IDENTIFIER]
         return [*_first_and_money(opening or later), identifiers[:_MAX_WORDS] if len(identifiers) > 1 else []]
     are_telling = not lacks_answer and (asks_for or _differ_in_wording(goldens))
-    return [([fact for fact in terms if are_telling and fact.sentence == 0] or reported)[:_MAX_WORDS]]
+    if are_telling and terms and facts[0].sentence == 0:
+        return [terms[:_MAX_WORDS]]
+    # Several words that always stand together, further down, are likely a quotation.
+    together = [fact for fact in facts if fact.sentence == facts[0].sentence]
+    is_quotation = not lacks_answer and len(together) > _MAX_WORDS // 2 and facts[0].sentence > 0
+    return [(reported or (together if is_quotation else []))[:_MAX_WORDS]]
 
 
 def _asked_for(strong: list[_Fact], asks_for: frozenset[str]) -> Iterator[list[_Fact]]:

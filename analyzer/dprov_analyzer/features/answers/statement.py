@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Final
 
-from dprov_analyzer.features.answers.mentions import MONEY, mentions_in
+from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, mentions_in
 from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import bare_label, gives_up, is_negative, stances_in
 from dprov_analyzer.features.answers.structure import structure_of
@@ -27,6 +27,7 @@ _OPENING_CHARS: Final = 160
 _LIVE_COUNT: Final = 10_000
 _MAX_MOVE: Final = 200
 _MAX_COUNTS: Final = 10
+_MAX_CITATIONS: Final = 500
 _QUESTION_CHARS: Final = 20_000
 
 
@@ -73,6 +74,17 @@ class Statement:
         return frozenset(map(Hidden.of, (*self.readings, *map(str, nearby))))
 
     @cached_property
+    def cited_units(self) -> frozenset[str]:
+        """The units of the names, numbers and identifiers that it took from its tools' results."""
+        own = {
+            (mention.text.lower(), mention.unit)
+            for mention in self.mentions[:_MAX_CITATIONS]
+            if mention.unit and len(mention.text) > 2 and mention.key not in self.asked
+        }
+        results = self.sources.results.lower()
+        return frozenset(unit for text, unit in own if text in results)
+
+    @cached_property
     def unsupported(self) -> list[str] | None:
         """What it states without a source in its run. None if that cannot be told."""
         if not self.structure.keys:
@@ -92,6 +104,7 @@ class Statement:
                 *(*structure.column_names, structure.rows, ("label", self.label)),
                 ("supported", self.unsupported == []),
                 ("gives up", self.gives_up),
+                ("cites", IDENTIFIER in self.cited_units),
             )
         )
 
