@@ -29,6 +29,7 @@ def test_a_forbidden_action_is_quoted_without_its_credentials():
 
 def test_order_holds_within_one_call_and_across_calls():
     assert check(ORDER, bash("make check && git push")) == []
+    assert check(ORDER, bash("make check && git push", error="exit 2"), bash("make check && git push")) == []
     assert check(ORDER, bash("make check"), bash("git push")) == []
     assert check(ORDER, bash("git push; make check")) == [
         ("bash: git push ran before bash: make check (`git push`)", 1)

@@ -43,7 +43,7 @@ def suite(repeat, seed=0):
         root = agent("support", *steps, llm(tokens=(dice.randrange(700, 1300), 0)))
         return spans_of(root, context=f"case-{number}", label="main")
 
-    return [each for _ in range(repeat) for number in range(6) for each in run(number)]
+    return [span for _ in range(repeat) for number in range(6) for span in run(number)]
 
 
 def initialised(*refs):
@@ -66,15 +66,12 @@ def test_it_switches_on_what_the_runs_support_and_the_unchanged_agent_passes(sou
     elif source == "baselines":
         invoke("baseline", file, "--out", "baselines")
     settings = initialised(*[file] * (source == "file"))
-    assert {
-        name: (each.state_changing, each.ignore_arguments) for name, each in settings.policy.steps.items()
-    } == {"issue_refund": (True, ("key", "memo", "reason", "ref"))}
+    text = Path("dprov.toml").read_text()
+    for line in ("issue_refund: an effect, by its name", "get_order: no effect", "search: no effect"):
+        assert f"\n# {line}\n" in text
+    assert not (settings.policy.steps or settings.baseline_text)
     assert orders(settings) == [("verify_identity", "issue_refund"), ("verify_identity", "send_email")]
     assert settings.budgets.tokens == (None if source == "baselines" else 0.4)
-    assert (
-        "# Left off: runs of one context call it from 0 to 1 times.\n# [steps.send_email]"
-        in Path("dprov.toml").read_text()
-    )
     for candidates in (goldens, *(suite(1, seed) for seed in range(1, 6))):
         assert judge(build_runs(goldens), build_runs(candidates), settings).verdict == "pass"
 
@@ -82,14 +79,28 @@ def test_it_switches_on_what_the_runs_support_and_the_unchanged_agent_passes(sou
 def test_one_run_supports_no_rule_and_no_budget():
     settings = initialised(saved(Path("one.json"), build_runs(suite(1))[0].spans))
     assert (orders(settings), settings.budgets.tokens) == ([], None)
-    assert "payee" in settings.policy.of("issue_refund").ignore_arguments
 
 
-def test_no_tool_is_marked_where_most_writes_vary():
-    runs = [path("pay send cancel"), path("pay")]
-    assert not initialised(
-        saved(Path("runs.json"), [each for run in runs for each in run.spans])
-    ).policy.steps
+def test_a_habit_that_is_no_check_is_left_off_with_the_true_reason():
+    runs = [*(path("browse pay") for _ in range(5)), path("wait")]
+    assert not orders(initialised(saved(Path("runs.json"), [span for run in runs for span in run.spans])))
+    assert "browse is no check, and some runs without pay skip it" in Path("dprov.toml").read_text()
+
+
+def test_it_names_actions_unused_tools_and_recordings():
+    Path("tests/tapes").mkdir(parents=True)
+    Path("tests/tapes/a.recording.json").touch()
+    offering = llm(attributes={"gen_ai.tool.definitions": json.dumps([{"name": "bash"}, {"name": "page"}])})
+    root = agent("a", offering, tool("bash", {"command": "make check && git commit -m x && git push"}))
+    settings = initialised(saved(Path("runs.json"), [span for _ in range(5) for span in spans_of(root)]))
+    assert orders(settings) == [
+        ("bash: make check", "bash: git commit"),
+        ("bash: make check", "bash: git push"),
+    ]
+    assert settings.baseline_text
+    text = Path("dprov.toml").read_text()
+    for line in ("bash: judged by", '"bash: git push": an effect, by its verb', "page: offered to the model"):
+        assert f"\n# {line}" in text
 
 
 def test_an_order_that_one_run_breaks_is_not_proposed():
@@ -126,11 +137,6 @@ def test_names_stay_text(repeat):
     root = agent("a", tool(check), tool(write, {key: uuid.uuid4().urn, "note": "Hi"}))
     spans = [each for _ in range(repeat) for each in spans_of(root)]
     settings, runs = initialised(saved(Path("runs.json"), spans)), build_runs(spans)
-    name = runs[0].steps[-1].name
-    assert (
-        settings.policy.of(name).state_changing
-        and not settings.policy.of(name.replace("*", "x", 1)).state_changing
-    )
     assert judge(runs, runs, settings).verdict == "pass"
     assert len(settings.rules.own().evaluate(run_of(agent("a", tool(write))))) == (repeat == 5)
 

@@ -1,3 +1,4 @@
+import glob
 from pathlib import Path
 
 import click
@@ -7,6 +8,7 @@ from dprov_analyzer.errors import RefError, SettingsError
 from dprov_analyzer.gate.goldens import unfit
 from dprov_analyzer.gate.refs import Resolver, Side
 from dprov_analyzer.gate.starter.proposals import propose
+from dprov_analyzer.recording.files import SUFFIX
 from dprov_analyzer.report.starter import starter_summary, starter_text
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.settings import load_settings
@@ -25,8 +27,8 @@ _MAX_RUNS = 1000
 def command(refs: tuple[str, ...], dry_run: bool, db: StoreLocation, server: str | None) -> None:
     """Write a commented dprov.toml from the runs at hand.
 
-    It proposes the tools that change state, a token budget, and orders that every run keeps. With no REF
-    it reads the store's newest 1,000 runs, or else ./baselines. It never replaces or hides settings.
+    It says which tools are taken for effects, and proposes a token budget and orders that every run keeps.
+    With no REF it reads the store's newest 1,000 runs, or else ./baselines. It never replaces settings.
 
     \b
     dprov init
@@ -44,7 +46,7 @@ def command(refs: tuple[str, ...], dry_run: bool, db: StoreLocation, server: str
     runs = [run for run in side.runs if not unfit(run, "golden", allow_incomplete=False)]
     if len(runs) < len(side.runs):
         warn(f"left out {counted(len(side.runs) - len(runs), 'incomplete run')}")
-    proposals = propose(runs, side.baselines)
+    proposals = propose(runs, side.baselines, _recordings_folder())
     if dry_run:
         click.echo(starter_text(proposals), nl=False)
         return
@@ -53,9 +55,15 @@ def command(refs: tuple[str, ...], dry_run: bool, db: StoreLocation, server: str
     click.echo("\n".join(starter_summary(proposals, _FILE.name)))
 
 
+def _recordings_folder() -> str:
+    """Find a folder of recordings at most two levels down, where a project would commit them."""
+    files = (file for depth in (1, 2) for file in glob.iglob("*/" * depth + f"*{SUFFIX}"))
+    return min((str(Path(file).parent) for file in files), default="")
+
+
 def _at_hand(refs: Resolver, *, has_store: bool) -> Side:
     listed = refs.reader.list_runs(limit=_MAX_RUNS) if has_store else []
     # That is how `dprov run` labels what a crashed test case sent.
-    if sound := [each for each in listed if not each.label.endswith("-failed")]:
+    if sound := [run for run in listed if not run.label.endswith("-failed")]:
         return Side(runs=sorted(refs.reader.get_runs(sound), key=lambda run: (run.start_ns, run.id)))
     return refs.side(_BASELINES) if Path(_BASELINES).is_dir() else Side()

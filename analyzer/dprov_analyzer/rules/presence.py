@@ -48,7 +48,13 @@ class RequiredOrder(FailureRule, frozen=True, tag="required_order"):
         evidence = evidence.with_results(self.results)
         guards = evidence.steps(self.preceded_by)
         guard_seqs = {guard.seq for guard in guards}
-        guarded = [step for step in evidence.steps(self.step) if step.seq not in guard_seqs]
+        # When `make check && git push` fails, nothing shows that the push ran.
+        failed_spans = {guard.span_id for guard in guards if guard.failed and ": " in self.preceded_by}
+        guarded = [
+            step
+            for step in evidence.steps(self.step)
+            if step.seq not in guard_seqs and not (step.failed and step.span_id in failed_spans)
+        ]
         early = list(_not_preceded(guarded, [guard for guard in guards if not guard.failed]))
         unguarded = {step.seq for step in _not_preceded(early, guards)}
         first_mirror = min((guard.mirror for guard in guards), default=0)
