@@ -139,11 +139,21 @@ def test_a_store_of_the_second_schema_still_opens(db):
         (alert,) = store.outbox.waiting("webhook", 10)
         assert msgspec.json.decode(alert.body, type=Anomaly).finding.rule == "tool_drop:verify"
         assert store.settle(0) == []
+        assert len(store.get_excerpts(run.id for run in runs)) == 3
         store.add_spans(path("a").spans)
     fresh = db.with_name("fresh.db")
     SQLiteTraceStore(fresh).close()
     layout = "SELECT name, sql FROM sqlite_master ORDER BY name"
     assert sql(db, layout) == sql(fresh, layout), "a released migration was edited"
+
+
+def test_a_store_of_the_third_schema_still_opens_with_what_waits_in_its_log(db):
+    """It has a stored run, a protobuf request that is half used, and a request of decoded spans."""
+    db.parent.mkdir()
+    db.write_bytes(gzip.decompress(FROZEN.with_name("schema-3.db.gz").read_bytes()))
+    with SQLiteTraceStore(db, create=False) as store:
+        runs = store.list_runs("search then verify and complete")
+        assert [run.label for run in runs] == ["waiting", "split", "stored"]
 
 
 @pytest.mark.parametrize("announced", [0, 1])

@@ -54,3 +54,10 @@ def test_a_store_of_the_first_schema_still_opens(url):
     with new_schema() as fresh:
         open_store(fresh).close()
         assert layout(url) == layout(fresh), "a released migration was edited"
+
+
+def test_a_store_of_the_second_schema_still_opens_with_what_waits_in_its_log(url):
+    restore(url, 2)
+    with open_store(url, create=False) as store:
+        runs = store.list_runs("search then verify and complete")
+        assert [run.label for run in runs] == ["waiting", "split", "stored"]
