@@ -70,7 +70,9 @@ def run(row, number):
             spans[0]["attributes"].append({"key": "dprov.run.answer", "value": {"stringValue": word[5:]}})
     send([item | {"traceId": f"{number:032x}"} for item in spans])
     if "+twice" in words:
-        send([item | {"traceId": "cd" * 16} for item in spans_of(["audit"])])
+        second = spans_of(["audit"])
+        second[0]["attributes"].append({"key": "dprov.context.id", "value": {"stringValue": context}})
+        send([item | {"traceId": "cd" * 16} for item in second])
     if "+fail" in words:
         sys.exit(7)
 

@@ -111,4 +111,4 @@ def test_a_second_run_of_a_case_is_a_regression(tmp_path):
     run_cases(tmp_path, "--loop", "--label", "main")
     write_cases(tmp_path, a=f"{GOOD} +twice")
     gate = answer(run_cases(tmp_path, "--loop", "--golden", "label:main", "--json"), 1)
-    assert failing(gate) == {("added", "search", "a # 2")}
+    assert failing(gate) == {("added", "audit", "a # 2")}
