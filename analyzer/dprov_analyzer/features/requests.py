@@ -68,7 +68,7 @@ def _given(step: Step, requests: SentRequests) -> Given | None:
     for model in _models_after(step, requests, following):
         later.append(sent := requests.of(model))
         if sent and step.call_id:
-            told += [result.value for result in sent.results if result.call_id == step.call_id]
+            told += sent.results_by_id.get(step.call_id, ())
             if step.result is not None and step.result in told:
                 return "result"
     known = [sent for sent in later if sent and not sent.may_omit_results]
@@ -110,8 +110,9 @@ def _new_words(step: Step, asked: Sent | None) -> list[str]:
     result = step.result
     if step.role == "retrieval":
         result = [document.text for document in retrieved(result, {}) or ()]
-    seen = (asked.vocabulary if asked else frozenset()).union(words_in(step.arguments))
-    return [word for word in dict.fromkeys(words_in(result)) if word not in seen][:_WORDS_SOUGHT]
+    seen, given = asked.vocabulary if asked else (), set(words_in(step.arguments))
+    new = (word for word in dict.fromkeys(words_in(result)) if word not in seen and word not in given)
+    return list(islice(new, _WORDS_SOUGHT))
 
 
 def _is_unanswered(step: Step, requests: Sequence[Sent]) -> bool:

@@ -53,6 +53,14 @@ class Sent:
     def results(self) -> list[ToolResult]:
         return [result for message in self.messages for result in message.results]
 
+    @cached_property
+    def results_by_id(self) -> dict[str, list[Any]]:
+        """Scripted models reuse ids, so one may have several results."""
+        values: dict[str, list[Any]] = {}
+        for result in self.results:
+            values.setdefault(result.call_id, []).append(result.value)
+        return values
+
     @property
     def may_omit_results(self) -> bool:
         """Whether its instrumentation is known to leave out the results that a request holds."""
