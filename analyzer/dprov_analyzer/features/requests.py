@@ -64,7 +64,7 @@ def _given(step: Step, requests: SentRequests) -> Given | None:
         return None
     following = bisect_right(requests.models, step.seq, key=_SEQ)
     later: list[Sent | None] = []
-    told = []
+    told: list[object] = []
     for model in _models_after(step, requests, following):
         later.append(sent := requests.of(model))
         if sent and step.call_id:
