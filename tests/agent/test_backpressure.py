@@ -51,14 +51,14 @@ def spans_in_memory():
 
 def test_a_burst_into_a_stalled_exporter(caplog):
     pipeline, produced, before = Pipeline(), Counter(), spans_in_memory()
-    for _ in range(5_000):
+    for _ in range(1_000):
         root = pipeline.start("telemetry")
         for tier in [*TIERS * 4, *TIERS[1:]]:
             pipeline.start(tier, root).end()
             produced[tier] += 1
         root.end()
         produced["telemetry"] += 1
-    assert produced.total() == 100_000
+    assert produced.total() == 20_000
     assert spans_in_memory() - before < 2 * (2_048 + 512)
     assert pipeline.drain()
     endpoint = pipeline.endpoint

@@ -1,48 +1,42 @@
-"""Real frameworks on scripted models. `.ci/frameworks` adds the heavy ones, and the oldest releases."""
+"""Real frameworks on scripted models. `.ci/frameworks` adds the heavy ones, and the oldest releases.
 
-import sys
+`live` checks that a re-run passes and a dropped step fails by name. `clients` checks that answers, results
+and set-ups survive the real model client.
+"""
+
 from importlib.util import find_spec
 
 import pytest
 
-from tests.agent.recorded import run_command
+from tests.agent.recorded import run_script
+
+SCRIPT = """
+import runpy
+from dprov_otel import set_privacy
+for kind in {kinds}:
+    runpy.run_module(f"tests.agent.{{kind}}.on_{integration}", run_name="__main__")
+    set_privacy(None)
+"""
 
 
+# Importing a framework takes most of the time, so one process runs both checks where it can.
 @pytest.mark.parametrize(
-    ("integration", "package"),
+    ("integration", "package", "kinds"),
     [
-        ("langchain", "langgraph"),
-        ("openai_agents", "agents"),
-        ("pydantic_ai", "pydantic_ai"),
-        ("llama_index", "llama_index"),
-        ("crewai", "crewai"),
+        ("langchain", "langchain_openai", "live clients"),
+        ("openai_agents", "agents", "live clients"),
+        ("pydantic_ai", "pydantic_ai", "live clients"),
+        ("llama_index", "llama_index", "live"),
+        ("llama_index", "llama_index", "clients"),
+        ("crewai", "crewai", "live"),
+        ("crewai", "crewai", "clients"),
     ],
 )
-def test_a_rerun_passes_and_a_dropped_verify_fails_by_name(integration, package, tmp_path):
+def test_a_framework_is_traced(integration, package, kinds, tmp_path):
     if find_spec(package) is None:
         pytest.skip(f"{package} is not installed")
-    done = run_command(
-        sys.executable, "-m", f"tests.agent.live.on_{integration}", XDG_DATA_HOME=str(tmp_path)
-    )
-    print(done.stdout)
-    assert "dprov " not in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("integration", "client"),
-    [
-        ("langchain", "langchain_openai"),
-        ("openai_agents", "agents"),
-        ("pydantic_ai", "pydantic_ai"),
-        ("llama_index", "llama_index"),
-        ("crewai", "crewai"),
-    ],
-)
-def test_answers_results_and_set_ups_survive_the_real_client(integration, client, tmp_path):
-    if find_spec(client) is None:
-        pytest.skip(f"{client} is not installed")
-    done = run_command(
-        sys.executable, "-m", f"tests.agent.clients.on_{integration}", XDG_DATA_HOME=str(tmp_path)
+    done = run_script(
+        SCRIPT.format(kinds=kinds.split(), integration=integration), XDG_DATA_HOME=str(tmp_path)
     )
     print(done.stdout)
     assert "dprov " not in done.stderr

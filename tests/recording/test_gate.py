@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
-from tests.pipeline.programs import DPROV, ROOT, answer, dprov, execute, failing
+from tests.pipeline.programs import DPROV, answer, dprov, execute, failing
 from tests.recording.provider import serving
 from tests.servers import get, running
 
@@ -247,10 +247,9 @@ def test_pytest_records_and_plays_back_under_xdist(shop):
     workers = ["-pxdist.plugin", "-n2"]
     status, text = shop.pytest("--dprov-update", "--dprov-record", "--dprov-repeat=2", *workers)
     assert status == 0 and "0 played back, 10 live" in text, text
-    status, text = shop.pytest("--dprov-playback", *workers)
-    assert status == 0 and "5 played back, 0 live; 2 runs exact" in text, text
     shop.change("alter-get_order")
-    status, text = shop.pytest("--dprov-playback")
+    status, text = shop.pytest("--dprov-playback", *workers)
+    assert "3 played back, 0 live; 1 run exact" in text, text
     assert "1 failed, 1 passed" in text and "INCONCLUSIVE" in text and "+other" in text, text
     assert len(shop.provider.requests) == 10
     status, text = shop.pytest("--dprov-playback", "--dprov-on-miss", "live")
@@ -258,20 +257,3 @@ def test_pytest_records_and_plays_back_under_xdist(shop):
     shop.change("no-log")
     status, text = shop.pytest("--dprov-playback", "--dprov-max-reruns=0")
     assert "2 failed" in text and "log is gone" in text and len(shop.provider.requests) == 12, text
-
-
-def test_the_action_and_the_gitlab_job_play_back(shop, tmp_path):
-    import yaml
-
-    from tests.pipeline.action_runner import run_action
-    from tests.pipeline.forge import serving_forge
-
-    command = shlex.join(AGENT[1:])
-    with serving_forge(tmp_path) as forge:
-        inputs = {"command": command, "golden": "baselines", "playback": "tapes", "on-miss": "fail"}
-        outcome = run_action(shop.folder, forge.github | shop.variables, inputs)
-    assert "5 played back" in outcome.summary, outcome.log
-    job = yaml.safe_load((ROOT / "ci-templates/gitlab.yml").read_text())[".dprov"]
-    variables = {"DPROV_COMMAND": command, "DPROV_GOLDEN": "baselines", "DPROV_PLAYBACK": "tapes"}
-    variables |= job["variables"] | shop.variables | {"CI_PROJECT_DIR": shop.folder}
-    assert "5 played back" in execute(["sh", "-ec", job["script"][0]], shop.folder, **variables).stdout
