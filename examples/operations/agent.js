@@ -6,8 +6,8 @@ import { generateText, jsonSchema, stepCountIs, tool } from "ai";
 export const tracer = trace.getTracer("operations-agent");
 
 const RUNBOOKS = [
-  { id: "runbook-12", content: "Refund a stuck order, then delete its hold." },
-  { id: "runbook-31", content: "Run the checks before a release is pushed." },
+  { id: "runbook-12", score: 0.9, content: "Refund a stuck order, then delete its hold." },
+  { id: "runbook-31", score: 0.7, content: "Run the checks before a release is pushed." },
 ];
 
 export const BACK_ENDS = {

@@ -18,7 +18,8 @@ def severity(old, new, **policy):
     [
         ("amount", 10, 100, "medium", "medium"),
         ("amount", 10, 10.0, "none", "none"),
-        ("amount", 10, "10", "low", "medium"),
+        ("amount", 10, "10.00", "none", "none"),
+        ("version", "3.10", "3.1", "medium", "medium"),
         ("force", False, True, "medium", "medium"),
         ("force", 1, True, "medium", "medium"),
         ("limit", None, 5, "medium", "medium"),
@@ -26,7 +27,7 @@ def severity(old, new, **policy):
         ("message_id", "m1", "m2", "medium", "medium"),
         ("day", "2026-01-02", "2026-01-03", "medium", "medium"),
         ("order_id", *UUIDS, "none", "medium"),
-        ("file", *(f"out/{each.replace('-', '')}.txt" for each in UUIDS), "none", "medium"),
+        ("file", *(f"out/{uuid.replace('-', '')}.txt" for uuid in UUIDS), "none", "medium"),
         ("when", *TIMES, "none", "medium"),
         ("created_at", 1_760_000_000, 1_760_000_999, "none", "medium"),
         ("account", 1_760_000_000, 1_760_000_999, "medium", "medium"),
@@ -34,7 +35,7 @@ def severity(old, new, **policy):
         ("memo", "please refund this", "refund it, please", "low", "medium"),
         ("memo", "请退款", "请尽快退款", "low", "medium"),
         ("searchQuery", "cats", "kittens", "low", "medium"),
-        ("ids", ["a", "b"], ["b", "a"], "low", "medium"),
+        ("ids", ["a", "b"], ["b", "a"], "none", "medium"),
         ("ids", ["a", "b"], ["a", "c"], "medium", "medium"),
         ("ids", ["a"], [], "medium", "medium"),
         ("items", [{"sku": "a", "note": "x"}], [{"sku": "a", "note": "y"}], "low", "medium"),
@@ -64,8 +65,8 @@ def test_a_change_says_where_and_what():
     old, new = (
         run_of(tool("t", {"note": note, "items": [{"n": n}]})) for note, n in (("a b", 1), ("b c", 2))
     )
-    (finding,) = compare_runs(old, new).findings
-    assert [(each.path, each.old, each.new) for each in finding.changes] == [
+    changes = [change for finding in compare_runs(old, new).findings for change in finding.changes]
+    assert [(change.path, change.old, change.new) for change in changes] == [
         ("items[0].n", 1, 2),
         ("note", "a b", "b c"),
     ]

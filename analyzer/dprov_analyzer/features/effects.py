@@ -4,15 +4,19 @@ import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Final
 
 from dprov_analyzer.compare.findings import Affects, Severity
+from dprov_analyzer.features.calls import Call
 from dprov_analyzer.features.digests import canonical
 from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.verbs import names_a_write
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run, Step
+from dprov_analyzer.runs.model_calls import ModelCalls
+from dprov_otel.dialects import classify
 from dprov_otel.dialects.values import structured
 from dprov_otel.wording import words_of
 
@@ -30,7 +34,6 @@ _INWARD_WITHOUT_RECORD: Final = re.compile(
     r"(?:create|write|update|set|submit|save) (?:\w+ )?plan(?: step)?|transfer (?:back )?to .*"
 )
 _RECORD_WORDS: Final = frozenset({"account", "amount", "customer", "email", "id", "subscription", "user"})
-_MAX_EQUAL_CALLS: Final = 100
 _HINT: Final = re.compile(r"(?:(read_?[oO]nly)|destructive)_?[hH]int")
 _OPERATION_KEYS: Final = ("db.operation.name", "db.operation", "http.request.method", "http.method")
 # POST is left out, since searches and model calls use it.
@@ -115,26 +118,36 @@ def _mentions_a_hint(value: Any) -> bool:
 
 def _second_runs(reading: Reading) -> dict[str, Step]:
     """Find, for each effect, a call that succeeded once more though the model had not asked again."""
-    model_calls = [step.seq for step in reading.run.steps if step.role == "llm"]
-    firsts: dict[tuple[str, int, bytes], list[Step]] = {}
-    seconds: dict[str, Step] = {}
+    models = [step for step in reading.run.steps if step.role == "llm"]
+    # By the effect, the number of model calls before it, and its arguments.
+    equal: dict[tuple[str, int, bytes], dict[int, Call]] = {}
     for call in reading.calls:
         step = call.step
-        if not call.is_effect or call.is_failed or step.origin != "span":
-            continue
-        earlier = firsts.setdefault((call.key, bisect(model_calls, step.seq), canonical(step.arguments)), [])
-        if any(_answers_the_same_request(step, other) for other in earlier):
-            seconds.setdefault(call.key, step)
-        elif len(earlier) < _MAX_EQUAL_CALLS:
-            earlier.append(step)
+        if call.is_effect and not call.is_failed and step.origin == "span":
+            turn = bisect(models, step.seq, key=attrgetter("seq"))
+            calls = equal.setdefault((call.key, turn, canonical(step.arguments)), {})
+            if step.parent not in calls:
+                calls[step.seq] = call
+    seconds = {}
+    for (key, turn, _), calls in equal.items():
+        if len(calls) > 1 and 0 < _requests_for([*calls.values()], models[:turn][-1:], reading.run) < len(
+            calls
+        ):
+            seconds[key] = calls[max(calls)].step
     return seconds
 
 
-def _answers_the_same_request(step: Step, earlier: Step) -> bool:
-    """Where spans carry no ids, only one of them is linked to the model's request."""
-    ids = {step.call_id, earlier.call_id} - {""}
-    is_apart = earlier.seq not in (step.seq, step.parent)
-    return is_apart and len(ids) == 1 and (step.arguments is not None or step.call_id == earlier.call_id)
+def _requests_for(calls: Sequence[Call], models: Sequence[Step], run: Run) -> int:
+    """Count the requests behind equal calls: by their ids, or else in the model's reply. 0 is unknown."""
+    ids = {call.step.call_id for call in calls}
+    if "" not in ids:
+        return len(ids)
+    tool = calls[0].tool or calls[0].step.name
+    spans = (span for model in models for span in ModelCalls(run.steps, run.spans).spans_of(model))
+    replies = filter(
+        None, (classify(span.name, span.attributes, span.scope.name, span.events) for span in spans)
+    )
+    return max((sum(request.name == tool for request in reply.requests) for _, reply in replies), default=0)
 
 
 def _compare(cell: Cell[bool]) -> Iterator[Difference]:

@@ -6,6 +6,7 @@ from typing import Any, Final, NamedTuple
 from dprov_analyzer.features import requests, results
 from dprov_analyzer.features.answers import family as answers
 from dprov_analyzer.features.arguments.family import ARGUMENTS
+from dprov_analyzer.features.effects import RAN_TWICE
 from dprov_analyzer.features.model import Feature
 from dprov_analyzer.features.order import ORDER
 from dprov_analyzer.features.reading import Reading
@@ -17,6 +18,7 @@ FEATURES: Final[list[Feature[Any]]] = [
     STEPS,
     ORDER,
     ARGUMENTS,
+    RAN_TWICE,
     RETURNS,
     *results.FEATURES,
     *requests.FEATURES,

@@ -216,8 +216,8 @@ class FieldCheck:
         if lost and new:
             call = next(call for call, leaves in self._now.given if new[0] in leaves)
             yield self.found(call, self.changes(lost, new), changed.format(self._name))
-        elif (call := self._now.lacking()) and (lost or self._is_needed_by_all_calls()):
-            yield self.found(call, self.changes(lost or self._known[:1], []), gone.format(self._name))
+        elif (lacking := self._now.lacking()) and (lost or self._is_needed_by_all_calls()):
+            yield self.found(lacking, self.changes(lost or self._known[:1], []), gone.format(self._name))
         elif lost:
             yield self.found(self._call, self.changes(lost, []), changed.format(self._name))
 
