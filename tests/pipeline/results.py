@@ -1,6 +1,6 @@
 """Gate results for the tests of the CI reports."""
 
-from dprov_analyzer.compare.findings import Change, Comparison, Finding, Mark, Row, Severity
+from dprov_analyzer.compare.findings import Change, Comparison, Finding, Mark, Row, Severity, Status
 from dprov_analyzer.gate.result import ContextResult, GateResult, Metric, Verdict
 from dprov_analyzer.runs.model import Run, Step
 
@@ -21,7 +21,7 @@ AWKWARD_TEXTS = [
 
 
 def removed(step, context="refund", **fields):
-    fields = {"severity": Severity.HIGH, "message": f"{step} is gone", **fields}
+    fields = {"severity": Severity.HIGH, "message": f"{step} is gone", "status": Status.REGRESSION, **fields}
     return Finding("removed", step=step, context=context, **fields)
 
 
@@ -41,12 +41,19 @@ def regressed(context="refund", step="verify"):
 
 def overpaid():
     change = Change("amount", 25, 250, Severity.MEDIUM)
-    finding = Finding("changed", Severity.MEDIUM, "refund", "refund gets another amount", changes=(change,))
+    finding = Finding(
+        "changed",
+        Severity.MEDIUM,
+        "refund",
+        "refund gets another amount",
+        changes=(change,),
+        status=Status.REGRESSION,
+    )
     return GateResult(Verdict.REGRESSION, (ContextResult("refund", Verdict.REGRESSION, 1, 1, (finding,)),))
 
 
 def mixed():
-    noise = removed("think", "exchange", within_noise=True, evidence="in 2 of 3 golden runs")
+    noise = removed("think", "exchange", status=Status.NOISE, evidence="in 2 of 3 golden runs")
     return GateResult(
         Verdict.REGRESSION,
         (

@@ -37,9 +37,8 @@ def assert_stays_text(text):
 def test_the_verdict_comes_first_and_the_step_is_named():
     lines = markdown_report(mixed()).splitlines()
     assert lines[0] == "## dprov: ❌ regression"
-    assert (
-        lines[2] == "4 contexts: 1 regressed, 1 inconclusive, 2 passed. Compared 3 runs with 9 golden runs."
-    )
+    assert "changed its outcome" in lines[2]
+    assert "4 cases: 1 regressed, 1 inconclusive, 2 passed. Compared 3 runs with 9 golden runs." in lines
     assert "- **removed** (high): `verify` is gone" in lines
     assert "- verify  (removed)" in lines
     assert "- no candidate has this context" in lines

@@ -40,8 +40,8 @@ def accepted(gate):
 
 
 def pasted(folder, gate, ending):
-    commands = [each for advice in gate["advice"] for each in advice.split("`")[1::2]]
-    (command,) = (each for each in commands if ending in each)
+    commands = [command for advice in gate["advice"] for command in advice.split("`")[1::2]]
+    (command,) = {command for command in commands if f"{ending} -- " in command}
     return dprov(folder, *shlex.split(command)[1:], CI="")
 
 
@@ -142,7 +142,8 @@ def test_a_change_in_every_case_is_accepted_in_every_case(tmp_path, suite):
 
 def test_a_baseline_that_was_not_judged_is_not_replaced(tmp_path, suite):
     suite(b=BROKEN)
-    assert answer(run_cases(tmp_path, "--golden", "baselines/a.toml", "--json", "--accept"))["accepted"] == []
+    gate = answer(run_cases(tmp_path, "--golden", "baselines/a.toml", "--json", "--accept"), 3)
+    assert gate["accepted"] == []
 
 
 def test_an_empty_folder_gets_its_first_baselines(tmp_path):

@@ -94,9 +94,8 @@ def test_with_no_golden_silence_says_what_to_check(project):
 
 
 def test_a_regression_is_reported_even_when_the_command_failed(project):
-    done = gated(project, f"{BROKEN} +fail", options=["--confirm", "2"])
+    done = gated(project, f"{BROKEN} +fail")
     assert failing(answer(done, 1)) == {("removed", "verify", "support")}
-    assert executions(project) == 1
 
 
 def test_spans_from_a_process_that_outlives_the_command_are_waited_for(project):
@@ -128,7 +127,8 @@ def test_an_exporter_that_speaks_tls_is_told_so(project):
         ([GOOD], 0, 1),
         ([BROKEN, GOOD], 0, 3),
         ([BROKEN, GOOD, BROKEN], 1, 3),
-        ([BROKEN, f"{GOOD} +fail"], 1, 2),
+        ([BROKEN, f"{GOOD} +fail"], 3, 2),
+        ([f"{BROKEN} +fail"], 3, 1),
     ],
 )
 def test_confirm_runs_again_before_it_fails(project, scripts, status, count):
