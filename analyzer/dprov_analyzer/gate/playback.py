@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from dprov_analyzer.baseline.rows import Candidate, GoldenRows
 from dprov_analyzer.compare.findings import Comparison, Row
 from dprov_analyzer.features.model import Difference, Signal
+from dprov_analyzer.features.order import REORDERED
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.steps import FAILED, REMOVED
 from dprov_analyzer.gate.result import Cause, ModelCallCounts
@@ -65,6 +66,10 @@ def before_miss(candidate: Candidate, goldens: GoldenRows) -> dict[Signal, Diffe
         key for key, own in calls.items() if own[0].step.seq in done and own[0].step.role not in MODEL_ROLES
     }
 
+    def lacks_calls(subject: str) -> bool:
+        made = sum(call.step.seq in done for call in calls.get(subject, ()))
+        return any(len(golden.by_subject.get(subject, ())) > made for golden in known)
+
     def stands(difference: Difference) -> bool:
         subject, own = difference.subject, calls.get(difference.subject, [])
         if difference.kind.name == REMOVED.name:
@@ -73,6 +78,9 @@ def before_miss(candidate: Candidate, goldens: GoldenRows) -> dict[Signal, Diffe
             call.is_failed for golden in known for call in golden.by_subject.get(subject, ())
         ):
             # A retry that would have mended it may have been cut off.
+            return False
+        if difference.kind is REORDERED and any(map(lacks_calls, (subject, difference.detail))):
+            # The order may be kept by a later call, which was cut off.
             return False
         if difference.seq is not None:
             return difference.seq in done
