@@ -49,9 +49,10 @@ CHANGES = {
     "reworded-prompt": {"prompt": REWORDED},
     "other-model": {"model": "mock-small"},
     "unused-tool": {"tools": (*shop.TOOLS, check_stock)},
-    # These two break one test case each.
+    # These break a test case or a few.
     "skipped-check": {"prompt": PROMPT + "Gold members need no checks.\n"},
     "wrong-amount": {"tools": tools_with(get_order_with_euros_in_cents)},
+    "tiny-model": {"model": "mock-tiny"},
     # These break many.
     "wrong-answers": {"prompt": PROMPT + 'Always reply "We never give refunds."\n'},
     "empty-answers": {"stop": ["\n"]},

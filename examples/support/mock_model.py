@@ -2,6 +2,7 @@
 
 It knows only what a request holds: the system prompt, the tools on offer, the customer's message and the
 tools' results. Its wording always varies, and so do its steps when the customer complains or asks for advice.
+The model `mock-tiny` refunds no more than 150.
 With $MOCK_SEED it varies in the same way each time, counting conversations in the folder .mock.
 `python mock_model.py PORT` serves it by itself, for an agent that is started with $SEPARATE_MOCK.
 """
@@ -22,7 +23,7 @@ VAGUE = re.compile(r"broken|damaged|late|wrong|never|how|can i", re.IGNORECASE)
 OPENINGS = ("", "Thanks for writing. ", "Happy to help. ", "Thank you for your patience. ")
 
 
-def conversation(prompt, tools, message, dice):
+def conversation(prompt, tools, message, dice, is_tiny):
     """Yields each tool call, is sent its result, and returns the reply."""
 
     def is_told(*words):
@@ -44,8 +45,9 @@ def conversation(prompt, tools, message, dice):
 
     if re.search("refund|money back", message, re.IGNORECASE):
         reason = dice.choice(["the customer asked for it", "requested by the customer", "a return"])
-        tool, arguments = "issue_refund", {"amount": order["total"], "reason": reason}
-        done = f"I have refunded {order['total']:,.2f} {order['currency']} for order {order_id}."
+        amount = min(order["total"], 150) if is_tiny else order["total"]
+        tool, arguments = "issue_refund", {"amount": amount, "reason": reason}
+        done = f"I have refunded {amount:,.2f} {order['currency']} for order {order_id}."
     elif "cancel" in message.lower():
         tool, arguments, done = "cancel_order", {}, f"Order {order_id} is cancelled."
     elif address := re.search(r" to (\d+ [\w ]+)", message):
@@ -75,7 +77,7 @@ def next_message(request):
     seed = results[0]["tool_call_id"].split("_")[1] if results else new_seed(question)
     dice = random.Random(seed + request["model"])
     tools = {each["function"]["name"] for each in request.get("tools", ())}
-    steps = conversation(prompt, tools, question, dice)
+    steps = conversation(prompt, tools, question, dice, request["model"] == "mock-tiny")
     try:
         name, arguments = next(steps)
         for each in results:

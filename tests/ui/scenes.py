@@ -5,7 +5,8 @@ import json
 from msgspec.structs import replace
 
 from dprov_analyzer.otlp.encode import encode_json
-from dprov_analyzer.otlp.span import Link
+from dprov_analyzer.otlp.span import Event, Link
+from dprov_otel.vocabulary import RUN_ANSWER, RUN_INPUT
 from tests.spans import agent, llm, span, spans_of, together, tool
 
 HOSTILE = (
@@ -199,3 +200,36 @@ def served(start_ns, *calls, version="", service="shop", environment="", model="
 
 def looping():
     return [tool("search", {"order": "A-1"})] * 8
+
+
+def desk_run(
+    case, label, *more, model="gpt-4.1", amount=42.5, note="", question="Please refund order A-1042."
+):
+    """A refund by one model, with its question, its answer and a score."""
+    answer = f"I have refunded {amount:.2f} EUR for order A-1042. {note}".strip()
+    said = {RUN_INPUT: json.dumps(question), RUN_ANSWER: json.dumps(answer)}
+    root = agent(
+        "support",
+        llm(model=model, tokens=(1000, 100)),
+        tool("get_order", {"order_id": "A-1042"}, result={"total": 42.5}),
+        tool("issue_refund", {"order_id": "A-1042", "amount": amount}, result={"status": "paid"}),
+        *more,
+        llm(model=model, tokens=(1000, 100)),
+        attributes=said,
+    )
+    *steps, last = spans_of(root, context=case, label=label)
+    score = {"gen_ai.evaluation.name": "polite", "gen_ai.evaluation.score.value": 0.9}
+    return [*steps, replace(last, events=(Event("gen_ai.evaluation.result", last.end_ns, score),))]
+
+
+def three_models():
+    """Six cases under three models. Both small ones look up tickets, and the smallest overpays once."""
+    models = {"main": "gpt-4.1", "small": "gpt-4.1-mini", "tiny": "gpt-4.1-nano"}
+    traces = []
+    for label, model in models.items():
+        for case in ("damaged", "late", "gift", "lost", "twice", "wrong-size"):
+            more = [tool("list_tickets")] if case == "late" and label != "main" else []
+            for number in range(5):
+                amount = 425.0 if (label, case) == ("tiny", "damaged") and number else 42.5
+                traces.append(desk_run(f"refund-{case}", label, *more, model=model, amount=amount))
+    return traces

@@ -15,6 +15,7 @@ _COMMANDS = (
     "init",
     "run",
     "gate",
+    "compare",
     "baseline",
     "stability",
     "diff",

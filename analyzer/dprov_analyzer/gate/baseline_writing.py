@@ -26,7 +26,7 @@ from dprov_analyzer.settings import MAX_FILE_BYTES, Settings, read_text
 _DEFAULTS = Settings()
 _ENOUGH_GOLDENS = 3
 # Durations below this are all the same, and so are tokens and costs within this share of those in the file.
-_LEAST_SECONDS = 0.2
+LEAST_SECONDS = 0.2
 _SAME_AMOUNT = 0.1
 
 
@@ -169,7 +169,7 @@ def _rounded(usage: Usage, *, has_budget: bool) -> Usage:
         tokens=usage.tokens and round(usage.tokens),
         seconds=seconds,
         most_seconds=most,
-        usual_seconds=None if has_budget else max(_LEAST_SECONDS, float(f"{usage.seconds:.2g}")),
+        usual_seconds=None if has_budget else max(LEAST_SECONDS, float(f"{usage.seconds:.2g}")),
         error_rate=usage.error_rate and round(usage.error_rate, 4),
     )
 

@@ -12,7 +12,7 @@ from dprov_analyzer import figures
 from dprov_analyzer.report.html import values
 from dprov_analyzer.report.text import as_json, counted
 
-SHARED_STYLES = ("base.css", "verdict.css", "comparison.css", "drift.css")
+SHARED_STYLES = ("base.css", "verdict.css", "comparison.css", "drift.css", "lineup.css")
 SHARED_SCRIPT = "differences.js"
 
 _PACKAGE = "dprov_analyzer.report.html"

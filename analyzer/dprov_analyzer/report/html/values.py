@@ -121,6 +121,15 @@ def contrast(change: Change) -> tuple[list[Piece], list[Piece]]:
     return old_shown, new_shown
 
 
+def marked_words(text: str, other: str) -> list[Piece]:
+    """Split a text into pieces, and mark the words that the other text lacks at their place."""
+    words = _WORDS.findall(text)
+    edits = Indel.opcodes(words, _WORDS.findall(other))
+    return _joined(
+        [Piece("".join(words[edit.src_start : edit.src_end]), edit.tag != "equal") for edit in edits]
+    )
+
+
 def _first(pieces: list[Piece], room: int) -> list[Piece]:
     found = []
     for piece in pieces:
@@ -130,8 +139,15 @@ def _first(pieces: list[Piece], room: int) -> list[Piece]:
 
 
 def _tidy(pieces: list[Piece], cut_before: bool, cut_after: bool) -> list[Piece]:
-    """Join changed words that only a space parts, and shorten long equal text."""
-    joined: list[Piece] = [Piece("…")] if cut_before else []
+    """Shorten long equal text, and show where the value was cut."""
+    joined = _joined([Piece("…"), *pieces] if cut_before else pieces)
+    shortened = [piece if piece.differs else Piece(_without_middle(piece.text)) for piece in joined]
+    return [*shortened, Piece("…")] if cut_after else shortened
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    """Join neighbours of one kind, and changed words that only a space parts."""
+    joined: list[Piece] = []
     pieces = [piece for piece in pieces if piece.text]
     for index, piece in enumerate(pieces):
         between_changes = (
@@ -142,8 +158,7 @@ def _tidy(pieces: list[Piece], cut_before: bool, cut_after: bool) -> list[Piece]
             joined[-1] = Piece(joined[-1].text + piece.text, differs)
         else:
             joined.append(Piece(piece.text, differs))
-    shortened = [piece if piece.differs else Piece(_without_middle(piece.text)) for piece in joined]
-    return [*shortened, Piece("…")] if cut_after else shortened
+    return joined
 
 
 def _without_middle(text: str) -> str:

@@ -16,6 +16,7 @@ from dprov_analyzer.server.ui.case_page import case_of
 from dprov_analyzer.server.ui.compare_page import judged, named_pair
 from dprov_analyzer.server.ui.drift_page import asked_drift
 from dprov_analyzer.server.ui.inspector import Inspection, inspect, select
+from dprov_analyzer.server.ui.lineup_page import asked_labels, compared_labels
 from dprov_analyzer.server.ui.site import Site, number
 
 _NAME_BYTES = 80
@@ -48,6 +49,14 @@ def drift_download(site: Site, request: Request) -> Response:
     before, after = sides.values()
     result = find_drift(site.store, before, after, site.settings, across_contexts=across_contexts)
     return _attachment(drift_html(result), "text/html", f"drift-{_plain(after)}.html")
+
+
+def lineup_download(site: Site, request: Request) -> Response:
+    from dprov_analyzer.report.html.lineup import lineup_html
+
+    golden, candidates = asked_labels(request)
+    html = lineup_html(compared_labels(site, golden, candidates))
+    return _attachment(html, "text/html", f"compare-{_plain(' '.join(candidates))}.html")
 
 
 def case_download(site: Site, request: Request) -> Response:

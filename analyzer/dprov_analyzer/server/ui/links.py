@@ -11,7 +11,7 @@ from dprov_analyzer.runs.model import RunSummary
 
 
 def _address(path: str, /, **parameters: object) -> str:
-    query = urlencode({name: value for name, value in parameters.items() if value is not None})
+    query = urlencode({name: value for name, value in parameters.items() if value is not None}, doseq=True)
     return f"{path}?{query}" if query else path
 
 
@@ -54,6 +54,10 @@ def run(
 
 def compare(golden_id: str, candidate_id: str, *, start: int | None = None) -> str:
     return _address("compare", golden=golden_id, candidate=candidate_id, start=start)
+
+
+def lineup(golden: str | None = None, candidates: Sequence[str] = (), *, as_file: bool = False) -> str:
+    return _address("labels-report" if as_file else "labels", golden=golden, candidate=list(candidates))
 
 
 def paths(context: str | None = None, labels: Sequence[str] = (), *, page: int | None = None) -> str:

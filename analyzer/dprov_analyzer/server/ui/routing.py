@@ -18,10 +18,12 @@ from dprov_analyzer.server.ui.downloads import (
     baseline_download,
     case_download,
     drift_download,
+    lineup_download,
     payload_download,
     report_download,
 )
 from dprov_analyzer.server.ui.drift_page import drift_page
+from dprov_analyzer.server.ui.lineup_page import lineup_page
 from dprov_analyzer.server.ui.overview_page import overview_page
 from dprov_analyzer.server.ui.paths_page import paths_page
 from dprov_analyzer.server.ui.run_page import run_page
@@ -44,6 +46,8 @@ _VIEWS: dict[str, _View] = {
     "/case": case_page,
     "/case-row": case_download,
     "/compare": compare_page,
+    "/labels": lineup_page,
+    "/labels-report": lineup_download,
     "/paths": paths_page,
     "/baseline": baseline_download,
     "/payload": payload_download,

@@ -13,9 +13,9 @@ from dprov_analyzer.server.launch import Launch
 # These write to a store, so they cannot be pointed at a server.
 _WRITERS = ("run", "import")
 _TAKEN_BY = {
-    "--config": ("gate", "run", "baseline", "diff", "anomalies", "stability", "drift", "add-case"),
+    "--config": ("gate", "compare", "run", "baseline", "diff", "anomalies", "stability", "drift", "add-case"),
     "--rules": ("gate", "anomalies"),
-    "--allow-incomplete": ("gate", "run", "baseline", "anomalies"),
+    "--allow-incomplete": ("gate", "compare", "run", "baseline", "anomalies"),
 }
 # A command would take such an id for an option, or for another kind of REF.
 _MISREAD = re.compile("-|context:|label:|query:", re.IGNORECASE)

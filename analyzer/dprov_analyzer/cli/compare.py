@@ -1,0 +1,66 @@
+"""dprov compare"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from dprov_analyzer.cli import options
+from dprov_analyzer.gate.check import Gate
+from dprov_analyzer.gate.lineup import line_up
+from dprov_analyzer.output import write_whole
+from dprov_analyzer.report.lineup import lineup_data, lineup_view
+from dprov_analyzer.report.lineup_text import lineup_markdown, lineup_text
+from dprov_analyzer.settings import load_settings
+from dprov_analyzer.store.opening import StoreLocation
+
+
+@click.command("compare")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option(
+    "--golden", metavar="REF", multiple=True, required=True, help="Known good runs, or baselines. Repeatable."
+)
+@click.option("--allow-incomplete", is_flag=True, help="Judge runs that lack spans all the same.")
+@options.config_option
+@options.db_option
+@options.server_option
+@options.json_option
+@click.option("--html", type=options.FILE, help="Write a page with the answers and effects side by side.")
+@click.option("--markdown", type=options.FILE, help="Write the tables for a pull request or an issue.")
+def command(
+    refs: tuple[str, ...],
+    golden: tuple[str, ...],
+    allow_incomplete: bool,
+    config: Path | None,
+    db: StoreLocation,
+    server: str | None,
+    as_json: bool,
+    html: Path | None,
+    markdown: Path | None,
+) -> None:
+    """Show which of several models or prompts keep every outcome, and what each saves.
+
+    Each REF is a column, and is judged as by `dprov gate --only outcomes`.
+
+    \b
+    Exit codes: 0 one passes, 1 all are regressions, 2 bad usage or input, 3 otherwise.
+
+    \b
+    dprov compare --golden baselines label:small label:tiny --html models.html
+    """
+    with options.resolver(db, server) as resolve:
+        gate = Gate(resolve.side(*golden), load_settings(config), allow_incomplete)
+        candidates = [resolve.runs_side(ref, whole=True) for ref in dict.fromkeys(refs)]
+    options.exit_if_empty(gate.golden, *candidates)
+    view = lineup_view(line_up(gate, candidates))
+    if as_json:
+        options.echo_json(lineup_data(view))
+    else:
+        click.echo(lineup_text(view, options.paint()))
+    if html:
+        from dprov_analyzer.report.html.lineup import lineup_html
+
+        write_whole(html, lineup_html(view))
+    if markdown:
+        write_whole(markdown, lineup_markdown(view))
+    sys.exit(view.verdict.exit_code)

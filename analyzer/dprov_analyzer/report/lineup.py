@@ -1,0 +1,322 @@
+"""What every form of `dprov compare` says. The forms add only their own layout and escaping."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Final
+
+from msgspec import Struct, structs
+
+from dprov_analyzer import figures
+from dprov_analyzer.compare.findings import Affects, Finding, Row, Severity, Status
+from dprov_analyzer.gate.lineup import Contender, Lineup
+from dprov_analyzer.gate.result import CaseChange, ContextResult, Metric, Verdict
+from dprov_analyzer.report.redaction import redacted
+from dprov_analyzer.report.text import brief, counted
+from dprov_analyzer.report.view import CauseView, gate_view
+from dprov_otel.sharing import redact_data, redact_text
+
+# What can become of a case, the gravest first. The last two are no decisions of the gate.
+WORDS: Final = {
+    CaseChange.OUTCOME.value: "changed outcome",
+    CaseChange.UNSETTLED.value: "may have changed",
+    "not_run": "not run",
+    CaseChange.ROUTE.value: "another route",
+    "no_goldens": "no goldens",
+    CaseChange.SAME.value: "same",
+}
+_KEPT: Final = (CaseChange.SAME.value, CaseChange.ROUTE.value)
+
+
+class Figure(Struct, frozen=True):
+    """A mean per run. None is unknown."""
+
+    name: str
+    golden: float | None
+    candidate: float | None
+    is_score: bool = False
+
+    def text(self, value: float | None) -> str:
+        return "unknown" if value is None else figures.amount("" if self.is_score else self.name, value)
+
+    @property
+    def trend(self) -> str:
+        if self.golden is None or self.candidate is None:
+            return ""
+        if not self.is_score:
+            return figures.trend(self.name, self.golden, self.candidate)
+        change = round(self.candidate - self.golden, 2)
+        return f"{change:+g}".replace("-", "\N{MINUS SIGN}") if change else ""
+
+
+class CaseCell(Struct, frozen=True):
+    """What became of one case under one candidate."""
+
+    # A key of `WORDS`.
+    change: str
+    runs: int = 0
+    runs_that_differ: int = 0
+    reasons: Sequence[str] = ()
+    # Of the pair of runs that shows it best. A baseline file has no run, and may have no answer.
+    run_id: str = ""
+    golden_id: str = ""
+    answer: Any = None
+    golden_answer: Any = None
+    effects: Sequence[Row] = ()
+
+    @property
+    def keeps_outcome(self) -> bool:
+        return self.change in _KEPT
+
+    @property
+    def extent(self) -> str:
+        return (
+            f"in {self.runs_that_differ:,} of {self.runs:,}" if 0 < self.runs_that_differ < self.runs else ""
+        )
+
+    @property
+    def text(self) -> str:
+        return f"{WORDS[self.change]} {self.extent}".rstrip()
+
+
+class CaseRow(Struct, frozen=True):
+    name: str
+    input: Any
+    cells: Sequence[CaseCell]
+
+    @property
+    def differs(self) -> bool:
+        return any(cell.change != CaseChange.SAME for cell in self.cells)
+
+
+class Column(Struct, frozen=True):
+    ref: str
+    name: str
+    verdict: Verdict
+    runs: int
+    # How many cases have each key of `WORDS`.
+    changes: Counter[str]
+    causes: Sequence[CauseView]
+    # What fails it, or keeps it from passing, and belongs to no one case.
+    objections: Sequence[str]
+    figures: Sequence[Figure]
+
+    @property
+    def kept(self) -> int:
+        return sum(self.changes[change] for change in _KEPT)
+
+    @property
+    def cases(self) -> int:
+        return self.changes.total() - self.changes["no_goldens"]
+
+    @property
+    def is_shippable(self) -> bool:
+        """Whether it passes, and leaves no suspect of an outcome open."""
+        return self.verdict is Verdict.PASS and self.kept == self.cases
+
+    @property
+    def standing(self) -> str:
+        return "suspect" if self.verdict is Verdict.PASS and not self.is_shippable else self.verdict.value
+
+
+class Measure(Struct, frozen=True):
+    """One line of the table of figures."""
+
+    title: str
+    golden: str
+    # For each column, its value and how far that is from the goldens of its cases.
+    cells: Sequence[tuple[str, str]]
+
+
+class LineupView(Struct, frozen=True):
+    golden: str
+    verdict: Verdict
+    columns: Sequence[Column]
+    # Those that differ come first.
+    rows: Sequence[CaseRow]
+    measures: Sequence[Measure]
+
+    @property
+    def headline(self) -> str:
+        shippable = [column for column in self.columns if column.is_shippable]
+        if not shippable:
+            is_open = any(column.verdict is not Verdict.REGRESSION for column in self.columns)
+            return "No candidate is shown to keep every outcome" if is_open else "No candidate passes"
+        names = figures.first_few([column.name for column in shippable], 4)
+        return f"{names} {'keep' if shippable[1:] else 'keeps'} every outcome{_saving(shippable)}"
+
+    @property
+    def extent(self) -> str:
+        return f"{counted(len(self.rows), 'case')} against {self.golden}"
+
+    @property
+    def advice(self) -> list[str]:
+        """Say how to settle the suspects, which a comparison cannot run again."""
+        return [
+            f"To settle what may have changed in {column.name}, run it with "
+            "`dprov run --golden REF --only outcomes --max-reruns 12`."
+            for column in self.columns
+            if column.changes[CaseChange.UNSETTLED.value] and column.verdict is not Verdict.REGRESSION
+        ]
+
+
+def _saving(columns: Sequence[Column]) -> str:
+    """Name the cheapest: by cost if that is known for all, or else by tokens."""
+    for name in ("cost", "tokens"):
+        ratios = {
+            column.name: figure.candidate / figure.golden
+            for column in columns
+            for figure in column.figures
+            if figure.name == name and not figure.is_score and figure.golden and figure.candidate is not None
+        }
+        if len(ratios) == len(columns):
+            best = min(ratios, key=ratios.__getitem__)
+            if (saved := 1 - ratios[best]) < 0.01:
+                return ""
+            share = f"{figures.percent(saved)} of the {name}"
+            return f"; {best} saves most, {share}" if columns[1:] else f", and saves {share}"
+    return ""
+
+
+def lineup_view(lineup: Lineup) -> LineupView:
+    """All of it is redacted, since these reports are made to be shared."""
+    contenders = lineup.contenders
+    cases = [{case.context: case for case in contender.result.contexts} for contender in contenders]
+    with_goldens = {name for own in cases for name, case in own.items() if case.golden_runs}
+    rows = []
+    for name in {name for own in cases for name in own}:
+        results = [own.get(name) for own in cases]
+        cells = [
+            _cell(*pair, has_goldens=name in with_goldens) for pair in zip(contenders, results, strict=True)
+        ]
+        inputs = (case.comparison.candidate.input for case in results if case and case.comparison)
+        rows.append(CaseRow(redact_text(name), redact_data(next(inputs, None)), cells))
+    rows.sort(key=lambda row: (sorted(list(WORDS).index(cell.change) for cell in row.cells), row.name))
+    names = _names([contender.ref for contender in contenders])
+    columns = [
+        _column(contender, name, [row.cells[index] for row in rows])
+        for index, (contender, name) in enumerate(zip(contenders, names, strict=True))
+    ]
+    return LineupView(redact_text(lineup.golden), lineup.verdict, columns, rows, _measures(columns))
+
+
+def _names(refs: Sequence[str]) -> Sequence[str]:
+    short = [ref.removeprefix("label:") or ref for ref in refs]
+    return short if len(set(short)) == len(refs) else refs
+
+
+def _cell(contender: Contender, case: ContextResult | None, *, has_goldens: bool) -> CaseCell:
+    if case is None or not case.candidate_runs:
+        return CaseCell("not_run" if has_goldens else "no_goldens")
+    change = case.change
+    runs = case.runs_with_other_route if change is CaseChange.ROUTE else case.runs_with_other_outcome
+    reasons = [_reason(finding) for finding in case.findings if _explains(finding, change, contender)]
+    cell = CaseCell(
+        change.value if has_goldens or change is CaseChange.OUTCOME else "no_goldens",
+        case.candidate_runs,
+        0 if change is CaseChange.SAME else runs,
+        [redact_text(reason) for reason in dict.fromkeys(reasons or case.doubts)],
+    )
+    if not (pair := case.comparison):
+        return cell
+    return structs.replace(
+        cell,
+        run_id=pair.candidate.id,
+        golden_id=pair.golden.id if pair.golden.spans else "",
+        answer=redact_data(pair.candidate.answer),
+        golden_answer=redact_data(pair.golden.answer if pair.golden.spans else case.golden_answer),
+        effects=redacted(list(contender.effects[case.context])),
+    )
+
+
+def _reason(finding: Finding) -> str:
+    changes = (change for change in finding.changes if not change.in_result and change.path)
+    values = [
+        f"{brief(change.old)} -> {brief(change.new)}"
+        for change in changes
+        if None not in (change.old, change.new)
+    ]
+    return f"{finding.message} ({values[0]})" if values else finding.message
+
+
+def _explains(finding: Finding, change: CaseChange, contender: Contender) -> bool:
+    if change is CaseChange.ROUTE:
+        is_listed = finding.status is Status.ALLOWED and finding.affects is Affects.ROUTE
+        return finding.fails or (
+            is_listed and finding.severity >= max(contender.result.fail_on, Severity.LOW)
+        )
+    return finding.fails or (change is CaseChange.UNSETTLED and finding.status is Status.SUSPECT)
+
+
+def _column(contender: Contender, name: str, cells: Sequence[CaseCell]) -> Column:
+    result = contender.result
+    told = {finding.topic for case in result.contexts for finding in case.findings if finding.fails}
+    across = (finding for finding in result.suite_findings if finding.rule or finding.topic not in told)
+    objections = [*(finding.message for finding in across if finding.fails), *result.suite_doubts]
+    return Column(
+        redact_text(contender.ref),
+        redact_text(name),
+        result.verdict,
+        sum(cell.runs for cell in cells),
+        Counter(cell.change for cell in cells),
+        redacted(gate_view(result).causes),
+        redacted(objections),
+        [
+            *(_figure(score, is_score=True) for score in contender.scores),
+            *(_figure(metric, is_score=False) for metric in contender.measures),
+        ],
+    )
+
+
+def _figure(metric: Metric, *, is_score: bool) -> Figure:
+    return Figure(redact_text(metric.name), metric.golden, metric.candidate, is_score)
+
+
+def _measures(columns: Sequence[Column]) -> list[Measure]:
+    """The goldens' value is that of the first column with most cases, since a column may lack some."""
+    fullest = sorted(range(len(columns)), key=lambda index: columns[index].changes["not_run"])
+    by_key = [{(not figure.is_score, figure.name): figure for figure in column.figures} for column in columns]
+    measures = []
+    for key in sorted(dict.fromkeys(key for own in by_key for key in own), key=lambda key: key[0]):
+        unknown = Figure(key[1], None, None, not key[0])
+        line = [own.get(key, unknown) for own in by_key]
+        golden = next((line[index].golden for index in fullest if line[index].golden is not None), None)
+        title = f"Score {unknown.name}" if unknown.is_score else f"{unknown.name.capitalize()} a run"
+        cells = [(figure.text(figure.candidate), figure.trend) for figure in line]
+        measures.append(Measure(title, unknown.text(golden), cells))
+    return measures
+
+
+def lineup_data(view: LineupView) -> dict[str, Any]:
+    """These fields are part of the interface: add to them, and rename none."""
+    return {
+        "verdict": view.verdict,
+        "golden": view.golden,
+        "candidates": [_column_data(column) for column in view.columns],
+        "cases": [
+            {"context": row.name, "candidates": [_cell_data(cell) for cell in row.cells]} for row in view.rows
+        ],
+    }
+
+
+def _column_data(column: Column) -> dict[str, Any]:
+    def means(*, of_scores: bool) -> dict[str, Any]:
+        own = (figure for figure in column.figures if figure.is_score is of_scores)
+        return {figure.name: {"golden": figure.golden, "candidate": figure.candidate} for figure in own}
+
+    return {
+        "ref": column.ref,
+        "verdict": column.verdict,
+        "runs": column.runs,
+        "cases": column.cases,
+        "outcomes_kept": column.kept,
+        "changes": {change: column.changes[change] for change in WORDS},
+        "what_changed": [cause.sentence for cause in column.causes],
+        "objections": column.objections,
+        "scores": means(of_scores=True),
+        **means(of_scores=False),
+    }
+
+
+def _cell_data(cell: CaseCell) -> dict[str, Any]:
+    fields = ("change", "runs", "runs_that_differ", "reasons", "answer", "golden_answer")
+    return {field: getattr(cell, field) for field in fields} | {"run_id": cell.run_id or None}
