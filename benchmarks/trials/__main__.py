@@ -109,10 +109,6 @@ def _speed(tasks: Tasks, count: int, seed: int) -> Rows:
     yield "200 contexts, 5 + 5 runs, CPU", ", ".join(f"{name} {cpu:.2f} s" for name, cpu in costs.items())
 
 
-def _reruns(tasks: Tasks, count: int, seed: int) -> Rows:
-    return reruns.rows(reruns.recorded(tasks), count, seed)
-
-
 def _synthetic(count: int, seed: int) -> Rows:
     for agent in AGENTS:
         tasks = agent.tasks(seed)
@@ -128,9 +124,9 @@ def _print(title: str, rows: Rows) -> None:
         print(f"  {name:<60} {value}", flush=True)
 
 
-_OF_TRIALS = {"suites": _suites, "runs": _runs, "growth": _growth, "reruns": _reruns, "speed": _speed}
+_OF_TRIALS = {"suites": _suites, "runs": _runs, "growth": _growth, "speed": _speed}
 _OF_TRIALS |= {"drift": drift.rows, "drift-looks": drift.watched}
-_PARTS = (*_OF_TRIALS, "synthetic", "synthetic-reruns")
+_PARTS = (*_OF_TRIALS, "reruns", "synthetic", "synthetic-reruns")
 
 
 def main() -> None:
@@ -139,12 +135,19 @@ def main() -> None:
     parser.add_argument("--suites", type=int, default=500, help="how many to sample for each figure")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--parts", nargs="*", choices=_PARTS, default=_PARTS)
+    sizes = list(reruns.SHARES)
+    parser.add_argument(
+        "--sizes", type=int, nargs="*", choices=sizes, default=sizes, help="of suites with re-runs"
+    )
     parser.add_argument("--peers", type=Path, metavar="PYTHON", help="one with agentevals and dprovenancekit")
     options = parser.parse_args()
     for path in sorted(options.folder.glob("*.jsonl")):
         tasks = load_tasks(path)
         for part in (each for each in options.parts if each in _OF_TRIALS):
             _print(f"{path.stem}: {part}", _OF_TRIALS[part](tasks, options.suites, options.seed))
+        if "reruns" in options.parts:
+            rows = reruns.rows(reruns.recorded(tasks), options.suites, options.seed, options.sizes)
+            _print(f"{path.stem}: reruns", rows)
         if options.peers:
             _print(f"{path.stem}: peers", _peers(options.peers, tasks, options.seed))
     if "synthetic" in options.parts:
@@ -152,7 +155,7 @@ def main() -> None:
     for agent in reruns.AGENTS if "synthetic-reruns" in options.parts else ():
         _print(
             f"{agent}: reruns",
-            reruns.rows(reruns.synthetic(agent), options.suites, options.seed, in_full=False),
+            reruns.rows(reruns.synthetic(agent), options.suites, options.seed, options.sizes, in_full=False),
         )
     print(f"{time.process_time():.0f} s of CPU")
 

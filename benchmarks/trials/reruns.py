@@ -1,13 +1,14 @@
 """The whole workflow: baseline files from five goldens, one run of each case, and suspects run again."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from random import Random
 from statistics import fmean
 
 from benchmarks.trials import data
 from benchmarks.trials.data import Trial, run_of
-from benchmarks.trials.suites import FAULTS, Fault, Suite, Tasks
+from benchmarks.trials.suites import FAULTS, MIN_RELYING_TASKS, Fault, Suite, Tasks
 from benchmarks.trials.synthetic import Agent, Case
 from dprov_analyzer import GateResult, Settings, Verdict
 from dprov_analyzer.gate.baseline_files import parse_baseline
@@ -26,9 +27,10 @@ Source = Callable[[str, Random], Case]
 AGENTS = (*(Agent(slips) for slips in (0.01, 0.03, 0.1, 0.3, 0.5)), Agent(0.5, has_habit=True))
 ONE_CASE_FAULTS = {**FAULTS, "another identifier": Fault("changed", data.with_other_identifier)}
 # For each size of suite, how many are sampled: as a share of the number asked for.
-_SHARES = {1: 2.0, 2: 2.0, 5: 1.0, 20: 1.0, 100: 0.2}
+SHARES = {1: 2.0, 2: 2.0, 5: 1.0, 20: 1.0, 100: 0.2}
 # A fault is put into this share of those, since a rate near 95% needs fewer than one near 1%.
 _FAULTY_SHARE = 0.4
+_INTERMITTENT = {"half the runs": 1 / 2, "a third of the runs": 1 / 3}
 
 
 def recorded(tasks: Tasks) -> Source:
@@ -36,7 +38,7 @@ def recorded(tasks: Tasks) -> Source:
 
     def case(name: str, random: Random) -> Case:
         trials = [
-            replace(each, task=name) for each in random.choice([task for task in tasks if len(task) > 1])
+            replace(trial, task=name) for trial in random.choice([task for task in tasks if len(task) > 1])
         ]
         return lambda random: random.choice(trials)
 
@@ -74,8 +76,7 @@ def project(source: Source, size: int, random: Random, goldens: int = DEFAULT_GO
     cases = {name: source(name, random) for name in map("case {}".format, range(size))}
     trials = {name: [case(random) for _ in range(goldens)] for name, case in cases.items()}
     files = [
-        parse_baseline(baseline_text(list(map(run_of, each))), f"{name}.toml")
-        for name, each in trials.items()
+        parse_baseline(baseline_text(list(map(run_of, own))), f"{name}.toml") for name, own in trials.items()
     ]
     return Project(cases, trials, Gate(Side(baselines=files), Settings()))
 
@@ -122,31 +123,95 @@ def _targets(goldens: Sequence[Trial], fault: Fault) -> list[str]:
     return sorted(set.intersection(*taken))
 
 
-def rows(source: Source, count: int, seed: int, *, in_full: bool = True) -> Iterator[tuple[str, str]]:
-    for size, share in _SHARES.items():
-        random = Random(seed)
-        projects = [project(source, size, random) for _ in range(round(count * share))]
-        judged = (each.judged(random) for each in projects)
-        yield (
-            f"{size} cases, unchanged, not green",
-            _summary([(r.verdict is not Verdict.PASS, runs) for r, runs in judged]),
+def in_a_steady_step(made: Project, rate: float, random: Random) -> tuple[bool, float] | None:
+    """Drop a steady step in this share of one case's runs, the first included. See `in_one_case`.
+
+    A step is steady if five or more cases have it, and none of their goldens skips it.
+    """
+    takers: dict[str, list[str]] = {}
+    skipped = set()
+    for name, trials in made.goldens.items():
+        always = _targets(trials, FAULTS["dropped"])
+        skipped.update(set().union(*(trial.tools for trial in trials)) - set(always))
+        for tool in always:
+            takers.setdefault(tool, []).append(name)
+    steady = sorted(
+        tool for tool, names in takers.items() if len(names) >= MIN_RELYING_TASKS and tool not in skipped
+    )
+    if not steady:
+        return None
+    tool = random.choice(steady)
+    victim, chances = random.choice(takers[tool]), chain([1.0], repeat(rate))
+
+    def change(trial: Trial) -> Trial:
+        return (
+            data.dropped(trial, tool) if trial.task == victim and random.random() < next(chances) else trial
         )
+
+    result, runs = made.judged(random, change)
+    return any(
+        found.fails and (found.topic, found.context) == (("removed", tool), victim)
+        for found in result.findings
+    ), runs
+
+
+def unchanged(made: Project, random: Random) -> tuple[bool, bool, float]:
+    """Give whether it is a false alarm, whether it reports just writes of failed runs, and the runs a case."""
+    trials: dict[str, Trial] = {}
+
+    def noted(trial: Trial) -> Trial:
+        return trials.setdefault(run_of(trial).id, trial)
+
+    result, runs = made.judged(random, noted)
+    red = [case for case in result.contexts if case.verdict is not Verdict.PASS]
+    at_stake = [
+        found
+        for case in red
+        for found in case.findings
+        if found.fails or (case.doubts and found.status == "suspect")
+    ]
+    failed = {
+        found.context
+        for found in at_stake
+        if found.affects == "outcome" and found.run_id in trials and not trials[found.run_id].success
+    }
+    is_right = bool(red) and all(case.context in failed for case in red)
+    return result.verdict is not Verdict.PASS and not is_right, is_right, runs
+
+
+def rows(
+    source: Source, count: int, seed: int, sizes: Iterable[int], *, in_full: bool = True
+) -> Iterator[tuple[str, str]]:
+    for size in sizes:
+        random = Random(seed)
+        projects = [project(source, size, random) for _ in range(round(count * SHARES[size]))]
+        judged = [unchanged(made, random) for made in projects]
+        apart = fmean(is_right for _, is_right, _ in judged)
+        summary = _summary([(is_red, runs) for is_red, _, runs in judged])
+        yield f"{size} cases, unchanged, not green", f"{summary}; a write in a failed run {apart:.1%}"
+        regressed = fmean(
+            made.judged(random, max_reruns=0)[0].verdict is Verdict.REGRESSION for made in projects
+        )
+        yield f"{size} cases, unchanged, regression with no re-runs", f"{regressed:.1%}"
+        for name, rate in _INTERMITTENT.items() if size == 20 else ():
+            caught = [in_a_steady_step(made, rate, random) for made in projects]
+            yield f"{size} cases, in one: steady step dropped in {name}", _summary(caught)
         faulty = projects[: round(len(projects) * _FAULTY_SHARE)]
         for name, fault in ONE_CASE_FAULTS.items() if size == 20 or (size > 20 and in_full) else ():
             yield (
                 f"{size} cases, in one: {name}",
-                _summary([in_one_case(each, fault, random) for each in faulty]),
+                _summary([in_one_case(made, fault, random) for made in faulty]),
             )
         for name, fault in FAULTS.items() if size == 20 and in_full else ():
             now, without = (
-                _summary([throughout(each, fault, random, n) for each in faulty])
-                for n in (DEFAULT_MAX_RERUNS, 0)
+                _summary([throughout(made, fault, random, limit) for made in faulty])
+                for limit in (DEFAULT_MAX_RERUNS, 0)
             )
             yield f"{size} cases, in all: {name}", f"{now}; with no re-runs {without}"
 
 
 def _summary(outcomes: Sequence[tuple[bool, float] | None]) -> str:
-    if not (found := [each for each in outcomes if each]):
+    if not (found := list(filter(None, outcomes))):
         return "-"
     share, runs = map(fmean, zip(*found, strict=True))
     return f"{share:.1%} of {len(found)}, {runs:.2f} runs a case"

@@ -8,12 +8,14 @@ from typing import Final
 from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.model import Difference, Proof, Signal
-from dprov_analyzer.features.steps import ADDED
+from dprov_analyzer.features.steps import ADDED, REMOVED
 
-# A feature in which no golden varies is steady if it has this many goldens; or if the suite has the second
-# number, and none of them varies in that way in any feature.
-_GOLDENS_OF_A_STEADY_FEATURE: Final = 50
-_GOLDENS_OF_A_STEADY_KIND: Final = 20
+# How many goldens have to agree on a step before it is steady. It takes the second number where more than a
+# few steps vary in just one golden each, which says that others may well do so unseen (Good and Turing).
+_GOLDENS_OF_A_STEADY_STEP: Final = (25, 50)
+_FEW_SINGLE_SLIPS: Final = 2
+# In a suite that is this large and not noisy, any feature is steady if no golden varies in its kind.
+_GOLDENS_OF_A_STEADY_SUITE: Final = 20
 # With more noisy cases than this, the agent is noisy, and no case counts as steady.
 _MAX_NOISY_SHARE: Final = 0.2
 # The goldens of a suite agree on their effects if they differ in them in no more than this share of cases.
@@ -53,16 +55,25 @@ class Variation:
             ways[found.example.weight.affects] += found.example.kind.ways
         return ways
 
-    @cached_property
-    def _varying_kinds(self) -> set[str]:
-        return {signal.kind.name for signal in self._shown}
-
     def is_steady_feature(self, signal: Signal) -> bool:
+        """Whether so many goldens agree on it that a habit of this one case is no likely reason.
+
+        Real agents often have such habits in a step's order, count or arguments, so for those the step has
+        to be steady in every way. For a step that is missing, it is enough that no golden ever skips it.
+        """
         goldens, shown = self.goldens_of(signal)
-        is_steady_kind = (
-            self._goldens >= _GOLDENS_OF_A_STEADY_KIND and signal.kind.name not in self._varying_kinds
-        )
-        return not shown and (goldens >= _GOLDENS_OF_A_STEADY_FEATURE or is_steady_kind)
+        is_quiet = sum(bool(rows.variation) for rows in self.cases) <= len(self.cases) * _MAX_NOISY_SHARE
+        if (
+            is_quiet
+            and self._goldens >= _GOLDENS_OF_A_STEADY_SUITE
+            and all(other.kind.name != signal.kind.name for other in self._shown)
+        ):
+            return True
+        varies_otherwise = any(other.subject == signal.subject for other in self._shown)
+        if shown or signal.kind is ADDED or (signal.kind is not REMOVED and varies_otherwise):
+            return False
+        singles = sum(count == 1 for other, count in self._shown.items() if other.kind is signal.kind)
+        return goldens >= _GOLDENS_OF_A_STEADY_STEP[singles > _FEW_SINGLE_SLIPS]
 
     @cached_property
     def _agrees_on_effects(self) -> bool:
