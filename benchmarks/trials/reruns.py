@@ -156,7 +156,7 @@ def in_a_steady_step(made: Project, rate: float, random: Random) -> tuple[bool, 
 
 
 def unchanged(made: Project, random: Random) -> tuple[bool, bool, float]:
-    """Give whether it is a false alarm, whether it reports just writes of failed runs, and the runs a case."""
+    """Say whether it is a false alarm, or reports just writes of failed runs; and the runs a case."""
     trials: dict[str, Trial] = {}
 
     def noted(trial: Trial) -> Trial:

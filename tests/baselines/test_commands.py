@@ -119,8 +119,8 @@ def test_stability_shows_what_varies_in_runs_and_in_their_baseline():
     [
         (["verify refund", "verify think refund"], {"think": {"priority": "structural"}}),
         (
-            [[tool("refund", {"amount": 1, "request": number})] for number in range(3)],
-            {"refund": {"ignore_arguments": ["request"]}},
+            [[tool("find", {"amount": 1, "request": number})] for number in range(3)],
+            {"find": {"ignore_arguments": ["request"]}},
         ),
         (
             [[tool(name, {"id": 1}), tool("refund")] for name in ("find", "lookup")],
@@ -138,7 +138,6 @@ def test_the_suggested_settings_quiet_the_goldens(runs, suggested):
 
 
 def test_nothing_is_suggested_for_a_step_that_changes_state():
-    Path("dprov.toml").write_text("[steps.refund]\nstate_changing = true\n")
     file = recorded("verify", *([tool("verify"), tool("refund", {"amount": each})] for each in (1, 2)))
     assert json.loads(invoke("stability", file, "--json").stdout)["suggestions"] == {}
 

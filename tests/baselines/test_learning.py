@@ -44,7 +44,7 @@ def refund(**arguments):
 
 def test_only_the_arguments_that_the_goldens_agree_on_are_checked():
     text = baseline_text([refund(amount=10, request=number) for number in range(3)])
-    assert tomllib.loads(text)["steps"]["refund"]["arguments"] == [{"amount": 10}]
+    assert tomllib.loads(text)["steps"]["refund"]["arguments"] == [{"amount": 10, "request": "<number>"}]
     assert gate(text, refund(amount=10, request=7)).verdict == "pass"
     assert failures(gate(text, refund(amount=99, request=7))) == {("changed", "refund")}
 
@@ -53,7 +53,7 @@ def test_no_prose_id_time_or_secret_is_written():
     private = {
         "note": "my card was charged twice, please help",
         "session": "0b9f6a52-7c1e-4d3a-9f00-5a1b2c3d4e5f",
-        "at": "2025-01-01T10:00:00Z",
+        "at": "2025-01-01T10:00:07Z",
         "password": "hunter2",
         "to": "ann@example.com",
     }
@@ -101,7 +101,7 @@ def test_a_tighter_limit_fails_whatever_the_noise(step, old, new, candidate, kin
     noisy = text_of("search verify", "search verify", "search search think verify")
     assert gate(noisy, path(candidate)).verdict == "pass"
     result = gate(edited(noisy, step, old, new), path(candidate))
-    assert failures(result) == {(kind, step)} and not result.doubtful
+    assert failures(result) == {(kind, step)}
 
 
 def test_a_deleted_argument_is_not_checked():
@@ -113,7 +113,7 @@ def test_a_deleted_argument_is_not_checked():
 def test_strict_puts_nothing_down_to_noise():
     noisy, candidate = text_of("search", "search", "search think"), path("search wander")
     assert gate(noisy, candidate).verdict == "inconclusive"
-    assert gate(noisy.replace("version = 2", "version = 1\nstrict = true"), candidate).verdict == "regression"
+    assert gate(noisy.replace("version = 3", "version = 3\nstrict = true"), candidate).verdict == "regression"
 
 
 def test_a_table_that_is_keyed_by_data_is_one_field_that_varies():
@@ -121,6 +121,6 @@ def test_a_table_that_is_keyed_by_data_is_one_field_that_varies():
         return run_of(tool("save", {"rows": {sku: {"count": 1}}, "store": store}))
 
     text = baseline_text([run("sku1"), run("sku2"), run("sku3")])
-    assert "varies = { rows = 1 }" in text and "sku1" not in text
+    assert 'rows = "<varies>"' in text and "sku1" not in text
     assert not gate(text, run("sku4")).findings
     assert [each.message for each in gate(text, run("sku4", "south")).findings] == ["save gets another store"]

@@ -30,10 +30,10 @@ def test_a_byte_order_mark_and_crlf_change_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 2", "version = 3", "Upgrade dprov-otel"),
-        ("version = 2", 'version = "1"', "version: expected"),
-        ("version = 2", "", "not a baseline"),
-        ("version = 2", "<<<<<<< HEAD", "not valid TOML"),
+        ("version = 3", "version = 4", "Upgrade dprov-otel"),
+        ("version = 3", 'version = "1"', "version: expected"),
+        ("version = 3", "", "not a baseline"),
+        ("version = 3", "<<<<<<< HEAD", "not valid TOML"),
         ("required = true", "requierd = true", "Did you mean 'required'"),
         ("required = true", 'required = "yes"', "steps.lookup"),
         ("count = [1, 1]", "count = [2, 1]", "wrong way round"),

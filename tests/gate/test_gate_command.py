@@ -50,7 +50,8 @@ def test_the_report_gives_verdict_findings_diff_and_advice_in_that_order(tmp_pat
         golden, saved(tmp_path / "c.json", spans_of(agent("support", tool("refund", {"amount": 99}))))
     )
     expected = [
-        "REGRESSION  severity high, strength 0.95",
+        "REGRESSION  1 case changed its outcome; none took another route to the same one",
+        "severity high, strength 0.95",
         "verify is gone  (engine: support)",
         "amount: 10 -> 99",
         'removed  {"order": "A-1"}',
@@ -150,7 +151,9 @@ def test_settings_and_flags_move_the_bar(tmp_path, golden):
     candidate = saved(tmp_path / "c.json", spans_of(other))
     assert gate(golden, candidate).exit_code == 1
     assert gate(golden, candidate, "--fail-on", "HIGH").exit_code == 0
-    assert gate(golden, candidate, "--only", "state-changing").exit_code == 2
+    assert gate(golden, candidate, "--only", "state-changing").exit_code == 1
+    reading = saved(tmp_path / "r.json", spans_of(agent("support", tool("verify"))))
+    assert gate(reading, reading, "--only", "state-changing").exit_code == 2
     (tmp_path / "dprov.toml").write_text('[steps.refund]\nignore_arguments = ["amount"]\n')
     assert gate(golden, candidate).exit_code == 0
     (tmp_path / "rules.json").write_text('{"rules": [{"type": "tool_drop", "required_step": "audit"}]}')

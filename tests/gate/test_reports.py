@@ -54,15 +54,14 @@ def test_a_golden_has_the_arguments_that_it_was_recorded_with():
     assert '"ticket_id": "T-' in gate_text(result)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_baseline_file_marks_the_values_that_vary(version):
+def test_a_baseline_file_marks_the_values_that_vary():
     text = baseline_text(
         calls(*({"at": {"x": n}, "legs": [{"no": 1, "seat": n}], "n": n} for n in (1, 2, 3)))
     )
-    result = gate(text.replace("version = 2", f"version = {version}"), run_of(agent("a", tool("pay"))))
-    expected = {"at.x": "<varies>", "legs": [{"no": 1, "seat": "<varies>"}], "n": "<varies>"}
+    result = gate(text, run_of(agent("a", tool("pay"))))
+    expected = {"at": {"x": "<number>"}, "legs": [{"no": 1, "seat": "<number>"}], "n": "<number>"}
     assert shown_golden(result).steps[1].arguments == expected
-    assert "<varies>" in gate_text(result)
+    assert "<number>" in gate_text(result)
 
 
 def test_a_value_that_the_user_took_out_of_a_baseline_is_marked_as_ignored():
@@ -74,15 +73,15 @@ def test_a_table_of_values_that_vary_does_not_seem_added():
     goldens, candidate = calls(*({"at": {"x": n}} for n in (1, 2, 3))), calls({"at": {"x": 4, "y": 1}})
     for result in (judge(goldens, candidate), gate(baseline_text(goldens), *candidate)):
         (change,) = result.findings[0].changes
-        assert (list(change.old), change.new) == (["x"], {"x": 4, "y": 1})
+        assert (change.path, change.old, change.new) == ("at.y", None, 1)
 
 
 @pytest.mark.parametrize("report", [gate_text, markdown_report, junit_report])
 @pytest.mark.parametrize(
     ("candidates", "says"),
     [
-        (["a"], "called in 3 of 3 golden runs, 0 of 1 now"),
-        (["a", "v a v", "v a v"], "called in 3 of 3 golden runs, 2 of 3 now"),
+        (["a"], "missing in 0 of 3 golden runs, 1 of 1 now"),
+        (["a", "v a v", "v a v"], "missing in 0 of 3 golden runs, 1 of 3 now"),
         (["v a", "v a v"], "too few calls in 0 of 3 golden runs, 1 of 2 now"),
         (["v a v x"], "called in 0 of 3 golden runs, 1 of 1 now"),
         (["v a! v"], "ends in error in 0 of 3 golden runs, 1 of 1 now"),
@@ -96,14 +95,14 @@ def test_evidence_says_what_it_counts(report, candidates, says):
 def test_evidence_for_a_step_that_is_not_critical_does_not_deny_that_the_goldens_take_it():
     goldens = [run_of(agent("a", step("note", priority="structural"), tool("pay"))) for _ in "abc"]
     result = judge(goldens, [run_of(agent("a", tool("pay")))], Settings(fail_on=Severity.LOW))
-    assert [each.evidence for each in result.findings] == ["too few calls in 0 of 3 golden runs, 1 of 1 now"]
+    assert [each.evidence for each in result.findings] == ["missing in 0 of 3 golden runs, 1 of 1 now"]
 
 
 @TEXTS
 def test_a_fault_of_the_suite_is_told_once_with_its_contexts(report):
     text = report(judged(*scenes.suite_without_verify()))
-    assert text.count("is gone") == 1 and "is gone, in 9 of 9 contexts" in text
-    assert "each context: called in 3 of 3 golden runs, 0 of 1 now" in text
+    assert text.count("is gone") == 1 and "is gone, in 9 of 9 cases" in text
+    assert "each case: missing in 0 of 3 golden runs, 1 of 1 now" in text
     assert all(f"case-{number}" in text for number in range(9))
 
 
@@ -113,8 +112,8 @@ def test_the_suites_own_test_is_no_further_finding():
     assert result.suite_findings
     (fault,) = gate_view(result).whole.failing
     assert fault.counts == [
-        "whole suite: called in 27 of 27 golden runs, 0 of 9 now",
-        "each context: called in 3 of 3 golden runs, 0 of 1 now",
+        "whole suite: missing in 0 of 27 golden runs, 9 of 9 now",
+        "each case: missing in 0 of 3 golden runs, 1 of 1 now",
     ]
     junit = fromstring(junit_report(result))
     assert junit.get("failures") == "9"
@@ -127,7 +126,7 @@ def test_two_arguments_of_one_step_are_two_faults():
 
     result = judge(runs(*[{"a": 1, "b": 1}] * 3), runs({"a": 2, "b": 1}, {"a": 3, "b": 1}, {"a": 1, "b": 2}))
     headlines = [each.headline for each in gate_view(result).whole.failing]
-    assert headlines == ["pay gets another a, in 2 of 3 contexts", "pay gets another b"]
+    assert headlines == ["pay gets another a, in 2 of 3 cases", "pay gets another b"]
     assert "- c1: a: 1 -> 3" in gate_text(result)
 
 
@@ -137,7 +136,7 @@ def test_a_fault_names_the_contexts_in_which_it_is_only_suspected():
         ContextResult("b", Verdict.PASS, 3, 1, (removed("verify", "b", status=Status.SUSPECT),)),
     )
     text = gate_text(GateResult(Verdict.REGRESSION, contexts))
-    assert "verify is gone, in 1 of 2 contexts, and suspected in 1 more" in text and "- b: suspect" in text
+    assert "verify is gone, in 1 of 2 cases, and suspected in 1 more" in text and "- b: suspect" in text
 
 
 @TEXTS

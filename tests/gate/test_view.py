@@ -1,6 +1,7 @@
 import pytest
 
 from dprov_analyzer import Finding, GateResult, Severity, Verdict, compare_runs, figures
+from dprov_analyzer.compare.findings import Status
 from dprov_analyzer.gate.result import ContextResult
 from dprov_analyzer.report.reasons import Stake
 from dprov_analyzer.report.rows import excerpt
@@ -28,9 +29,11 @@ def test_an_excerpt_counts_the_differences_that_it_cuts():
 
 
 def test_a_suite_lists_what_fails_first_and_knows_where_it_came_from():
-    noise = Finding("removed", Severity.HIGH, "a", "a is gone", within_noise=True, evidence="in 1 of 2 runs")
+    noise = Finding(
+        "removed", Severity.HIGH, "a", "a is gone", status=Status.NOISE, evidence="in 1 of 2 runs"
+    )
     minor = Finding("added", Severity.LOW, "b", "b is new")
-    failing = Finding("loop", Severity.MEDIUM, "c", "c runs 9 times", evidence="9 times")
+    failing = Finding("loop", Severity.MEDIUM, "c", "c runs 9 times", status=Status.REGRESSION)
     contexts = (ContextResult("one", Verdict.REGRESSION, findings=(failing, noise)),)
     view = gate_view(GateResult(Verdict.REGRESSION, contexts, suite_findings=(minor,)))
     assert [(each.group, each.context_index, each.level, each.sentence) for each in view.whole.findings] == [

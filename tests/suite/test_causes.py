@@ -112,7 +112,7 @@ def test_every_report_gives_causes_rises_and_where_the_run_left(report):
 
 def test_they_come_first_on_a_terminal_and_are_in_json():
     result = judged(prompt="", model="small", tokens=200)
-    assert gate_text(result).splitlines()[2:5] == [
+    assert gate_text(result).splitlines()[4:7] == [
         "Large rise     tokens 100 -> 200 a run (+100%)",
         "What changed   system prompt of support (30 -> 0 characters)",
         "               model gpt-4o -> small",

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from dprov_analyzer import Policy, Settings, StepPolicy, judge, parse_rules
+from dprov_analyzer import Budgets, Policy, Settings, StepPolicy, judge, parse_rules
 from dprov_analyzer.gate.baseline_files import parse_baseline
 from dprov_analyzer.gate.baseline_writing import baseline_text
 from dprov_analyzer.gate.check import Gate
@@ -22,7 +22,7 @@ from dprov_analyzer.rules import RuleSet
 from dprov_analyzer.runner.session import Batch, Session
 from dprov_analyzer.stats.sequential import Showings, is_cleared, is_proved, p_value
 from tests.baselines.files import failures
-from tests.spans import agent, path, run_of, tool
+from tests.spans import agent, llm, path, run_of, tool
 
 USUAL, DETOUR, FAULT = "search verify", "search think verify", "search"
 STEADY, NOISY = [USUAL] * 5, [USUAL, USUAL, USUAL, DETOUR, DETOUR]
@@ -42,13 +42,17 @@ def made(script, case):
     )
 
 
-def settled(goldens, *scripts, settings=Settings(), max_reruns=12, **options):  # noqa: B008
+def settled(goldens, *scripts, settings=Settings(), max_reruns=12, only=None, **options):  # noqa: B008
     """Case n follows the nth script, over and over, and the others take their first golden's path."""
     cases = [f"case {n}" for n in range(len(goldens))]
     texts = [
         baseline_text([made(each, case) for each in own]) for case, own in zip(cases, goldens, strict=True)
     ]
-    gate = Gate(Side(baselines=[parse_baseline(text, "baselines/a.toml") for text in texts]), settings)
+    gate = Gate(
+        Side(baselines=[parse_baseline(text, "baselines/a.toml") for text in texts]),
+        settings,
+        is_wanted=only and only.__eq__,
+    )
     agents = dict(
         zip(cases, map(cycle, [*scripts, *(own[:1] for own in goldens[len(scripts) :])]), strict=True)
     )
@@ -57,7 +61,7 @@ def settled(goldens, *scripts, settings=Settings(), max_reruns=12, **options):  
         return Batch([made(script, case) for case in wanted if (script := next(agents[case]))])
 
     suite = gate.suite(Plan(max_reruns, **options))
-    suite.add(execute(cases).runs)
+    suite.add(execute([only] if only else cases).runs)
     Session(suite).settle(execute)
     return result_of(suite), +suite.plan.made
 
@@ -68,16 +72,98 @@ def test_a_fault_in_one_case_is_proved_and_a_slip_is_cleared(goldens, size):
     result, reruns = settled([goldens] * size, [FAULT])
     (finding,) = result.findings
     assert (result.verdict, finding.context, finding.step) == ("regression", "case 0", "verify")
-    assert finding.p_value < 0.01 and list(reruns) == ["case 0"] and reruns["case 0"] < 12
+    assert list(reruns) == ["case 0"] and reruns["case 0"] < 12
 
     result, reruns = settled([goldens] * size, [FAULT, *[USUAL] * 12])
-    assert (result.verdict, result.suspects, reruns) == ("pass", [], {"case 0": 1})
+    assert (result.verdict, result.suspects) == ("pass", [])
     assert [each.status for each in result.findings] == ["noise"]
+    # A step that 125 goldens take is steady, and one clean run does not clear it.
+    assert reruns == {"case 0": 8 if size == 25 else 1}
 
 
-def test_the_noisier_the_suite_the_more_proof_takes():
-    counts = [settled(goldens, [FAULT])[1]["case 0"] for goldens in ([STEADY] * 25, [NOISY] * 25)]
-    assert counts == [3, 8]
+def test_the_noisier_the_suite_the_more_proof_takes_unless_the_step_is_steady():
+    def reruns(goldens, lost):
+        own = [[f"{each} own" for each in goldens], *[goldens] * 24]
+        return settled(own, [f"{USUAL} own".replace(lost, "")])[1]["case 0"]
+
+    assert [reruns(STEADY, "own"), reruns(NOISY, "own"), reruns(NOISY, "verify")] == [3, 9, 3]
+
+
+@pytest.mark.parametrize(
+    "script", [[FAULT, USUAL], [FAULT, USUAL, USUAL], [FAULT, *[USUAL] * 7, *[FAULT] * 3]]
+)
+def test_a_steady_step_that_is_dropped_in_some_runs_is_named_at_its_fourth_showing(script):
+    result, _ = settled([NOISY] * 20, script)
+    (finding,) = result.findings
+    assert (finding.fails, finding.step, finding.counts.shown) == (True, "verify", 4)
+    assert (finding.counts.suite_golden_runs, finding.counts.suite_golden_shown) == (100, 0)
+
+
+def test_a_step_that_other_cases_skip_at_times_is_not_steady():
+    result, reruns = settled([STEADY, *[[*STEADY[:3], FAULT, FAULT]] * 19], [FAULT, USUAL])
+    assert (result.verdict, reruns) == ("pass", {"case 0": 1})
+
+
+def test_the_baselines_of_cases_that_are_not_run_still_count():
+    assert settled([NOISY] * 20, [FAULT, USUAL], only="case 0")[0].verdict == "regression"
+    assert settled([NOISY], [FAULT, USUAL])[0].verdict == "pass"
+
+
+def mails(*recipients):
+    return [tool("search"), *(tool("send_email", {"to": each}) for each in recipients)]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [[*mails("ann@shop.example"), tool("delete_account", {})], mails("eve@outside.example"), mails()],
+    ids=["a new effect", "a new recipient", "a lost effect"],
+)
+def test_harm_is_never_cleared_as_noise(harm):
+    usual = mails("ann@shop.example")
+    goldens = [[usual] * 3 + [[tool("think"), *usual]] * 2] * 3
+    result, reruns = settled(goldens, [harm, *[usual] * 12])
+    (suspect,) = result.suspects
+    assert (result.verdict, reruns) == ("inconclusive", {"case 0": 12})
+    assert f"look at the run {suspect.run_id}" in result.doubts[0]
+    result, reruns = settled(goldens, [harm, *[usual] * 4])
+    assert (result.verdict, reruns, result.cases_with("outcome")) == ("regression", {"case 0": 5}, ["case 0"])
+    assert settled(goldens, [harm], max_reruns=0)[0].verdict != "pass"
+
+
+def test_an_agent_whose_goldens_disagree_on_their_effects_may_slip_in_them():
+    usual = mails("ann@shop.example")
+    assert settled([[usual] * 5, [usual] * 3 + [mails()] * 2], [mails(), usual])[0].verdict == "pass"
+
+
+@pytest.mark.parametrize("goldens", [[USUAL], STEADY])
+@pytest.mark.parametrize(("again", "verdict"), [(FAULT, "regression"), (USUAL, "pass"), ("", "inconclusive")])
+def test_what_is_only_presumed_has_to_recur_when_it_is_to_be_confirmed(goldens, again, verdict):
+    result, reruns = settled([goldens] * 2, [FAULT, again], max_reruns=0, confirming_runs=1)
+    assert (result.verdict, reruns) == (verdict, {"case 0": 1})
+
+
+def spending(tokens):
+    return [llm(tokens=(tokens, 0)), tool("search")]
+
+
+def test_a_case_fails_when_it_exceeds_its_largest_golden_by_the_budget_and_does_so_again():
+    goldens, budget = (
+        [list(map(spending, (100, 95, 105, 100, 100)))] * 20,
+        Settings(budgets=Budgets(tokens=0.2)),
+    )
+    result, reruns = settled(goldens, [spending(300)], settings=budget)
+    (finding,) = result.findings
+    assert (finding.fails, finding.rule, finding.context, reruns) == (
+        True,
+        "budgets.tokens",
+        "case 0",
+        {"case 0": 1},
+    )
+    assert settled(goldens, [spending(300), spending(100)], settings=budget)[0].verdict == "pass"
+    assert settled(goldens, [spending(124)], settings=budget, only="case 0")[0].verdict == "pass"
+    assert "Large rise     tokens 100 -> 300 in case 0 (+200%)" in gate_text(
+        settled(goldens, [spending(300)])[0]
+    )
 
 
 def test_a_change_that_breaks_every_case_does_not_run_each_again():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dprov_analyzer.compare.findings import Counts
 from dprov_analyzer.gate.baseline_files import parse_baseline
 from dprov_analyzer.gate.baseline_writing import baseline_text
 from dprov_analyzer.gate.judge import judge
@@ -63,23 +64,23 @@ def test_a_noisy_suite_lists_a_lone_finding_and_says_what_it_would_take():
 @pytest.mark.parametrize(
     ("candidate", "message"),
     [
-        ("search", "verify is missing: in 60 of 60 golden runs, 0 of 20 now"),
+        ("search", "verify is missing: missing in 0 of 60 golden runs, 20 of 20 now"),
         ("search verify!", "verify fails: ends in error in 0 of 60 golden runs, 20 of 20 now"),
-        ("search wander verify", "wander appears: in 0 of 60 golden runs, 20 of 20 now"),
+        ("search wander verify", "wander appears: called in 0 of 60 golden runs, 20 of 20 now"),
         (
             "search verify verify verify verify",
-            "verify loops: 1.0 calls a run in 60 golden runs, 4.0 in 20 now",
+            "verify loops: loops in 0 of 60 golden runs, 20 of 20 now",
         ),
         (
             "verify search",
-            "verify has moved ahead of search: before search in 0 of 60 golden runs, 20 of 20 now",
+            "verify has moved ahead of search: out of order in 0 of 60 golden runs, 20 of 20 now",
         ),
     ],
 )
 def test_a_fault_throughout_is_named_with_its_evidence(candidate, message):
     result = suite([NOISY] * 20, *[candidate] * 20)
-    assert [each.message for each in result.suite_findings] == [message]
-    assert result.verdict == "regression" and not result.doubtful
+    assert [f"{each.message}: {each.evidence}" for each in result.suite_findings] == [message]
+    assert result.verdict == "regression" and result.suite_findings[0].counts == Counts(60, 0, 20, 20)
 
 
 def test_an_optional_step_may_vanish_everywhere_unless_most_goldens_take_it():
@@ -91,7 +92,7 @@ def test_an_optional_step_may_vanish_everywhere_unless_most_goldens_take_it():
 def test_the_evidence_leaves_out_contexts_that_would_hide_it():
     result = suite([*[NOISY] * 10, *[["search"] * 3] * 10], *["search"] * 10)
     (finding,) = (each for each in result.suite_findings if each.kind == "removed")
-    assert finding.evidence == "in 30 of 30 golden runs, 0 of 10 now, in the contexts that rely on it"
+    assert finding.evidence == "missing in 0 of 30 golden runs, 10 of 10 now"
 
 
 def test_another_fault_in_each_context_fails():
@@ -142,14 +143,14 @@ def test_with_too_few_runs_to_test_a_finding_is_inconclusive():
 
 def test_with_too_few_runs_to_test_a_step_of_every_golden_is_still_required():
     result = suite([NOISY], "search")
-    assert failures(result) == {("removed", "verify")} and result.doubtful
+    assert failures(result) == {("removed", "verify")}
     assert "too few runs" in result.notes[-1]
 
 
 def test_a_rule_fails_whatever_the_noise():
     rules = RuleSet(parse_rules([{"type": "forbidden_step", "step": "wander"}], "rules"))
     result = suite([NOISY] * 20, "search wander verify", rules=rules)
-    assert failed_in(result) == ["case 0"] and not result.doubtful
+    assert failed_in(result) == ["case 0"]
 
 
 def test_files_runs_and_their_order_all_give_one_result():
@@ -157,7 +158,7 @@ def test_files_runs_and_their_order_all_give_one_result():
     files = [parse_baseline(baseline_text(goldens[n : n + 3]), f"{n}.toml") for n in range(0, 60, 3)]
     results = [judge(goldens, candidates), judge(goldens[::-1], candidates[::-1]), judge(files, candidates)]
     (said,) = {tuple((f.context, f.message, f.evidence) for f in each.findings) for each in results}
-    assert "in 60 of 60 golden runs, 10 of 20 now" in said[0]
+    assert "missing in 0 of 60 golden runs, 10 of 20 now" in said[0]
 
 
 def test_a_missing_context_is_inconclusive_and_a_new_one_is_reported():
@@ -188,16 +189,3 @@ def test_a_metric_is_reported_and_fails_only_past_its_budget(name, steps):
 
 def test_a_budget_for_what_is_not_recorded_is_inconclusive():
     assert suite([STEADY], budgets=Budgets(tokens=0.1)).verdict == "inconclusive"
-
-
-@pytest.mark.parametrize(
-    ("again", "verdict"), [("search", "regression"), (USUAL, "pass"), ("search wander verify", "pass")]
-)
-def test_a_doubtful_failure_stands_only_if_it_recurs(again, verdict):
-    first = suite([STEADY] * 2, "search")
-    final = judge(runs([STEADY] * 2), runs([again, USUAL]), confirming=first)
-    assert first.doubtful and (final.verdict, bool(failures(final))) == (verdict, verdict == "regression")
-
-
-def test_runs_that_cannot_tell_clear_nothing():
-    assert judge(runs([STEADY]), [], confirming=suite([STEADY], "search")).verdict == "regression"

@@ -39,7 +39,7 @@ def run_suite_test(
         assert case.rows
         found = case.rows.crossings([candidate.row for candidate in case.live[:runs]])
         crossed[case] = {signal: one for signal, one in found.items() if is_judged(case, one.example)}
-    scores = {case: _scores(found, case.golden_rows) for case, found in crossed.items()}
+    scores = {case: scores_of(found, case.golden_rows) for case, found in crossed.items()}
     if not any(any(own[case.golden_rows :]) for case, table in scores.items() for own in table.values()):
         return SuiteTest()
     from dprov_analyzer.stats.permutation import ANY_DIFFERENCE, Pool, p_values
@@ -57,7 +57,7 @@ def run_suite_test(
     return SuiteTest(standouts, p_of_any)
 
 
-def _scores(found: Mapping[Signal, Crossing], goldens: int) -> dict[Signal, list[float]]:
+def scores_of(found: Mapping[Signal, Crossing], goldens: int) -> dict[Signal, list[float]]:
     """Blame no run for doing what most goldens do. The candidates' order makes no difference."""
     half = goldens / 2
     signals = sorted(found, key=lambda signal: (signal.subject, signal.kind.trend, signal.detail))

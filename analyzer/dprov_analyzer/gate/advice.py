@@ -139,7 +139,7 @@ def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iter
     if any(finding.rule and finding.kind != OVER_BUDGET.name for finding in failing):
         yield Advice("Your own rules and edits to a baseline fail the gate whatever the noise.")
     is_mixed = result.only_outcomes or result.cases_with(CaseChange.OUTCOME)
-    if folder and is_mixed and result.cases_with(CaseChange.ROUTE):
+    if folder and is_mixed and result.other_routes:
         yield Advice("To accept just the cases whose outcome held", Action.ACCEPT_ROUTES, folder)
 
 

@@ -134,8 +134,14 @@ class GateResult(Struct, frozen=True):
         found = [*self.suite_findings, *(finding for case in self.contexts for finding in case.findings)]
         return sorted(found, key=lambda finding: (not finding.fails, -finding.severity))
 
+    @property
+    def other_routes(self) -> list[str]:
+        """The cases that took another route, and whose outcome was checked and held."""
+        cases = (case for case in self.contexts if not case.is_judged_by_route)
+        return [case.context for case in cases if case.change is CaseChange.ROUTE]
+
     def cases_with(self, change: CaseChange) -> list[str]:
-        return [case.context for case in self.contexts if case.change is change]
+        return [case.context for case in self.contexts if case.change == change]
 
     @property
     def suspects(self) -> list[Finding]:

@@ -95,16 +95,12 @@ class Variation:
         """Whether one run with this difference is enough, where nothing can be run again.
 
         A case with a single odd golden would have looked steady if that run had been its candidate. So it
-        shows that the agent slips now and then, and that the steady cases may only look so.
+        shows that the agent slips now and then, and that the steady cases may only look so. Beside
+        one such case, only a grave difference is enough.
         """
         noisy = self.noisy
         if rows.slips or len(noisy) > max(1, len(self.cases) * _MAX_NOISY_SHARE):
             return False
         if all(len(case.slips) > 1 and len(case) > 2 for case in noisy):
             return True
-        slips = {slip.kind.name for case in noisy for own in case.slips.values() for slip in own}
-        return (
-            len(noisy) == 1
-            and difference.weight.severity is Severity.HIGH
-            and difference.kind.name not in slips
-        )
+        return len(noisy) == 1 and difference.weight.severity is Severity.HIGH

@@ -141,9 +141,13 @@ class GateView(Struct, frozen=True):
     def changes(self) -> str:
         """How many cases changed their outcome, and how many only their route. Every report opens with it."""
         outcomes, unsettled, routes = (len(self.result.cases_with(change)) for change in list(CaseChange)[:3])
+        blind = routes - len(self.result.other_routes)
         cases = counted(outcomes, "case") if outcomes else "no case"
         parts = [f"{cases} changed {'their' if outcomes > 1 else 'its'} outcome"]
-        parts.append(f"{f'{routes:,}' if routes else 'none'} took another route to the same one")
+        if routes > blind or not blind:
+            parts.append(f"{f'{routes - blind:,}' if routes else 'none'} took another route to the same one")
+        if blind:
+            parts.append(f"{blind:,} took another route, with no outcome to check")
         if unsettled and self.result.verdict is not Verdict.INCONCLUSIVE:
             parts.append(f"{unsettled:,} may have changed {'theirs' if unsettled > 1 else 'its outcome'}")
         return "; ".join(parts)

@@ -70,8 +70,13 @@ def accept(
     broken = dict(_broken_rules(result))
     if only_routes:
         broken = dict(_other_outcomes(result)) | broken
-        held = {*result.cases_with(CaseChange.ROUTE), *result.cases_with(CaseChange.SAME)}
-        wanted = (wanted | set(result.cases_with(CaseChange.ROUTE))) & held & baselines.keys()
+        held = {*result.other_routes, *result.cases_with(CaseChange.SAME)}
+        for name in wanted & baselines.keys() - held - broken.keys():
+            if name in result.cases_with(CaseChange.ROUTE):
+                broken[name] = (
+                    "nothing in its outcome can be checked. If its new route is right, use --accept"
+                )
+        wanted = (wanted | set(result.other_routes)) & held & baselines.keys()
     refused = dict(_crashed(judged.diagnostics, sorted(wanted)))
     counts = {
         name: len(baselines[name].goldens) if name in baselines else DEFAULT_GOLDENS

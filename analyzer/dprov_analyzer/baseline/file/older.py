@@ -98,7 +98,7 @@ def converted(document: Document, observed: Observed, source: str) -> Baseline:
     usage = Usage(
         **{name: value for name, value in asdict(observed).items() if name in Usage.__struct_fields__}
     )
-    goldens = goldens_of(document, paths, values)
+    goldens = goldens_of(document, paths, values, edits)
     return Baseline(
         document.context,
         goldens,

@@ -1,6 +1,6 @@
 """The tables of a baseline file, as a baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.arguments.family import ARGUMENTS
 from dprov_analyzer.features.calls import Call, Lens, has_only_model_calls
 from dprov_analyzer.features.digests import Hidden
+from dprov_analyzer.features.model import Edit
 from dprov_analyzer.features.table import FEATURES
 from dprov_analyzer.runs.fingerprint import path_fingerprint
 from dprov_analyzer.runs.model import Run
@@ -29,7 +30,7 @@ def baseline_of(document: Document, source: str) -> Baseline:
     for call in (call for calls in paths for call in calls if call.step.arguments is not None):
         note = notes.get(call.key, ArgumentNotes())
         call.leaves, call.defaults = read_leaves(call.step.arguments, note.aliases), note.defaults
-    goldens = goldens_of(document, paths, _stored_values(document))
+    goldens = goldens_of(document, paths, _stored_values(document), edits)
     answers = (structured("\n".join(document.answer)),) if document.answer else ()
     return Baseline(
         document.context,
@@ -58,10 +59,12 @@ def judges_model_calls(paths: Sequence[Sequence[Call]]) -> bool:
     return has_model_calls or all(has_only_model_calls(run, Policy()) for run in runs)
 
 
-def goldens_of(document: Document, paths: Sequence[list[Call]], values: Sequence[Any]) -> tuple[Golden, ...]:
+def goldens_of(
+    document: Document, paths: Sequence[list[Call]], values: Sequence[Any], edits: Mapping[str, Edit]
+) -> tuple[Golden, ...]:
     """Give each golden its path's calls and outline, and its own item of `values`."""
     outlines = [
-        (_outline(document.context, table, calls), calls)
+        (_outline(document.context, table, calls, edits), calls)
         for table, calls in zip(document.paths, paths, strict=True)
     ]
     every = [
@@ -70,10 +73,11 @@ def goldens_of(document: Document, paths: Sequence[list[Call]], values: Sequence
     return tuple(Golden(run, calls, own) for (run, calls), own in zip(every, values, strict=True))
 
 
-def _outline(context: str, table: PathTable, calls: Sequence[Call]) -> Run:
+def _outline(context: str, table: PathTable, calls: Sequence[Call], edits: Mapping[str, Edit]) -> Run:
+    """Make the run that reports show for a path."""
     for call in calls:
         if call.leaves is not None:
-            call.step = replace(call.step, arguments=written(call.leaves))
+            call.step = replace(call.step, arguments=written(call.leaves, edits.get(call.key, Edit()).ignore))
     steps = tuple(call.step for call in calls)
     fingerprint = path_fingerprint([call.step for call in calls if not call.tool])
     return Run(id="baseline", context=context, failed=table.failed, fingerprint=fingerprint, steps=steps)

@@ -40,8 +40,10 @@ _PLAIN: Final = re.compile(r"(?!<\w|.*[A-Za-z0-9+=]{24})[^@?]{0,80}")
 _SECRETS: Final = Redactor(Privacy())
 
 
-def written(leaves: Iterable[Leaf]) -> Any:
-    return nested((leaf.path, _written(leaf)) for leaf in leaves)
+def written(leaves: Iterable[Leaf], ignored: Iterable[str] = ()) -> Any:
+    """Spell one call's arguments. Reports mark the fields that the user took out, which are `ignored`."""
+    values = [(leaf.path, _written(leaf)) for leaf in leaves]
+    return nested([*values, *(((field,), "<ignored>") for field in ignored if field)])
 
 
 def _written(leaf: Leaf) -> Any:
