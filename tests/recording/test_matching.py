@@ -201,7 +201,16 @@ def test_misses_are_told_together_only_if_the_same_words_changed(tapes, provider
 
 def test_a_version_1_file_with_redactions_and_timestamps_keeps_playing(tapes):
     def request(token, time):
-        return chat(json.dumps({"token": token, "at": time, "file": "password: Zq81xW0001"}))
+        return chat(
+            json.dumps(
+                {
+                    "token": token,
+                    "at": time,
+                    "log": "run-" + re.sub("[-:]", "", time),
+                    "file": "password: Zq81xW0001",
+                }
+            )
+        )
 
     call = {"to": "openai POST /chat/completions", "request": request("[REDACTED]", "2026-01-02T03:04:05Z")}
     take = {"order": 0, "calls": [call | {"reply": {"status": 200, "type": "", "json": 1}}]}

@@ -189,7 +189,7 @@ def test_a_miss_that_cannot_go_live_for_want_of_a_key_cuts_the_run_off(tapes, pr
 def test_a_tool_that_the_settings_name_is_played_back_where_its_variable_is_unset(tapes, provider, tmp_path):
     (tmp_path / "dprov.toml").write_text('[recording]\nvariables = "SEARCH_URL"')
     settings, ambient = load_settings(tmp_path / "dprov.toml").recording, provider.variables
-    provider.script.append((404, {"hits": []}))
+    provider.script.append((403, {"hits": []}))
     with closing(Traffic(ambient | {"SEARCH_URL": provider.url}, settings, record=tapes.folder)) as traffic:
         with tapes.execution(traffic, "case"):
             live = post({}, "/find?a=1&b=2", "SEARCH_URL")
@@ -198,7 +198,7 @@ def test_a_tool_that_the_settings_name_is_played_back_where_its_variable_is_unse
         closing(Traffic(ambient, settings, playback=tapes.folder)) as traffic,
         tapes.execution(traffic, "case"),
     ):
-        assert post({}, "/find?b=2&a=1", "SEARCH_URL") == live == (404, '{"hits": []}')
+        assert post({}, "/find?b=2&a=1", "SEARCH_URL") == live == (403, '{"hits": []}')
 
 
 @pytest.mark.parametrize("line", ["masks = ['(']", "masks = ['x*']", "variables = ['A B']", "masks = [1]"])

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Collection, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Any, Final, Literal
 from urllib.parse import parse_qsl
 
@@ -72,6 +73,7 @@ class Execution:
         self._policies: list[Privacy] = []
         self._exchanges: list[Exchange] = []
         self._values: dict[str, Any] = {}
+        self._last_body: dict[str, Any] = {}
         self._responses, self._uploads = PlayedResponses(), Uploads()
         self._has_gone_live = False
         self._in_flight = 0
@@ -131,13 +133,18 @@ class Execution:
     def _shared(self, body: dict[str, Any]) -> dict[str, Any]:
         """Reuse the values of earlier requests, so that a growing history is kept and redacted only once."""
 
-        def shared(value: Any) -> Any:
-            return self._values.setdefault(json.dumps(value), value)
+        def shared(value: Any, earlier: Any) -> Any:
+            # Comparing is many times quicker than encoding.
+            return earlier if value == earlier else self._values.setdefault(json.dumps(value), value)
 
-        return {
-            field: list(map(shared, history)) if (history := history_of(field, value)) else shared(value)
-            for field, value in body.items()
-        }
+        def shared_field(field: str, value: Any) -> Any:
+            if not (history := history_of(field, value)):
+                return self._values.setdefault(json.dumps(value), value)
+            earlier = history_of(field, self._last_body.get(field)) or ()
+            return list(map(shared, history, chain(earlier, repeat(None))))
+
+        self._last_body = {field: shared_field(field, value) for field, value in body.items()}
+        return self._last_body
 
     def _why_not_live(self, incoming: Incoming, exchange: Exchange) -> str:
         route = incoming.route
@@ -159,7 +166,7 @@ class Execution:
             return reply
         if exchange.is_miss and reply.status in (401, 403) and _has_placeholder(incoming):
             exchange.outcome = "refused"
-        if not is_lasting(reply.status):
+        if not is_lasting(reply.status, exchange.is_of_a_model):
             exchange.failure = f"the provider answered {reply.status}" if reply.status >= 400 else ""
             return reply
         content_type = next((value for name, value in reply.headers if name.lower() == "content-type"), "")

@@ -14,6 +14,8 @@ from dprov_analyzer.recording.calls import Reply
 
 # Errors that the request itself earns. The others tell of a key, a quota or the server's day.
 _LASTING_ERRORS: Final = (400, 404, 405, 410, 413, 415, 422)
+# An HTTP tool may refuse on purpose, and a case may test just that.
+_TOOL_ERRORS: Final = (402, 403, 409, 412, 423)
 # Fields whose text a stream gives out piece by piece.
 _DELTA_FIELDS: Final = frozenset(
     {
@@ -41,9 +43,9 @@ def is_stream(content_type: str) -> bool:
     return "event-stream" in content_type or "ndjson" in content_type
 
 
-def is_lasting(status: int) -> bool:
+def is_lasting(status: int, is_of_a_model: bool) -> bool:
     """Whether the same request would get this status again."""
-    return 200 <= status < 300 or status in _LASTING_ERRORS
+    return 200 <= status < 300 or status in _LASTING_ERRORS or (status in _TOOL_ERRORS and not is_of_a_model)
 
 
 def whole_reply(status: int, content_type: str, pieces: Sequence[bytes]) -> Reply | None:

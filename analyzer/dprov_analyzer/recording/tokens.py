@@ -11,6 +11,7 @@ MASK_START, MASK_END = "\ue000", "\ue001"
 REDACTION: Final = re.compile(r"\[REDACTED(?: \d+)?\]")
 
 _ISO_DAY: Final = r"\d{4}-\d\d-\d\d"
+_COMPACT_TIME: Final = r"\d{8}[Tt]\d{6}"
 _MONTH: Final = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _CLOCK: Final = (
     r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm]\b)?(?:[Zz]\b|[+-]\d\d:?\d\d| (?:UTC|GMT)\b)?"
@@ -20,9 +21,9 @@ _TIME: Final = (
     r"(?=[\dA-FJM-OSTW])(?<!\d)(?:(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
     rf"(?:{_ISO_DAY}|\d{{4}}/\d\d/\d\d|\d\d?[/.]\d\d?[/.]\d{{4}}|\d\d? {_MONTH},? \d{{4}}"
     rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})(?:(?:[Tt_]|,? (?:at )?){_CLOCK})?"
-    rf"|\d{{8}}[Tt]\d{{6}}[Zz]?|{_CLOCK})(?!\d)"
+    rf"|{_COMPACT_TIME}[Zz]?|{_CLOCK})(?!\d)"
 )
-_LETTER: Final = rf"(?:(?!{_ISO_DAY})[\w-])"
+_LETTER: Final = rf"(?:(?!{_ISO_DAY}|(?<!\d){_COMPACT_TIME}(?!\d))[\w-])"
 _BASE64: Final = r"[A-Za-z0-9+/]{14,128}==?(?![\w=])"
 _WORD: Final = rf"{_BASE64}|{_LETTER}+(?:(?<=\d)\.\d{_LETTER}*)*"
 # Not within a word, nor at the letter of an escape such as \n.
