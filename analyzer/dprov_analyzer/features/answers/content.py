@@ -92,7 +92,7 @@ def _differences(goldens: Content, answer: Statement) -> Iterator[Difference]:
     yield from list(_flips(goldens, answer))[:1]
     if goldens.able and answer.gives_up:
         yield _difference("unable", _KINDS["unable"].trend)
-    elif goldens.cites and answer.sources.has_all_results and not answer.cited_units:
+    elif goldens.cites and answer.sources.has_all_results and not answer.cites:
         yield _difference("uncited", _KINDS["uncited"].trend)
     if lost:
         yield _lost(_with_texts(lost, answer))

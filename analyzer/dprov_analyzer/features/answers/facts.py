@@ -46,7 +46,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     label: Hidden | None = None
     # No golden says that it could not do the job, which matters where there are no main facts.
     able: bool = False
-    # They share no main fact, as with live data, but each gives an identifier that one of its tools returned.
+    # They share no main fact, as with live data, but each gives something that one of its tools returned.
     cites: bool = False
     # Of JSON, as in `Structure`. The last column comes last, since it tends to hold what was asked for.
     keys: tuple[Hidden, ...] = ()
@@ -104,7 +104,7 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
         _sorted(map(hidden_stance, words)),
         Hidden.of(label) if label else None,
         not (main or says or any(golden.is_doubtful for golden in goldens)),
-        not (main or decisions) and all(IDENTIFIER in golden.cited_units for golden in goldens),
+        not (main or decisions) and all(golden.cites for golden in goldens),
         *_shared_structure([golden.structure for golden in goldens]),
     )
 

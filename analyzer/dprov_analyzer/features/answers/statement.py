@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Final
 
-from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, mentions_in
+from dprov_analyzer.features.answers.mentions import MONEY, mentions_in
 from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import bare_label, gives_up, is_negative, stances_in
 from dprov_analyzer.features.answers.structure import structure_of
@@ -74,15 +74,15 @@ class Statement:
         return frozenset(map(Hidden.of, (*self.readings, *map(str, nearby))))
 
     @cached_property
-    def cited_units(self) -> frozenset[str]:
-        """The units of the names, numbers and identifiers that it took from its tools' results."""
+    def cites(self) -> bool:
+        """Whether it gives a name, number or identifier that is in its tools' results and not its question."""
         own = {
-            (mention.text.lower(), mention.unit)
+            mention.text.lower()
             for mention in self.mentions[:_MAX_CITATIONS]
             if mention.unit and len(mention.text) > 2 and mention.key not in self.asked
         }
         results = self.sources.results.lower()
-        return frozenset(unit for text, unit in own if text in results)
+        return any(text in results for text in own)
 
     @cached_property
     def unsupported(self) -> list[str] | None:
@@ -104,7 +104,7 @@ class Statement:
                 *(*structure.column_names, structure.rows, ("label", self.label)),
                 ("supported", self.unsupported == []),
                 ("gives up", self.gives_up),
-                ("cites", IDENTIFIER in self.cited_units),
+                ("cites", self.cites),
             )
         )
 
