@@ -27,7 +27,8 @@ def is_eval_set(items: list[Any]) -> bool:
     """Whether these are an eval set, the cases of an older one, or the turns of an older test file."""
     if not items or not all(isinstance(item, Record) and "id" not in item for item in items):
         return False
-    if _get(items[0], "eval_cases") is not None or _get(items[0], "eval_id") is not None:
+    is_case = _get(items[0], "eval_id") is not None and isinstance(items[0].get("conversation"), list)
+    if is_case or _get(items[0], "eval_cases") is not None:
         return True
     turns = items[0]["data"] if "name" in items[0] and isinstance(items[0].get("data"), list) else items
     return any(isinstance(turn, dict) and isinstance(turn.get("expected_tool_use"), list) for turn in turns)

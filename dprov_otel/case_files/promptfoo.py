@@ -48,6 +48,11 @@ def _is_test(item: Any) -> bool:
     return "vars" in item or "assert" in item or has_expected_column(item)
 
 
+def _is_generator(test: Row) -> bool:
+    """Whether it names a script that makes tests. A CSV may have a column of that name."""
+    return "path" in test and test.keys() <= {"path", "config"} and not getattr(test, "spellings", None)
+
+
 class Suite:
     """A configuration's tests as cases. Paths in it begin at its folder."""
 
@@ -74,7 +79,7 @@ class Suite:
         elif isinstance(value, str) and _is_data(value) and "://" not in value.removeprefix(_FILE):
             for path in self._paths(value, source):
                 yield from self._tests(read_document(path), path)
-        elif isinstance(value, dict) and "path" not in value:
+        elif isinstance(value, dict) and not _is_generator(value):
             test = value if isinstance(value, Record) else Record(value, source)
             yield as_test(test) if test.spellings or has_expected_column(test) else test
         elif value is not None:

@@ -55,7 +55,10 @@ def test_a_configuration_gives_every_test_with_its_defaults(tmp_path):
 
 
 def test_variables_with_the_names_of_our_checks_are_no_checks(tmp_path):
-    for name, text in [("t.yaml", "- vars: {schema: 'a(b)'}"), ("t.csv", "schema,__expected\na(b),\n")]:
+    for name, text in [
+        ("t.yaml", "- vars: {schema: 'a(b)'}"),
+        ("t.csv", "schema,path,__expected\na(b),/,\n"),
+    ]:
         (case,) = read(tmp_path, text, name)
         assert (case.row["schema"], case.checks) == ("a(b)", "")
 
@@ -159,7 +162,9 @@ def test_what_cannot_be_checked_is_refused_with_its_line(tmp_path, assertion, me
         read(tmp_path, f"- vars: {{q: hi}}\n  assert:\n    - {assertion}\n")
 
 
-@pytest.mark.parametrize("tests", ["file://make.py:tests", "https://example.com/a.csv", "file://gone.csv"])
+@pytest.mark.parametrize(
+    "tests", ["file://make.py:tests", "https://example.com/a.csv", "file://gone.csv", "{path: a.py}"]
+)
 def test_tests_that_cannot_be_read_are_not_skipped(tmp_path, tests):
     with pytest.raises(SettingsError, match=r"dprov reads tests from|there is no file"):
         read(tmp_path, f"tests:\n  - vars: {{q: hi}}\n  - {tests}\n")

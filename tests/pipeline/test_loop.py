@@ -15,6 +15,7 @@ from tests.pipeline.suites import (
     write_cases,
     write_rows,
 )
+from tests.recording.provider import serving
 
 
 def labels(recording):
@@ -112,3 +113,26 @@ def test_a_second_run_of_a_case_is_a_regression(tmp_path):
     write_cases(tmp_path, a=f"{GOOD} +twice")
     gate = answer(run_cases(tmp_path, "--loop", "--golden", "label:main", "--json"), 1)
     assert failing(gate) == {("added", "audit", "a # 2")}
+
+
+ASKING = """
+import json, os, urllib.request, dprov_otel
+
+@dprov_otel.traced(role="llm")
+def ask(question):
+    body = json.dumps({"messages": [{"role": "user", "content": question}]}).encode()
+    urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))
+
+for row in dprov_otel.cases("cases.jsonl"):
+    ask(row["input"])
+"""
+
+
+def test_a_loop_is_recorded_by_case_and_some_of_it_played_back(tmp_path):
+    write_rows(tmp_path, [{"id": name, "input": f"Ask {name}"} for name in "ab"])
+    with serving() as provider:
+        options = {"command": [sys.executable, "-c", ASKING], **provider.variables}
+        run_cases(tmp_path, "--loop", "--label", "main", "--record", "tapes", **options)
+        playback = ["--golden", "label:main", "--playback", "tapes", "--case", "b"]
+        done = run_cases(tmp_path, "--loop", *playback, **options)
+        assert done.returncode == 0 and "1 played back" in done.stdout and len(provider.requests) == 2
