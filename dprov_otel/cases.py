@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
-from dprov_otel.case_files import read_cases
-from dprov_otel.case_files.documents import file_bytes, json_record, json_value, text_lines
-from dprov_otel.case_files.model import Case, CasesError, Row, id_in
+# Every agent imports this module, so the readers are loaded only when they are used.
+if TYPE_CHECKING:
+    from dprov_otel.case_files.model import Case, Row
 
 # What `dprov run` tells its command: the one row to run, a file of the rows to run, or their ids.
 CASE_VARIABLE: Final = "DPROV_CASE"
@@ -14,7 +14,7 @@ CASES_VARIABLE: Final = "DPROV_CASES"
 CONTEXTS_VARIABLE: Final = "DPROV_CONTEXTS"
 
 
-def cases(file: str | os.PathLike[str]) -> Iterator[Row]:
+def cases(file: str | os.PathLike[str]) -> Iterator["Row"]:
     """Loop over the rows of a file of test cases. Each pass is one run, with the row's `id` as context.
 
     Under `dprov run` it yields only the rows that are wanted. Tasks and threads that the loop's body
@@ -28,7 +28,11 @@ def cases(file: str | os.PathLike[str]) -> Iterator[Row]:
     return CaseLoop(_wanted(file))
 
 
-def _wanted(file: str | os.PathLike[str]) -> list[Case]:
+def _wanted(file: str | os.PathLike[str]) -> list["Case"]:
+    from dprov_otel.case_files import read_cases
+    from dprov_otel.case_files.documents import file_bytes, json_value, text_lines
+    from dprov_otel.case_files.model import CasesError
+
     if row := os.environ.get(CASE_VARIABLE):
         return [_given(row, CASE_VARIABLE)]
     path = os.environ.get(CASES_VARIABLE)
@@ -44,8 +48,11 @@ def _wanted(file: str | os.PathLike[str]) -> list[Case]:
     return [case for case in every if case.id in ids]
 
 
-def _given(text: str, source: str) -> Case:
+def _given(text: str, source: str) -> "Case":
     """A row from `dprov run --cases`, which applies the checks itself."""
+    from dprov_otel.case_files.documents import json_record
+    from dprov_otel.case_files.model import Case, CasesError, id_in
+
     row = dict(json_record(text, source))
     if not (name := id_in(row, source)):
         raise CasesError(f'{source}: the row has no "id"')

@@ -26,7 +26,7 @@ from dprov_analyzer.runner.session import Batch, Session
 from dprov_analyzer.settings import DEFAULT_GOLDENS, Budgets, Settings
 from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 from dprov_otel import traced_run
-from dprov_otel.cases import read_cases
+from dprov_otel.case_files import read_cases
 from dprov_otel.integrations.langchain import register
 
 INPUTS = {case.id: case.row["input"] for case in read_cases(CASES)}
