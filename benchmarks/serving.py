@@ -23,12 +23,14 @@ _ANY_PENDING = """SELECT EXISTS (SELECT 1 FROM requests)
     OR EXISTS (SELECT 1 FROM traces WHERE (derived_edition < edition OR behind))"""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Served:
     process: subprocess.Popen[bytes]
     log: Path
     # The same store, opened here. It is asked only for counts, which derive nothing.
     store: SqlStore
+    # The server's own CPU until the last reply of `ingest`. That includes handing jobs to its workers.
+    cpu_to_acknowledge: float = 0.0
 
     def address(self, protocol: str) -> str:
         (address,) = re.findall(rf"OTLP/{protocol} +http://(\S+)", self.log.read_text())
@@ -39,7 +41,9 @@ class Served:
         address = self.address(protocol)
 
         def send_and_wait() -> None:
+            before = cpu_seconds(self.process.pid)
             EXPORTERS[protocol](address, requests)
+            self.cpu_to_acknowledge = cpu_seconds(self.process.pid) - before
             self.wait_until_derived()
 
         return timed_in(self.process, send_and_wait)
@@ -51,10 +55,6 @@ class Served:
 
         wait_until(is_done, self.process, self.log)
         wait_until_idle(self.process.pid)
-
-    def own_cpu_seconds(self) -> float:
-        """Of the process that takes exports in, without its workers."""
-        return cpu_seconds(self.process.pid)
 
     def expect(self, spans: int, runs: int) -> None:
         held = self.store.stats()

@@ -77,9 +77,8 @@ class _Measured:
 
     def _ingest(self, name: str, traffic: Traffic, protocol: str) -> Cost:
         with serving(self._setting) as served:
-            before = served.own_cpu_seconds()
             cost = served.ingest(traffic.requests, protocol)
-            self._own_cpu[name].append((served.own_cpu_seconds() - before) / traffic.spans)
+            self._own_cpu[name].append(served.cpu_to_acknowledge / traffic.spans)
             self._peak_bytes[name] = peak_bytes(served.process)
             served.expect(traffic.spans, traffic.runs)
         self._shares_of_wire[name] = database_bytes(served.store.path) / traffic.wire_bytes
@@ -92,7 +91,6 @@ class _Measured:
         for name, cost in self.per_span.items():
             yield span_rate(name, cost)
             yield ratio(f"{name} / floor", cost, self._floor, at_most=_MAX_TIMES_FLOOR)
-            # This includes deciding what is due, and handing it to the workers.
             own = median(self._own_cpu[name]) / self._floor.cpu
             yield Ratio(f"{name}: to acknowledge / floor", own, _MAX_TIMES_FLOOR_TO_ACKNOWLEDGE)
             yield Reading(f"{name}: peak with workers", f"{self._peak_bytes[name] / MIB:.0f} MiB")

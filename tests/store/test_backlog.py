@@ -267,3 +267,14 @@ def test_a_request_that_is_larger_than_the_cache_is_opened_once_all_the_same(dat
     store = databases()
     send(store, [span for _ in range(5) for span in path("a").spans])
     assert (store.count_runs(), len(opened)) == (5, 1)
+
+
+def test_a_pass_that_runs_out_of_time_leaves_its_jobs_to_the_next(databases, monkeypatch):
+    monkeypatch.setattr(backlog, "_SPANS_PER_JOB", 1)
+    monkeypatch.setattr(backlog, "_PASS_SECONDS", -1)
+    store, stored = databases(), []
+    send(store, *(path("a").spans for _ in range(3)))
+    for _ in range(4):
+        store.settle(1)
+        stored.append(store.stats().runs)
+    assert stored == [1, 2, 3, 3]

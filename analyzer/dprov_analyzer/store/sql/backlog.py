@@ -6,7 +6,6 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -28,7 +27,7 @@ _MIN_SPANS_PER_TRACE: Final = 6
 # A worker may be killed for other reasons, so a trace is blamed only after this many failures alone.
 _ATTEMPTS: Final = 3
 _PASS_SECONDS: Final = 2.0
-_STALE_TRACES_PER_PASS: Final = 20_000
+_STALE_TRACES_PER_PLAN: Final = 2000
 # These are in quiet periods. An exporter sends every five seconds, so a trace with no root waits for a lull.
 _LULL: Final = 30
 _LONGEST_WAIT: Final = 120
@@ -60,6 +59,7 @@ class Backlog:
         # By process, since a fork would inherit a lock that another thread holds.
         self._locks: dict[int, threading.Lock] = {}
         self._waiting: tuple[list[Any], dict[str, Pending]] = [], {}
+        self._planned: list[Job] = []
         self._known_unfinished: set[tuple[str, int]] = set()
         hint = database.dialect.indexed_by("traces_pending")
         self._stale = f"FROM traces {hint} WHERE (derived_edition < edition OR behind)"
@@ -166,20 +166,24 @@ class Backlog:
         self.run([trace for trace in due if trace.writer == self._writer])
 
     def derive_due(self, quiet_seconds: float) -> bool:
-        """An analyzer's pass, of limited length. Returns whether there was any work."""
-        with self._database.reading() as db:
-            due, waiting = self._due(db, quiet_seconds), self.waiting(db)
-            stale = self.stale(db, quiet_seconds, _STALE_TRACES_PER_PASS)
-        new_jobs = _jobs([trace for trace in due if trace.writer == self._writer] or due)
-        stale_jobs = _jobs([trace for trace in stale if trace.id not in waiting])
-        # Every analyzer sees the same ones.
-        self._random.shuffle(stale_jobs)
-        jobs = [job for job in chain.from_iterable(zip_longest(new_jobs, stale_jobs)) if job]
+        """An analyzer's pass. It leaves what it has no time for to the next. Returns whether it had work."""
+        jobs, self._planned = self._planned or self._plan(quiet_seconds), []
         deadline = time.monotonic() + _PASS_SECONDS
-        for _ in self.runner(jobs):
+        for done, _ in enumerate(self.runner(jobs), 1):
             if time.monotonic() > deadline:
+                self._planned = jobs[done:]
                 break
         return bool(jobs)
+
+    def _plan(self, quiet_seconds: float) -> list[Job]:
+        with self._database.reading() as db:
+            due, waiting = self._due(db, quiet_seconds), self.waiting(db)
+            stale = self.stale(db, quiet_seconds, _STALE_TRACES_PER_PLAN)
+        new_jobs = _jobs([trace for trace in due if trace.writer == self._writer] or due)
+        stale_jobs = _jobs([trace for trace in stale if trace.id not in waiting])
+        # Every analyzer sees the same stale traces, so they go in different orders.
+        self._random.shuffle(stale_jobs)
+        return new_jobs + stale_jobs
 
     def _due(self, db: Connection, quiet_seconds: float) -> list[Pending]:
         """Return the waiting traces that are whole, quiet, large or overdue, in the order that they ended."""
