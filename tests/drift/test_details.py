@@ -12,7 +12,7 @@ from dprov_analyzer.features.model import Feature, Trait
 from dprov_analyzer.features.steps import FAILED
 from tests.cli import invoke
 from tests.drift.populations import told
-from tests.servers import running
+from tests.servers import get, running
 from tests.spans import START_NS, agent, spans_of, tool
 
 
@@ -177,11 +177,23 @@ def test_an_argument_is_in_every_report_and_comes_through_a_server(tmp_path):
     sides = "--before", "version = 0", "--after", "version = 1"
     with open_store("runs.db") as store:
         for version, amount in enumerate((24.5, 2500)):
-            store.add_spans(spans(version, calling("refund", {"amount": amount}), 30))
+            store.add_spans(spans(version, calling("refund", {"amount": amount}), 40))
         with running(store) as server:
             remote = json.loads(invoke("drift", *sides, "--server", server.http_url, "--json").stdout)
+            page = get(server, "/drift", params={"before": sides[1], "after": sides[3]})
     (finding,) = remote["findings"]
     assert (finding["before"], finding["after"]) == (24.5, 2500)
     done = invoke("drift", *sides, "--db", "runs.db", "--html", "d.html", "--markdown", "d.md")
     for text in (done.stdout, (tmp_path / "d.html").read_text(), (tmp_path / "d.md").read_text()):
         assert "24.5" in text and "2,500" in text and finding["runs"][0] in text
+    assert "the amount of refund rose" in page.text
+    (tmp_path / "dprov.toml").write_text('steps.refund.ignore_arguments = ["amount"]')
+    assert invoke("drift", *sides, "--db", "runs.db").exit_code == 0
+
+
+def test_a_search_that_comes_back_empty():
+    found, empty = (
+        calling("search", {}, result={"documents": documents})
+        for documents in ([{"source": "a", "text": "b"}], [])
+    )
+    assert told(between(found, empty)) == ["search returns no documents more often"]

@@ -149,9 +149,11 @@ def test_a_renamed_context_is_compared_with_its_former_self(share, steps):
 
 def test_a_new_context_that_mostly_fails_is_drift_and_one_that_takes_over_is_no_pass():
     before = runs(300, context="support")
-    assert told(drift(before, before + runs(100, context="canary", failed=True))) == [
-        "most runs of the new contexts fail"
-    ]
+    for fault in ({"failed": True}, {"steps": "pay!"}):
+        after = before + runs(100, context="canary", **fault) + runs(150, context="sound")
+        assert told(drift(before, after)) == [
+            "most runs of the new context canary fail, or have a step that does"
+        ]
     assert drift(before, before[:50] + runs(450, "other", context="canary")).verdict == "inconclusive"
 
 

@@ -45,8 +45,7 @@ def find_drift(
         sides = all_of([earlier, Not(later)]), later
     # An analyzer on another machine has settings of its own.
     policy = getattr(store, "rules", settings).policy
-    old, new = map(store.population, sides)
-    result = _compared(old, new, store, policy, settings, across_contexts)
+    result = _compared(map(store.population, sides), store, policy, settings, across_contexts)
     result = _with_overlap(result, *selected, shared)
     notes = [
         f"{hint[0].upper()}{hint[1:]}"
@@ -83,20 +82,17 @@ def drift_between(
         after = [run for run in after if (run.id, run.trace_id) not in shared]
     else:
         before = [run for run in before if (run.id, run.trace_id) not in shared]
-    old, new = (population_of(side, settings.policy) for side in (before, after))
-    result = _compared(old, new, _RunsInMemory([*before, *after]), settings.policy, settings, across_contexts)
+    sides = (population_of(side, settings.policy) for side in (before, after))
+    result = _compared(sides, _RunsInMemory([*before, *after]), settings.policy, settings, across_contexts)
     return _with_overlap(result, len(earlier), len(later), len(shared))
 
 
 def _compared(
-    old: Population,
-    new: Population,
-    runs: RunSource,
-    policy: Policy,
-    settings: Settings,
-    across_contexts: bool,
+    sides: Iterable[Population], runs: RunSource, policy: Policy, settings: Settings, across_contexts: bool
 ) -> DriftResult:
-    read = details_reader(runs, policy)
+    """Compare populations that were counted by `policy`. Whole runs are read by the caller's, if any."""
+    old, new = sides
+    read = details_reader(runs, settings.policy if settings.policy.steps else policy)
     result = compare_populations(old, new, settings.drift, read, across_contexts=across_contexts)
     return explained(result, old, new, runs, policy)
 

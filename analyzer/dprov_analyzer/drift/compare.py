@@ -25,7 +25,7 @@ from dprov_analyzer.stats.stratified import Mask, p_value, visible_share
 
 # The runs are too few if a step that came or went in this share of them could be missed.
 LARGE_CHANGE: Final = 0.5
-# Such a change makes the runs of a session this much alike, in the eyes of its own test.
+# The correlation within sessions that the test of such a change would estimate.
 _LIKENESS: Final = 1 / 3
 
 
@@ -117,7 +117,7 @@ def _rank(finding: DriftFinding) -> tuple[object, ...]:
 
 
 def _visible_share(sample: Sample, level: float) -> float:
-    """Small or lopsided strata, and long sessions, tell as much as fewer runs would in one stratum."""
+    """Estimate the least change that would be found. Small strata and long sessions count as fewer runs."""
     old, new = (sample.layout.counts(side, EVERY_RUN) for side in (0, 1))
     both = (old > 0) & (new > 0)
     if not both.any():

@@ -1,6 +1,7 @@
 """Harm in the runs that the comparison leaves out: runs that died, and runs of contexts that are new."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Final
 
 import numpy as np
@@ -20,6 +21,8 @@ _RUN_FAILED: Final = Fact(About.FAILED, EVERY_RUN.step)
 # How long spans may wait in an exporter, and how long after its last span a run may still be live.
 _EXPORT_SECONDS: Final = 10
 _LIVE_SECONDS: Final = 60
+# The largest so many are tested.
+_NEW_CONTEXTS: Final = 10
 
 
 def died(strata: Strata, level: float, now: float) -> Iterator[Hypothesis]:
@@ -56,16 +59,24 @@ def _settled(population: Population, patience: float, now: float) -> list[Sample
 
 
 def failing_in_new_contexts(strata: Strata, level: float) -> Iterator[Hypothesis]:
-    """A new context has nothing to be compared with, but most of its runs must not fail."""
+    """Test whether most runs of a new context fail, and a larger share than of all runs before."""
 
-    def words(old: float, new: float, _: Scope) -> Words | None:
-        message = "most runs of the new contexts fail"
+    def words(name: str, old: float, new: float, _: Scope) -> Words | None:
+        message = f"most runs of the new context {name} fail, or have a step that does"
         return Words(FAILED, EVERY_RUN.step, message, Direction.WORSE) if new > max(old, 0.5) else None
 
+    def marked(run: SampledRun) -> SampledRun:
+        has_failed = run.profile.failed or any(tally.ends_failed for _, tally, _ in run.profile.steps)
+        return replace(run, profile=Profile(failed=has_failed))
+
     before, after = strata.populations
-    if new_runs := [run for run in after.sample if strata.of(1, run.context) == LEFT_OUT]:
-        share = Share(("new contexts",), Family.FAILURES, [_RUN_FAILED], [EVERY_RUN], words)
-        yield from _tested(share, before.sample, new_runs, level, across_contexts=True)
+    names = [name for name in after.contexts if strata.of(1, name) == LEFT_OUT][:_NEW_CONTEXTS]
+    for name in names:
+        share = Share(
+            ("new", name), Family.FAILURES, [_RUN_FAILED], [EVERY_RUN], partial(words, name), 1 / len(names)
+        )
+        own = [marked(run) for run in after.sample if run.context == name]
+        yield from _tested(share, list(map(marked, before.sample)), own, level, across_contexts=True)
 
 
 def _tested(

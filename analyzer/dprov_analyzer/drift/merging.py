@@ -1,4 +1,4 @@
-"""One change often meets many tests. Each is told once, by its best evidence."""
+"""Report each change once, by its best evidence, though many tests may find it."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,25 +17,25 @@ from dprov_analyzer.population.profile import About
 _PARTNERS_NAMED: Final = 3
 
 
-def deduplicated(found: Sequence[Confirmed]) -> list[Confirmed]:
-    """What is found across the contexts is not told again for one of them."""
+def deduplicated(confirmed: Sequence[Confirmed]) -> list[Confirmed]:
+    """Drop the findings that another implies. What is found across contexts is not repeated for one."""
     best: dict[tuple[object, ...], Confirmed] = {}
-    for each in sorted(found, key=lambda each: (bool(each.finding.context), each.finding.p_value)):
-        change = each.hypothesis.topic, each.hypothesis.z > 0
+    for found in sorted(confirmed, key=lambda found: (bool(found.finding.context), found.finding.p_value)):
+        change = found.hypothesis.topic, found.hypothesis.z > 0
         if (change, "") not in best:
-            best.setdefault((change, each.finding.context), each)
+            best.setdefault((change, found.finding.context), found)
     every = list(best.values())
     kept = [
-        _where_it_is_missed(each, every)
-        for index, each in enumerate(every)
+        _with_companion(found, every)
+        for index, found in enumerate(every)
         if not any(
-            _follows(each, other, is_stronger=place < index)
+            _follows(found, other, is_stronger=place < index)
             for place, other in enumerate(every)
-            if place != index and other.finding.context in ("", each.finding.context)
+            if place != index and other.finding.context in ("", found.finding.context)
         )
     ]
-    moves = [each for each in kept if each.finding.kind == REORDERED.name]
-    return [*(each for each in kept if each.finding.kind != REORDERED.name), *_by_moved_step(moves)]
+    moves = [found for found in kept if found.finding.kind == REORDERED.name]
+    return [*(found for found in kept if found.finding.kind != REORDERED.name), *_by_moved_step(moves)]
 
 
 def _follows(found: Confirmed, other: Confirmed, *, is_stronger: bool) -> bool:
@@ -61,12 +61,12 @@ def _follows(found: Confirmed, other: Confirmed, *, is_stronger: bool) -> bool:
     return False
 
 
-def _where_it_is_missed(found: Confirmed, others: Sequence[Confirmed]) -> Confirmed:
-    """Many runs that lack a step never needed it. Those that take its usual companion did."""
+def _with_companion(found: Confirmed, others: Sequence[Confirmed]) -> Confirmed:
+    """For a missing step, add the evidence of the runs that needed it: those that take its companion."""
     finding = found.finding
     if found.hypothesis.topic[0] != About.TAKEN or found.hypothesis.z > 0:
         return found
-    for other in (each for each in others if each.hypothesis.z < 0):
+    for other in (other for other in others if other.hypothesis.z < 0):
         missed = other.finding
         if other.hypothesis.topic[:2] == (About.BESIDE, finding.step) and missed.context == finding.context:
             if missed.before - finding.before > 1 - missed.before + 1e-9:
@@ -78,13 +78,10 @@ def _where_it_is_missed(found: Confirmed, others: Sequence[Confirmed]) -> Confir
 
 
 def _by_moved_step(moves: list[Confirmed]) -> Iterator[Confirmed]:
-    """A step that crossed five others is one finding, whether it moved ahead or fell behind."""
+    """Make one finding of a step that crossed several others, whether it moved ahead or fell behind."""
     while moves:
         # Each move has two ends: the step that is now first, and the one that is now second.
-        ends = [
-            [(each.finding.context, 0, each.finding.step), (each.finding.context, 1, each.finding.detail)]
-            for each in moves
-        ]
+        ends = [[(move.context, 0, move.step), (move.context, 1, move.detail)] for _, _, move in moves]
         ((busiest, _),) = Counter(pair[end] for end in (0, 1) for pair in ends).most_common(1)
         _, is_behind, step = busiest
         own = [index for index, pair in enumerate(ends) if busiest in pair]
@@ -96,4 +93,4 @@ def _by_moved_step(moves: list[Confirmed]) -> Iterator[Confirmed]:
             first.finding, step=step, detail=others[0], message=f"{step} {says}", evidence=evidence
         )
         yield first._replace(finding=finding)
-        moves = [each for index, each in enumerate(moves) if index not in own]
+        moves = [move for index, move in enumerate(moves) if index not in own]

@@ -133,7 +133,7 @@ def step_shares(strata: Strata) -> Iterator[Share]:
     for step, other in sorted(pairs | {(other, step) for step, other in pairs}):
         if strata.knows(step) and strata.knows(other):
             yield from _swapped(step, other, strata)
-            yield from _left_out(step, other, strata)
+            yield from _companion(step, other, strata)
 
 
 def taken(step: str) -> Share:
@@ -214,8 +214,8 @@ def _swapped(step: str, other: str, strata: Strata) -> Iterator[Share]:
         yield Share((About.AHEAD, step, other), Family.PAIRS, [ahead], [ahead, behind], words)
 
 
-def _left_out(step: str, other: str, strata: Strata) -> Iterator[Share]:
-    """A check that only refunds need can be lost in many of them before its share of all runs shows it."""
+def _companion(step: str, other: str, strata: Strata) -> Iterator[Share]:
+    """Compare a step among the runs that take another, as a check among the refunds that need it."""
     both = [Fact(about, *pair) for about in _PAIRS for pair in ((step, other), (other, step))]
     takes_other = Fact(About.TAKEN, other)
 
