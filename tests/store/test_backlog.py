@@ -278,3 +278,19 @@ def test_a_pass_that_runs_out_of_time_leaves_its_jobs_to_the_next(databases, mon
         store.settle(1)
         stored.append(store.stats().runs)
     assert stored == [1, 2, 3, 3]
+
+
+def test_an_analyzer_leaves_a_backlog_to_its_receiver_while_that_gets_on_with_it(
+    join, settle_after, monkeypatch
+):
+    monkeypatch.setattr(backlog, "_SPANS_PER_JOB", 1)
+    monkeypatch.setattr(backlog, "_PASS_SECONDS", -1)
+    receiver, other = join(), join()
+    send(receiver, *(path("a").spans for _ in range(4)))
+    settle_after(0, other)
+    for _ in range(3):
+        settle_after(2, receiver)
+        settle_after(0, other)
+    assert other.stats().runs == 3
+    settle_after(3, other)
+    assert other.stats().runs == 4

@@ -17,7 +17,9 @@ from dprov_analyzer.server.options import ServerOptions
 from dprov_analyzer.settings import Settings
 from dprov_analyzer.store.protocol import TraceStore
 
-_SETTLE_EVERY_SECONDS = 0.25
+_SETTLE_EVERY_SECONDS = 1.0
+# A job that is woken still waits this long after its last start, so that its work comes in batches.
+_MIN_PAUSE_SECONDS = 0.25
 _PRUNE_EVERY_SECONDS = 30.0
 _SEND_EVERY_SECONDS = 1.0
 _LOOK_EVERY_SECONDS = 3.0
@@ -32,6 +34,8 @@ class _Job:
     lease: Lease | None = None
     # What is done once more when the server stops.
     finish: Callable[[], None] | None = None
+    # Setting it brings the next start forward.
+    wake: threading.Event | None = None
 
 
 class BackgroundTasks:
@@ -44,6 +48,7 @@ class BackgroundTasks:
         self._store = store
         self._options = options
         self._stopping = threading.Event()
+        self.spans_arrived = threading.Event()
         self._threads: list[threading.Thread] = []
         self._errors: dict[str, str] = {}
         self._site = ""
@@ -60,7 +65,12 @@ class BackgroundTasks:
         if options.webhook is not None:
             self._add_webhook(options.webhook, settings)
         last_pass = (lambda: self._settle(quiet_seconds=0)) if self._queues else None
-        self._jobs.insert(0, _Job("analyse new spans", self._settle, _SETTLE_EVERY_SECONDS, finish=last_pass))
+        self._jobs.insert(
+            0,
+            _Job(
+                "analyse new spans", self._settle, _SETTLE_EVERY_SECONDS, None, last_pass, self.spans_arrived
+            ),
+        )
         self._leases = [job.lease for job in self._jobs if job.lease]
         if self._leases:
             self._jobs.append(_Job("renew leases", self._renew, leases.RENEW_EVERY_SECONDS))
@@ -106,6 +116,7 @@ class BackgroundTasks:
         if not self._threads:
             return
         self._stopping.set()
+        self.spans_arrived.set()
         for thread in self._threads:
             thread.join()
         for job in self._jobs:
@@ -118,9 +129,12 @@ class BackgroundTasks:
         while True:
             began = time.monotonic()
             self._attempt(job, job.work)
-            # A pass that took its whole period has most likely left work to do.
-            spent = time.monotonic() - began if job.work == self._settle else 0
-            if self._stopping.wait(max(0, job.every_seconds - spent)):
+            if job.wake is None:
+                self._stopping.wait(job.every_seconds)
+            elif not self._stopping.wait(began + _MIN_PAUSE_SECONDS - time.monotonic()):
+                job.wake.wait(began + job.every_seconds - time.monotonic())
+                job.wake.clear()
+            if self._stopping.is_set():
                 return
 
     def _attempt(self, job: _Job, work: Callable[[], None]) -> None:

@@ -54,8 +54,10 @@ class Intake:
     More would gain little: the work holds the GIL, and a store has one writer.
     """
 
-    def __init__(self, store: TraceStore, privacy: Privacy | None = None) -> None:
-        self._store = store
+    def __init__(
+        self, store: TraceStore, privacy: Privacy | None = None, on_stored: Callable[[], None] = lambda: None
+    ) -> None:
+        self._store, self._on_stored = store, on_stored
         self._redactor = receivers_redactor(privacy)
         self._thread = ThreadPoolExecutor(1, "dprov-intake")
         self._lock = threading.Lock()
@@ -170,7 +172,9 @@ class Intake:
         """Wait for room in a full backlog, which slows a sender down more gently than a refusal."""
         while True:
             try:
-                return self._store.append(spans)
+                refused = self._store.append(spans)
+                self._on_stored()
+                return refused
             except BacklogFullError:
                 if time.monotonic() > deadline:
                     raise

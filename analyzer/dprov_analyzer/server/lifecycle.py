@@ -34,8 +34,8 @@ class Server:
         self.store = store
         self.options = options or ServerOptions()
         self.settings = settings or Settings()
-        self._intake = Intake(self.store, self.options.privacy)
         self._background = BackgroundTasks(self.store, self.options, self.settings)
+        self._intake = Intake(self.store, self.options.privacy, self._background.spans_arrived.set)
         self._listeners: dict[str, _Listener] = {}
         self._running = ExitStack()
 

@@ -31,7 +31,7 @@ _STALE_TRACES_PER_PLAN: Final = 2000
 # These are in quiet periods. An exporter sends every five seconds, so a trace with no root waits for a lull.
 _LULL: Final = 30
 _LONGEST_WAIT: Final = 120
-# How long a trace is left to the process that appended its last piece, so that analyzers share the work.
+# A trace is left to the process that appended its last piece, unless that makes no progress for this long.
 _HEAD_START: Final = 3
 # A large trace is derived again once it has doubled or its root has come, or else after a wait that grows
 # with it. Its total cost then stays in proportion to its size, however slowly it arrives.
@@ -60,6 +60,9 @@ class Backlog:
         self._locks: dict[int, threading.Lock] = {}
         self._waiting: tuple[list[Any], dict[str, Pending]] = [], {}
         self._planned: list[Job] = []
+        # The traces that the last plan left to other writers, and when each writer was last seen to take one.
+        self._left_to_others: list[Pending] = []
+        self._active_ns: dict[int, int] = {}
         self._known_unfinished: set[tuple[str, int]] = set()
         hint = database.dialect.indexed_by("traces_pending")
         self._stale = f"FROM traces {hint} WHERE (derived_edition < edition OR behind)"
@@ -162,8 +165,9 @@ class Backlog:
     def derive_own(self) -> None:
         """Derive the traces that are due among those that this object appended to last."""
         with self._database.reading() as db:
-            due = self._due(db, 1.0)
-        self.run([trace for trace in due if trace.writer == self._writer])
+            own = [trace for trace in self.waiting(db).values() if trace.writer == self._writer]
+            due = self._due(db, own, 1.0)
+        self.run(due)
 
     def derive_due(self, quiet_seconds: float) -> bool:
         """An analyzer's pass. It leaves what it has no time for to the next. Returns whether it had work."""
@@ -176,20 +180,32 @@ class Backlog:
         return bool(jobs)
 
     def _plan(self, quiet_seconds: float) -> list[Job]:
+        """Take our own due traces, or else those of writers who have stopped working; then stale ones."""
         with self._database.reading() as db:
-            due, waiting = self._due(db, quiet_seconds), self.waiting(db)
+            waiting, now_ns = self.waiting(db), time.time_ns()
+            since_ns = now_ns - _HEAD_START * quiet_seconds * 1e9
+            self._active_ns = {writer: when for writer, when in self._active_ns.items() if when > since_ns}
+            self._active_ns |= {
+                trace.writer: now_ns for trace in self._left_to_others if trace.id not in waiting
+            }
+            due = self._due(db, waiting.values(), quiet_seconds)
             stale = self.stale(db, quiet_seconds, _STALE_TRACES_PER_PLAN)
-        new_jobs = _jobs([trace for trace in due if trace.writer == self._writer] or due)
+        own = [trace for trace in due if trace.writer == self._writer]
+        taken = own or [trace for trace in due if trace.writer not in self._active_ns]
+        taken_ids = {trace.id for trace in taken}
+        self._left_to_others = [
+            trace for trace in waiting.values() if trace.writer != self._writer and trace.id not in taken_ids
+        ]
         stale_jobs = _jobs([trace for trace in stale if trace.id not in waiting])
         # Every analyzer sees the same stale traces, so they go in different orders.
         self._random.shuffle(stale_jobs)
-        return new_jobs + stale_jobs
+        return _jobs(taken) + stale_jobs
 
-    def _due(self, db: Connection, quiet_seconds: float) -> list[Pending]:
-        """Return the waiting traces that are whole, quiet, large or overdue, in the order that they ended."""
+    def _due(self, db: Connection, waiting: Iterable[Pending], quiet_seconds: float) -> list[Pending]:
+        """Return the traces that are whole, quiet, large or overdue."""
         now_ns, period_ns = time.time_ns(), quiet_seconds * 1e9
         due, paused = [], {}
-        for trace in self.waiting(db).values():
+        for trace in waiting:
             quiet = abs(now_ns - trace.last_ns) / period_ns - _HEAD_START * (trace.writer != self._writer)
             is_overdue = now_ns - trace.first_ns >= _LONGEST_WAIT * period_ns
             if quiet >= (0 if trace.has_root or is_overdue or trace.span_count > MAX_NEW_SPANS else _LULL):
