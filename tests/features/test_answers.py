@@ -163,9 +163,10 @@ def test_with_live_data_an_answer_has_to_give_what_its_own_tool_returned():
         return reading(answer.format(number), "Show the latest issue.", {"number": number})
 
     goldens = stored(CONTENT, [latest(number) for number in (5101, 5102, 5107)])
-    answers = latest(5190), latest(5190, "There are some.")
+    answers = latest(5190), latest(5190, "There are some."), latest(5190, "It is #7777.")
     cells = [Cell(ANSWER, CONTENT.read(answer)[ANSWER], goldens) for answer in answers]
-    assert [[found.detail for found in CONTENT.compare(cell)] for cell in cells] == [[], ["uncited"]]
+    found = [[difference.detail for difference in CONTENT.compare(cell)] for cell in cells]
+    assert found == [[], ["uncited"], ["unsupported"]]
 
 
 def test_a_large_count_may_move_a_little_if_the_tool_says_so():

@@ -90,10 +90,6 @@ def without_dates(text: str) -> str:
     return DATE.sub("<time>", masked("", text))
 
 
-def is_date(text: str) -> bool:
-    return DATE.fullmatch(text) is not None
-
-
 def sentences_of(prompt: str) -> list[str]:
     """Split a prompt into sentences, with marks in the place of dates and of the user's name."""
     template = _NAME.sub("<name>", without_dates(prompt))

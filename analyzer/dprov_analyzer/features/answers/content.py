@@ -23,7 +23,7 @@ _KINDS: Final = {
     "flip": answer_kind("has another yes, no or label than the goldens", Severity.MEDIUM),
     "opposite": answer_kind("says the opposite of the goldens", Severity.MEDIUM, Proof.REPEATED),
     "unable": answer_kind("says that the job could not be done", Severity.MEDIUM, Proof.REPEATED),
-    "uncited": answer_kind("no longer gives anything that a tool returned", Severity.MEDIUM, Proof.REPEATED),
+    "uncited": answer_kind("no longer gives any name, number or identifier", Severity.MEDIUM, Proof.REPEATED),
     "unsupported": answer_kind("states what nothing in its run supports", Severity.MEDIUM, Proof.REPEATED),
 }
 _FACTS_NAMED: Final = 3
@@ -92,7 +92,7 @@ def _differences(goldens: Content, answer: Statement) -> Iterator[Difference]:
     yield from list(_flips(goldens, answer))[:1]
     if goldens.able and answer.gives_up:
         yield _difference("unable", _KINDS["unable"].trend)
-    elif goldens.cites and answer.sources.has_all_results and not answer.cites:
+    elif goldens.cites and not answer.particulars:
         yield _difference("uncited", _KINDS["uncited"].trend)
     if lost:
         yield _lost(_with_texts(lost, answer))

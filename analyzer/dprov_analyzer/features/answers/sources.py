@@ -44,10 +44,6 @@ class Sources:
         )
 
     @property
-    def has_all_results(self) -> bool:
-        return not any(_is_partial(step.result) for step in self._steps if not (step.failed or step.pending))
-
-    @property
     def quotable(self) -> str:
         """The texts in which a report can look up a fact of which a baseline has only the digest."""
         arguments = (_written(step.arguments) for step in self._steps if step.arguments)
@@ -83,7 +79,8 @@ class Sources:
         """Yield the sources, the quickest to read first, and None for one that is not all there."""
         yield f"{self.question}\n{self.results}"
         models = [step for step in self._run.steps if step.role == "llm"]
-        if not (models and self._run.complete and self.has_all_results) or _is_partial(self._run.input):
+        results = (step.result for step in self._steps if not (step.failed or step.pending))
+        if not (models and self._run.complete) or any(map(_is_partial, (self._run.input, *results))):
             yield None
         calls = ModelCalls(self._run.steps, self._run.spans)
         seen: set[str] = set()

@@ -74,15 +74,16 @@ class Statement:
         return frozenset(map(Hidden.of, (*self.readings, *map(str, nearby))))
 
     @cached_property
+    def particulars(self) -> frozenset[str]:
+        """Its names, numbers and identifiers that are not in the question, in lower case."""
+        mentions = (mention for mention in self.mentions[:_MAX_CITATIONS] if mention.unit)
+        return frozenset(mention.text.lower() for mention in mentions if mention.key not in self.asked)
+
+    @cached_property
     def cites(self) -> bool:
-        """Whether it gives a name, number or identifier that is in its tools' results and not its question."""
-        own = {
-            mention.text.lower()
-            for mention in self.mentions[:_MAX_CITATIONS]
-            if mention.unit and len(mention.text) > 2 and mention.key not in self.asked
-        }
+        """Whether one of its particulars is from a tool's result. A short one may be there by chance."""
         results = self.sources.results.lower()
-        return any(text in results for text in own)
+        return any(len(text) > 2 and text in results for text in self.particulars)
 
     @cached_property
     def unsupported(self) -> list[str] | None:
