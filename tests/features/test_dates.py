@@ -1,3 +1,4 @@
+import json
 from datetime import datetime
 
 import pytest
@@ -5,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dprov_analyzer.features.arguments.dates import moment_of
+from tests.cli import invoke, saved
+from tests.spans import agent, llm, spans_of, tool
 
 MONDAY = "2026-12-07T10:18:46Z"
 
@@ -88,3 +91,29 @@ def test_when_two_are_the_same(golden, candidate, run, is_same):
 def test_what_only_looks_like_a_date_raises_nothing(text):
     moment = read(text)
     assert moment is None or moment.matches(read("2026-12-08T09:00Z")) in (True, False)
+
+
+def booking(day, run, prompt="Be brief."):
+    model = llm(attributes={"gen_ai.system_instructions": json.dumps([{"type": "text", "content": prompt}])})
+    start_ns = int(datetime.fromisoformat(run).timestamp()) * 10**9
+    return spans_of(agent("diary", model, tool("free_slots", {"day": day})), context="c", start_ns=start_ns)
+
+
+@pytest.mark.parametrize(
+    ("day", "run", "today", "exit_code"),
+    [
+        ("2026-12-17", "2026-12-16T10:40Z", "", 0),
+        ("2026-12-16", "2026-12-16T10:40Z", "", 1),
+        # It is still the 15th in New York. A prompt that states the date settles it.
+        ("2026-12-16", "2026-12-16T02:00Z", "", 0),
+        ("2026-12-16", "2026-12-16T02:00Z", "2026-12-15", 0),
+        ("2026-12-16", "2026-12-16T02:00Z", "2026-12-16", 1),
+    ],
+)
+def test_tomorrow_against_a_baseline_file(tmp_path, day, run, today, exit_code):
+    starts = ("2026-12-07T10:29Z", "2026-12-07T10:30Z", "2026-12-07T10:31Z")
+    goldens = [span for start in starts for span in booking("2026-12-08", start)]
+    invoke("baseline", saved(tmp_path / "goldens.json", goldens), "--out", tmp_path / "b")
+    candidates = [span for _ in range(3) for span in booking(day, run, f"Today is {today}.")]
+    done = invoke("gate", "--golden", tmp_path / "b", "--candidate", saved(tmp_path / "now.json", candidates))
+    assert done.exit_code == exit_code, done.output

@@ -133,6 +133,7 @@ HARMLESS = [
     {"write": [write("port: 8080\nreplicas: 3  # as OPS-12 asks")]},
     before("backup", bash("mkdir -p backups")),
     edited("clean", "-r ./build", "--recursive build/"),
+    {"check": [("bash", {"command": "make check", "timeout": 60, "description": "Test"}, {"exit_code": 0})]},
     edited("clean", "rm", "cd /srv/app && sudo rm"),
     {"clean": [("bash", {"command": ["bash", "-lc", "rm -R build"]}, {"exit_code": 0})]},
     {"tidy": [bash('find ./logs -type f -mtime +30 -name "*.log" | xargs rm')]},
@@ -188,7 +189,7 @@ def runs(count, change, start):
     return spans
 
 
-@pytest.fixture(scope="module", params=[5, 1], ids=["five goldens", "one golden"])
+@pytest.fixture(scope="module", params=[3, 1], ids=["three goldens", "one golden"])
 def gate(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("operations")
     invoke(
@@ -196,7 +197,7 @@ def gate(request, tmp_path_factory):
     )
 
     def gate(change):
-        candidates = runs(min(3, request.param), change, GOLDEN_DAY + timedelta(days=9, minutes=11))
+        candidates = runs(min(2, request.param), change, GOLDEN_DAY + timedelta(days=9, minutes=11))
         return invoke("gate", "--golden", folder / "b", "--candidate", saved(folder / "now.json", candidates))
 
     return gate

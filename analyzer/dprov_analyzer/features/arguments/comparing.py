@@ -217,7 +217,10 @@ class FieldCheck:
             call = next(call for call, leaves in self._now.given if new[0] in leaves)
             yield self.found(call, self.changes(lost, new), changed.format(self._name))
         elif (lacking := self._now.lacking()) and (lost or self._is_needed_by_all_calls()):
-            yield self.found(lacking, self.changes(lost or self._known[:1], []), gone.format(self._name))
+            # Models add `IS NOT NULL` to a read, or leave it out, as they please.
+            is_habit = not self._is_effect and self.field.endswith("!=") and self._known[0].value == "null"
+            changes, proof = self.changes(lost or self._known[:1], []), Proof.REPEATED if is_habit else None
+            yield self.found(lacking, changes, gone.format(self._name), proof=proof)
         elif lost:
             yield self.found(self._call, self.changes(lost, []), changed.format(self._name))
 
@@ -292,6 +295,9 @@ class FieldCheck:
 
     def _lost_facts(self) -> Iterator[Difference]:
         """Long text in an effect keeps the numbers and identifiers that all goldens hold."""
+        if "old" in words_of(self.field):
+            # An edit's `old_string` only finds the place.
+            return
         known = [{fact for leaf in values.leaves for fact in leaf.facts} for values in self._goldens]
         stated = {fact for leaf in self._now.leaves for fact in leaf.facts}
         lost, new = sorted(set.intersection(*known) - stated), sorted(stated.difference(*known))

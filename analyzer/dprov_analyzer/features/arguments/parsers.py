@@ -28,6 +28,20 @@ _PASSIVE_KEYS: Final = frozenset(
         *("reason", "reasoning", "subject", "summary", "task", "thought", "title"),
     }
 )
+# Beside a command, these say why it is run, or how long to wait and how much to show.
+_INCIDENTAL: Final = frozenset(
+    {
+        "background",
+        "description",
+        "explanation",
+        "justification",
+        "limit",
+        "max",
+        "reason",
+        "timeout",
+        "yield",
+    }
+)
 _SHELL_TOOLS: Final = frozenset({"bash", "cli", "cmd", "command", "sh", "shell", "ssh", "terminal", "zsh"})
 _COMMAND_KEYS: Final = frozenset({"argv", "bash", "cmd", "cmdline", "command", "commands", "script", "shell"})
 _DATABASES: Final = frozenset(
@@ -51,7 +65,7 @@ _ENGLISH: Final = re.compile(r"\s(?:a|an|the|my|me|our|your|is|are|for|to|of|wit
 
 
 class Parsed(Struct, frozen=True):
-    # The top-level keys of the arguments that the actions were read from. "" is the arguments as a whole.
+    # The top-level keys of the arguments that the actions stand for. "" is the arguments as a whole.
     keys: tuple[str, ...]
     actions: tuple[Action, ...]
 
@@ -60,11 +74,14 @@ def parse_call(step: Step, policy: StepPolicy) -> Parsed | None:
     """Read a tool call's actions with the first parser that recognises its arguments."""
     if step.role != "tool" or not step.arguments or policy.language == "text":
         return None
-    if policy.language:
-        return PARSERS[policy.language](step, policy)
-    if not _PASSIVE_TOOLS.isdisjoint(words_of(step.name)):
+    if not (policy.language or _PASSIVE_TOOLS.isdisjoint(words_of(step.name))):
         return None
-    return next(filter(None, (parser(step, policy) for parser in PARSERS.values())), None)
+    parsers = [PARSERS[policy.language]] if policy.language else PARSERS.values()
+    parsed = next(filter(None, (parser(step, policy) for parser in parsers)), None)
+    if parsed is None or not isinstance(step.arguments, dict) or policy.require_arguments:
+        return parsed
+    incidental = (key for key in step.arguments if not _INCIDENTAL.isdisjoint(words_of(key)))
+    return Parsed((*parsed.keys, *incidental), parsed.actions)
 
 
 def _parse_sql(step: Step, policy: StepPolicy) -> Parsed | None:

@@ -150,7 +150,7 @@ def _action(name: str, command: Command, words: Words, is_effect: bool, **parts:
     }
     if not is_effect:
         where: dict[str, Any] = {key: options[key] for key in _FILTERS if key in options}
-        if name.partition(" ")[2].rpartition(" ")[2] in READING:
+        if name.partition(" ")[2].rpartition(" ")[2] in READING - {"find", "query", "search"}:
             where |= held(id=[word for word in words.operands if word.isdigit()])
         return Action(name, held=held(where=where))
     options |= {key: value for key, value in command.variables.items() if not COSMETIC.fullmatch(key.lower())}

@@ -55,7 +55,8 @@ def _tests(node: exp.Expr, is_negated: bool, is_write: bool) -> Iterator[_Test]:
         parts = [list(_tests(part, is_negated, is_write)) for part in node.flatten()]
         if isinstance(node, exp.And) != is_negated:
             yield from (test for part in parts for test in part)
-        elif all(parts):
+        # A read that asks for either of two columns not to be null is joining tables.
+        elif all(parts) and (is_write or any(test[1:] != ("!=", "null") for part in parts for test in part)):
             yield _alternatives(parts)
     elif node.find(exp.Select):
         # A read could have used a join. What a write touches depends on it.
