@@ -127,7 +127,7 @@ def test_an_exporter_that_speaks_tls_is_told_so(project):
         ([GOOD], 0, 1),
         ([BROKEN, GOOD], 0, 3),
         ([BROKEN, GOOD, BROKEN], 1, 3),
-        ([BROKEN, f"{GOOD} +fail"], 3, 2),
+        ([BROKEN, f"{GOOD} +fail"], 1, 2),
         ([f"{BROKEN} +fail"], 3, 1),
     ],
 )

@@ -86,7 +86,7 @@ def test_the_noisier_the_suite_the_more_proof_takes_unless_the_step_is_steady():
         own = [[f"{each} own" for each in goldens], *[goldens] * 24]
         return settled(own, [f"{USUAL} own".replace(lost, "")])[1]["case 0"]
 
-    assert [reruns(STEADY, "own"), reruns(NOISY, "own"), reruns(NOISY, "verify")] == [3, 9, 3]
+    assert [reruns(STEADY, "own"), reruns(NOISY, "own"), reruns(NOISY, "verify")] == [3, 10, 3]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_an_agent_whose_goldens_disagree_on_their_effects_may_slip_in_them():
 
 
 @pytest.mark.parametrize("goldens", [[USUAL], STEADY])
-@pytest.mark.parametrize(("again", "verdict"), [(FAULT, "regression"), (USUAL, "pass"), ("", "inconclusive")])
+@pytest.mark.parametrize(("again", "verdict"), [(FAULT, "regression"), (USUAL, "pass"), ("", "regression")])
 def test_what_is_only_presumed_has_to_recur_when_it_is_to_be_confirmed(goldens, again, verdict):
     result, reruns = settled([goldens] * 2, [FAULT, again], max_reruns=0, confirming_runs=1)
     assert (result.verdict, reruns) == (verdict, {"case 0": 1})

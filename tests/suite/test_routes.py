@@ -18,7 +18,7 @@ from tests.spans import agent, llm, path, run_of, tool
 
 ONLY = Settings(only_outcomes=True)
 REPORTS = pytest.mark.parametrize("report", [gate_text, markdown_report, junit_report, html_report])
-SAID = "Thank you for waiting so patiently today. We refunded {} euros to your card. Have a lovely day, and come again."
+SAID = "Thank you for waiting so patiently today. We refunded {} euros to your card. Have a lovely day."
 
 
 def run(case, look="search", amount=25, model="large"):

@@ -60,6 +60,9 @@ class Counts(Struct, frozen=True):
     # The goldens of every case that has the finding's subject, if they were asked.
     suite_golden_runs: int = 0
     suite_golden_shown: int = 0
+    # Of a score that has dropped across runs.
+    golden_mean: float | None = None
+    mean: float | None = None
 
 
 class Finding(Struct, frozen=True):

@@ -152,13 +152,18 @@ def _opening(turn: _Turn) -> History | None:
 
 
 def _within_run(turn: _Turn) -> History | None:
-    openers = list(turn.openers())
-    known = [sent for sent in openers if sent and sent.questions]
-    pairs = [(before, sent) for before, sent in pairwise(known) if before.questions[-1] != sent.questions[-1]]
-    if any(before.questions[-1] == _earlier_question(sent) for before, sent in pairs):
-        return History("some")
-    is_quoted = any(sent.is_chained or sent.holds(_phrase(before.questions[-1])) for before, sent in pairs)
-    return History("none") if pairs and not is_quoted and None not in openers else None
+    before: Sent | None = None
+    has_turns = is_unsure = False
+    for sent in turn.openers():
+        is_unsure = is_unsure or sent is None
+        if not (sent and sent.questions):
+            continue
+        if before and (asked := before.questions[-1]) != sent.questions[-1]:
+            if asked == _earlier_question(sent):
+                return History("some")
+            has_turns, is_unsure = True, is_unsure or sent.is_chained or sent.holds(_phrase(asked))
+        before = sent
+    return History("none") if has_turns and not is_unsure else None
 
 
 def _least(goldens: Sequence[History]) -> History | None:

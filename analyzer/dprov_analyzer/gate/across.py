@@ -6,11 +6,13 @@ the candidates' scores are higher than those of any runs picked to play them.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from dprov_analyzer.baseline.rows import Crossing
 from dprov_analyzer.compare.findings import Counts
 from dprov_analyzer.features.model import Difference, Kind, Signal
+from dprov_analyzer.features.scores import SCORE, SCORES
 from dprov_analyzer.features.steps import ADDED
 from dprov_analyzer.gate.case import Case
 
@@ -100,4 +102,19 @@ def _counts(
                 shows = [bool(score) for score in found.scores] if found else []
                 yield size, sum(shows[:size]), runs[case], sum(shows[size:])
 
-    return Counts(*map(sum, zip(*of_cases(), strict=True)))
+    if signal.kind is SCORE:
+        return _score_counts(signal.subject, own, runs)
+    goldens, goldens_shown, candidates, shown = map(sum, zip(*of_cases(), strict=True))
+    return Counts(goldens, goldens_shown, candidates, shown)
+
+
+def _score_counts(name: str, own: Sequence[Case], runs: Mapping[Case, int]) -> Counts:
+    """Nearly every run scores below some other, so the means say more than such a count."""
+    golden_rows = (row for case in own if case.rows for row in case.rows.rows)
+    rows = (candidate.row for case in own for candidate in case.live[: runs[case]])
+    before, now = (
+        [row[SCORES][name] for row in side if name in row.get(SCORES, ())] for side in (golden_rows, rows)
+    )
+    golden_mean = fmean(before)
+    below = [sum(score < golden_mean for score in side) for side in (before, now)]
+    return Counts(len(before), below[0], len(now), below[1], golden_mean=golden_mean, mean=fmean(now))

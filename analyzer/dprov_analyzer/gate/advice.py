@@ -9,7 +9,7 @@ from shlex import join
 from msgspec import Struct
 
 from dprov_analyzer.baseline.file.text import toml_key, toml_value
-from dprov_analyzer.compare.findings import Affects
+from dprov_analyzer.compare.findings import Affects, Finding
 from dprov_analyzer.features.measures import OVER_BUDGET
 from dprov_analyzer.gate.case import Case
 from dprov_analyzer.gate.causes import renames
@@ -104,7 +104,9 @@ def advice(result: GateResult, suite: Suite) -> Iterator[Advice]:
     if result.verdict is Verdict.REGRESSION or not suite.diagnostics:
         yield from _on_failures(result, cases, folder)
         yield from _on_suspects(result, suite, folder)
-        if new := tuple(case.name for case in cases if is_unjudged_row(case)):
+        new = tuple(case.name for case in cases if is_unjudged_row(case))
+        # Accepting the change would give the new cases their goldens too.
+        if new and not (folder and any(_is_change(finding) for finding in result.findings)):
             yield Advice("To give the new cases their goldens", Action.ACCEPT, folder, new, DEFAULT_GOLDENS)
         if len(cases) > 1 and any(case.golden_count and not case.runs for case in cases):
             yield Advice("If a case is gone for good, remove its goldens or its baseline file.")
@@ -118,11 +120,14 @@ def is_unjudged_row(case: Case) -> bool:
     return is_row and not (case.golden_count or any(map(row_rules, case.runs)))
 
 
+def _is_change(finding: Finding) -> bool:
+    """Whether it fails, and new goldens would end that."""
+    return finding.fails and (not finding.rule or finding.kind == OVER_BUDGET.name)
+
+
 def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iterator[Advice]:
     failing = [finding for finding in result.findings if finding.fails]
-    if changed := {
-        finding.context for finding in failing if not finding.rule or finding.kind == OVER_BUDGET.name
-    }:
+    if changed := {finding.context for finding in failing if _is_change(finding)}:
         where = ", in every case" if len(cases) > 1 else ""
         for old, new in renames(cases):
             setting = _setting(old, "aliases", new)
@@ -136,7 +141,7 @@ def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iter
             text = "Another model or other tools often take another route. To fail only on outcomes"
             yield Advice(text, Action.ONLY_OUTCOMES, folder)
         yield from _on_accepting(changed, cases, folder)
-    if any(finding.rule and finding.kind != OVER_BUDGET.name for finding in failing):
+    if not all(map(_is_change, failing)):
         yield Advice("Your own rules and edits to a baseline fail the gate whatever the noise.")
     is_mixed = result.only_outcomes or result.cases_with(CaseChange.OUTCOME)
     if folder and is_mixed and result.other_routes:

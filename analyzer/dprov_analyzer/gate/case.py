@@ -1,7 +1,7 @@
 """One case of a suite: its goldens, and its runs, each of which is read and compared once."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -134,21 +134,21 @@ class Case:
         return Counts(len(self.rows), 0, runs, len(differences) - len(unsure) + _recurring(unsure))
 
 
-def showings(candidates: Sequence[Candidate], fail_on: Severity) -> dict[Signal, list[Candidate]]:
-    """Find the candidates with each signal, the gravest first. If any fails, those below `fail_on` go."""
-    found: dict[Signal, list[Candidate]] = {}
+def showings(
+    candidates: Sequence[Candidate], fail_on: Severity, is_judged: Callable[[Difference], bool]
+) -> dict[Signal, list[Candidate]]:
+    """Find the candidates with each signal, the gravest first. If any could fail, those that cannot go."""
+    found: dict[Signal, list[tuple[Difference, Candidate]]] = {}
     for candidate in candidates:
-        for signal in candidate.differences:
-            found.setdefault(signal, []).append(candidate)
-    for signal, showing in found.items():
-        weights = {id(candidate): candidate.differences[signal].weight for candidate in showing}
-        showing.sort(
-            key=lambda candidate: (-(weight := weights[id(candidate)]).severity, not is_sure(weight))
-        )
-        showing[:] = [
-            candidate for candidate in showing if weights[id(candidate)].severity >= fail_on
-        ] or showing
-    return found
+        for signal, difference in candidate.differences.items():
+            found.setdefault(signal, []).append((difference, candidate))
+    for showing in found.values():
+        showing.sort(key=lambda pair: (-pair[0].weight.severity, not is_sure(pair[0].weight)))
+    return {
+        signal: [run for one, run in showing if one.weight.severity >= fail_on and is_judged(one)]
+        or [run for _, run in showing]
+        for signal, showing in found.items()
+    }
 
 
 def _recurring(differences: Sequence[Difference]) -> int:

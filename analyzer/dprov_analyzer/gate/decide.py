@@ -72,7 +72,8 @@ class Claim(Struct, frozen=True):
     needed_in_a_row: int = 0
     # No test is possible, and the goldens give no reason to take it for noise.
     is_presumed: bool = False
-    has_recurred: bool = False
+    # It showed again in a run that was to confirm it, or that run could not be judged.
+    stands_confirmed: bool = False
     # With no re-runs: why it is no pass, though it is not proved.
     unsettled_because: str = ""
     proofs_elsewhere: int = 0
@@ -102,7 +103,7 @@ def decide(claim: Claim, settings: Settings) -> Decision:
         is_open = bool(chances.rounds_left)
         return Decision(Status.SUSPECT if is_open else Status.NOISE, claim.suite_p, wants_round=is_open)
     if claim.is_presumed:
-        if claim.has_recurred or not chances.confirms:
+        if claim.stands_confirmed or not chances.confirms:
             return Decision(Status.REGRESSION)
         if chances.confirming_runs_left:
             return Decision(Status.SUSPECT, wants_runs=True)

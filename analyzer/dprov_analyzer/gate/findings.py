@@ -121,6 +121,9 @@ def _finding(difference: Difference, candidate: Candidate, goldens: GoldenRows) 
 
 
 def _counted(kind: Kind, counts: Counts) -> str:
+    if counts.mean is not None:
+        before = f"{counts.golden_mean:.3g} in {counts.golden_runs:,} golden runs"
+        return f"a mean of {before}, {counts.mean:.3g} in {counts.runs:,} now"
     before, now = f"{counts.golden_shown:,} of {counts.golden_runs:,}", f"{counts.shown:,} of {counts.runs:,}"
     return f"{kind.counted} in {before} golden runs, {now} now"
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import comb, prod
 from typing import Final, NamedTuple
 
@@ -197,7 +197,7 @@ class Suite:
         return self._claims[case.name][1]
 
     def _new_claims(self, case: Case, test: SuiteTest) -> Iterator[_Open]:
-        fail_on = max(self.settings.fail_on, Severity.LOW)
+        fail_on, is_judged = max(self.settings.fail_on, Severity.LOW), partial(self._is_judged, case)
         for finding in case.broken_rules:
             yield Claim(_weight_of(finding), is_own_rule=True), finding, ()
         if extra := case.extra_run:
@@ -205,11 +205,11 @@ class Suite:
             yield Claim(_weight_of(extra), is_waived=is_waived, is_exact=True), extra, ()
         for finding in (finding for comparison in case.by_profile for finding in comparison.findings):
             yield Claim(_weight_of(finding), is_exact=True), finding, ()
-        for signal, showing in showings(case.played, fail_on).items():
+        for signal, showing in showings(case.played, fail_on, is_judged).items():
             difference = showing[0].differences[signal]
             counts = Counts(case.golden_rows, 0, len(case.played), len(showing))
             yield replace(self._plain_claim(case, difference, counts), is_exact=True), difference, showing
-        live = showings(case.live, fail_on)
+        live = showings(case.live, fail_on, is_judged)
         for signal, showing in live.items():
             difference = showing[0].differences[signal]
             claim = self._plain_claim(case, difference, case.counts(signal, showing))
@@ -235,7 +235,8 @@ class Suite:
             claim,
             chances=self.plan.chances(case.name),
             is_exact=case.rows.baseline.strict and is_sure(weight),
-            has_recurred=any(id(candidate) in later for candidate in showing),
+            stands_confirmed=any(id(run) in later for run in showing)
+            or len(later) < self.plan.made[case.name],
             has_several_runs=self._has_several_runs,
         )
         if signal.kind is OVER_BUDGET:
