@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.baselines.files import edited
 from tests.cli import invoke, saved
-from tests.spans import agent, spans_of, tool
+from tests.spans import agent, llm, spans_of, tool
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -162,3 +163,65 @@ def test_a_case_that_matches_nothing_writes_nothing():
     done = write("verify", options=["--case", "refund", "--case", "refunds"])
     assert (done.exit_code, FILE.exists()) == (2, False)
     assert "'refunds' matches no test case" in done.stderr
+
+
+def labelled(*invocations):
+    """Each invocation is the runs of one `dprov run`, the oldest first."""
+    spans = [
+        span
+        for number, runs in enumerate(invocations)
+        for names in runs
+        for span in spans_of(
+            agent("support", *map(tool, names.split())),
+            context="refund",
+            label="main",
+            resource={"dprov.invocation.id": f"invocation {number}"},
+        )
+    ]
+    assert invoke("import", saved(Path("labelled.json"), spans)).exit_code == 0
+    return "label:main"
+
+
+def test_runs_from_before_a_change_are_left_out_and_counted():
+    done = invoke("baseline", labelled(["refund"] * 3, ["verify refund"] * 3), "--out", "baselines")
+    assert "3 goldens" in done.stdout and "3 of the 6 runs" in done.stderr
+    assert gate("refund") == 1
+
+
+def test_earlier_runs_that_agree_are_goldens_too():
+    done = invoke("baseline", labelled(["verify refund"] * 3, ["verify refund"] * 2), "--out", "baselines")
+    assert "5 goldens" in done.stdout and not done.stderr
+
+
+def test_fewer_goldens_from_dprov_run_need_force():
+    write(*["refund"] * 5)
+    before, fewer = FILE.read_text(), labelled(["verify refund"] * 2)
+    done = invoke("baseline", fewer, "--out", "baselines")
+    assert (done.exit_code, "--force" in done.stderr, FILE.read_text()) == (2, True, before)
+    assert "2 goldens" in invoke("baseline", fewer, "--out", "baselines", "--force").stdout
+
+
+@pytest.mark.parametrize(("tokens", "status"), [(1040, "unchanged"), (2000, "updated")])
+def test_time_and_a_few_tokens_do_not_change_a_file(tokens, status):
+    write([llm(tokens=(1000, 0)), tool("refund")])
+    (*steps, root) = spans_of(agent("support", llm(tokens=(tokens, 0)), tool("refund")), context="refund")
+    slow = saved(Path("slow.json"), [*steps, replace(root, end_ns=root.end_ns + 30 * 10**9)])
+    assert invoke("baseline", slow, "--out", "baselines").stdout.startswith(status)
+
+
+def test_stability_lists_what_is_unchecked_with_effects_first():
+    runs = [[tool("find", {"query": f"try {n} again"}), tool("refund", {"amount": n})] for n in range(3)]
+    out = invoke("stability", recorded(*runs)).stdout
+    assert (
+        0 < out.index("amount of refund, an effect (in refund): ") < out.index("query of find (in refund): ")
+    )
+
+
+def test_a_new_require_arguments_asks_for_the_baselines_to_be_written_again():
+    def asking(query):
+        return [tool("find", {"query": query})]
+
+    write(*map(asking, ["look for the red one", "look for a blue one", "try green"]))
+    Path("dprov.toml").write_text('[steps.find]\nrequire_arguments = ["query"]')
+    done = invoke("gate", "--golden", "baselines", "--candidate", recorded(asking("try green")))
+    assert done.exit_code == 3 and "again" in done.stdout and "content capture" not in done.stdout

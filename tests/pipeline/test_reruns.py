@@ -177,3 +177,15 @@ def test_a_step_that_fades_across_the_suite_is_accepted_in_the_cases_that_took_i
     gate = answer(run_cases(tmp_path, *GOLDEN, "--repeat", "2", "--accept"))
     assert failed(gate) == {("", "verify")}
     assert accepted(gate) == dict.fromkeys(names, 5)
+
+
+def test_only_the_cases_whose_outcome_held_are_accepted_as_routes(tmp_path):
+    yes, no = "+say=approved", "+say=rejected"
+    write_cases(tmp_path, a=f"{GOOD} {yes}", b=f"{GOOD} {yes}")
+    (tmp_path / "baselines").mkdir()
+    assert accepted(answer(run_cases(tmp_path, *GOLDEN, "--accept"))) == {"a": 5, "b": 5}
+    write_cases(tmp_path, a=f"{BROKEN} {yes}", b=f"{BROKEN} {no}")
+    only = answer(run_cases(tmp_path, *GOLDEN, "--only", "outcomes"), 1)
+    assert {context for context, _ in failed(only)} == {"b"}
+    assert accepted(answer(run_cases(tmp_path, *GOLDEN, "--accept-routes"), 1)) == {"a": 5}
+    assert {context for context, _ in failed(answer(run_cases(tmp_path, *GOLDEN), 1))} == {"b"}

@@ -128,7 +128,7 @@ def test_an_exporter_that_speaks_tls_is_told_so(project):
         ([BROKEN, GOOD], 0, 3),
         ([BROKEN, GOOD, BROKEN], 1, 3),
         ([BROKEN, f"{GOOD} +fail"], 1, 2),
-        ([f"{BROKEN} +fail"], 3, 1),
+        ([f"{BROKEN} +fail"], 1, 1),
     ],
 )
 def test_confirm_runs_again_before_it_fails(project, scripts, status, count):

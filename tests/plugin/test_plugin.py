@@ -239,3 +239,26 @@ def test_a_project_that_does_not_use_it_loads_nothing(project):
 
 def test_pytest_finds_the_plugin():
     assert "dprov_analyzer.pytest_plugin" in [each.value for each in entry_points(group="pytest11")]
+
+
+def test_only_outcomes_fails_the_test_whose_answer_changed(project):
+    project.write(
+        "test_a.py",
+        """
+        import os, pytest
+        from agent import call
+        from dprov_otel import traced
+
+        @traced("support", role="agent")
+        def support(case):
+            call("search", "verify")
+            return "No." if os.environ.get("WRONG") == case else "Yes."
+
+        @pytest.mark.parametrize("case", "ab")
+        def test_case(case, golden_trace):
+            support(case)
+        """,
+    )
+    assert project.run("--dprov-update")[0] == 0
+    code, out = project.run("--dprov-only", "outcomes", SKIP="verify", WRONG="b")
+    assert code == 1 and "1 failed, 1 passed" in out and "FAILED test_a.py::test_case[b]" in out

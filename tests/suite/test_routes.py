@@ -49,7 +49,7 @@ def test_json_says_what_each_finding_affects_and_gives_its_evidence_as_numbers()
         ("b", "search"): "route",
         ("c", "search"): "route",
     }
-    assert list(failing["b", "search"]["counts"].values()) == [3, 0, 1, 1, 12, 0]
+    assert list(failing["b", "search"]["counts"].values()) == [3, 0, 1, 1, 12, 0, None, None]
     assert [case["change"] for case in data["contexts"]] == ["outcome", "route", "route", "same"]
     assert data["changes"] == {"outcome": 1, "unsettled": 0, "route": 2, "same": 1}
 

@@ -231,12 +231,14 @@ class Suite:
         assert case.rows
         signal, weight, counts = difference.signal, difference.weight, claim.counts
         later = set(map(id, case.live[case.first_runs :]))
+        has_failed = len(later) < self.plan.made[case.name] or any(
+            diagnostic.context in ("", case.name) for diagnostic in self.diagnostics
+        )
         claim = replace(
             claim,
             chances=self.plan.chances(case.name),
             is_exact=case.rows.baseline.strict and is_sure(weight),
-            stands_confirmed=any(id(run) in later for run in showing)
-            or len(later) < self.plan.made[case.name],
+            stands_confirmed=has_failed or any(id(run) in later for run in showing),
             has_several_runs=self._has_several_runs,
         )
         if signal.kind is OVER_BUDGET:

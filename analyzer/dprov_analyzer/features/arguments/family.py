@@ -206,7 +206,17 @@ def _doubt(cell: Cell[Arguments], reading: Reading) -> str:
     is_wanted = policy.require_arguments or (policy.state_changing and were_known)
     if is_wanted and len(now.known) < len(now.calls):
         return f"the arguments of {name} were not captured in the candidate; {capture_advice(reading)}"
-    if policy.require_arguments and not were_known:
+    # A baseline keeps the values that vary only of the fields that were required when it was written.
+    dropped = (
+        leaf.field
+        for arguments in (cell.goldens if policy.require_arguments else ())
+        for call in arguments.known
+        for leaf in call.leaves or ()
+        if not leaf.key and leaf.type is not Type.ANY
+    )
+    if (policy.require_arguments and not were_known) or any(
+        is_named(field, policy.require_arguments) for field in dropped
+    ):
         # The candidate has them, so they are captured now.
         return (
             f"the goldens lack the arguments of {name} that the settings require; write the baselines again"
