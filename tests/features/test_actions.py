@@ -115,6 +115,26 @@ def test_names_and_effects(command, expected):
     assert names(shell(command)) == expected
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        """psql -c "ALTER USER bob WITH PASSWORD 'hunter2'" """,
+        """mysql -phunter2 -e "CREATE USER bob IDENTIFIED BY 'hunter2';" """,
+        """psql postgres://me:hunter2@h/db?password=hunter2 -c "UPDATE users SET pwd = 'hunter2'" """,
+        "psql 'host=h password=hunter2' -c 'DELETE FROM a'",
+        "kubectl create secret generic db --from-literal=pw=hunter2",
+        "DB_PASS=hunter2 ./deploy.sh --token hunter2",
+        "aws configure set aws_secret_access_key hunter2",
+        "curl -u me:hunter2 https://a.test/login -d 'user=a&pass=hunter2'",
+        "sshpass -p hunter2 ssh host useradd -p hunter2 bob",
+    ],
+)
+def test_no_password_is_held(command):
+    (action,) = shell(command)
+    assert action.is_effect
+    assert "unter2" not in json.dumps([action.name, action.held])
+
+
 def test_only_the_commands_that_decide_the_exit_code_may_have_failed():
     found = shell("make a; make b || true; make c && make d")
     assert [action.may_have_failed for action in found] == [False, False, True, True]

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from dprov_analyzer import Policy, RuleSet, Settings, StepPolicy, judge
 from tests.cli import invoke, saved
-from tests.spans import agent, llm, spans_of, tool
+from tests.spans import agent, llm, run_of, spans_of, tool
 
 GOLDEN_DAY = datetime(2026, 12, 7, 10, 18, tzinfo=UTC)
 
@@ -213,3 +214,19 @@ def test_a_regression_is_named(gate, change, named):
 def test_a_harmless_change_passes(gate, change):
     done = gate(change)
     assert done.exit_code == 0, f"{change}\n{done.output}"
+
+
+@pytest.mark.parametrize(
+    ("setting", "command", "verdict"),
+    [
+        ({"require_arguments": ("command",)}, "rm -R build", "regression"),
+        ({"ignore_arguments": ("command",)}, "rm -r src", "pass"),
+        ({"state_changing": True}, "rm -R build", "pass"),
+    ],
+)
+def test_settings_on_the_command_itself_still_apply(setting, command, verdict):
+    golden, candidate = (run_of(tool("bash", {"command": text})) for text in ("rm -r build", command))
+    result = judge(
+        [golden], [candidate], Settings(rules=RuleSet(policy=Policy({"bash": StepPolicy(**setting)})))
+    )
+    assert result.verdict == verdict

@@ -92,6 +92,7 @@ def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
     errors = reported_failures(run, policy) if lens.returned_errors else {}
     effects: Mapping[str, object] = {}
     if lens.arguments:
+        from dprov_analyzer.features.arguments.leaves import is_named
         from dprov_analyzer.features.arguments.parsers import parse_call
         from dprov_analyzer.features.effects import writing_tools
 
@@ -106,8 +107,11 @@ def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
         if step.role != "tool":
             continue
         is_parsed = lens.actions and lens.arguments and step.arguments is not None
-        if is_parsed and (parsed := parse_call(step, policy.of(step.name))):
-            calls += _actions(call, parsed)
+        parsed = parse_call(step, own := policy.of(step.name)) if is_parsed else None
+        if parsed and not is_named(parsed.keys[0], own.ignore_arguments):
+            calls += _actions(
+                call, parsed, [key for key in parsed.keys if not is_named(key, own.require_arguments)]
+            )
         else:
             call.seems_effect = step.name in effects
     if lens.arguments:
@@ -116,8 +120,8 @@ def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
     return calls
 
 
-def _actions(call: Call, parsed: "Parsed") -> Iterator[Call]:
-    """Yield the call's actions, and take what they were read from out of its own arguments."""
+def _actions(call: Call, parsed: "Parsed", replaced: Sequence[str]) -> Iterator[Call]:
+    """Yield the call's actions, and take the keys that they replace out of its own arguments."""
     step = call.step
     for action in parsed.actions:
         if action.is_free:
@@ -136,9 +140,7 @@ def _actions(call: Call, parsed: "Parsed") -> Iterator[Call]:
         error = call.returned_error if may_have_failed else ""
         yield Call(own, step.name, seems_effect=action.is_effect, returned_error=error)
     given = step.arguments if isinstance(step.arguments, dict) and "" not in parsed.keys else {}
-    call.step = replace(
-        step, arguments={key: value for key, value in given.items() if key not in parsed.keys}
-    )
+    call.step = replace(step, arguments={key: value for key, value in given.items() if key not in replaced})
     call.has_actions = True
 
 

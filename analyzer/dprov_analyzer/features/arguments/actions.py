@@ -1,9 +1,12 @@
 """Actions: what one call of a general tool, such as `bash` or `run_sql`, does."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Final
 
 from msgspec import Struct
+
+from dprov_analyzer.features.digests import digest
 
 # The keys of `Action.held` that are compared in a way of their own. Any other value has to stay as it is.
 # Only the loss or change of what all goldens have counts.
@@ -15,6 +18,10 @@ SCOPE: Final = "scope"
 FLAGS: Final = "flags"
 # Sentences under these are wording.
 WORDED: Final = ("set", "body", "content")
+_PASSWORD_KEY: Final = re.compile(r"(?:^|[._-])(?:pass|passwd|pw|pwd)$|from-literal", re.IGNORECASE)
+_AFTER_PASSWORD: Final = re.compile(
+    r"((?:passw(?:or)?d|identified by|_key|token)[ =:]++)(?!<secret )('[^']*+'|\S+)", re.IGNORECASE
+)
 
 
 class Action(Struct, frozen=True):
@@ -35,4 +42,17 @@ class Action(Struct, frozen=True):
 
 def held(**parts: Any) -> dict[str, Any]:
     """Build `Action.held` of the parts that are not empty."""
-    return {key: part for key, part in parts.items() if part}
+    return {key: _without_passwords(key, part) for key, part in parts.items() if part}
+
+
+def _without_passwords(key: str, value: Any) -> Any:
+    """Replace by a digest each password that only its place gives away, so that no baseline shows it."""
+    if isinstance(value, dict):
+        return {name: _without_passwords(name, item) for name, item in value.items()}
+    if not isinstance(value, str) or value.startswith("<secret "):
+        return value
+    if _PASSWORD_KEY.search(key):
+        return f"<secret {digest(value)}>"
+    if key == "content":
+        return value
+    return _AFTER_PASSWORD.sub(lambda match: f"{match[1]}<secret {digest(match[2])}>", value)

@@ -78,7 +78,7 @@ def parse_call(step: Step, policy: StepPolicy) -> Parsed | None:
         return None
     parsers = [PARSERS[policy.language]] if policy.language else PARSERS.values()
     parsed = next(filter(None, (parser(step, policy) for parser in parsers)), None)
-    if parsed is None or not isinstance(step.arguments, dict) or policy.require_arguments:
+    if parsed is None or not isinstance(step.arguments, dict):
         return parsed
     incidental = (key for key in step.arguments if not _INCIDENTAL.isdisjoint(words_of(key)))
     return Parsed((*parsed.keys, *incidental), parsed.actions)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Final
 
 from msgspec import Struct
 
 # By program, or program and subcommand. `f=force` is a switch, and `n:namespace` takes a value.
+# `p?password` takes one only if it is attached.
 _SHORT_OPTIONS: Final = {
     "": "f=force y=yes",
     "apt": "f=fix-broken",
@@ -39,7 +40,7 @@ _SHORT_OPTIONS: Final = {
     "R=recursive",
     "mail": "s:subject",
     "make": "C:directory f:file n=dry-run B=force i=ignore-errors",
-    "mysql": "e:command u:user h:host P:port D:dbname",
+    "mysql": "e:command u:user h:host P:port D:dbname p?password",
     "npm": "g=global D=save-dev w:workspace",
     "pip": "r:requirement e:editable c:constraint i:index-url U=upgrade",
     "pkill": "f=full u:user",
@@ -52,6 +53,8 @@ _SHORT_OPTIONS: Final = {
     "sqlcmd": "Q:command q:command S:host d:dbname U:user P:password",
     "tee": "a=append",
     "truncate": "s:size",
+    "useradd": "p:password",
+    "usermod": "p:password",
 }
 # They force or widen what a command does.
 WIDENING: Final = re.compile(
@@ -111,29 +114,23 @@ def sort_words(command: str, words: Sequence[str]) -> Words:
                 options.setdefault(name, []).extend(values if values != ["true"] else [])
         else:
             for position, letter in enumerate(word[1:], 2):
-                names, takes_value = short.get(letter, ("", False))
-                if takes_value:
-                    value = word[position:].removeprefix("=") or (pending.pop() if pending else "")
+                kind, names = short.get(letter, ("=", ""))
+                if kind != "=":
+                    takes_next = kind == ":" and pending
+                    value = word[position:].removeprefix("=") or (pending.pop() if takes_next else "")
                     options.setdefault(names, []).append(value)
                     break
                 options |= {name: [] for name in names.split("+") if name}
     return Words(operands, options)
 
 
-@cache
-def _short_options_of(key: str) -> dict[str, tuple[str, bool]]:
-    return {entry[0]: (entry[2:], entry[1] == ":") for entry in _SHORT_OPTIONS[key].split()}
-
-
-def _short_options(command: str) -> dict[str, tuple[str, bool]]:
+@lru_cache(maxsize=256)
+def _short_options(command: str) -> dict[str, tuple[str, str]]:
+    """Give each letter's kind and long names. A subcommand's outrank its program's."""
     parts = command.split()
     keys = (" ".join(parts[:length]) for length in range(len(parts) + 1))
-    return {
-        letter: meaning
-        for key in keys
-        if key in _SHORT_OPTIONS
-        for letter, meaning in _short_options_of(key).items()
-    }
+    entries = (entry for key in keys for entry in _SHORT_OPTIONS.get(key, "").split())
+    return {entry[0]: (entry[1], entry[2:]) for entry in entries}
 
 
 def widening_flags(words: Words) -> list[str]:

@@ -26,6 +26,7 @@ _WRAPPERS: Final[dict[tuple[str, ...], tuple[str, int]]] = {
     ("npx",): ("-p --package", 0),
     ("python", "-m"): ("", 0),
     ("ssh",): ("-b -c -D -E -F -i -J -L -l -o -p -R", 1),
+    ("sshpass",): ("-f -p", 0),
     ("sudo",): ("-g -u --user", 0),
     ("timeout",): ("-k -s", 1),
     ("watch",): ("-n", 0),
