@@ -34,14 +34,14 @@ PROMPT = "You are the support agent of a web shop.\n{}\nKeep your replies short.
 
 def prompted(spans, instruction):
     """The trace, with a system prompt on each model call of its outermost agent."""
-    root = next(each.span_id for each in spans if not each.parent_id)
+    root = next(span.span_id for span in spans if not span.parent_id)
     parts = [{"type": "text", "content": PROMPT.format(instruction)}]
     prompt = {"gen_ai.system_instructions": json.dumps(parts)}
     return [
-        replace(each, attributes=each.attributes | prompt)
-        if each.parent_id == root and "gen_ai.request.model" in each.attributes
-        else each
-        for each in spans
+        replace(span, attributes=span.attributes | prompt)
+        if span.parent_id == root and "gen_ai.request.model" in span.attributes
+        else span
+        for span in spans
     ]
 
 
@@ -53,7 +53,7 @@ def production(store):
     for *steps, root in traces.values():
         if rng.random() < 0.6 - 0.4 * math.cos(2 * math.pi * root.start_ns / scenes.DAY_NS):
             is_refused = any(
-                "refused" in each.attributes.get("gen_ai.tool.call.result", "") for each in steps
+                "refused" in step.attributes.get("gen_ai.tool.call.result", "") for step in steps
             )
             fails = rng.random() < (0.4 if is_refused else 0.02)
             store.add_spans([*steps, replace(root, status=STATUS_ERROR) if fails else root])
@@ -70,17 +70,21 @@ def main() -> None:
         chromium() as browser,
         running(grpc=None) as server,
         running(store, grpc=None) as analyzer,
+        running(grpc=None) as models,
         tempfile.TemporaryDirectory() as folder,
     ):
         report = Path(folder) / "report.html"
         report.write_text(html_report(judge(golden, candidate, Settings())), encoding="utf-8")
         for spans in (golden[0].spans, *scenes.two_builds()):
             server.store.add_spans(spans)
-        # Each with the part of the page that the picture ends at.
+        for spans in scenes.three_models():
+            models.store.add_spans(spans)
+        # The address of each picture, and the part of the page that it ends at.
         pages = {
             "report": (report.as_uri(), "main"),
             "run": (f"{server.http_url}/{links.run(golden[0].id, step=3)}", "main"),
             "paths": (f"{server.http_url}/{links.paths('refunds', ('main', 'new-prompt'))}", ".card"),
+            "compare": (f"{models.http_url}/{links.lineup('main', ('small', 'tiny'))}", ".card"),
             "overview": (f"{analyzer.http_url}/{links.overview()}", "main"),
         }
         page = browser.new_page(viewport={"width": 1120, "height": 1000}, device_scale_factor=1.5)

@@ -80,7 +80,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
         printed = re.sub(r"(- )?Large rise:? +duration.*\n+(?=[#W])", "", done.stdout or done.stderr)
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
         codes += [done.returncode] * command.startswith("dprov")
-    assert codes == [0, 0, 0, 0, 1, 1, 0, 0]
+    assert codes == [0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0]
 
 
 def test_the_example_baseline_is_one_that_dprov_reads(tmp_path):
