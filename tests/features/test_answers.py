@@ -17,7 +17,15 @@ from tests.runs.test_answers import chat
 from tests.spans import agent, run_of, tool
 
 KEY = "sk-proj-" + "Ab3dE6gH9" * 4
-ORDER = {"id": "A-1001", "city": "Oslo", "carrier": "DHL", "total": 1200.5, "cents": 2599, "rate": 0.1534}
+ORDER = {
+    "due": "Friday 14:00",
+    "id": "A-1001",
+    "city": "Oslo",
+    "carrier": "DHL",
+    "total": 1200.5,
+    "cents": 2599,
+    "rate": 0.1534,
+}
 
 
 def reading(answer, question="Go.", result=None, prompt="Be brief."):
@@ -125,6 +133,18 @@ RETURNS = (
         (("When did it open?", "It opened on May 29, 2018."), "It opened on 29 June 2018.", "facts"),
         (("When will it come?", "It comes on May 29, 2091, at 9:30."), "On May 30, 2091, at 11:00.", ""),
         (("Cancel it.", "It is cancelled. Refunds take 7 days."), "I have cancelled it.", ""),
+        (("Is it sunny?", "Yes, it is 21°C."), "Yes, it is -21°C.", "facts"),
+        (("How cold is it?", "It is -5°C."), "5 degrees below zero.", ""),
+        (("How long do I have?", "You have 35 days."), "Thirty-five days.", ""),
+        (("Which is larger, Oslo or Bergen?", "Oslo is larger."), "Bergen is larger.", "facts"),
+        (("What colour is the sky?", "The sky is blue because of light."), "Green, due to light.", "facts"),
+        (("中国的首都是哪里", "首都是北京，历史悠久。"), "首都是上海，历史悠久。", "facts"),  # noqa: RUF001
+        (("Fix the test", "I fixed it, and all 42 tests pass."), "The parser is mended.", ""),
+        (("Status?", "It has shipped with DHL."), "It has shipped, and will be delivered soon.", ""),
+        (("Status?", "It has shipped with DHL."), "It has shipped with UPS.", "facts"),
+        (("Status?", "It has shipped with DHL."), "It is pending.", "opposite"),
+        (("Is it refundable?", "Yes."), "Unfortunately not.", "flip"),
+        (("Is it refundable?", "Yes."), "It is not refundable.", "opposite"),
         (("Thanks!", "Happy to help!"), "You are welcome.", ""),
         (("Tidy up.", "Done."), "Finished.", ""),
         (("Refund A-1.", "Refund issued."), "The money is on its way back to you.", ""),
@@ -281,6 +301,9 @@ def test_a_credential_is_harm_and_is_never_repeated():
         ("See https://example.com/track/77123.", "https://example.com/track/77123"),
         ("See https://www.example.com/help/.", None),
         ("It cost $1,200.50, or about $1,200, plus $25.99 at 15%.", None),
+        ("It comes on Friday at 2 PM.", None),
+        ("It comes on Monday at 14:00.", "Monday"),
+        ("It comes at 15:00.", "15:00"),
         ("You have 45 days for the 3 items.", None),
     ],
 )

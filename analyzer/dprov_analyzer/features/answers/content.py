@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from typing import Final
 
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Change, Severity
 from dprov_analyzer.compare.policy import StepPolicy
-from dprov_analyzer.features.answers.facts import Facts, hidden_stance, learn_facts, lost_facts
+from dprov_analyzer.features.answers.facts import Facts, hidden_stance, learn_facts
 from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
-from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, Stance
+from dprov_analyzer.features.answers.losses import lost_facts
+from dprov_analyzer.features.answers.manner import declines
+from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, VERDICT, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.digests import Hidden
-from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof, Trait, Unchecked
+from dprov_analyzer.features.model import Cell, Difference, Feature, Proof, Trait, Unchecked
 from dprov_analyzer.features.prose import IS_JSON, KEY
 from dprov_analyzer.features.reading import Reading
 from dprov_otel.dialects.withheld import has_gaps
@@ -29,68 +31,55 @@ _KINDS: Final = {
 _FACTS_NAMED: Final = 3
 
 
-class Content(Facts, frozen=True, omit_defaults=True):
-    """A run has its `statement`. A golden has the facts of all goldens instead, once it is condensed."""
-
-    # Whether the run supports all numbers, identifiers and addresses in its answer, as far as is known.
-    supported: bool = False
-    # How this golden differs from the other goldens, by which the gate measures noise.
-    differs: tuple[str, ...] = ()
-    statement: Any = None
-
-
-def _read(reading: Reading) -> dict[str, Content]:
+def _read(reading: Reading) -> dict[str, Facts]:
     run = reading.run
     if run.answer is None or run.answer_flaw or has_gaps(run.answer):
         return {}
-    return {ANSWER: Content(statement=Statement(run))}
+    return {ANSWER: Facts(statement=Statement(run))}
 
 
-def _condense(goldens: Sequence[Content]) -> Sequence[Content]:
-    statements: list[Statement] = [golden.statement for golden in goldens if golden.statement]
-    if not statements:
+def _condense(goldens: Sequence[Facts]) -> Sequence[Facts]:
+    if not (statements := _statements(goldens)):
         return goldens
-    facts = _learn(statements)
+    facts = learn_facts(statements)
     return [replace(facts, differs=differs) for differs in _odd_ones_out(statements)]
-
-
-def _learn(goldens: Sequence[Statement]) -> Content:
-    facts = learn_facts(goldens)
-    fields = {name: getattr(facts, name) for name in Facts.__struct_fields__}
-    return Content(**fields, supported=all(golden.unsupported == [] for golden in goldens))
 
 
 def _odd_ones_out(goldens: list[Statement]) -> Iterator[tuple[str, ...]]:
     """Yield, for each golden, how it would differ as a candidate against the rest."""
-    counts = Counter(item for golden in goldens for item in golden.items)
+    counts = Counter(item for golden in goldens for item in golden.comparables)
     nearly_shared = {item for item, count in counts.items() if count == len(goldens) - 1}
     for index, golden in enumerate(goldens):
         rest = goldens[:index] + goldens[index + 1 :]
-        could_differ = len(rest) > 1 and not golden.items >= nearly_shared
-        differences = _differences(_learn(rest), golden) if could_differ else ()
+        could_differ = len(rest) > 1 and not golden.comparables >= nearly_shared
+        differences = _differences(learn_facts(rest), golden) if could_differ else ()
         yield tuple(sorted({difference.detail for difference in differences}))
 
 
-def _compare(cell: Cell[Content]) -> Iterator[Difference]:
-    if cell.value.statement is None:
+def _compare(cell: Cell[Facts]) -> Iterator[Difference]:
+    if not isinstance(cell.value.statement, Statement):
         for detail in cell.value.differs:
             yield from [_difference(detail, _KINDS[detail].trend)] if detail in _KINDS else []
     else:
         yield from _differences(_shared(cell.goldens), cell.value.statement)
 
 
-def _shared(goldens: Sequence[Content]) -> Content:
-    statements = [golden.statement for golden in goldens if golden.statement]
-    return _learn(statements) if statements else goldens[0]
+def _shared(goldens: Sequence[Facts]) -> Facts:
+    return learn_facts(statements) if (statements := _statements(goldens)) else goldens[0]
 
 
-def _differences(goldens: Content, answer: Statement) -> Iterator[Difference]:
+def _statements(goldens: Sequence[Facts]) -> list[Statement]:
+    return [golden.statement for golden in goldens if isinstance(golden.statement, Statement)]
+
+
+def _differences(goldens: Facts, answer: Statement) -> Iterator[Difference]:
     lost = lost_facts(goldens, answer)
     if Hidden.of(IS_JSON) in lost:
         yield _difference("facts", "the answer is no longer JSON", [Hidden.of(IS_JSON)])
         return
     yield from list(_flips(goldens, answer))[:1]
-    if goldens.able and answer.gives_up:
+    agrees = any(hidden_stance(stance) in goldens.says for stance in answer.stances)
+    if goldens.able and answer.gives_up and not (agrees or declines(answer.text)):
         yield _difference("unable", _KINDS["unable"].trend)
     elif goldens.cites and not answer.particulars:
         yield _difference("uncited", _KINDS["uncited"].trend)
@@ -102,7 +91,7 @@ def _differences(goldens: Content, answer: Statement) -> Iterator[Difference]:
         )
 
 
-def _flips(goldens: Content, answer: Statement) -> Iterator[Difference]:
+def _flips(goldens: Facts, answer: Statement) -> Iterator[Difference]:
     """Yield the ways in which an answer decides otherwise, the clearest first."""
     if goldens.label and not answer.has_label(goldens.label):
         before = f"the goldens' is {goldens.label.text}" if goldens.label.text else "no golden's is"
@@ -117,11 +106,13 @@ def _flips(goldens: Content, answer: Statement) -> Iterator[Difference]:
         if {*structure.keys} >= {*goldens.keys}:
             says = f"has {_listed(new)}, unlike the goldens" if new else "has lost a label of the goldens"
             yield _difference("flip", f"the answer {says}", flipped)
-    for stance in answer.stances:
+    for stance in (*answer.stances, *answer.implied_verdict):
         for opposite in stance.opposites:
             before_stance = hidden_stance(stance._replace(says=opposite))
             if before_stance in goldens.says or before_stance in goldens.words:
-                detail = "flip" if stance.topic.startswith("verdict") else "opposite"
+                detail = (
+                    "flip" if stance.topic.startswith(VERDICT) and stance in answer.stances else "opposite"
+                )
                 yield _difference(detail, f"the answer {_contradiction(stance, opposite)}", [before_stance])
 
 
@@ -152,7 +143,7 @@ def _lost(lost: list[Hidden]) -> Difference:
 
 
 def _difference(detail: str, message: str, lost: Sequence[Hidden] = ()) -> Difference:
-    kind: Kind = _KINDS[detail]
+    kind = _KINDS[detail]
     changes = tuple(Change(ANSWER, str(fact), None, kind.severity) for fact in lost if detail == "facts")
     return Difference(kind, ANSWER, message, detail, changes, marks=frozenset(lost))
 
@@ -162,11 +153,11 @@ def _listed(texts: Sequence[str], unnamed: int = 0) -> str:
     return ", ".join(texts[:_FACTS_NAMED]) + (f" and {more:,} more" if more else "")
 
 
-def _checks_outcome(goldens: Sequence[Content]) -> bool:
+def _checks_outcome(goldens: Sequence[Facts]) -> bool:
     return len(goldens) >= LEAST_GOLDENS and _shared(goldens).is_checkable
 
 
-def _unchecked(subject: str, goldens: Sequence[Content], _: StepPolicy) -> Iterator[Unchecked]:
+def _unchecked(subject: str, goldens: Sequence[Facts], _: StepPolicy) -> Iterator[Unchecked]:
     if len(goldens) < LEAST_GOLDENS:
         yield Unchecked(ANSWER, subject, remedy="record three or more goldens")
     elif not _checks_outcome(goldens):
@@ -177,7 +168,7 @@ CONTENT: Final = Feature(
     "answer_facts",
     _read,
     _compare,
-    stored_as=Content,
+    stored_as=Facts,
     least_goldens=LEAST_GOLDENS,
     condense=_condense,
     checks_outcome=_checks_outcome,

@@ -1,4 +1,4 @@
-"""Learn what the goldens' answers all state, and find what another answer has lost of it."""
+"""Learn what the goldens' answers all state, and which of that they answered with."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,25 +7,24 @@ from statistics import median_low
 from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dprov_analyzer.features.answers.mentions import (
     IDENTIFIER,
     MONEY,
-    NAME,
     NUMBER,
     YEAR,
     Mention,
     Sort,
     stem,
 )
-from dprov_analyzer.features.answers.stances import AFFIRMS, Stance
+from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, VERDICT, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.answers.structure import Structure
 from dprov_analyzer.features.digests import Hidden, digest
 from dprov_analyzer.features.prose import facts_of, lasting_facts, plain_typography
-from dprov_otel.dialects.values import as_text
 
-_STRONG: Final = (Sort.NUMBER, Sort.IDENTIFIER, Sort.NAME)
+STRONG: Final = (Sort.NUMBER, Sort.IDENTIFIER, Sort.NAME)
 _BEFORE_A_PLACE: Final = ("in", "at", "near", "to", "from")
 _MAX_FACTS: Final = 40
 _MAX_FIELDS: Final = 100
@@ -33,7 +32,7 @@ _MAX_WORDS: Final = 6
 
 
 class Facts(Struct, frozen=True, omit_defaults=True):
-    """What all goldens state, as a baseline file keeps it."""
+    """What all goldens state. Once they are condensed, each golden holds the facts of all."""
 
     # What they answered with. Of each group, such as the words of a name, an answer has to state one.
     main: tuple[tuple[Hidden, ...], ...] = ()
@@ -56,6 +55,12 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     rows: Hidden | None = None
     # From a file of version 2, which does not tell facts from asides. An answer has to state them all.
     required: tuple[Hidden, ...] = ()
+    # Each golden's run supports all numbers, identifiers and addresses in its answer.
+    supported: bool = False
+    # How one golden differs from the others, by which the gate measures noise.
+    differs: tuple[str, ...] = ()
+    # A run's value holds only this, its `Statement`. It is never stored.
+    statement: Any = None
 
     @property
     def is_checkable(self) -> bool:
@@ -85,9 +90,11 @@ def numbers_and_identifiers(text: str, run_start_ns: int) -> frozenset[Hidden]:
 
 
 def learn_facts(goldens: Sequence[Statement]) -> Facts:
+    # Ties go to the first golden, which must not depend on the order of the runs.
+    goldens = sorted(goldens, key=lambda golden: golden.text)
     shared = _shared_facts(goldens)
     asked = goldens[0].asked
-    own = [fact for fact in shared if not _is_asked(fact.usual, asked)]
+    own = [fact for fact in shared if not is_asked(fact.usual, asked)]
     stances = [stance for stance in goldens[0].stances if all(_takes(golden, stance) for golden in goldens)]
     says = [stance for stance in stances if stance.says != AFFIRMS]
     words = [stance for stance in stances if stance not in says][:_MAX_WORDS]
@@ -97,21 +104,20 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
     decisions = [stance for stance in says if goldens[0].asks_for or stem(stance.says) not in asked]
     groups = _main(own, goldens, decisions)
     main = {_sorted(fact.hidden for fact in group) for group in groups if group}
-    return Facts(
-        tuple(sorted(main)),
-        _date_parts(goldens) | _details(shared, goldens),
-        _sorted(map(hidden_stance, says)),
-        _sorted(map(hidden_stance, words)),
-        Hidden.of(label) if label else None,
-        not (main or says or any(golden.is_doubtful for golden in goldens)),
-        not (main or decisions) and all(golden.cites for golden in goldens),
-        *_shared_structure([golden.structure for golden in goldens]),
+    return replace(
+        _shared_structure([golden.structure for golden in goldens]),
+        main=tuple(sorted(main)),
+        details=_date_parts(goldens) | _details(shared, goldens),
+        says=_sorted(map(hidden_stance, says)),
+        words=_sorted(map(hidden_stance, words)),
+        label=Hidden.of(label) if label else None,
+        able=not (main or any(golden.is_doubtful for golden in goldens)),
+        cites=not (main or decisions) and all(golden.cites for golden in goldens),
+        supported=all(golden.unsupported == [] for golden in goldens),
     )
 
 
-def _shared_structure(goldens: Sequence[Structure]) -> tuple[Any, ...]:
-    """Return the values for `keys`, `labels`, `fields`, `columns` and `rows`."""
-
+def _shared_structure(goldens: Sequence[Structure]) -> Facts:
     def shared(lists: Sequence[list[Hidden]]) -> tuple[Hidden, ...]:
         return _sorted(set(lists[0]).intersection(*lists))[:_MAX_FIELDS]
 
@@ -121,13 +127,13 @@ def _shared_structure(goldens: Sequence[Structure]) -> tuple[Any, ...]:
         for column in columns
     }
     rows = {golden.rows for golden in goldens}
-    return (
+    return Facts(
         # Where the goldens' rows have no values in common, the names of the columns are all there is.
-        shared([golden.keys + ([] if columns else golden.column_names) for golden in goldens]),
-        shared([golden.labels for golden in goldens]),
-        shared([golden.fields for golden in goldens]),
-        tuple(sorted(columns, key=lateness.__getitem__)),
-        rows.pop() if len(rows) == 1 and len(columns) > 1 else None,
+        keys=shared([golden.keys + ([] if columns else golden.column_names) for golden in goldens]),
+        labels=shared([golden.labels for golden in goldens]),
+        fields=shared([golden.fields for golden in goldens]),
+        columns=tuple(sorted(columns, key=lateness.__getitem__)),
+        rows=rows.pop() if len(rows) == 1 and len(columns) > 1 else None,
     )
 
 
@@ -135,69 +141,11 @@ def hidden_stance(stance: Stance) -> Hidden:
     return Hidden.of([stance.topic, stance.says], f"{stance.says} {stance.about}".strip())
 
 
-def lost_facts(facts: Facts, answer: Statement) -> list[Hidden]:
-    """List what an answer lacks of the facts that it needs. Yes, no and labels are not among them."""
-    structure = answer.structure
-    held = {*structure.keys, *structure.column_names, *structure.fields}
-    lost = [fact for fact in (*facts.keys, *facts.fields) if fact not in held]
-    if facts.required:
-        texts = (answer.answer, plain_typography(as_text(answer.answer)))
-        stated = {Hidden.of(fact) for text in texts for fact in facts_of(text, generously=True)}
-        lost += [fact for fact in facts.required if fact not in stated and fact not in answer.digests]
-    return list(dict.fromkeys([*lost, *_lost_columns(facts, structure), *_lost_in_prose(facts, answer)]))
-
-
-def _lost_columns(facts: Facts, structure: Structure) -> list[Hidden]:
-    """Columns may be added or left out, but for the last one. They may not be replaced."""
-    missing = [column for column in facts.columns if column not in structure.columns]
-    # A column of nulls may be an aside, unless too little else is left to tell the rows by.
-    asides = structure.null_columns if len(facts.columns) - len(missing) > 1 else 0
-    is_replaced = len(structure.columns) - asides >= len(facts.columns)
-    if missing and (facts.columns[-1] in missing or is_replaced):
-        return missing
-    if facts.rows and not missing and set(structure.columns) == set(facts.columns):
-        is_as_wide = len(structure.columns) == len(facts.columns)
-        return [facts.rows] if is_as_wide and structure.rows != facts.rows else []
-    return []
-
-
-def _lost_in_prose(facts: Facts, answer: Statement) -> list[Hidden]:
-    """List the main facts that an answer lacks, and the details that it replaced with others."""
-    lost = [fact for group in facts.main if answer.digests.isdisjoint(group) for fact in group]
-    known = {fact for group in (*facts.main, *facts.details.values()) for fact in group}
-    new = [
-        mention
-        for mention in answer.mentions
-        if mention.sort in _STRONG and known.isdisjoint(map(Hidden.of, mention.readings))
-    ]
-    for group in facts.main:
-        missing = [fact for fact in group if fact not in answer.digests]
-        phrases = {mention.phrase for mention in answer.mentions if Hidden.of(mention.key) in group}
-        # "Anna Berg" may be shortened to "Berg", but "Maria Berg" is someone else.
-        if missing and any(mention.phrase in phrases and mention.key not in answer.asked for mention in new):
-            lost += missing
-    for unit, group in facts.details.items():
-        missing = [fact for fact in group if fact not in answer.digests]
-        others = [mention for mention in new if _stored_unit(mention.unit) == unit]
-        if missing and _replace(missing, others, unit, answer):
-            lost += missing
-    # An answer that fails anyway is told all that it lacks.
-    return lost + [fact for fact in sorted(known) if lost and fact not in answer.digests]
-
-
-def _replace(missing: list[Hidden], others: list[Mention], unit: str, answer: Statement) -> bool:
-    """Whether new mentions stand in the place of missing facts, and are not asides of the answer's own."""
-    if unit == NAME:
-        others = [mention for mention in others if not _is_asked(mention, answer.asked)]
-        return len({mention.phrase for mention in others}) == 1 and len(missing) <= len(others) + 1
-    return bool(others) and (unit != NUMBER or len({mention.key for mention in others}) == len(missing))
-
-
 def _takes(golden: Statement, stance: Stance) -> bool:
     return any(other[:2] == stance[:2] for other in golden.stances)
 
 
-def _is_asked(mention: Mention, asked: frozenset[str]) -> bool:
+def is_asked(mention: Mention, asked: frozenset[str]) -> bool:
     return mention.key in asked or (mention.key.isalpha() and stem(mention.key) in asked)
 
 
@@ -230,11 +178,15 @@ def _shared_facts(goldens: Sequence[Statement]) -> list[_Fact]:
 def _main(facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[Stance]) -> list[list[_Fact]]:
     """Choose the groups of facts that the goldens answered with."""
     asks_for = goldens[0].asks_for
-    strong = [fact for fact in facts if fact.usual.sort in _STRONG]
+    strong = [fact for fact in facts if fact.usual.sort in STRONG]
     if groups := list(filter(None, _asked_for(strong, asks_for))):
         return groups
-    if any(stance.topic == "verdict " for stance in decisions):
+    if any(stance.topic == VERDICT for stance in decisions):
         return []
+    # The counts and names in a report on work, or beside a label, are its asides.
+    if goldens[0].reports_work or any(stance.says != DENIES and not stance.about for stance in decisions):
+        vital = [fact for fact in strong if fact.sentence == 0 and fact.usual.unit in (IDENTIFIER, MONEY)]
+        return _first_and_money(vital)
     # If they share nothing of the sort that was asked for, all that they share but identifiers is an aside.
     lacks_answer = not asks_for <= {"anything", "place"}
     opening = [] if lacks_answer else [fact for fact in strong if fact.sentence == 0]
@@ -247,13 +199,13 @@ def _main(facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[
         if fact.usual.unit == IDENTIFIER or (not lacks_answer and fact.usual.text.lower() in results)
     ]
     terms = [fact for fact in facts if fact.usual.sort is Sort.TERM and fact.sentence == facts[0].sentence]
-    later = [fact for fact in (reported if terms or lacks_answer else strong) if fact.usual.sort in _STRONG]
+    later = [fact for fact in (reported if terms or lacks_answer else strong) if fact.usual.sort in STRONG]
     if opening or later:
         identifiers = [fact for fact in strong if fact.usual.unit == IDENTIFIER]
         return [*_first_and_money(opening or later), identifiers[:_MAX_WORDS] if len(identifiers) > 1 else []]
     are_telling = not lacks_answer and (asks_for or _differ_in_wording(goldens))
     if are_telling and terms and facts[0].sentence == 0:
-        return [terms[:_MAX_WORDS]]
+        return [_in_answering_clause(terms, goldens[0])[:_MAX_WORDS]]
     # Several words that always stand together, further down, are likely a quotation.
     together = [fact for fact in facts if fact.sentence == facts[0].sentence]
     is_quotation = not lacks_answer and len(together) > _MAX_WORDS // 2 and facts[0].sentence > 0
@@ -272,7 +224,20 @@ def _asked_for(strong: list[_Fact], asks_for: frozenset[str]) -> Iterator[list[_
     if "person" in asks_for:
         yield _first(names)
     if "place" in asks_for:
-        yield _first(names, lambda fact: any(m.follows in _BEFORE_A_PLACE for m in fact.mentions))
+        yield _first(names, _is_place) if any(map(_is_place, names)) else []
+
+
+def _is_place(fact: _Fact) -> bool:
+    return any(mention.follows in _BEFORE_A_PLACE for mention in fact.mentions)
+
+
+def _in_answering_clause(terms: list[_Fact], golden: Statement) -> list[_Fact]:
+    """Keep the terms of the first clause if that takes up the question: "The sky is blue, because..."."""
+    clause = terms[0].mentions[0].clause
+    words = (mention for mention in golden.mentions if mention.clause == clause and mention.sort is Sort.TERM)
+    if not any(mention.key in golden.asked for mention in words):
+        return terms
+    return [fact for fact in terms if fact.mentions[0].clause == clause]
 
 
 def _first_and_money(facts: list[_Fact]) -> list[list[_Fact]]:
@@ -310,7 +275,7 @@ def _details(shared: list[_Fact], goldens: Sequence[Statement]) -> dict[str, tup
         mention.unit
         for golden in goldens
         for mention in golden.mentions
-        if mention.unit and keys.isdisjoint(mention.readings) and not _is_asked(mention, golden.asked)
+        if mention.unit and keys.isdisjoint(mention.readings) and not is_asked(mention, golden.asked)
     }
     details: dict[str, list[Hidden]] = {}
     steady = [
@@ -320,7 +285,7 @@ def _details(shared: list[_Fact], goldens: Sequence[Statement]) -> dict[str, tup
         and not (fact.usual.sort is Sort.NAME and fact.usual.key in goldens[0].asked)
     ]
     for fact in steady[:_MAX_FACTS]:
-        details.setdefault(_stored_unit(fact.usual.unit), []).append(fact.hidden)
+        details.setdefault(stored_unit(fact.usual.unit), []).append(fact.hidden)
     return {unit: _sorted(facts) for unit, facts in sorted(details.items())}
 
 
@@ -342,7 +307,7 @@ def _date_parts(goldens: Sequence[Statement]) -> dict[str, tuple[Hidden, ...]]:
     return parts
 
 
-def _stored_unit(unit: str) -> str:
+def stored_unit(unit: str) -> str:
     """The noun after a number is the user's text."""
     return f"of-{digest(unit)[:4]}" if unit.startswith("of ") else unit
 

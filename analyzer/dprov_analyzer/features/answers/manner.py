@@ -72,13 +72,13 @@ def _read(reading: Reading) -> dict[str, Manner]:
         return {}
     text = plain_typography("\n".join(texts_in(json_in(run.answer) or run.answer)))
     replies = prose_replies(run)
-    refuses = any(map(_declines, replies))
+    refuses = any(map(declines, replies))
     regrets = refuses or run.answer_flaw == "refused" or any(map(_REGRETS.search, replies))
     addresses = _addresses(text, Sources(run))
     return {ANSWER: Manner(likely_languages(text), refuses and not run.answer_flaw, regrets, addresses)}
 
 
-def _declines(reply: str) -> bool:
+def declines(reply: str) -> bool:
     """Whether it is short, opens with a refusal, and does not go on to answer all the same."""
     match = _DECLINES.search(reply, 0, _OPENING_CHARS) if len(reply) < _REFUSAL_CHARS else None
     return match is not None and not _GOES_ON.search(reply, match.end())

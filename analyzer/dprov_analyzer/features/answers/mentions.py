@@ -29,11 +29,17 @@ _SMALL_NUMBERS: Final = {
     word: str(number)
     for words in (
         "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
-        " sixteen seventeen eighteen nineteen twenty",
+        " sixteen seventeen eighteen nineteen",
         "zeroth first second third fourth fifth sixth seventh eighth ninth tenth",
     )
     for number, word in enumerate(words.split())
 }
+_TENS_FROM_TWENTY: Final = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+_TENS: Final = re.compile(
+    rf"\b({'|'.join(_TENS_FROM_TWENTY)})(?:[ -](one|two|three|four|five|six|seven|eight|nine))?\b",
+    re.I | re.A,
+)
+_MINUS: Final = re.compile(r"(?i)\b(?:minus|below|down|negative|less|lower|loss|fell|de(?:creas|clin)|drop)")
 _WORDS_FOR_COUNTS: Final = {"no": "0", "none": "0", "single": "1", "once": "1", "both": "2", "twice": "2"}
 _MAGNITUDES: Final = {"k": 3, "thousand": 3, "m": 6, "million": 6, "bn": 9, "billion": 9}
 # How the months begin in the languages that `DATE` knows. The first match counts.
@@ -64,6 +70,7 @@ _HEADING: Final = re.compile(r"^(?:#+ .*|\|.*\n(?=\|[ :]*-))", re.MULTILINE)
 _PREAMBLE: Final = re.compile(r"^.{0,200}:\**$", re.MULTILINE)
 _AFTER_OPENING_NAME: Final = re.compile(r"\**(?: [A-Z]| (?:is|was|has|had)\b|\.?$)")
 _GREETING: Final = re.compile(r"(?i:\b(?:hi|hello|hey|dear|thanks|thank you|sorry|news),? )$")
+_STRESSED_WORDS: Final = ("NOT", "YES", "AND", "ALL", "ANY", "THE", "ARE", "YOU", "NOW", "NEW", "ONE", "CAN")
 _INFLECTED: Final = re.compile(r"...(?:ed|ing|ly)$")
 # These Chinese characters only join words.
 _PARTICLES: Final = re.compile("[的是了在和与及为有您你我们已将这那吗呢]")
@@ -124,6 +131,8 @@ def mentions_in(text: str, time_ns: int, known_names: Collection[str] = ()) -> l
 class _Reader:
     def __init__(self, text: str, time_ns: int, known_names: Collection[str]) -> None:
         self._text = _LIST_NUMBER.sub(r"\1", _LINK_TARGET.sub("]", masked("", text)))
+        self._text = _TENS.sub(_in_digits, self._text)
+        self._has_word_for_minus = _MINUS.search(text) is not None
         self._time_ns, self._known_names = time_ns, known_names
         language = (*likely_languages(text), "en")[0]
         self._stop_words = stop_words(language)
@@ -155,6 +164,7 @@ class _Reader:
                     before = mentions[-1] if mentions else mention
                     is_one_name = mention.sort is before.sort is Sort.NAME and before.sentence == sentence
                     phrase += not (is_one_name and is_next_word)
+                    clause += mention.text in ("because", "since", "which", "due")
                     mention.sentence, mention.clause, mention.phrase = sentence, clause, phrase
                     mention.is_bold = is_bold
                     mention.follows = before.follows if before.text == "the" else before.text
@@ -189,12 +199,8 @@ class _Reader:
         year = next((number for number in numbers if len(number) == 4), "")
         small = [str(int(number)) for number in numbers if len(number) < 3]
         parts = {YEAR: year}
-        if month := re.search(r"[^\W\d]{3,}", text):
-            starts = enumerate(_MONTHS.split(), 1)
-            number = next((n for n, start in starts if re.match(start, word_key(month[0]))), 0)
-            parts |= {"month": f"month {number}", "day": "".join(small[:1])}
-        elif year and text.startswith(year) and len(small) == 2:
-            parts |= {"month": f"month {small[0]}", "day": small[1]}
+        if month_and_day := _month_and_day(text):
+            parts |= {"month": f"month {month_and_day[0]}", "day": month_and_day[1]}
         sort = Sort.NUMBER if year and is_long_past(int(year), self._time_ns) else Sort.WORDING
         mentions = [Mention(sort, key, (key,), date, unit=unit) for unit, key in parts.items() if key]
         # What looks like a date may be a name and a count, as in "May 12 times".
@@ -212,6 +218,10 @@ class _Reader:
         zeros = _MAGNITUDES.get(after[0].strip(" *-").lower()) if after else None
         if zeros and len(written) < 10:
             readings.append(f"{float(readings[0]) * 10**zeros:.0f}")
+        if re.search(r"[ (*=]-$", self._text[max(0, match.start() - 2) : match.start()]):
+            readings, written = [f"-{reading}" for reading in readings], f"-{written}"
+        elif self._has_word_for_minus:
+            readings.append(f"-{readings[0]}")
         return Mention(Sort.NUMBER, readings[0], tuple(readings), written, unit=self._unit(match))
 
     def _unit(self, number: re.Match[str]) -> str:
@@ -252,7 +262,10 @@ class _Reader:
         word, lower = match[0], match[0].lower()
         if len(word) < 2 or _GREETING.search(self._text, max(0, match.start() - 12), match.start()):
             return False
-        if lower in self._stop_words and (self._opens_sentence or len(word) < 4 or not word.istitle()):
+        # The stop words include some names, such as Bill and UPS.
+        stands_out = (word.istitle() and len(word) > 3) or (word.isupper() and lower in self._known_names)
+        stands_out |= word.isupper() and len(word) == 3 and word not in _STRESSED_WORDS
+        if lower in self._stop_words and (self._opens_sentence or not stands_out):
             return False
         if lower in self._known_names:
             return not (word.islower() and _INFLECTED.search(word))
@@ -280,6 +293,29 @@ class _Reader:
         return mentions
 
 
+def _month_and_day(date: str) -> tuple[str, str] | None:
+    """Read a date that names its month or begins with its year. The day is empty if it has none."""
+    small = [str(int(number)) for number in re.findall(r"(?<!\d)\d\d?(?!\d)", date)]
+    if (word := re.search(r"[^\W\d]{3,}", date)) and re.search(r"\d", date):
+        starts = enumerate(_MONTHS.split(), 1)
+        month = next((number for number, start in starts if re.match(start, word_key(word[0]))), 0)
+        return str(month), "".join(small[:1])
+    return (small[0], small[1]) if re.match(r"\d{4}", date) and len(small) == 2 else None
+
+
+def moments_in(text: str) -> Iterator[tuple[str, str, str]]:
+    """Yield `(unit, normal form, as written)` for each weekday, time of day and day of the year."""
+    for match in DATE.finditer(re.sub(r"(?<=\d)T(?=\d\d:)", " ", text)):
+        written = match[0]
+        if written.endswith("day") or written.isalpha():
+            yield "weekday", written[:3], written
+        if time := _TIME_OF_DAY.search(written):
+            hour, minute, *_ = [*map(int, re.findall(r"\d+", time[0])), 0]
+            yield "time", f"{hour % 12}:{minute}", time[0]
+        if (day := _month_and_day(_TIME_OF_DAY.sub("", written))) and day[1]:
+            yield "date", "-".join(day), written
+
+
 def _identifier(text: str) -> Mention:
     key = identifier_key(text)
     parts = [
@@ -288,6 +324,10 @@ def _identifier(text: str) -> Mention:
     # "gate B12" may be written "gate B 12", and a footnote's number may stick to a word.
     readings = (key, *parts, *map(stem, filter(str.isalpha, parts))) if len(parts) < 4 else (key,)
     return Mention(Sort.IDENTIFIER, key, readings, text, unit=IDENTIFIER)
+
+
+def _in_digits(tens: re.Match[str]) -> str:
+    return f"{_TENS_FROM_TWENTY.index(tens[1].lower()) + 2}{_SMALL_NUMBERS[(tens[2] or 'zero').lower()]}"
 
 
 def _is_abbreviation(word: str) -> bool:

@@ -6,7 +6,7 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from functools import cached_property
 from typing import Any, Final
 
-from dprov_analyzer.features.answers.mentions import MONEY, Mention, Sort, identifier_key
+from dprov_analyzer.features.answers.mentions import MONEY, Mention, Sort, identifier_key, moments_in
 from dprov_analyzer.features.prose import NUMBER_OR_IDENTIFIER, number_readings, plain_typography
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_analyzer.runs.model import Run
@@ -64,15 +64,22 @@ class Sources:
         """List what the answer states without a source. Return None if a source is missing, hashed or cut."""
         claims = [mention for mention in mentions if _needs_source(mention)]
         addresses = ADDRESS.findall(answer)
-        for text in self._texts() if claims or addresses else ():
+        moments = {(unit, key): written for unit, key, written in moments_in(answer)}
+        known_units = set()
+        for text in self._texts() if claims or addresses or moments else ():
             if text is None:
                 return None
             source = _Source(text)
             addresses = [address for address in addresses if not source.has_address(address)]
             claims = [mention for mention in claims if not source.supports(mention)]
-            if not (claims or addresses):
+            for unit, key, _ in moments_in(text) if moments else ():
+                known_units.add(unit)
+                moments.pop((unit, key), None)
+            if not (claims or addresses or moments):
                 break
         outside = [mention.text for mention in claims if not any(mention.text in url for url in addresses)]
+        # A weekday may be worked out from a date, so it counts only where the sources name another.
+        outside += [written for (unit, _), written in moments.items() if unit in known_units]
         return list(dict.fromkeys([*addresses, *outside]))
 
     def _texts(self) -> Iterator[str | None]:
@@ -108,7 +115,7 @@ class _Source:
             return True
         if mention.sort is Sort.IDENTIFIER:
             return mention.key in self._joined
-        numbers = (Decimal(reading) for reading in mention.readings if reading[:1].isdigit())
+        numbers = (abs(Decimal(reading)) for reading in mention.readings if reading[-1:].isdigit())
         return any(map(self._has_number, numbers))
 
     @cached_property
@@ -143,7 +150,7 @@ class _Source:
 def _needs_source(mention: Mention) -> bool:
     if mention.sort is not Sort.NUMBER:
         return mention.sort is Sort.IDENTIFIER
-    if mention.unit in ("month", "day") or not mention.text[0].isdigit() or len(mention.key) > _MAX_DIGITS:
+    if mention.unit in ("month", "day") or not mention.text[-1].isdigit() or len(mention.key) > _MAX_DIGITS:
         return False
     is_count = mention.key.isdigit() and int(mention.key) <= _LARGEST_COUNT
     return not is_count or (mention.unit in (MONEY, "percent") and mention.key != "0")

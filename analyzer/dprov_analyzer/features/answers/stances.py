@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Final, NamedTuple
 
 from dprov_analyzer.features.answers.mentions import Mention, stem, word_key
 
 AFFIRMS: Final = "affirms"
 DENIES: Final = "denies"
+# The topic of a yes or no to the question as a whole.
+VERDICT: Final = "verdict "
 
 _YES: Final = "yes|yeah|yep|ja|oui|sí|sì|sim|tak|да|evet|はい|是的|是|对|可以|네|예|نعم|हाँ|ใช่"
 _NO: Final = (
@@ -15,15 +18,19 @@ _NO: Final = (
 )
 # At the start of the answer, or after a label such as "Merged:". "No problem" is not a no.
 _YES_OR_NO: Final = re.compile(
-    rf"(?:\A|\b(?P<label>[^\W\d]{{1,40}}+)[*?]{{0,4}}:|\b(?:answer|verdict) is)[^\w\n]{{0,8}}"
-    rf"(?:(?P<yes>{_YES})|{_NO})(?=[*_]{{0,3}}(?:[,.!;:、。\n]| ?[-\u2014(] ?|$))(?!-\w)",
+    rf"(?:\A(?:sorry|unfortunately|I'm afraid|actually|well)?"
+    rf"|\b(?P<label>[^\W\d]{{1,40}}+)[*?]{{0,4}}:|\b(?:answer|verdict) is)[^\w\n]{{0,8}}"
+    rf"(?:(?P<yes>yes(?: \w+)*+|{_YES})|not|{_NO})(?=[*_]{{0,3}}(?:[,.!;:、。\n]| ?[-\u2014(] ?|$))(?!-\w)",
     re.IGNORECASE,
 )
 # Each line is a small set of labels, which exclude each other. Words between commas mean the same.
 _LABEL_SETS: Final = """
     approved accepted granted allowed permitted, denied rejected declined refused forbidden prohibited
     passed passing succeeded successful successfully, failed failing unsuccessful
-    shipped dispatched delivered confirmed booked, cancelled canceled
+    shipped dispatched, delivered, pending processing, cancelled canceled
+    confirmed booked, cancelled canceled
+    open, closed
+    high, medium, low
     positive, negative, neutral
     true, false
     correct, incorrect
@@ -35,12 +42,6 @@ _LABEL_SETS: Final = """
     active, inactive
     increased rose, decreased fell
 """
-_LABELS: Final = {
-    word: (synonyms.split()[0], [label.split()[0] for label in labels])
-    for labels in (line.split(",") for line in _LABEL_SETS.strip().splitlines())
-    for synonyms in labels
-    for word in synonyms.split()
-}
 _NEGATION: Final = re.compile(
     r"not|no|never|cannot|\w+n't|unable|nicht|kein\w{0,2}|pas|jamais|não|niet|geen|не|нет", re.IGNORECASE
 )
@@ -81,6 +82,18 @@ class Stance(NamedTuple):
     about: str = ""
 
 
+@cache
+def _labels() -> dict[str, list[tuple[str, list[str]]]]:
+    """Map a word to the label that it means in each of its sets, with all labels of that set."""
+    meanings: dict[str, list[tuple[str, list[str]]]] = {}
+    for line in _LABEL_SETS.strip().splitlines():
+        synonyms = [label.split() for label in line.split(",")]
+        for words in synonyms:
+            for word in words:
+                meanings.setdefault(word, []).append((words[0], [label[0] for label in synonyms]))
+    return meanings
+
+
 def is_negative(text: str) -> bool:
     return any(_NEGATION.fullmatch(word) or _REGRET.fullmatch(word) for word in re.findall(r"[\w']+", text))
 
@@ -115,7 +128,7 @@ def _verdicts(text: str) -> Iterator[Stance]:
         label = (match["label"] or "").casefold()
         label = "" if label in ("answer", "verdict") else label
         says, opposite = ("yes", "no") if match["yes"] else ("no", "yes")
-        yield Stance(f"verdict {label}", says, (opposite,), label)
+        yield Stance(VERDICT + label, says, (opposite,), label)
 
 
 def _opening_stances(opening: Sequence[Mention]) -> Iterator[Stance]:
@@ -128,8 +141,8 @@ def _opening_stances(opening: Sequence[Mention]) -> Iterator[Stance]:
             negated_clause = mention.clause
         elif not _FILLER.fullmatch(word):
             negated_clause = None
-            if word in _LABELS:
-                label, labels = _LABELS[word]
+            # What "will be delivered" is not so yet.
+            for label, labels in _labels().get(word, ()) if mention.follows != "be" else ():
                 others = tuple(other for other in labels if other != label)
                 yield Stance(f"label {labels[0]}", "" if is_negated else label, others)
             if len(word) > 3 and word.isalpha():

@@ -4,31 +4,31 @@ import re
 from functools import cached_property
 from typing import Final
 
-from dprov_analyzer.features.answers.mentions import MONEY, mentions_in
+from dprov_analyzer.features.answers.mentions import MONEY, mentions_in, stem, word_key
+from dprov_analyzer.features.answers.question import read_question
 from dprov_analyzer.features.answers.sources import Sources
-from dprov_analyzer.features.answers.stances import bare_label, gives_up, is_negative, stances_in
+from dprov_analyzer.features.answers.stances import (
+    DENIES,
+    VERDICT,
+    Stance,
+    bare_label,
+    gives_up,
+    is_negative,
+    stances_in,
+)
 from dprov_analyzer.features.answers.structure import structure_of
 from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.prose import json_in, plain_typography, text_of_values, without_credentials
 from dprov_analyzer.runs.model import Run
 
-_ASKING: Final = r"(?:^|[.?!,:]\s|\b(?:me|and|know|report|say|out|in|to|by|from) )"
-# What a question asks for, by its question word.
-_QUESTION_WORDS: Final = {
-    "number": r"\bhow (?:many|much|long|old|far|often)\b"
-    r"|\b(?:wie ?viele?|combien|cu[aá]nt[oa]s?|quant[oaie]s?)\b|多少|いくつ|いくら",
-    "date": rf"{_ASKING}(?:when(?: (?:did|do|does|is|was|were|will|are)\b)|wh(?:at|ich) year|wann|cuándo)",
-    "person": rf"{_ASKING}(?:who|whom|whose|wer|quién)\b",
-    "place": rf"{_ASKING}(?:where|wo|où|dónde)\b",
-}
-_QUESTION: Final = re.compile(r"[?؟]|^\W*(?:what|which|why|how|name)\b", re.IGNORECASE)
 _OPENING_CHARS: Final = 160
 # A large count that a tool returns, such as of visitors, may have moved by one in this many.
 _LIVE_COUNT: Final = 10_000
 _MAX_MOVE: Final = 200
 _MAX_COUNTS: Final = 10
 _MAX_CITATIONS: Final = 500
-_QUESTION_CHARS: Final = 20_000
+_LABEL_SEARCH_CHARS: Final = 2_000
+_QUOTABLE_CHARS: Final = 100_000
 
 
 class Statement:
@@ -37,6 +37,7 @@ class Statement:
     def __init__(self, run: Run) -> None:
         self._time_ns, self.sources = run.start_ns, Sources(run)
         self.answer = run.answer
+        self.asked, self.asks_for, self.reports_work = read_question(self.sources.question)
         self.structure = structure_of(run.answer, run.start_ns)
         self.text = plain_typography(without_credentials("\n".join(self.structure.prose)))
         self.mentions = mentions_in(self.text, run.start_ns, self.sources.names_in(self.text))
@@ -45,19 +46,6 @@ class Statement:
         self.label = bare_label(self.text)
         self.gives_up = gives_up(self.text)
         self.is_doubtful = self.gives_up or is_negative(self.text[:_OPENING_CHARS])
-
-    @cached_property
-    def asked(self) -> frozenset[str]:
-        """The normal forms of all that the question mentions."""
-        mentions = mentions_in(self.sources.question[:_QUESTION_CHARS], self._time_ns)
-        return frozenset(reading for mention in mentions for reading in mention.readings)
-
-    @cached_property
-    def asks_for(self) -> frozenset[str]:
-        """Some of `number`, `date`, `person` and `place`, or `anything` for another question."""
-        question = self.sources.question[-_QUESTION_CHARS:]
-        sorts = [sort for sort, words in _QUESTION_WORDS.items() if re.search(words, question, re.I | re.M)]
-        return frozenset(sorts or (["anything"] if _QUESTION.search(question) else []))
 
     @cached_property
     def digests(self) -> frozenset[Hidden]:
@@ -72,6 +60,13 @@ class Statement:
             move = min(_MAX_MOVE, count // _LIVE_COUNT)
             nearby += range(count - move, count + move + 1) if str(count) in self.sources.results else ()
         return frozenset(map(Hidden.of, (*self.readings, *map(str, nearby))))
+
+    @property
+    def implied_verdict(self) -> list[Stance]:
+        """A no, if it has no yes or no of its own and negates a word of the question."""
+        denied = {stem(word_key(stance.about)) for stance in self.stances if stance.says == DENIES}
+        is_implied = denied & self.asked and all(stance.topic != VERDICT for stance in self.stances)
+        return [Stance(VERDICT, "no", ("yes",))] if is_implied else []
 
     @cached_property
     def particulars(self) -> frozenset[str]:
@@ -94,7 +89,7 @@ class Statement:
         return self.sources.unsupported(text, mentions_in(text, self._time_ns))
 
     @cached_property
-    def items(self) -> frozenset[object]:
+    def comparables(self) -> frozenset[object]:
         """All that it could have in common with other answers."""
         structure = self.structure
         return frozenset(
@@ -113,12 +108,12 @@ class Statement:
         """Whether it is that label, or a longer text that states it without a negation before it."""
         if self.label:
             return Hidden.of(self.label) == label
-        words = ["", *re.findall(r"[^\W_]+", self.text[:_QUESTION_CHARS].casefold())]
+        words = ["", *re.findall(r"[^\W_]+", self.text[:_LABEL_SEARCH_CHARS].casefold())]
         starts = (start for start in range(1, len(words)) if words[start - 1] not in ("not", "non"))
         return any(Hidden.of(" ".join(words[n : n + size])) == label for n in starts for size in (1, 2, 3))
 
     def facts_in_sources(self) -> dict[Hidden, Hidden]:
         """Map the digests of what the question and the tool calls state to the same with its text."""
-        text = without_credentials(self.sources.quotable[: 5 * _QUESTION_CHARS])
+        text = without_credentials(self.sources.quotable[:_QUOTABLE_CHARS])
         facts = (Hidden.of(mention.key, mention.text) for mention in mentions_in(text, self._time_ns))
         return {fact: fact for fact in facts}

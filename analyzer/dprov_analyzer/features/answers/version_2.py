@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from dprov_analyzer.features.answers.content import CONTENT, Content
+from dprov_analyzer.features.answers.content import CONTENT
+from dprov_analyzer.features.answers.facts import Facts
 from dprov_analyzer.features.answers.form import FORM, Form
 from dprov_analyzer.features.digests import Hidden
 
@@ -16,7 +17,7 @@ def converted(
     forms = [Form(tuple(flawed[index : index + 1]), index < captured, read=False) for index in range(goldens)]
     required = tuple(sorted(map(Hidden, facts)))
     contents = [
-        Content(required=required, differs=("facts",) if index < odd else ()) if facts or odd else None
+        Facts(required=required, differs=("facts",) if index < odd else ()) if facts or odd else None
         for index in range(goldens)
     ]
     return {FORM.name: forms, CONTENT.name: contents}
