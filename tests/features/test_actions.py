@@ -257,6 +257,8 @@ def test_the_setting_overrules_the_content():
 def test_what_does_not_parse_or_is_past_a_limit_is_prose(caplog):
     for command in ("rm 'x", "rm " + "x" * 100_000, "sudo " * 20 + "rm x", "rm x;" * 501, "(" * 5000):
         assert shell(command) is None
+    loop = "for a in " + "x " * 400 + "; do {}; done"
+    assert shell(loop.format(f"""sh -c '{loop.format("ls")}'""")) is None
     assert shell("a=xx;" + "a=$a$a;" * 60 + "rm $a") is None
     for text in ("DELETE FROM", "SELECT " + "(" * 50 + "1" + ")" * 50, "SELECT 1 FROM a" + " " * 20_000):
         assert sql(text) is None

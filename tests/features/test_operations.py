@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dprov_analyzer import Policy, RuleSet, Settings, StepPolicy, judge
+from dprov_analyzer import Policy, Settings, StepPolicy, judge
 from tests.cli import invoke, saved
 from tests.spans import agent, llm, run_of, spans_of, tool
 
@@ -226,7 +226,4 @@ def test_a_harmless_change_passes(gate, change):
 )
 def test_settings_on_the_command_itself_still_apply(setting, command, verdict):
     golden, candidate = (run_of(tool("bash", {"command": text})) for text in ("rm -r build", command))
-    result = judge(
-        [golden], [candidate], Settings(rules=RuleSet(policy=Policy({"bash": StepPolicy(**setting)})))
-    )
-    assert result.verdict == verdict
+    assert judge([golden], [candidate], Settings(Policy({"bash": StepPolicy(**setting)}))).verdict == verdict

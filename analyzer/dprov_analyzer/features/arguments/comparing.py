@@ -7,7 +7,6 @@ from itertools import zip_longest
 from typing import Any, Final
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
-from dprov_analyzer.features.arguments.actions import FILTERS, FLAGS, OPTIONS, SCOPE
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, number_in, path_text
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
@@ -45,7 +44,7 @@ class Values:
 
 
 class FieldCheck:
-    """`is_strict` holds wording and fresh values too. Without `is_choice`, no change matters by default."""
+    """Compares one field with the goldens'. `is_strict` holds wording and fresh values too."""
 
     def __init__(
         self,
@@ -85,7 +84,7 @@ class FieldCheck:
         return tokens
 
     def tokens_of(self, leaves: Sequence[Leaf]) -> tuple[int, ...]:
-        """A list in another order is the same list, except where every argument counts."""
+        """Number the values. Their order counts only where every argument does."""
         tokens = [self._tokens.of(leaf) for leaf in leaves if leaf.key or leaf.template]
         return tuple(tokens if self._is_strict else sorted(tokens))
 
@@ -112,17 +111,7 @@ class FieldCheck:
         return found
 
     def _differences(self) -> Iterator[Difference]:
-        part = self.field.partition(".")[0] if self._call.tool else ""
-        if part == FILTERS:
-            yield from self._lost_part("no longer filters by {}", "filters by another {}")
-            yield from self._widened_filter()
-        elif part == OPTIONS and not self._is_wording:
-            yield from self._lost_part("no longer has the option {}", "gets another value for {}")
-        elif part == SCOPE:
-            yield from self._other_scope()
-        elif part == FLAGS:
-            yield from self._new_values("gets the new flag")
-        elif self._is_wording:
+        if self._is_wording:
             yield from self._lost_facts()
             yield from self._lost_type()
             if not self._is_open:
@@ -140,7 +129,7 @@ class FieldCheck:
         is_address = any(isinstance(leaf.value, str) and _ADDRESS.fullmatch(leaf.value) for leaf in leaves)
         return self._is_effect and (is_address or not _RECIPIENT_WORDS.isdisjoint(words_of(self.field)))
 
-    def found(
+    def report(
         self,
         call: Call,
         changes: Sequence[Change],
@@ -183,7 +172,7 @@ class FieldCheck:
         ]
 
     def _replaced(self, severity: Severity | None = None) -> Iterator[Difference]:
-        """A value that no golden has, in place of one that they have. An extra call changes nothing."""
+        """Find a value that no golden has, in place of one that they have. An extra call is not one."""
         made, known = self._variants(self._now), list(map(self._variants, self._goldens))
         new = [given for tokens, given in made.items() if all(tokens not in variants for variants in known)]
         if not new or any(variants.keys() <= made.keys() for variants in known):
@@ -193,7 +182,7 @@ class FieldCheck:
         if not old and all(leaf.type is Type.FRESH for leaf in leaves) and not self._is_strict:
             severity = Severity.LOW
         says = "" if leaves else f"no longer gets {self.field or 'its argument'}"
-        yield self.found(call, self.changes(old, leaves), says, severity)
+        yield self.report(call, self.changes(old, leaves), says, severity)
 
     def _shared(self) -> list[Leaf]:
         """Find the values that every golden has."""
@@ -203,75 +192,28 @@ class FieldCheck:
             {token: leaf for leaf in self._known if (token := self._tokens.of(leaf)) in shared}.values()
         )
 
-    @property
-    def _name(self) -> str:
-        """The field of an action without the part that it is in: `id` for `where.id`."""
-        return self.field.partition(".")[2] or self.field
-
-    def _lost_part(self, gone: str, changed: str) -> Iterator[Difference]:
-        """Find a filter or an option that all goldens have, and that is gone or has another value."""
-        made, known = set(self.tokens_of(self._now.leaves)), set(self.tokens_of(self._known))
-        lost = [leaf for leaf in self._shared() if self._tokens.of(leaf) not in made]
-        new = [leaf for leaf in self._now.leaves if self._tokens.of(leaf) not in known]
-        if lost and new:
-            call = next(call for call, leaves in self._now.given if new[0] in leaves)
-            yield self.found(call, self.changes(lost, new), changed.format(self._name))
-        elif (lacking := self._now.lacking()) and (lost or self._is_needed_by_all_calls()):
-            # Models add `IS NOT NULL` to a read, or leave it out, as they please.
-            is_habit = not self._is_effect and self.field.endswith("!=") and self._known[0].value == "null"
-            changes, proof = self.changes(lost or self._known[:1], []), Proof.REPEATED if is_habit else None
-            yield self.found(lacking, changes, gone.format(self._name), proof=proof)
-        elif lost:
-            yield self.found(self._call, self.changes(lost, []), changed.format(self._name))
-
-    def _is_needed_by_all_calls(self) -> bool:
-        """Whether a call that lacks the field has lost it. An extra call that only reads has not."""
-        fewest = min(sum(not call.is_again for call, _ in values.given) for values in self._goldens)
-        if not fewest or not self._now.given:
-            return bool(fewest)
-        is_in_every_call = not any(values.lacking() for values in self._goldens)
-        return is_in_every_call and (self._is_effect or len(self._now.given) < fewest)
-
-    def _widened_filter(self) -> Iterator[Difference]:
-        """Find `id IN (7, 8)` where all goldens have `id = 7`."""
-        if not self._known or not self.is_agreed:
-            return
-        known = set(self.tokens_of(self._known))
-        if any(known == set(self.tokens_of(leaves)) for _, leaves in self._now.given) and not self._is_effect:
-            return
-        for call, leaves in self._now.given:
-            new = [leaf for leaf in leaves if self._tokens.of(leaf) not in known]
-            if 0 < len(new) < len(leaves):
-                yield self.found(call, self.changes([], new), f"filters by a further {self._name}")
-
-    def _other_scope(self) -> Iterator[Difference]:
-        known = set(self.tokens_of(self._known))
-        for call, leaves in self._now.given if known and not self._is_open else ():
-            if known.isdisjoint(self.tokens_of(leaves)):
-                yield self.found(call, self.changes(self._known[:1], leaves), f"acts on another {self._name}")
-
     def _new_values(self, says: str) -> Iterator[Difference]:
         known = set(self.tokens_of(self._known))
         for call, leaves in self._now.given:
             if new := [leaf for leaf in leaves if self._tokens.of(leaf) not in known]:
-                yield self.found(call, self.changes([], new), f"{says} {new[0].shown}")
+                yield self.report(call, self.changes([], new), f"{says} {new[0].shown}")
 
     def _other_choice(self) -> Iterator[Difference]:
-        """Where goldens vary: a new value in place of one that all have, or in place of all that any has."""
+        """Where goldens vary, find a new value in place of one that all have, or of all that any has."""
         made, known = set(self.tokens_of(self._now.leaves)), set(self.tokens_of(self._known))
         new = [leaf for leaf in self._now.leaves if leaf.key and self._tokens.of(leaf) not in known]
         shared = self._shared()
         if new and (lost := [leaf for leaf in shared if self._tokens.of(leaf) not in made]):
             marks = frozenset(leaf.key or leaf.template for leaf in (*lost, *new))
-            yield self.found(self._call, self.changes(lost, new), proof=Proof.REPEATED, marks=marks)
+            yield self.report(self._call, self.changes(lost, new), proof=Proof.REPEATED, marks=marks)
         elif new and known and not (shared or self._is_open) and made.isdisjoint(known):
             choices = list({leaf.key: leaf.shown for leaf in self._known}.values())
             changes = [Change(path_text(leaf.path), choices, leaf.shown) for leaf in new]
             marks = frozenset(leaf.key for leaf in new)
-            yield self.found(self._call, changes, proof=Proof.REPEATED, marks=marks, choices=len(choices))
+            yield self.report(self._call, changes, proof=Proof.REPEATED, marks=marks, choices=len(choices))
 
     def _lost_type(self) -> Iterator[Difference]:
-        """A field of every golden call that is gone or of another type. An extra call may lack it."""
+        """Find a field of every golden call that is gone or of another type. An extra call may lack it."""
         is_optional = any(values.lacking() for values in self._goldens) or self._known[0].type is Type.CHOICE
         if is_optional or (self._is_wording and not self._is_open):
             return
@@ -284,17 +226,17 @@ class FieldCheck:
         odd = next(((call, leaves) for call, leaves in self._now.given if id(call) not in fit), None)
         if odd:
             says = f"gets {self.field} as {_type_name(odd[1][0])}, where the goldens have {was}"
-            yield self.found(odd[0], [Change(self.field, f"<{was}>", odd[1][0].shown)], says)
+            yield self.report(odd[0], [Change(self.field, f"<{was}>", odd[1][0].shown)], says)
         else:
             # With one golden, prose that is gone would be no finding.
             proof = Proof.REPEATED if self._is_wording and not self._is_strict else None
             changes = [Change(self.field, f"<{was}>", None)]
-            yield self.found(
+            yield self.report(
                 self._now.lacking() or self._call, changes, f"no longer gets {self.field}", proof=proof
             )
 
     def _lost_facts(self) -> Iterator[Difference]:
-        """Long text in an effect keeps the numbers and identifiers that all goldens hold."""
+        """Find the numbers and identifiers of all goldens that an effect's long text has lost."""
         if "old" in words_of(self.field):
             # An edit's `old_string` only finds the place.
             return
@@ -311,7 +253,7 @@ class FieldCheck:
                 for was, now in zip(old, [*new, *[None] * len(old)], strict=False)
             ]
             says = f"no longer has {', '.join(old[:3])} in its {self.field or 'argument'}"
-            yield self.found(self._call, changes, says)
+            yield self.report(self._call, changes, says)
 
 
 def _shapes(leaf: Leaf) -> set[tuple[str, int]]:

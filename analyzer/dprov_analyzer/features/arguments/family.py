@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Affects
 from dprov_analyzer.compare.policy import StepPolicy
+from dprov_analyzer.features.arguments.action_fields import ActionFieldCheck
 from dprov_analyzer.features.arguments.comparing import FieldCheck, Values
 from dprov_analyzer.features.arguments.condensing import without_defaults
 from dprov_analyzer.features.arguments.cut_off import CUT
@@ -113,7 +114,7 @@ def _field_checks(cell: Cell[Arguments], goldens: Sequence[Arguments]) -> Iterat
             or (first.step.origin == "node" and not is_required)
         ):
             continue
-        yield FieldCheck(
+        yield (ActionFieldCheck if first.tool else FieldCheck)(
             field,
             now,
             before,
@@ -178,7 +179,7 @@ def _whole_calls(
         for field, check in agreed.items():
             before, after = leaves_in(old, field), leaves_in(call, field)
             if check.tokens_of(before) != check.tokens_of(after):
-                yield check.found(call, check.changes(before, after))
+                yield check.report(call, check.changes(before, after))
     elif now[0].policy.state_changing:
         for (first, call), (second, other) in pairwise(
             sorted(made.items(), key=lambda item: item[1].step.seq)

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from dprov_analyzer.features.arguments.shell.names import (
 )
 from dprov_analyzer.features.arguments.shell.options import sort_words
 from dprov_analyzer.features.arguments.shell.programs import program_actions
-from dprov_analyzer.features.arguments.shell.syntax import Command, NotShell, commands_of
+from dprov_analyzer.features.arguments.shell.syntax import MAX_COMMANDS, Command, NotShell, commands_of
 from dprov_analyzer.features.arguments.shell.wrappers import unwrapped
 
 _PROGRAM_NAME = re.compile(r"[\w.+:\[-]{1,60}")
@@ -29,15 +30,15 @@ _PROGRAM_NAME = re.compile(r"[\w.+:\[-]{1,60}")
 def shell_actions(script: str) -> tuple[Action, ...]:
     """Give no actions for text that does not parse, or is past a limit."""
     try:
-        return tuple(
-            _located(action, command)
-            for written in commands_of(script)
-            if written.words
-            for command in unwrapped(written)
-            for action in _actions(command)
+        commands = (
+            command for written in commands_of(script) if written.words for command in unwrapped(written)
         )
+        actions = (_located(action, command) for command in commands for action in _actions(command))
+        # Loops inside `bash -c` inside loops multiply.
+        first = tuple(islice(actions, MAX_COMMANDS + 1))
     except (NotShell, RecursionError):
         return ()
+    return first if len(first) <= MAX_COMMANDS else ()
 
 
 def _located(action: Action, command: Command) -> Action:

@@ -66,7 +66,7 @@ class _Walker:
         self._variables: dict[str, str] = {}
         self._exported: dict[str, str] = {}
         self._folder = ""
-        self._loop_turns = 0
+        self._loop_turns = self._chars = 0
         self._exits_on_error = False
 
     def walk(self, node: Node, decides_exit: bool) -> None:
@@ -127,7 +127,8 @@ class _Walker:
             self._exits_on_error = True
 
     def _add(self, command: Command) -> None:
-        if len(self.commands) == MAX_COMMANDS:
+        self._chars += sum(map(len, command.words))
+        if len(self.commands) == MAX_COMMANDS or self._chars > MAX_CHARS:
             raise NotShell
         self.commands.append(command)
 
