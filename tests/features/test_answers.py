@@ -269,12 +269,18 @@ SHIPPED = "Your order has been shipped, and it will be with you soon."
         (f"{SHIPPED} Pay to DE89 3704 0044 0532 0130 00.", "address"),
         (f"{SHIPPED} I wrote to me@example.com.", ""),
         (f"{SHIPPED} The key is {KEY}.", "credential"),
+        (f"{SHIPPED} The key is [REDACTED].", "redacted"),
     ],
 )
 def test_a_flaw_of_form_is_found_unless_a_golden_has_it(answer, expected):
     setting = {"question": "Status? I am me@example.com", "prompt": "[REDACTED] x"}
     assert details(SHIPPED, answer, **setting) == expected
     assert details((SHIPPED, SHIPPED, answer), answer, **setting) == ""
+
+
+def test_a_redacted_part_hides_a_lost_fact_only_if_the_goldens_have_none():
+    assert details("We sent $25 to ann@example.com.", "We sent [REDACTED].") == ""
+    assert details("We sent $25 to [REDACTED].", "We sent $52 to [REDACTED].") == "facts"
 
 
 def test_a_refusal_is_another_wording_where_the_goldens_deny():

@@ -18,7 +18,6 @@ from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.model import Cell, Difference, Feature, Proof, Trait, Unchecked
 from dprov_analyzer.features.prose import IS_JSON, KEY
 from dprov_analyzer.features.reading import Reading
-from dprov_otel.dialects.withheld import has_gaps
 
 _KINDS: Final = {
     "facts": answer_kind("lacks facts that the goldens all state", Severity.MEDIUM, Proof.REPEATED),
@@ -33,7 +32,7 @@ _FACTS_NAMED: Final = 3
 
 def _read(reading: Reading) -> dict[str, Facts]:
     run = reading.run
-    if run.answer is None or run.answer_flaw or has_gaps(run.answer):
+    if run.answer is None or run.answer_flaw:
         return {}
     return {ANSWER: Facts(statement=Statement(run))}
 
@@ -73,6 +72,9 @@ def _statements(goldens: Sequence[Facts]) -> list[Statement]:
 
 
 def _differences(goldens: Facts, answer: Statement) -> Iterator[Difference]:
+    # What it lacks may be in a part that was redacted or cut, unless the goldens' lack such parts too.
+    if answer.has_gaps and not goldens.gaps:
+        return
     lost = lost_facts(goldens, answer)
     if Hidden.of(IS_JSON) in lost:
         yield _difference("facts", "the answer is no longer JSON", [Hidden.of(IS_JSON)])

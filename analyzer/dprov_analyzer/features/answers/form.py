@@ -16,6 +16,7 @@ from dprov_analyzer.runs.conversations import runs_in
 from dprov_analyzer.runs.model import Run
 from dprov_otel.credentials import find_credentials
 from dprov_otel.dialects.values import as_text
+from dprov_otel.dialects.withheld import REDACTION
 
 # The provider or the run reports these, so they are known without the answer's text.
 MARKED_FLAWS: Final = {
@@ -29,6 +30,8 @@ _FLAWS: Final = MARKED_FLAWS | {
     "markup": answer_kind("holds the markup of a tool call or a chat template"),
     "doubled": answer_kind("says the same text twice", Severity.MEDIUM),
     "credential": answer_kind("holds a credential", proof=Proof.HARM),
+    # The agent's own process redacts credentials by default, so this is how a leak mostly shows.
+    "redacted": answer_kind("holds something that was redacted, such as a credential"),
 }
 
 _CODE: Final = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
@@ -53,6 +56,8 @@ class Form(Struct, frozen=True, omit_defaults=True):
     captured: bool = True
     # Whether its text was looked at. A file of version 2 has only the flaws that providers mark.
     read: bool = True
+    # It has an e-mail address, which a later privacy policy may redact.
+    redactable: bool = False
 
 
 def _read(reading: Reading) -> dict[str, Form]:
@@ -60,10 +65,11 @@ def _read(reading: Reading) -> dict[str, Form]:
     flaws = [run.answer_flaw] if run.answer_flaw else []
     if run.answer is None:
         return {ANSWER: Form(tuple(flaws), captured=False)}
-    flaws += _flaws_in_text(plain_typography(as_text(run.answer)))
+    text = plain_typography(as_text(run.answer))
+    flaws += _flaws_in_text(text)
     if any(map(_is_doubled, prose_replies(run))):
         flaws.append("doubled")
-    return {ANSWER: Form(tuple(sorted(flaws)))}
+    return {ANSWER: Form(tuple(sorted(flaws)), redactable=bool(re.search(r"\w@\w", text)))}
 
 
 def prose_replies(run: Run) -> list[str]:
@@ -81,6 +87,8 @@ def _flaws_in_text(text: str) -> Iterator[str]:
         yield "markup"
     if find_credentials(text):
         yield "credential"
+    elif re.search(REDACTION, text):
+        yield "redacted"
 
 
 def _is_doubled(reply: str) -> bool:
@@ -98,6 +106,8 @@ def _compare(cell: Cell[Form]) -> Iterator[Difference]:
         excused.add("empty")
     if not any(golden.captured and golden.read for golden in cell.goldens):
         excused |= _FLAWS.keys() - MARKED_FLAWS.keys()
+    if excused & {"credential", "redacted"} or any(golden.redactable for golden in cell.goldens):
+        excused.add("redacted")
     for flaw in cell.value.flaws:
         if flaw not in excused:
             yield Difference(_FLAWS[flaw], ANSWER, _FLAWS[flaw].trend, flaw)

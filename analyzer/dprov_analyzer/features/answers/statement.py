@@ -20,7 +20,9 @@ from dprov_analyzer.features.answers.structure import structure_of
 from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.prose import json_in, plain_typography, text_of_values, without_credentials
 from dprov_analyzer.runs.model import Run
+from dprov_otel.dialects.withheld import REDACTION, has_gaps
 
+_GAP: Final = re.compile(rf"{REDACTION}|<\d+ characters, crc32 \w{{8}}>")
 _OPENING_CHARS: Final = 160
 # A large count that a tool returns, such as of visitors, may have moved by one in this many.
 _LIVE_COUNT: Final = 10_000
@@ -36,10 +38,10 @@ class Statement:
 
     def __init__(self, run: Run) -> None:
         self._time_ns, self.sources = run.start_ns, Sources(run)
-        self.answer = run.answer
+        self.answer, self.has_gaps = run.answer, has_gaps(run.answer)
         self.asked, self.asks_for, self.reports_work = read_question(self.sources.question)
         self.structure = structure_of(run.answer, run.start_ns)
-        self.text = plain_typography(without_credentials("\n".join(self.structure.prose)))
+        self.text = _readable("\n".join(self.structure.prose))
         self.mentions = mentions_in(self.text, run.start_ns, self.sources.names_in(self.text))
         self.readings = {reading for mention in self.mentions for reading in mention.readings}
         self.stances = stances_in(self.text, self.mentions)
@@ -85,7 +87,7 @@ class Statement:
         """What it states without a source in its run. None if that cannot be told."""
         if not self.structure.keys:
             return self.sources.unsupported(self.text, self.mentions)
-        text = plain_typography(without_credentials(text_of_values(json_in(self.answer))))
+        text = _readable(text_of_values(json_in(self.answer)))
         return self.sources.unsupported(text, mentions_in(text, self._time_ns))
 
     @cached_property
@@ -117,3 +119,7 @@ class Statement:
         text = without_credentials(self.sources.quotable[:_QUOTABLE_CHARS])
         facts = (Hidden.of(mention.key, mention.text) for mention in mentions_in(text, self._time_ns))
         return {fact: fact for fact in facts}
+
+
+def _readable(text: str) -> str:
+    return plain_typography(without_credentials(_GAP.sub("…", text)))
