@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import or_
 from typing import Final, NamedTuple
 
@@ -13,6 +13,7 @@ from dprov_analyzer.features.reading import Reading
 REORDERED: Final = Kind(
     "reordered", Severity.HIGH, Affects.ROUTE, "{subject} has moved ahead of {detail}", "out of order"
 )
+_NO_EDIT: Final = Edit()
 
 # A call's rank in its run, and its rank when every turn is read backwards. One call precedes another when
 # it is ahead in both. See `Step.precedes`.
@@ -20,16 +21,24 @@ Place = tuple[int, int]
 
 
 class Places(NamedTuple):
-    """Where the calls of one subject stand. Those of a success are None if there is none."""
+    """Where the calls of one subject stand."""
 
     name: str
     is_critical: bool
     first_try: Place
-    first_success: Place | None
-    last_success: Place | None
+    # With no success, the calls that returned an error stand in: "not found" may be what a case is about.
+    successes: tuple[Place, ...]
     # Its last success, if a candidate would have to make several; and how many calls it has in all.
     last_needed: Place | None
     total: int
+
+    @property
+    def first_success(self) -> Place | None:
+        return self.successes[0] if self.successes else None
+
+    @property
+    def last_success(self) -> Place | None:
+        return self.successes[-1] if self.successes else None
 
 
 Order = Mapping[str, Places]
@@ -45,13 +54,13 @@ def read_order(reading: Reading) -> dict[str, Order]:
     order = {}
     for key, own in indexes.items():
         successes = [(index, ranks[index]) for index in own if not calls[index].is_failed]
+        successes = successes or [(index, ranks[index]) for index in own if not calls[index].step.failed]
         needed = [place for place in successes if not calls[place[0]].is_optional]
         order[key] = Places(
             calls[own[0]].step.name,
             calls[own[0]].is_critical,
             (own[0], ranks[own[0]]),
-            successes[0] if successes else None,
-            successes[-1] if successes else None,
+            tuple(successes),
             needed[-1] if len(needed) > 1 else None,
             len(own),
         )
@@ -125,10 +134,32 @@ def nearest_predecessors(goldens: Sequence[Order], required: Iterable[str]) -> d
 
 def _compare(cell: Cell[Order]) -> Iterator[Difference]:
     now, edits = cell.value, cell.edits
-    by_hand = {key: edit.after for key, edit in edits.items() if edit.after is not None}
-    if now in cell.goldens and not by_hand:
+    if now in cell.goldens and all(edit.after is None for edit in edits.values()):
         return
     goldens = [order for index, order in enumerate(cell.goldens) if order not in cell.goldens[:index]]
+    told = set()
+    for key, other, matters in chain(_crossed(now, goldens, edits), _crossed_calls(now, goldens, edits)):
+        if frozenset((key, other)) in told:
+            continue
+        told.add(frozenset((key, other)))
+        calls = cell.reading.by_subject[key] if cell.reading else None
+        yield Difference(
+            REORDERED,
+            key,
+            f"{now[key].name} now comes before {now[other].name}",
+            other,
+            seq=calls[0].step.seq if calls else None,
+            severity=None if matters else Severity.LOW,
+            is_by_hand=edits.get(key, _NO_EDIT).after is not None,
+            step=now[key].name,
+        )
+
+
+def _crossed(
+    now: Order, goldens: Sequence[Order], edits: Mapping[str, Edit]
+) -> Iterator[tuple[str, str, bool]]:
+    """Yield a step, one that it should have followed and does not, and whether both are critical."""
+    by_hand = {key: edit.after for key, edit in edits.items() if edit.after is not None}
     sets = _Sets(key for order in (*goldens, now) for key in order)
     first = sets.predecessors(goldens)
     expected = sets.predecessors(goldens, of_repeats=True)
@@ -153,25 +184,43 @@ def _compare(cell: Cell[Order]) -> Iterator[Difference]:
     for key, later in sets.ahead_of(now, "last_success", "first_success", -1).items():
         crossed = expected.get(key, 0) & later & ~unchecked
         crossed &= -1 if key in by_hand else ~shorter
-        if not crossed or edits.get(key, Edit()).unchecked:
+        if not crossed or edits.get(key, _NO_EDIT).unchecked:
             continue
         matters = now[key].is_critical and bool(crossed & critical)
         other = sets.last(crossed & critical if matters else crossed)
         # One step that moved far back is told once, not for each step that it is now behind.
-        if told & sets.of([other]):
-            continue
-        told |= sets.of([other]) if matters or not now[other].is_critical else 0
-        calls = cell.reading.by_subject[key] if cell.reading else None
-        yield Difference(
-            REORDERED,
-            key,
-            f"{now[key].name} now comes before {now[other].name}",
-            other,
-            seq=calls[0].step.seq if calls else None,
-            severity=None if matters else Severity.LOW,
-            is_by_hand=key in by_hand,
-            step=now[key].name,
-        )
+        if not told & sets.of([other]):
+            told |= sets.of([other]) if matters or not now[other].is_critical else 0
+            yield key, other, matters
+
+
+def _crossed_calls(
+    now: Order, goldens: Sequence[Order], edits: Mapping[str, Edit]
+) -> Iterator[tuple[str, str, bool]]:
+    """Where every run calls a step equally often, its second call has a place too, and so on.
+
+    That finds a second refund that comes before its own check.
+    """
+    counted = [
+        key
+        for key, places in now.items()
+        if places.is_critical
+        and not edits.get(key, _NO_EDIT).unchecked
+        and all(key in order and len(order[key].successes) == len(places.successes) for order in goldens)
+    ]
+    if not any(len(now[key].successes) > 1 for key in counted):
+        return
+
+    def by_call(order: Order) -> Order:
+        calls = sorted((place, key, n) for key in counted for n, place in enumerate(order[key].successes))
+        return {f"{n} {key}": Places(key, True, place, (place,), None, 1) for place, key, n in calls}
+
+    calls = by_call(now)
+    for call, other, _ in _crossed(calls, list(map(by_call, goldens)), {}):
+        key, other_key = calls[call].name, calls[other].name
+        is_of_repeats = len(now[key].successes) > 1 or len(now[other_key].successes) > 1
+        if is_of_repeats and key != other_key and edits.get(key, _NO_EDIT).after is None:
+            yield key, other_key, True
 
 
 ORDER: Final = Feature("order", read_order, _compare)

@@ -234,7 +234,9 @@ def _failure(check: _Check) -> Iterator[Difference]:
     if now.succeeded == now.total or may_fail:
         return
     successes = min([check.fewest, *(tally.needed_successes for tally in check.taken)])
-    has_failed = now.succeeded < successes or (now.fails_again and not check.learned.may_fail)
+    # A call that only repeats another does not make up for one that failed.
+    worked = now.needed_successes if len(now.names) == 1 else now.succeeded
+    has_failed = worked < successes or (now.fails_again and not check.learned.may_fail)
     has_failed = has_failed or (now.ends_failed and may_fail is False)
     calls = reading.by_subject.get(check.cell.subject, ()) if reading else ()
     last = next((call for call in reversed(calls) if call.is_failed), None)

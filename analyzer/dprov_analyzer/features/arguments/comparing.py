@@ -175,9 +175,14 @@ class FieldCheck:
         """Find a value that no golden has, in place of one that they have. An extra call is not one."""
         made, known = self._variants(self._now), list(map(self._variants, self._goldens))
         new = [given for tokens, given in made.items() if all(tokens not in variants for variants in known)]
-        if not new or any(variants.keys() <= made.keys() for variants in known):
+        # A new value may also stand in the place of a repeat.
+        is_extra = (
+            variants.keys() <= made.keys() and len(self._now.calls) > len(values.calls)
+            for variants, values in zip(known, self._goldens, strict=True)
+        )
+        if not new or any(is_extra):
             return
-        lost = [given for tokens, given in known[0].items() if tokens not in made]
+        lost = [given for tokens, given in known[0].items() if tokens not in made] or [*known[0].values()]
         (_, old), (call, leaves) = (min(side, key=lambda given: given[0].step.seq) for side in (lost, new))
         if not old and all(leaf.type is Type.FRESH for leaf in leaves) and not self._is_strict:
             severity = Severity.LOW
@@ -214,8 +219,9 @@ class FieldCheck:
 
     def _lost_type(self) -> Iterator[Difference]:
         """Find a field of every golden call that is gone or of another type. An extra call may lack it."""
-        is_optional = any(values.lacking() for values in self._goldens) or self._known[0].type is Type.CHOICE
-        if is_optional or (self._is_wording and not self._is_open):
+        is_optional = any(values.lacking() for values in self._goldens)
+        has_choices = any(leaf.type is Type.CHOICE for leaf in self._known)
+        if is_optional or has_choices or (self._is_wording and not self._is_open):
             return
         usual = {shape for leaf in self._known for shape in _shapes(leaf)}
         good = [call for call, leaves in self._now.given if any(usual & _shapes(leaf) for leaf in leaves)]
