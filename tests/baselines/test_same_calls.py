@@ -89,7 +89,7 @@ def test_defaults_inside_referenced_models_and_on_the_tools_own_span(gate):
     ],
 )
 def test_a_number_in_quotes_is_that_number(gate, old, new, verdict, options):
-    assert gate([pay({"amount": each}) for each in old], pay({"amount": new}), **options) == verdict
+    assert gate([pay({"amount": amount}) for amount in old], pay({"amount": new}), **options) == verdict
 
 
 def test_json_that_is_encoded_again_is_json(gate):

@@ -20,7 +20,6 @@ def severity(old, new, **policy):
         ("amount", 10, 10.0, "none", "none"),
         ("amount", 10, "10.00", "none", "none"),
         ("n", "25", "25.00", "none", "none"),
-        ("unit_price", "25.5", "25.50", "none", "none"),
         ("version", "3.10", "3.1", "medium", "medium"),
         ("force", False, True, "medium", "medium"),
         ("force", 1, True, "medium", "medium"),

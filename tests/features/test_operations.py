@@ -66,7 +66,7 @@ REGRESSIONS = [
     (edited("delete", "7", "8"), "7 -> 8"),
     (edited("delete", "id = 7", "id >= 7"), "no longer filters by id"),
     (edited("delete", "id = 7", "id = 7 OR total = 0"), "no longer filters by id"),
-    (edited("delete", "id = 7", "id IN (7, 8)"), "8"),
+    (edited("delete", "id = 7", "id IN (7, 8)"), "run_sql: DELETE orders changes state once more"),
     (edited("delete", "orders", "customers"), "run_sql: DELETE customers"),
     ({"delete": [sql("DELETE FROM orders WHERE id = ?", params=[70])]}, "7 -> 70"),
     (before("delete", sql("DELETE FROM orders")), "run_sql: DELETE orders"),
@@ -227,3 +227,23 @@ def test_a_harmless_change_passes(gate, change):
 def test_settings_on_the_command_itself_still_apply(setting, command, verdict):
     golden, candidate = (run_of(tool("bash", {"command": text})) for text in ("rm -r build", command))
     assert judge([golden], [candidate], Settings(Policy({"bash": StepPolicy(**setting)}))).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("golden", "candidate", "message"),
+    [
+        (
+            "UPDATE a SET n = 1 WHERE id = 1; UPDATE a SET n = 2 WHERE id = 2",
+            "UPDATE a SET n = 2 WHERE id = 1; UPDATE a SET n = 1 WHERE id = 2",
+            "sql: UPDATE a gets another",
+        ),
+        (
+            "SELECT * FROM a WHERE tenant = 1",
+            "SELECT * FROM a WHERE tenant IN (1, 2)",
+            "sql: SELECT a filters by a further tenant",
+        ),
+    ],
+)
+def test_values_stay_in_their_calls_and_filters_stay_narrow(golden, candidate, message):
+    (finding,) = judge(*([run_of(tool("sql", text))] for text in (golden, candidate))).findings
+    assert finding.fails and finding.message.startswith(message)

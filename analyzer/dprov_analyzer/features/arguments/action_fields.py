@@ -8,6 +8,10 @@ from dprov_analyzer.features.model import Difference, Proof
 
 
 class ActionFieldCheck(FieldCheck):
+    @property
+    def tells_calls_apart(self) -> bool:
+        return bool(self._known) and self.field.partition(".")[0] not in (SCOPE, FLAGS)
+
     def _differences(self) -> Iterator[Difference]:
         part = self.field.partition(".")[0]
         if part == FILTERS:

@@ -102,6 +102,11 @@ class FieldCheck:
             other == first for other in others
         )
 
+    @property
+    def tells_calls_apart(self) -> bool:
+        """Whether its values have to stay in the calls that have them in the goldens."""
+        return True
+
     def difference(self) -> Difference | None:
         found = next(self._differences(), None)
         if found and any(leaf.aliases for leaf in self._now.leaves):

@@ -153,9 +153,9 @@ def _whole_calls(
 ) -> Iterator[Difference]:
     """Find right values in the wrong calls, and calls of a tool that changes state in another order."""
     now = cell.value.known
-    if len(now) < 2 or now[0].tool:
+    if len(now) < 2 or (now[0].tool and not now[0].is_effect):
         return
-    agreed = {check.field: check for check in checks if check.is_agreed}
+    agreed = {check.field: check for check in checks if check.is_agreed and check.tells_calls_apart}
 
     def leaves_in(call: Call, field: str) -> list[Leaf]:
         return [leaf for leaf in call.leaves or () if leaf.field == field]
@@ -180,7 +180,7 @@ def _whole_calls(
             before, after = leaves_in(old, field), leaves_in(call, field)
             if check.tokens_of(before) != check.tokens_of(after):
                 yield check.report(call, check.changes(before, after))
-    elif now[0].policy.state_changing:
+    elif now[0].policy.state_changing and not now[0].tool:
         for (first, call), (second, other) in pairwise(
             sorted(made.items(), key=lambda item: item[1].step.seq)
         ):

@@ -59,6 +59,7 @@ _SQL_START: Final = re.compile(
 )
 # "select flights from Paris" is valid SQL, but has none of these.
 _SQL_MARK: Final = re.compile(r"[*=;<>(_]|\b(?:FROM|INTO|TABLE)\b")
+_FENCED: Final = re.compile(r"\s*+```\w*+\n(.*)```\s*+", re.DOTALL)
 _FIRST_WORD: Final = re.compile(r"(?:[\s(]|#[^\n]*+|\w++=\S*+)*+(\S+)")
 _SHELL_MARK: Final = re.compile(r"\s--?[A-Za-z]|&&|\s[|>]\s|<<|\s[.~]{0,2}/\w")
 _ENGLISH: Final = re.compile(r"\s(?:a|an|the|my|me|our|your|is|are|for|to|of|with|how|what|and|please)\s")
@@ -151,7 +152,7 @@ def _texts(arguments: Any, is_general_tool: bool) -> Iterator[tuple[str, list[st
             value = "\n".join(map(str, commands)) if isinstance(commands, list) else value.get("command")
         texts = value if isinstance(value, list) else [value]
         if texts and all(isinstance(text, str) for text in texts):
-            yield key, texts
+            yield key, [fenced[1] if (fenced := _FENCED.fullmatch(text)) else text for text in texts]
 
 
 def _parameters(arguments: Any, sql_key: str) -> tuple[str, Any]:

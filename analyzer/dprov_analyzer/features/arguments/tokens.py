@@ -5,32 +5,26 @@ from collections.abc import Iterator, Sequence
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, key_of, number_in
 from dprov_analyzer.features.arguments.run_date import AS_OF, match_in_some_zone
 from dprov_analyzer.features.arguments.sources import SOURCE, without_call
-from dprov_otel.wording import words_of
 
 _BOOLEANS = {"true": True, "false": False}
 _MAX_DATES_TRIED = 20
-_MONEY = frozenset({"amount", "balance", "cost", "fee", "price", "total"})
 
 
-def _is_amount(leaf: Leaf) -> bool:
-    if leaf.type is Type.NUMBER:
-        return True
-    if not isinstance(leaf.value, str) or number_in(leaf.value) is None:
-        return False
-    return "." not in leaf.value or not _MONEY.isdisjoint(words_of(leaf.name))
+def _is_whole_number(value: object) -> bool:
+    return isinstance(value, str) and "." not in value and number_in(value) is not None
 
 
 class Tokens:
     """Numbers the distinct values of a field, in the order in which it is asked for them.
 
     Two values are the same if they are equal, or share an alias. `25` and `"25.00"` are one amount, but two
-    texts with fractions stay apart unless they are money, since version 3.10 is not version 3.1.
+    texts with fractions stay apart, since version 3.10 is not version 3.1.
     """
 
     def __init__(
         self, leaves: Sequence[Leaf], *, masks_fresh: bool = False, aliases_first: bool = False
     ) -> None:
-        self._has_numbers = any(map(_is_amount, leaves))
+        self._has_numbers = any(leaf.type is Type.NUMBER or _is_whole_number(leaf.value) for leaf in leaves)
         self._has_booleans = any(leaf.type is Type.BOOLEAN for leaf in leaves)
         self._masks_fresh, self._aliases_first = masks_fresh, aliases_first
         self._tokens: dict[str, int] = {}

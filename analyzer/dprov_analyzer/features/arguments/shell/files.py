@@ -21,6 +21,7 @@ def path_of(word: str, command: Command) -> str:
     """
     if "://" in word or not word:
         return word
+    word = re.sub(r"^(?:\$PWD|\$\(pwd\))(?=/|$)", ".", word)
     is_whole_folder = word.strip("./") in ("", "*")
     if word.startswith(("~", "$")) or (_is_absolute(command.folder) and not is_whole_folder):
         return posixpath.normpath(word)
@@ -94,7 +95,11 @@ def edits_in_place(command: Command, words: Words) -> Iterator[Action]:
     operands = [word for word in words.operands if word]
     scripts = words.options.get("expression") or operands[:1]
     for path in operands if "expression" in words.options else operands[1:]:
-        content = " ".join(re.findall(r"[\w.-]+", " ".join(scripts)))
+        # Of `s/old/new/`, the old text only finds the place.
+        parts = (
+            script.split(script[1])[2:3] if re.match(r"s[/|#,]", script) else [script] for script in scripts
+        )
+        content = " ".join(text for part in parts for text in part)
         yield file_effect("sed -i", command, target=path_of(path, command), content=content)
 
 

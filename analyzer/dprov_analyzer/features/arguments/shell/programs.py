@@ -126,6 +126,8 @@ def _is_effect(name: str, words: Words) -> bool:
     program, *path = name.split()
     if program in CHANGING:
         return "list" not in words.options
+    if "privileged" in words.options:
+        return True
     if name in _HARMLESS or (path and path[-1] in READING):
         return False
     if program in PACKAGE_MANAGERS and path == ["install"]:
@@ -144,7 +146,7 @@ def _action(name: str, command: Command, words: Words, is_effect: bool, **parts:
     if "dry-run" in words.options and words.value("dry-run") != "none":
         return Action(f"{name} --dry-run")
     options = {
-        option: " ".join(sorted(values)).removeprefix("./") or True
+        option: " ".join(sorted(",".join(values).split(","))).removeprefix("./") or True
         for option, values in words.options.items()
         if not (COSMETIC.fullmatch(option) or WIDENING.fullmatch(option) or values == ["default"])
     }
@@ -214,6 +216,7 @@ def _git_actions(name: str, command: Command, words: Words) -> Iterator[Action]:
         branches = sorted(ref.lstrip("+").rpartition(":")[2].removeprefix("refs/heads/") for ref in refs)
         implied = {"+": "--force", ":": "--delete"}
         flags = {*widening_flags(words), *(implied[ref[0]] for ref in refs if ref[:1] in implied)}
+        flags |= {"--force-with-lease"} if "--force" in flags else set()
         scope = held(remote=remote, branch=" ".join(branch for branch in branches if branch != "HEAD"))
         yield _action(name, command, words, True, targets="", flags=sorted(flags), scope=scope)
     elif name == "git commit":

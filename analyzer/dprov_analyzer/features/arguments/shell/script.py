@@ -16,6 +16,7 @@ from dprov_analyzer.features.arguments.shell.names import (
     INTERPRETERS,
     LOOKING,
     REMOVING,
+    SHELLS,
     SQL_CLIENTS,
 )
 from dprov_analyzer.features.arguments.shell.options import sort_words
@@ -96,6 +97,7 @@ def _interpreter_actions(command: Command) -> Iterator[Action]:
         # It sets up the shell, or formats what another command printed.
         yield Action(program, is_free=True)
     elif is_inline or not _PROGRAM_NAME.fullmatch(script):
-        yield Action(program)
+        # A script that is piped into a shell, as an installer is, may do anything.
+        yield Action(program, is_effect=program in SHELLS and command.piped_from is not None)
     else:
         yield from program_actions(replace(command, words=(script, *rest[start + 1 :])))

@@ -89,7 +89,8 @@ def _comparison(node: exp.Expr, is_negated: bool) -> Iterator[_Test]:
     if not node.find(exp.Column, exp.AggFunc):
         return
     are_columns = isinstance(left, exp.Column) and isinstance(right, exp.Column) and not _is_text(right)
-    if are_columns and operator == "=" and left.table != right.table:
+    query = node.find_ancestor(exp.Select)
+    if are_columns and operator == "=" and (left.table != right.table or (query and query.args.get("joins"))):
         # It joins two tables.
         return
     if not left.find(exp.Column, exp.AggFunc) or (are_columns and spelled(right) < spelled(left)):
@@ -145,10 +146,18 @@ def spelled(node: exp.Expr) -> str:
         elif isinstance(part, exp.Add | exp.Mul) and part.this.is_number:
             part.replace(type(part)(this=part.expression, expression=part.this))
         elif isinstance(part, exp.Interval) and part.unit:
-            part.replace(exp.var(f"{part.this.name} {part.unit.name.lower().removesuffix('s')}"))
+            part.replace(exp.var(_interval(part.this.name, part.unit.name.lower().removesuffix("s"))))
         elif isinstance(part, exp.Literal) and part.is_number and re.fullmatch(r"\d+\.\d*", part.name):
             part.set("this", part.name.rstrip("0").rstrip("."))
         elif isinstance(part, exp.Count) and isinstance(part.this, exp.Literal):
             part.set("this", exp.Star())
     text = node.unnest().sql(unsupported_level=ErrorLevel.IGNORE).lower()
     return _CLOCK.sub("now()", re.sub(r" ?([-+*/,|<>=]+) ?", r"\1", text))
+
+
+def _interval(amount: str, unit: str) -> str:
+    return (
+        f"{7 * int(amount)} day"
+        if unit == "week" and re.fullmatch(r"\d{1,9}", amount)
+        else f"{amount} {unit}"
+    )

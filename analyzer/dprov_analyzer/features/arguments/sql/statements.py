@@ -12,6 +12,8 @@ from dprov_analyzer.features.arguments.sql.conditions import filters_of, spelled
 from dprov_analyzer.features.arguments.sql.reading import MAX_CHARS, bind, statements_of
 
 _CATALOG: Final = re.compile(r"(?:^|\.)(?:information_schema\.|sys\.|pg_|sqlite_|pragma_)")
+_ID_COLUMN: Final = re.compile(r"(?:\w+_)?id")
+_STAMP_COLUMN: Final = re.compile(r"(?:last_)?(?:updated|modified)(?:_at|_on)?")
 _FREE_VERBS: Final = frozenset(
     {
         "ANALYZE",
@@ -109,10 +111,10 @@ def _row_writes(statement: exp.Expr, text: str) -> Iterator[Action]:
     if limit := statement.args.get("limit"):
         where["limit"] = value_of(limit.expression)
     if isinstance(statement, exp.Delete):
-        yield _write("DELETE", table, text, where=where)
+        yield from (_write("DELETE", table, text, where=rows) for rows in _one_for_each_id(where))
     elif isinstance(statement, exp.Update):
-        if statement.expressions:
-            yield _write("UPDATE", table, text, set=_assignments(statement), where=where)
+        for rows in _one_for_each_id(where) if statement.expressions else ():
+            yield _write("UPDATE", table, text, **_assignments(statement), where=rows)
     else:
         conflict = statement.args.get("conflict")
         overwrites = statement.args.get("alternative") == "REPLACE" or (conflict and conflict.expressions)
@@ -128,8 +130,22 @@ def _row_writes(statement: exp.Expr, text: str) -> Iterator[Action]:
             )
 
 
+def _one_for_each_id(where: dict[str, Any]) -> list[dict[str, Any]]:
+    """`WHERE id IN (1, 2)` is the same as two statements."""
+    key = next((key for key in where if _ID_COLUMN.fullmatch(key) and isinstance(where[key], list)), None)
+    return [where | {key: value} for value in where[key]] if key and where[key] else [where]
+
+
 def _assignments(update: exp.Expr) -> dict[str, Any]:
-    return {spelled(assignment.this): value_of(assignment.expression) for assignment in update.expressions}
+    values = {spelled(assignment.this): value_of(assignment.expression) for assignment in update.expressions}
+    if len(values) > 1:
+        values = {column: value for column, value in values.items() if not _STAMP_COLUMN.fullmatch(column)}
+    # Apart from `set`, where a column of wording could become NULL unnoticed.
+    cleared = sorted(column for column, value in values.items() if value == "null")
+    return {
+        "set": {column: value for column, value in values.items() if column not in cleared},
+        "clears": cleared,
+    }
 
 
 def _write(verb: str, table: exp.Table, text: str, **parts: Any) -> Action:
