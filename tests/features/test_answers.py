@@ -333,6 +333,13 @@ def test_support_is_not_checked_without_all_sources_or_if_goldens_calculate(gold
     assert details(goldens, "Order A-1001 comes in box 4471.", question, result) == ""
 
 
+def test_a_model_without_tools_may_recall_a_number_but_not_an_identifier_or_a_price():
+    question, golden = "What is the dog called?", "It is Max."
+    assert details(golden, "Max, since 1957 and for 300 pages.", question) == ""
+    assert details(golden, "Max, see ZX-99812.", question) == "unsupported"
+    assert details(golden, "Max, for $20.", question) == "unsupported"
+
+
 def test_goldens_are_kept_as_digests_and_alike_whatever_their_wording():
     question, goldens = REFUND
     other = ("For A-1001 I sent $1200.50. That takes 5 days.", *goldens[:2])

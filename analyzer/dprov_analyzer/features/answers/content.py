@@ -12,6 +12,7 @@ from dprov_analyzer.features.answers.facts import Facts, hidden_stance, learn_fa
 from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
 from dprov_analyzer.features.answers.losses import lost_facts
 from dprov_analyzer.features.answers.manner import declines
+from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, Sort
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, VERDICT, Stance
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.digests import Hidden
@@ -87,10 +88,17 @@ def _differences(goldens: Facts, answer: Statement) -> Iterator[Difference]:
         yield _difference("uncited", _KINDS["uncited"].trend)
     if lost:
         yield _lost(_with_texts(lost, answer))
-    elif goldens.supported and (unsupported := answer.unsupported):
+    elif unsupported := _unsupported(goldens, answer):
         yield _difference(
             "unsupported", f"the answer states {_listed(unsupported)}, which nothing in its run supports"
         )
+
+
+def _unsupported(goldens: Facts, answer: Statement) -> list[str]:
+    unsupported = (answer.unsupported or []) if goldens.supported else []
+    numbers = (mention for mention in answer.mentions if mention.sort is Sort.NUMBER)
+    free = {number.text for number in numbers if goldens.recalls and number.unit not in (MONEY, IDENTIFIER)}
+    return [text for text in unsupported if text not in free]
 
 
 def _flips(goldens: Facts, answer: Statement) -> Iterator[Difference]:

@@ -57,6 +57,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     required: tuple[Hidden, ...] = ()
     # Each golden's run supports all numbers, identifiers and addresses in its answer.
     supported: bool = False
+    # They have no tool results and state no numbers, so a model may add some from what it knows.
+    recalls: bool = False
     # A part of each golden's answer was redacted or cut.
     gaps: bool = False
     # How one golden differs from the others, by which the gate measures noise.
@@ -115,6 +117,7 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
         label=Hidden.of(label) if label else None,
         able=not (main or any(golden.is_doubtful for golden in goldens)),
         cites=not (main or decisions) and all(golden.cites for golden in goldens),
+        recalls=all(golden.recalls for golden in goldens),
         gaps=all(golden.has_gaps for golden in goldens),
         supported=all(golden.unsupported == [] for golden in goldens),
     )

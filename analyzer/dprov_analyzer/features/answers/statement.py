@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Final
 
-from dprov_analyzer.features.answers.mentions import MONEY, mentions_in, stem, word_key
+from dprov_analyzer.features.answers.mentions import MONEY, Sort, mentions_in, stem, word_key
 from dprov_analyzer.features.answers.question import read_question
 from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.answers.stances import (
@@ -81,6 +81,12 @@ class Statement:
         """Whether one of its particulars is from a tool's result. A short one may be there by chance."""
         results = self.sources.results.lower()
         return any(len(text) > 2 and text in results for text in self.particulars)
+
+    @property
+    def recalls(self) -> bool:
+        """Whether it is prose without numbers, from a run in which no tool returned anything."""
+        has_numbers = any(mention.sort is Sort.NUMBER for mention in self.mentions)
+        return not (has_numbers or self.structure.keys or self.sources.results)
 
     @cached_property
     def unsupported(self) -> list[str] | None:
