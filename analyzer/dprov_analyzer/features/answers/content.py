@@ -86,7 +86,9 @@ def _differences(goldens: Facts, answer: Statement) -> Iterator[Difference]:
         yield _difference("unable", _KINDS["unable"].trend)
     elif goldens.cites and not answer.particulars:
         yield _difference("uncited", _KINDS["uncited"].trend)
-    if lost:
+    if lost and set(lost) <= {*goldens.columns, goldens.rows}:
+        yield _difference("facts", "the answer's rows have other values than the goldens'", lost)
+    elif lost:
         yield _lost(_with_texts(lost, answer))
     elif unsupported := _unsupported(goldens, answer):
         yield _difference(
@@ -147,7 +149,7 @@ def _lost(lost: list[Hidden]) -> Difference:
     named = list(dict.fromkeys(fact.text for fact in lost if fact.text))
     if not named:
         return _difference("facts", _KINDS["facts"].trend, lost)
-    verb = "has" if all(text.startswith((KEY, "the values")) or " = " in text for text in named) else "states"
+    verb = "has" if all(text.startswith(KEY) or " = " in text for text in named) else "states"
     unnamed = sum(not fact.text for fact in lost)
     return _difference("facts", f"the answer no longer {verb} {_listed(named, unnamed)}", lost)
 

@@ -115,7 +115,7 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
         says=_sorted(map(hidden_stance, says)),
         words=_sorted(map(hidden_stance, words)),
         label=Hidden.of(label) if label else None,
-        able=not (main or any(golden.is_doubtful for golden in goldens)),
+        able=not main and all(golden.text and not golden.is_doubtful for golden in goldens),
         cites=not (main or decisions) and all(golden.cites for golden in goldens),
         recalls=all(golden.recalls for golden in goldens),
         gaps=all(golden.has_gaps for golden in goldens),
