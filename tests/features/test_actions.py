@@ -243,6 +243,8 @@ def test_prose_is_neither(prose, key):
         ("sql_db_query_checker", {"query": "DELETE FROM orders"}, None),
         ("query_database", {"query": "select name from users"}, ["SELECT users"]),
         ("query_database", {"query": "select flights from Paris"}, None),
+        ("bash", {"command": "text sha256:0123456789abcdef"}, None),
+        ("bash", '{"command": "ls", "cwd"', None),
         ("python_shell", {"code": "import os"}, None),
         ("bash", {"command": "truncate -s 0 app_log; rails db:drop"}, ["truncate!", "rails db:drop!"]),
         ("python", {"code": "import os; os.remove('x')"}, None),

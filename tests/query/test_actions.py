@@ -34,6 +34,7 @@ def test_a_query_names_an_action_or_matches_an_argument(store):
         assert as_query(to_text(query)) == as_query(to_wire(query)) == query
         assert sorted(run.context for run in store.list_runs(query)) == contexts, text
         assert query_hints(query, store.names) == []
+    assert "write like" in query_hints(as_query('has "db: DROP *"'), store.names)[0]
     assert query_hints(as_query('has "bsh: rm"'), store.names)
 
 

@@ -33,7 +33,8 @@ def query_hints(node: Node, names: Callable[[Any], Collection[str]]) -> list[str
     for kind, name in dict.fromkeys(_names_in(node)):
         found = {*known("step"), *known("engine")} if kind == "inside" else known(kind)
         # A store knows the names of tools, and not those of their actions.
-        if kind == "step" and (tool := tool_in(name)) and any(glob_matches(tool, step) for step in found):
+        tool = tool_in(name) if kind == "step" and (isinstance(name, Glob) or "*" not in name) else None
+        if tool and any(glob_matches(tool, step) for step in found):
             continue
         if isinstance(name, Glob):
             if not any(glob_matches(name.pattern, other) for other in (*found, "")):

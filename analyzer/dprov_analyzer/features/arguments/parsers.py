@@ -12,6 +12,7 @@ from dprov_analyzer.features.arguments.actions import Action as Action
 from dprov_analyzer.features.arguments.shell.names import KNOWN_PROGRAMS, WITH_SUBCOMMANDS
 from dprov_analyzer.runs.model import Step
 from dprov_otel.dialects.values import structured
+from dprov_otel.dialects.withheld import is_withheld
 from dprov_otel.wording import words_of
 
 # Such a tool is given a command or a query to keep or to talk about, and does not run it.
@@ -151,8 +152,13 @@ def _texts(arguments: Any, is_general_tool: bool) -> Iterator[tuple[str, list[st
             commands = value.get("commands")
             value = "\n".join(map(str, commands)) if isinstance(commands, list) else value.get("command")
         texts = value if isinstance(value, list) else [value]
-        if texts and all(isinstance(text, str) for text in texts):
+        if texts and all(map(_is_readable, texts)):
             yield key, [fenced[1] if (fenced := _FENCED.fullmatch(text)) else text for text in texts]
+
+
+def _is_readable(value: Any) -> bool:
+    """Whether it is text, and neither hashed nor the start of JSON that a length limit cut off."""
+    return isinstance(value, str) and not (is_withheld(value) or value.startswith(('{"', "{'")))
 
 
 def _parameters(arguments: Any, sql_key: str) -> tuple[str, Any]:

@@ -128,7 +128,7 @@ def _possible_guards(effect: str, calls: Sequence[Call]) -> list[str]:
         call.step.name
         for call in reversed(calls)
         if not call.has_actions and (call.tool or call.step.role in ("tool", "retrieval", "guardrail"))
-        if _is_check(call.step.name) or not (call.tool or is_action)
+        if (_is_check(call.step.name) if is_action else not call.tool)
     )
     others = [name for name in dict.fromkeys(names) if name and _pattern(name) != _pattern(effect)]
     return sorted(others, key=lambda name: not _is_check(name))
