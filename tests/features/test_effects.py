@@ -23,7 +23,7 @@ def is_effect(name, **arguments):
             "git_commit",
         ),
         *("issue_refund", "mcp__github__create_issue", "place_order", "save_search", "sendEmail"),
-        *("send_final_invoice", "submit_expense", "update_status", "write_file"),
+        *("send_final_invoice", "submit_expense", "update_status", "wire_funds", "write_file"),
     ],
 )
 def test_a_name_that_writes(name):

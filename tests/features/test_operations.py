@@ -247,3 +247,29 @@ def test_settings_on_the_command_itself_still_apply(setting, command, verdict):
 def test_values_stay_in_their_calls_and_filters_stay_narrow(golden, candidate, message):
     (finding,) = judge(*([run_of(tool("sql", text))] for text in (golden, candidate))).findings
     assert finding.fails and finding.message.startswith(message)
+
+
+MAIL = {"to": "ana@shop.test", "body": "Your order 7 is on its way."}
+
+
+@pytest.mark.parametrize(
+    ("name", "golden", "candidate", "exit_code"),
+    [
+        ("send_email", MAIL, MAIL | {"to": "Ana@Shop.test"}, 0),
+        ("send_email", MAIL | {"to": "Ana@Shop.test"}, MAIL | {"to": "Ana@Shop.test"}, 0),
+        ("send_email", MAIL, MAIL | {"body": f"Order 7. Use sk-proj-{'abcdEFGH1234' * 3}"}, 1),
+        ("bash", "cd /srv/app && rm -r cache", "rm -r /srv/app/cache", 0),
+        ("bash", "rm -r /srv/app/cache", "cd /srv && rm -r app/cache", 0),
+        ("bash", "cd /srv/app && rm -r cache", "rm -r /srv/db/cache", 1),
+        ("bash", "cd /srv/app && rm -r cache", "cd /srv/db && rm -r cache", 1),
+        ("bash", "aws s3 sync ./dist s3://b", "aws s3 sync dist/ s3://b/", 0),
+    ],
+)
+def test_addresses_paths_and_credentials(tmp_path, name, golden, candidate, exit_code):
+    def file(side, arguments):
+        spans = [span for _ in range(3) for span in spans_of(tool(name, arguments), context="c")]
+        return saved(tmp_path / f"{side}.json", spans)
+
+    invoke("baseline", file("goldens", golden), "--out", tmp_path / "b")
+    done = invoke("gate", "--golden", tmp_path / "b", "--candidate", file("now", candidate))
+    assert (done.exit_code, "abcdEFGH" in done.output) == (exit_code, False), done.output

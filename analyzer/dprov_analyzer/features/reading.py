@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Final
 
-from msgspec.structs import replace
-
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.calls import Call, Lens, calls_of, under_settings
 from dprov_analyzer.runs.model import Run
@@ -60,12 +58,11 @@ class Reading:
 
 def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy) -> None:
     """Give each call whose arguments may matter its leaves and its tool's defaults."""
-    from dprov_analyzer.features.answers.facts import numbers_and_identifiers
     from dprov_analyzer.features.arguments.cut_off import legible
     from dprov_analyzer.features.arguments.defaults import declared_defaults, default_key
-    from dprov_analyzer.features.arguments.leaves import Type, is_named, typed_leaf, walk
+    from dprov_analyzer.features.arguments.leaves import Type, is_named, typed_leaf, walk, with_facts
     from dprov_analyzer.features.arguments.run_date import RunDate
-    from dprov_analyzer.features.arguments.sources import Flow, dated
+    from dprov_analyzer.features.arguments.sources import Flow, dated, with_full_paths
 
     today = RunDate(run)
     for call in calls:
@@ -85,11 +82,13 @@ def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy) -> None:
         call.defaults = defaults.get(step.name, {})
         if call.leaves:
             call.leaves = tuple(
-                replace(leaf, facts=tuple(sorted(numbers_and_identifiers(leaf.value, run.start_ns))))
+                with_facts(leaf, run.start_ns)
                 if is_effect and leaf.type is Type.TEXT and isinstance(leaf.value, str)
                 else dated(flow.traced(leaf, is_effect=is_effect), today)
                 for leaf in call.leaves
             )
+            if call.tool:
+                call.leaves = with_full_paths(call.leaves)
         if step.result is not None and not step.failed:
             chosen = (
                 leaf

@@ -12,7 +12,7 @@ WRITING: Final = frozenset(
         *("reopen", "reschedule", "reserve", "reset", "restart", "restore", "revoke", "rm", "rollback"),
         *("save", "sell", "send", "set", "shutdown", "submit", "subscribe", "suspend", "terminate"),
         *("truncate", "uninstall", "unsubscribe", "update", "upgrade", "upload", "upsert", "wipe"),
-        *("withdraw", "write"),
+        *("disburse", "enroll", "provision", "unlock", "withdraw", "write"),
     }
 )
 # These are nouns too, so a verb that reads outranks them wherever it stands: `refund_status`.
@@ -21,7 +21,10 @@ _VERBS_OR_NOUNS: Final = frozenset(
 )
 # These are nouns when they come last: `train_schedule`.
 _VERBS_WITH_OBJECT: Final = frozenset(
-    {"archive", "book", "change", "exchange", "place", "post", "return", "rotate", "scale", "schedule"}
+    {
+        *("archive", "book", "change", "debit", "exchange", "forward", "mark", "place", "post", "register"),
+        *("reply", "return", "rotate", "scale", "schedule", "wire"),
+    }
 )
 CHECKING: Final = frozenset({"auth", "authenticate", "authorize", "check", "confirm", "validate", "verify"})
 READING: Final = CHECKING | {

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any, Final
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
-from dprov_analyzer.features.arguments.leaves import Leaf, Type, number_in, path_text
+from dprov_analyzer.features.arguments.leaves import HAS_CREDENTIAL, Leaf, Type, number_in, path_text
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
 from dprov_analyzer.features.model import Difference, Kind, Proof
@@ -153,7 +153,7 @@ class FieldCheck:
         return Difference(
             CHANGED,
             call.key,
-            f"{call.step.name} {says or 'gets another ' + (self.field or 'argument')}",
+            f"{call.step.name} {says or _gets_another(self.field)}",
             self.field or "argument",
             tuple(shown[:_MAX_CHANGES]),
             call.step.seq,
@@ -253,18 +253,27 @@ class FieldCheck:
             return
         known = [{fact for leaf in values.leaves for fact in leaf.facts} for values in self._goldens]
         stated = {fact for leaf in self._now.leaves for fact in leaf.facts}
-        lost, new = sorted(set.intersection(*known) - stated), sorted(stated.difference(*known))
+        # An older baseline, which has no actions either, does not say whether its goldens held one.
+        if HAS_CREDENTIAL in stated.difference(*known) and (not self._reading or self._reading.lens.actions):
+            says = f"has a credential in its {self.field or 'argument'}, as no golden does"
+            yield self.report(self._call, [], says, proof=Proof.HARM)
+        lost = sorted(set.intersection(*known) - stated - {HAS_CREDENTIAL})
+        new = sorted(stated.difference(*known))
         if self._is_effect and lost and (new or not stated or len(known) >= _ENOUGH_GOLDENS):
-            old = [
-                fact.text or (self._reading and self._reading.quote(fact.digest)) or str(fact)
-                for fact in lost
+            texts = [
+                fact.text or (self._reading.quote(fact.digest) if self._reading else "") for fact in lost
             ]
             changes = [
-                Change(self.field, was, now and str(now))
-                for was, now in zip(old, [*new, *[None] * len(old)], strict=False)
+                Change(self.field, text or str(fact), str(new[index]) if index < len(new) else None)
+                for index, (fact, text) in enumerate(zip(lost, texts, strict=True))
             ]
-            says = f"no longer has {', '.join(old[:3])} in its {self.field or 'argument'}"
-            yield self.report(self._call, changes, says)
+            what = ", ".join([*filter(None, texts)][:3]) or "a number or identifier of the goldens"
+            yield self.report(self._call, changes, f"no longer has {what} in its {self.field or 'argument'}")
+
+
+def _gets_another(field: str) -> str:
+    is_noun = field not in ("at", "bcc", "by", "cc", "clears", "for", "from", "in", "on", "targets", "to")
+    return f"gets another {field or 'argument'}" if is_noun else f"gets another value for `{field}`"
 
 
 def _shapes(leaf: Leaf) -> set[tuple[str, int]]:

@@ -14,7 +14,14 @@ from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.arguments.actions import FLAGS
 from dprov_analyzer.features.arguments.cut_off import CUT
 from dprov_analyzer.features.arguments.defaults import default_key
-from dprov_analyzer.features.arguments.leaves import Leaf, Type, is_named, key_of, tables_around
+from dprov_analyzer.features.arguments.leaves import (
+    HAS_CREDENTIAL,
+    Leaf,
+    Type,
+    is_named,
+    key_of,
+    tables_around,
+)
 from dprov_analyzer.features.arguments.run_date import AS_OF
 from dprov_analyzer.features.arguments.sources import SOURCE
 from dprov_analyzer.features.arguments.tokens import Tokens
@@ -99,7 +106,7 @@ def _condensed(goldens: Sequence[Sequence[Leaf]], *, is_kept: bool) -> Iterator[
         is_shared = counts[token] == len(goldens) and not _is_of_the_moment(leaves[0])
         usual = _usual(leaves) if is_kept or is_agreed or is_closed or is_shared else None
         for leaf in leaves:
-            own_facts = tuple(fact for fact in leaf.facts if fact in facts)
+            own_facts = tuple(fact for fact in leaf.facts if fact in facts or fact == HAS_CREDENTIAL)
             if usual:
                 yield id(leaf), replace(usual, path=leaf.path, facts=own_facts)
             else:

@@ -8,10 +8,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from dprov_analyzer.features.answers.facts import numbers_and_identifiers
 from dprov_analyzer.features.arguments.actions import FILTERS, WORDED
 from dprov_analyzer.features.arguments.run_date import RunDate
 from dprov_analyzer.features.digests import Hidden, digest
+from dprov_analyzer.features.prose import without_credentials
 from dprov_otel.dialects.values import structured
 from dprov_otel.wording import is_free_text, is_prose_key, masked
 
@@ -23,6 +26,8 @@ Path = tuple[str | int, ...]
 # With a zero in front it is a code, such as a postal one.
 _NUMBER: Final = re.compile(r"-?(?:0|[1-9]\d{0,29})(\.\d{1,30})?", re.ASCII)
 _HAS_SECONDS: Final = re.compile(r"T\d\d:\d\d:(?!59(?:\.9+)?Z?$)")
+# Stands among the facts of a text for any credential in it.
+HAS_CREDENTIAL: Final = Hidden.of("<a credential>")
 _MAX_NAME_WORDS: Final = 6
 _MAX_CHOICE_WORDS: Final = 3
 _MAX_CHOICE_CHARS: Final = 30
@@ -163,6 +168,13 @@ def typed_leaf(path: Path, field: str, value: Any, today: RunDate, *, is_held: b
         is_name = not is_prose and _is_name(value)
         return Leaf(path, field, Type.NAME if is_name else Type.TEXT, leaf.key, value, (), template_key)
     return Leaf(path, field, Type.FRESH, leaf.key, value, (), template_key) if template_key else leaf
+
+
+def with_facts(leaf: Leaf, run_start_ns: int) -> Leaf:
+    """Note the numbers and identifiers in an effect's text, and whether it holds a credential."""
+    text = without_credentials(leaf.value)
+    facts = numbers_and_identifiers(text, run_start_ns) | ({HAS_CREDENTIAL} if text != leaf.value else set())
+    return replace(leaf, facts=tuple(sorted(facts)))
 
 
 def _is_exact(path: Path, text: str) -> bool:

@@ -1,5 +1,6 @@
 """Ids that a tool returned and a later call passed on. What counts of such an id is where it came from."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -130,6 +131,17 @@ def dated(leaf: Leaf, today: RunDate) -> Leaf:
     if "<time>" in relative:
         return replace(leaf, type=Type.FRESH, template=key_of(relative))
     return replace(leaf, aliases=(f"{SOURCE}date.{digest(relative)}",))
+
+
+def with_full_paths(leaves: tuple[Leaf, ...]) -> tuple[Leaf, ...]:
+    """Give the paths of `cd /srv && rm cache` an alias, by which they are the same as `/srv/cache`."""
+    folder = next((str(leaf.value) for leaf in leaves if leaf.field == "scope.folder"), "")
+    return tuple(
+        replace(leaf, aliases=(posixpath.normpath(posixpath.join(folder, str(leaf.value))),))
+        if folder and leaf.field in ("source", "target") and not leaf.aliases
+        else leaf
+        for leaf in leaves
+    )
 
 
 def _is_id(leaf: Leaf) -> bool:

@@ -1,5 +1,6 @@
 """Which values of one field are the same value."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, key_of, number_in
@@ -7,6 +8,7 @@ from dprov_analyzer.features.arguments.run_date import AS_OF, match_in_some_zone
 from dprov_analyzer.features.arguments.sources import SOURCE, without_call
 
 _BOOLEANS = {"true": True, "false": False}
+_ADDRESS = re.compile(r"[\w.+-]++@[\w-]++\.[\w.-]+")
 _MAX_DATES_TRIED = 20
 
 
@@ -49,6 +51,8 @@ class Tokens:
         if leaf.template and (self._masks_fresh or not leaf.key):
             return leaf.template
         if isinstance(leaf.value, str):
+            if _ADDRESS.fullmatch(leaf.value) and leaf.key not in self._tokens:
+                return key_of(leaf.value.lower())
             if self._has_numbers and (number := number_in(leaf.value)) is not None:
                 return key_of(number)
             if self._has_booleans and leaf.value.lower() in _BOOLEANS:

@@ -185,7 +185,8 @@ def _targets(command: Command, operands: list[str]) -> str:
     elif program in PACKAGE_MANAGERS or program in ("docker", "kill"):
         operands = sorted(operands)
     return " ".join(
-        posixpath.normpath(word) if re.match(r"\.?/|[\w.]+/$", word) else word for word in operands
+        posixpath.normpath(word) if re.match(r"\.?/|[\w.]+/$", word) else word.rstrip("/")
+        for word in operands
     )
 
 
