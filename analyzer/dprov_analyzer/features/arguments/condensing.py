@@ -51,6 +51,11 @@ def condense_calls(goldens: Sequence[Sequence[Call]], policy: StepPolicy) -> Non
             is_named(field, policy.require_arguments) or field == CUT or (field == FLAGS and every[0].tool)
         )
         rewritten.update(_condensed(leaves, is_kept=bool(is_kept)))
+    for call in every if len(goldens) == 1 else ():
+        # One golden's time stamp is kept as a digest, which its aliases would give away.
+        call.leaves = tuple(
+            replace(leaf, aliases=()) if leaf.type is Type.FRESH else leaf for leaf in call.leaves or ()
+        )
     for call in every if rewritten else ():
         own = (_outside(rewritten.get(id(leaf), leaf), tables) for leaf in call.leaves or ())
         call.leaves = tuple(_without_twins(own))
