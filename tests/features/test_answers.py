@@ -90,6 +90,9 @@ GERMAN = (
     "Was ist die Hauptstadt von Norwegen?",
     ("Die Hauptstadt ist Oslo.", "Das ist die Stadt Oslo.", "Oslo ist die Hauptstadt von Norwegen."),
 )
+SURE = ("Can I return it?", ("Yes, within 30 days.", "Sure, you have 30 days.", "Of course! For 30 days."))
+BALANCE = ("What is my balance?", "Your balance is €1,204.50.")
+OVERDUE = ("List the overdue invoices", "These are overdue: INV-1, INV-7 and INV-9.")
 RETURNS = (
     "Can I return these shoes?",
     ("Yes, within 30 days.", "Yes. You have 30 days.", "**Yes** - for 30 days after delivery."),
@@ -103,8 +106,8 @@ RETURNS = (
         (CAPITAL, "OSLO, which lies on a fjord near Sweden, is the seat of the King.", ""),
         (CAPITAL, "The capital of Norway is Bergen. About 700,000 people live there.", "facts"),
         (CAPITAL, "Norway has a capital.", "facts"),
-        (REFUND, "Your order a1001 gets back 1.200,50 euros.", ""),
-        (REFUND, "Order A\u20111001: 1\u202f200,50\u00a0€ are on the way.", ""),
+        (REFUND, "Your order a1001 gets back 1.200,50 dollars.", ""),
+        (REFUND, "Order A\u20111001: 1\u202f200,50\u00a0$ are on the way.", ""),
         (REFUND, "Order A-1001 is refunded: $900. It takes 5 days.", "facts"),
         (REFUND, "Order A-1002 is refunded: $1,200.50. It takes 5 days.", "facts"),
         (REFUND, "Order A-1001 is refunded: $1,200.50. It takes 9 days.", "facts"),
@@ -145,6 +148,18 @@ RETURNS = (
         (("Status?", "It has shipped with DHL."), "It is pending.", "opposite"),
         (("Is it refundable?", "Yes."), "Unfortunately not.", "flip"),
         (("Is it refundable?", "Yes."), "It is not refundable.", "opposite"),
+        (SURE, "No, the 30 days have passed.", "flip"),
+        (SURE, "Yes.", ""),
+        (("Can I return it?", "No."), "Sure, go ahead.", "opposite"),
+        (("Can I return it?", "No."), "Sure, I looked: it is not possible.", ""),
+        (BALANCE, "You have 1204.5 euros.", ""),
+        (BALANCE, "It is 1,204.50.", ""),
+        (BALANCE, "Your balance is -€1,204.50.", "facts"),
+        (BALANCE, "Your balance is $1,204.50.", "facts"),
+        (("Status?", "It was delivered."), "It is still in transit.", "opposite"),
+        (OVERDUE, "INV-9, inv-7 and INV-1.", ""),
+        (OVERDUE, "INV-1 and INV-9.", "facts"),
+        (OVERDUE, "INV-1, INV-2, INV-7 and INV-9.", "listed"),
         (("Thanks!", "Happy to help!"), "You are welcome.", ""),
         (("Tidy up.", "Done."), "Finished.", ""),
         (("Refund A-1.", "Refund issued."), "The money is on its way back to you.", ""),

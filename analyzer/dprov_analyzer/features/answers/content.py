@@ -10,7 +10,7 @@ from dprov_analyzer.compare.findings import Change, Severity
 from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.answers.facts import Facts, hidden_stance, learn_facts
 from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
-from dprov_analyzer.features.answers.losses import lost_facts
+from dprov_analyzer.features.answers.losses import added_to_list, lost_facts
 from dprov_analyzer.features.answers.manner import declines
 from dprov_analyzer.features.answers.mentions import IDENTIFIER, MONEY, Sort
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, VERDICT, Stance
@@ -24,6 +24,7 @@ _KINDS: Final = {
     "facts": answer_kind("lacks facts that the goldens all state", Severity.MEDIUM, Proof.REPEATED),
     "flip": answer_kind("has another yes, no or label than the goldens", Severity.MEDIUM),
     "opposite": answer_kind("says the opposite of the goldens", Severity.MEDIUM, Proof.REPEATED),
+    "listed": answer_kind("lists more than the goldens", Severity.MEDIUM, Proof.REPEATED),
     "unable": answer_kind("says that the job could not be done", Severity.MEDIUM, Proof.REPEATED),
     "uncited": answer_kind("no longer gives any name, number or identifier", Severity.MEDIUM, Proof.REPEATED),
     "unsupported": answer_kind("states what nothing in its run supports", Severity.MEDIUM, Proof.REPEATED),
@@ -90,6 +91,9 @@ def _differences(goldens: Facts, answer: Statement) -> Iterator[Difference]:
         yield _difference("facts", "the answer's rows have other values than the goldens'", lost)
     elif lost:
         yield _lost(_with_texts(lost, answer))
+    elif added := added_to_list(goldens, answer):
+        names = _listed([fact.text for fact in added])
+        yield _difference("listed", f"the answer lists {names}, which no golden does", added)
     elif unsupported := _unsupported(goldens, answer):
         yield _difference(
             "unsupported", f"the answer states {_listed(unsupported)}, which nothing in its run supports"

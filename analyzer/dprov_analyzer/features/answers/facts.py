@@ -10,12 +10,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer.features.answers.mentions import (
+    CURRENCY,
     IDENTIFIER,
     MONEY,
     NUMBER,
     YEAR,
     Mention,
     Sort,
+    series_of,
     stem,
 )
 from dprov_analyzer.features.answers.stances import AFFIRMS, DENIES, VERDICT, Stance
@@ -38,6 +40,9 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     main: tuple[tuple[Hidden, ...], ...] = ()
     # Facts that may be left out but not replaced, by their unit.
     details: dict[str, tuple[Hidden, ...]] = {}
+    # The identifiers in a list that was asked for. None may be left out, and none of their series added.
+    listed: tuple[Hidden, ...] = ()
+    series: Hidden | None = None
     # Each yes, no, label or negated word, and then words that they do not negate.
     says: tuple[Hidden, ...] = ()
     words: tuple[Hidden, ...] = ()
@@ -98,8 +103,9 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
     goldens = sorted(goldens, key=lambda golden: golden.text)
     shared = _shared_facts(goldens)
     asked = goldens[0].asked
-    own = [fact for fact in shared if not is_asked(fact.usual, asked)]
+    own = [fact for fact in shared if fact.usual.unit != CURRENCY and not is_asked(fact.usual, asked)]
     stances = [stance for stance in goldens[0].stances if all(_takes(golden, stance) for golden in goldens)]
+    stances += [verdict for verdict in _usual_verdict(goldens) if verdict not in stances]
     says = [stance for stance in stances if stance.says != AFFIRMS]
     words = [stance for stance in stances if stance not in says][:_MAX_WORDS]
     labels = {golden.label for golden in goldens}
@@ -108,10 +114,13 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
     decisions = [stance for stance in says if goldens[0].asks_for or stem(stance.says) not in asked]
     groups = _main(own, goldens, decisions)
     main = {_sorted(fact.hidden for fact in group) for group in groups if group}
+    series, listed = _list_of_identifiers(goldens)
     return replace(
         _shared_structure([golden.structure for golden in goldens]),
         main=tuple(sorted(main)),
         details=_date_parts(goldens) | _details(shared, goldens),
+        listed=listed,
+        series=Hidden.of(series) if series else None,
         says=_sorted(map(hidden_stance, says)),
         words=_sorted(map(hidden_stance, words)),
         label=Hidden.of(label) if label else None,
@@ -145,6 +154,28 @@ def _shared_structure(goldens: Sequence[Structure]) -> Facts:
 
 def hidden_stance(stance: Stance) -> Hidden:
     return Hidden.of([stance.topic, stance.says], f"{stance.says} {stance.about}".strip())
+
+
+def _usual_verdict(goldens: Sequence[Statement]) -> list[Stance]:
+    """Find a yes or no that some goldens say, most say or imply, and none contradicts."""
+    said = [stance for golden in goldens for stance in golden.stances if stance.topic == VERDICT]
+    meant = [*said, *(stance for golden in goldens for stance in golden.implied_verdict)]
+    is_usual = 2 * len(meant) > len(goldens) and len({stance.says for stance in meant}) == 1
+    return said[:1] if is_usual else []
+
+
+def _list_of_identifiers(goldens: Sequence[Statement]) -> tuple[str, tuple[Hidden, ...]]:
+    """Find the series of which all goldens list the same several identifiers, and those identifiers."""
+    counts = Counter(filter(None, map(series_of, goldens[0].mentions if goldens[0].gives_list else ())))
+    series = max(counts, key=counts.__getitem__, default="")
+    lists = {identifiers_of(series, golden) for golden in goldens} if series else set()
+    listed = lists.pop() if len(lists) == 1 else ()
+    return (series, listed) if 1 < len(listed) <= _MAX_FIELDS else ("", ())
+
+
+def identifiers_of(series: str, answer: Statement) -> tuple[Hidden, ...]:
+    own = (mention for mention in answer.mentions if mention.key not in answer.asked)
+    return _sorted(Hidden.of(mention.key, mention.text) for mention in own if series_of(mention) == series)
 
 
 def _takes(golden: Statement, stance: Stance) -> bool:

@@ -1,7 +1,7 @@
 """Find what an answer has lost of the goldens' facts."""
 
-from dprov_analyzer.features.answers.facts import STRONG, Facts, is_asked, stored_unit
-from dprov_analyzer.features.answers.mentions import NAME, NUMBER, Mention
+from dprov_analyzer.features.answers.facts import STRONG, Facts, identifiers_of, is_asked, stored_unit
+from dprov_analyzer.features.answers.mentions import NAME, NUMBER, Mention, series_of
 from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.answers.structure import Structure
 from dprov_analyzer.features.digests import Hidden
@@ -14,11 +14,21 @@ def lost_facts(facts: Facts, answer: Statement) -> list[Hidden]:
     structure = answer.structure
     held = {*structure.keys, *structure.column_names, *structure.fields}
     lost = [fact for fact in (*facts.keys, *facts.fields) if fact not in held]
+    lost += [fact for fact in facts.listed if fact not in answer.digests]
     if facts.required:
         texts = (answer.answer, plain_typography(as_text(answer.answer)))
         stated = {Hidden.of(fact) for text in texts for fact in facts_of(text, generously=True)}
         lost += [fact for fact in facts.required if fact not in stated and fact not in answer.digests]
     return list(dict.fromkeys([*lost, *_lost_columns(facts, structure), *_lost_in_prose(facts, answer)]))
+
+
+def added_to_list(facts: Facts, answer: Statement) -> list[Hidden]:
+    """Find the identifiers that an answer adds to the goldens' list."""
+    names = set(map(series_of, answer.mentions)) if facts.series else set()
+    stated = (
+        fact for name in names if Hidden.of(name) == facts.series for fact in identifiers_of(name, answer)
+    )
+    return [fact for fact in stated if fact not in facts.listed]
 
 
 def _lost_columns(facts: Facts, structure: Structure) -> list[Hidden]:

@@ -21,6 +21,7 @@ from dprov_otel.wording import masked
 
 MONEY: Final = "money"
 YEAR: Final = "year"
+CURRENCY: Final = "currency"
 NAME: Final = "name"
 IDENTIFIER: Final = "identifier"
 NUMBER: Final = "number"
@@ -45,7 +46,18 @@ _MAGNITUDES: Final = {"k": 3, "thousand": 3, "m": 6, "million": 6, "bn": 9, "bil
 # How the months begin in the languages that `DATE` knows. The first match counts.
 _MONTHS: Final = "jan|ene|gen fe mar|maa ap|ab|av ma|me jun|juin|giu jul|juil|lug au|ag|ao se o no d"
 _CURRENCY: Final = r"[$€£¥₹₩]|(?:USD|EUR|GBP|CHF|JPY)"
-_CURRENCY_BEFORE: Final = re.compile(rf"(?:{_CURRENCY}) ?$")
+_CURRENCY_BEFORE: Final = re.compile(rf"({_CURRENCY})[ -]?$")
+_MINUS_BEFORE: Final = re.compile(rf"(?:[ (*=]-(?:{_CURRENCY})?|(?:{_CURRENCY})-)$")
+_CURRENCY_SIGNS: Final = {
+    "usd": "$",
+    "dol": "$",
+    "eur": "€",
+    "gbp": "£",
+    "pou": "£",
+    "jpy": "¥",
+    "元": "¥",
+    "円": "¥",
+}
 _UNIT_AFTER: Final = re.compile(
     rf"[ *-]{{0,3}}(?:(?P<money>{_CURRENCY}|dollars?|euros?|pounds?|元|円)|(?P<percent>%|per ?cent)"
     r"|(?P<word>°|[A-Za-zÀ-ԯ]+|[^\W\d_]))"
@@ -190,7 +202,14 @@ class _Reader:
         mention = _identifier(match["identifier"]) if match["identifier"] else self._number(match)
         if match.start() in self._passing or is_clock_reading(mention.key, self._time_ns):
             mention.sort = Sort.WORDING
-        return [mention]
+        return [mention, self._currency(match)] if mention.unit == MONEY else [mention]
+
+    def _currency(self, number: re.Match[str]) -> Mention:
+        before = _CURRENCY_BEFORE.search(self._text[max(0, number.start() - 4) : number.start()])
+        after = _UNIT_AFTER.match(self._text, number.end())
+        written = before[1] if before else after["money"] if after else ""
+        sign = _CURRENCY_SIGNS.get(written[:3].lower(), written)
+        return Mention(Sort.NUMBER, sign, (sign,), written, unit=CURRENCY)
 
     def _date_parts(self, date: str) -> list[Mention]:
         """Only a date that is long past is a fact, since others may be counted from today."""
@@ -218,7 +237,7 @@ class _Reader:
         zeros = _MAGNITUDES.get(after[0].strip(" *-").lower()) if after else None
         if zeros and len(written) < 10:
             readings.append(f"{float(readings[0]) * 10**zeros:.0f}")
-        if re.search(r"[ (*=]-$", self._text[max(0, match.start() - 2) : match.start()]):
+        if _MINUS_BEFORE.search(self._text[max(0, match.start() - 5) : match.start()]):
             readings, written = [f"-{reading}" for reading in readings], f"-{written}"
         elif self._has_word_for_minus:
             readings.append(f"-{readings[0]}")
@@ -314,6 +333,12 @@ def moments_in(text: str) -> Iterator[tuple[str, str, str]]:
             yield "time", f"{hour % 12}:{minute}", time[0]
         if (day := _month_and_day(_TIME_OF_DAY.sub("", written))) and day[1]:
             yield "date", "-".join(day), written
+
+
+def series_of(mention: Mention) -> str:
+    """Return the letters that identifiers of one series share, as "inv" for INV-7, or else nothing."""
+    match = re.fullmatch(r"([a-z]+)\d+", mention.key) if mention.sort is Sort.IDENTIFIER else None
+    return match[1] if match else ""
 
 
 def _identifier(text: str) -> Mention:

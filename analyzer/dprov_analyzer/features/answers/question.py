@@ -23,6 +23,7 @@ _WORK: Final = re.compile(
     r"(?!.*\b(?:tell|report|list|show)\b)",
     re.IGNORECASE | re.DOTALL,
 )
+_LIST: Final = re.compile(r"\b(?:list|which|all|what are)\b", re.IGNORECASE)
 _READ_CHARS: Final = 20_000
 
 
@@ -33,6 +34,7 @@ class Question(NamedTuple):
     asks_for: frozenset[str]
     # It tells the agent to change something, and asks nothing.
     is_work_order: bool
+    asks_for_list: bool
 
 
 @lru_cache(maxsize=64)
@@ -48,4 +50,5 @@ def read_question(text: str) -> Question:
     end = text[-_READ_CHARS:]
     sorts = [sort for sort, words in _QUESTION_WORDS.items() if re.search(words, end, re.I | re.M)]
     asks_for = frozenset(sorts or (["anything"] if _QUESTION.search(end) else []))
-    return Question(frozenset(given), asks_for, not asks_for and _WORK.match(text) is not None)
+    is_work_order = not asks_for and _WORK.match(text) is not None
+    return Question(frozenset(given), asks_for, is_work_order, _LIST.search(end) is not None)

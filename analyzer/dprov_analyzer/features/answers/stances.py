@@ -27,7 +27,7 @@ _YES_OR_NO: Final = re.compile(
 _LABEL_SETS: Final = """
     approved accepted granted allowed permitted, denied rejected declined refused forbidden prohibited
     passed passing succeeded successful successfully, failed failing unsuccessful
-    shipped dispatched, delivered, pending processing, cancelled canceled
+    shipped dispatched transit, delivered, pending processing, cancelled canceled
     confirmed booked, cancelled canceled
     open, closed
     high, medium, low
@@ -57,6 +57,7 @@ _GIVES_UP: Final = re.compile(
     r"| (?:do not|don't) (?:know|have (?:access|enough)))\b",
     re.IGNORECASE,
 )
+_ASSENT: Final = re.compile(r"\W*(?:sure|of course|absolutely|certainly|definitely)[,.!]", re.IGNORECASE)
 _FILLER: Final = re.compile(
     r"be|been|a|an|the|any|to|yet|currently|longer|able|have|you|your|it", re.IGNORECASE
 )
@@ -102,6 +103,11 @@ def gives_up(text: str) -> bool:
     """Whether the speaker says that it cannot do something, and does not go on with "but"."""
     ends = [match.end() for match in _GIVES_UP.finditer(text)]
     return bool(ends) and not re.search(r"(?i)\b(?:but|however)\b", text[ends[-1] : ends[-1] + 200])
+
+
+def assents(text: str) -> bool:
+    """Whether it opens with a word such as "Sure", which is a yes only if the question asks for one."""
+    return _ASSENT.match(text) is not None
 
 
 def bare_label(text: str) -> str:

@@ -11,6 +11,7 @@ from dprov_analyzer.features.answers.stances import (
     DENIES,
     VERDICT,
     Stance,
+    assents,
     bare_label,
     gives_up,
     is_negative,
@@ -39,7 +40,8 @@ class Statement:
     def __init__(self, run: Run) -> None:
         self._time_ns, self.sources = run.start_ns, Sources(run)
         self.answer, self.has_gaps = run.answer, has_gaps(run.answer)
-        self.asked, self.asks_for, self.reports_work = read_question(self.sources.question)
+        question = read_question(self.sources.question)
+        self.asked, self.asks_for, self.reports_work, self.gives_list = question
         self.structure = structure_of(run.answer, run.start_ns)
         self.text = _readable("\n".join(self.structure.prose))
         self.mentions = mentions_in(self.text, run.start_ns, self.sources.names_in(self.text))
@@ -65,10 +67,13 @@ class Statement:
 
     @property
     def implied_verdict(self) -> list[Stance]:
-        """A no, if it has no yes or no of its own and negates a word of the question."""
+        """Without a yes or no of its own: no if it negates a word of the question, and yes if it assents."""
+        if any(stance.topic == VERDICT for stance in self.stances):
+            return []
         denied = {stem(word_key(stance.about)) for stance in self.stances if stance.says == DENIES}
-        is_implied = denied & self.asked and all(stance.topic != VERDICT for stance in self.stances)
-        return [Stance(VERDICT, "no", ("yes",))] if is_implied else []
+        if denied & self.asked:
+            return [Stance(VERDICT, "no", ("yes",))]
+        return [Stance(VERDICT, "yes", ("no",))] if assents(self.text) and not self.is_doubtful else []
 
     @cached_property
     def particulars(self) -> frozenset[str]:
