@@ -230,7 +230,8 @@ def test_a_project_that_does_not_use_it_loads_nothing(project):
 
         def test_modules():
             loaded = [name for name in sys.modules if name.startswith(("dprov", "opentelemetry", "msgspec"))]
-            assert sorted(name.partition(".")[2] for name in loaded) == ["", "moved", "pytest_plugin"]
+            modules = sorted(name.partition(".")[2] for name in loaded)
+            assert modules == ["", "pytest_plugin", "pytest_plugin.keys"]
         """,
     )
     code, out = project.run()

@@ -5,7 +5,7 @@ pytest loads this module in every project, so it imports nothing more until a te
 
 import os
 from argparse import SUPPRESS
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -13,25 +13,22 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from dprov_analyzer.pytest_plugin.keys import (
+    INNER_PROTOCOL,
+    NAME,
+    PLAYBACK,
+    RECORD,
+    RECORDINGS_FOLDER,
+    REPORTS,
+    file_option,
+)
+
 if TYPE_CHECKING:
     from dprov_analyzer.pytest_plugin.judging import Judge
-    from dprov_analyzer.pytest_plugin.playback import Playback
     from dprov_analyzer.pytest_plugin.project import Project
     from dprov_analyzer.pytest_plugin.recording import GoldenTrace
     from dprov_analyzer.pytest_plugin.suite import Suite
-    from dprov_analyzer.store.opening import StoreLocation
-    from dprov_otel.case_files.model import Case
 
-NAME = "golden_trace"
-# The attribute of a test's report that carries its `Record`, also from one process to another.
-RECORD = "dprov_record"
-REPORTS = {"html": "a self-contained report", "json": "the verdict as JSON", "markdown": "a job summary"}
-# On a test while `Executions` has it: what its protocol is to do, or None for what it always does.
-INNER_PROTOCOL = pytest.StashKey[Callable[[], None] | None]()
-RECORDINGS_FOLDER = "dprov_recordings"
-PLAYBACK: "pytest.StashKey[Playback]" = pytest.StashKey()
-# The cases of all the files that markers name.
-CASES: "pytest.StashKey[list[Case]]" = pytest.StashKey()
 _COLLECTED = "dprov_collected"
 _PROOFS = "dprov_proofs"
 _TRACE = pytest.StashKey["GoldenTrace"]()
@@ -77,7 +74,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(trylast=True, wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
-    """Ahead of conftest.py, since clients are often built at import."""
+    """Start the recording proxy before conftest.py loads, since clients are often built at import."""
     options = early_config.known_args_namespace
     if options.dprov_on_miss and not options.dprov_playback:
         raise pytest.UsageError("--dprov-on-miss needs --dprov-playback")
@@ -92,7 +89,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         try:
             early_config.stash[PLAYBACK] = playback = Playback(early_config)
         except DprovError as error:
-            # From here it could only be a usage error or a traceback.
+            # `pytest_configure` reports it. Raised here, it would be a usage error or a traceback.
             early_config.stash[_BAD_INPUT] = str(error)
         else:
             early_config.pluginmanager.register(playback, "dprov-playback")
@@ -145,22 +142,6 @@ def _check_options(config: pytest.Config) -> None:
         raise pytest.UsageError(
             "CI is set, and CI never writes a baseline. Update them locally and commit them."
         )
-
-
-def file_option(config: pytest.Config, kind: str) -> Path | None:
-    """From where pytest was started, since a test may change the working directory."""
-    given: str | None = config.getoption(f"dprov_{kind}")
-    return config.invocation_params.dir / os.path.expanduser(given) if given else None
-
-
-def store_option(config: pytest.Config) -> "StoreLocation | None":
-    from dprov_analyzer.store.opening import StoreLocation
-
-    if not (given := config.getoption("dprov_db")):
-        return None
-    location = StoreLocation(given)
-    path = location.path
-    return location if path is None else StoreLocation(config.invocation_params.dir / path.expanduser())
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def run_in_child(config: pytest.Config, tests: Collection[str]) -> dict[str, Rep
 
 
 def _arguments(config: pytest.Config, folder: Path) -> list[str]:
-    """The user's, and after them those that take effect before `leave_no_trace` could."""
+    """Give the user's arguments, and then overrides for the options that `leave_no_trace` is too late for."""
     own = [f"--dprov-child={folder}"]
     if hasattr(config.option, "basetemp"):
         own.append(f"--basetemp={folder / 'temp'}")
@@ -86,7 +86,7 @@ def wanted_items(project: Project, items: list[pytest.Item], folder: Path) -> li
 
 
 def run_for_parent(project: Project, item: pytest.Item, nextitem: pytest.Item | None, folder: Path) -> None:
-    """Nothing is logged, so that no plugin reports the test a second time."""
+    """Run the test and write its reply. Nothing is logged, so no plugin reports the test twice."""
     executions = Executions(item, nextitem)
     execution = executions.run()
     executions.finish()

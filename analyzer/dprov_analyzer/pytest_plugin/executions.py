@@ -9,7 +9,7 @@ import pytest
 from _pytest.skipping import xfailed_key
 
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.pytest_plugin import INNER_PROTOCOL, RECORD
+from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL, RECORD
 from dprov_analyzer.pytest_plugin.recording import Record, unpacked
 
 
@@ -19,15 +19,17 @@ class Execution:
 
     @property
     def call(self) -> pytest.TestReport | None:
-        """The reports of subtests come before the test's own."""
-        return next((each for each in reversed(self.reports) if each.when == "call"), None)
+        """The report of the test's own call, which follows those of its subtests."""
+        return next((report for report in reversed(self.reports) if report.when == "call"), None)
 
     @property
     def failure(self) -> pytest.TestReport | None:
-        return next((each for each in self.reports if each.failed and not _is_strict_xpass(each)), None)
+        return next(
+            (report for report in self.reports if report.failed and not _is_strict_xpass(report)), None
+        )
 
     def spans(self) -> list[Span] | None:
-        """None unless it ran to its end, and passed its own assertions."""
+        """Return the recorded spans, or None unless the test ran to its end and passed its assertions."""
         call = self.call
         if self.failure or not call or call.skipped or not getattr(call, RECORD, ""):
             return None
@@ -35,7 +37,10 @@ class Execution:
 
 
 class Executions:
-    """Each is a whole `pytest_runtest_protocol`, so that other plugins time and retry it as any test."""
+    """Runs one test repeatedly, and reports one result.
+
+    An execution is a whole `pytest_runtest_protocol`, so that other plugins time and retry it as any test.
+    """
 
     def __init__(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         self._item, self._nextitem = item, nextitem
@@ -77,7 +82,7 @@ class Executions:
             if problem:
                 self._fail(call, problem)
             setattr(call, RECORD, record.packed() if record and not self.is_expected_to_fail else "")
-        teardowns = [each for each in shown.reports if each.when == "teardown"]
+        teardowns = [report for report in shown.reports if report.when == "teardown"]
         for report in (*self._log.retried, *shown.reports):
             if report.when != "teardown":
                 item.ihook.pytest_runtest_logreport(report=report)
@@ -121,7 +126,7 @@ class Executions:
             del item.stash[INNER_PROTOCOL]
 
     def _fail(self, report: pytest.TestReport, problem: str) -> None:
-        """After the protocol, where no plugin can retry the test until it passes."""
+        """Mark the report as failed. The protocol has ended, so no plugin can retry the test."""
         call = pytest.CallInfo[None].from_call(lambda: pytest.fail(problem, pytrace=False), "call")
         report.longrepr = pytest.TestReport.from_item_and_call(self._item, call).longrepr
         report.outcome = "failed"
@@ -154,5 +159,5 @@ class _HeldLog:
 
 
 def _is_strict_xpass(report: pytest.TestReport) -> bool:
-    """Its runs may yet give the failure that is expected."""
+    """Whether a strict xfail test passed. Its runs may still give the expected failure."""
     return isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")

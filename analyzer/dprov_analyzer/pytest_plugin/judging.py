@@ -1,4 +1,4 @@
-"""One traced test: run it, run it again while it is suspect, and give it its result."""
+"""Judge one traced test: run it, run it again while it is suspect, and give it its result."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from dprov_analyzer.gate.judge import result_of
 from dprov_analyzer.gate.result import GateResult, Verdict
 from dprov_analyzer.gate.suite import proofs_in
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.pytest_plugin import INNER_PROTOCOL
 from dprov_analyzer.pytest_plugin.executions import Execution, Executions
+from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL
 from dprov_analyzer.pytest_plugin.project import Project
 from dprov_analyzer.pytest_plugin.proofs import Proof, SharedProofs
 from dprov_analyzer.pytest_plugin.recording import Record
@@ -44,7 +44,7 @@ class Judge:
         self._regressed, self._proved = 0, Counter[tuple[str, str]]()
 
     def check(self, item: pytest.Item, spans: list[Span]) -> Record:
-        """At the end of each execution: fail it if its runs cannot be judged."""
+        """Turn one execution's spans into a record, and fail the test if its runs cannot be judged."""
         test = self._project.test_of(item.nodeid)
         try:
             take = self._project.take(test, spans)

@@ -10,7 +10,7 @@ import pytest
 
 from dprov_analyzer.errors import DprovError, SettingsError
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.pytest_plugin import INNER_PROTOCOL, RECORDINGS_FOLDER
+from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL, RECORDINGS_FOLDER
 from dprov_analyzer.pytest_plugin.project import Project
 from dprov_analyzer.recording.traffic import Traffic, first_miss
 from dprov_analyzer.report.text import printable

@@ -15,7 +15,7 @@ from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.pytest_plugin import CASES, PLAYBACK, RECORDINGS_FOLDER
+from dprov_analyzer.pytest_plugin.keys import CASES, PLAYBACK, RECORDINGS_FOLDER
 from dprov_analyzer.pytest_plugin.recording import PART, Take
 from dprov_analyzer.runner.evaluators import Evaluators
 from dprov_analyzer.runner.session import Session
@@ -49,7 +49,7 @@ class Project:
 
     @cached_property
     def gate(self) -> Gate:
-        """It has every baseline, since a worker does not know which tests the others run."""
+        """The gate, with every baseline, since a worker does not know which tests the others run."""
         baselines = list(self.baselines.values())
         if (recordings := self.config.rootpath / self.config.getini(RECORDINGS_FOLDER)).is_dir():
             from dprov_analyzer.recording.golden_text import with_recorded_text
@@ -65,7 +65,7 @@ class Project:
         return Evaluators(self.settings.evaluators, cases, golden, playback.traffic if playback else None)
 
     def session(self, tests: Mapping[str, str], *, is_part: bool) -> Session:
-        """Begin to judge these cases, each of which comes with its test."""
+        """Start a session for these cases. `tests` maps each case to its test."""
         plan = Plan(self.max_reruns, width=None, enough=_ENOUGH)
         suite = Suite(
             self.gate.goldens, plan, is_wanted=tests.__contains__, is_part=is_part, pairs_by_name=True
@@ -74,7 +74,7 @@ class Project:
         return Session(suite, playback.traffic if playback else None)
 
     def test_of(self, nodeid: str) -> str:
-        """xdist appends a test's group to its id, after an @."""
+        """Give a test's id without the `@group` that xdist may append."""
         is_grouped = (
             self.config.getoption("loadgroup", False) or self.config.getoption("dist", "") == "loadgroup"
         )
@@ -100,6 +100,6 @@ class Project:
 
 
 def possible_tests(context: str) -> list[str]:
-    """A parameter may itself hold what parts a test's id from its run's name."""
+    """List the test ids that a context may belong to. A test's parameter can hold the separator too."""
     parts = context.split(PART)
     return [PART.join(parts[:end]) for end in range(1, len(parts) + 1)]

@@ -9,14 +9,14 @@ from msgspec import Struct, json
 
 
 class Proof(Struct, frozen=True):
-    """How many contexts of one test regressed, and the kind and step of what was proved in each."""
+    """How many cases of one test regressed, and the kind and step of each proved finding."""
 
     regressed: int
     proved: list[tuple[str, str]]
 
 
 class SharedProofs:
-    """Each worker appends to a file of its own. One on another machine has no folder, and works alone."""
+    """Shares proofs through a folder, with one file for each worker. A remote worker works alone."""
 
     def __init__(self, folder: Path) -> None:
         self._own = folder / f"{os.getpid()}.jsonl"

@@ -74,14 +74,14 @@ class Take(Struct, frozen=True):
     execution: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def marked_spans(self, test: str) -> list[Span]:
-        """Marked as one execution, so that a hard-coded thread id joins no repeats."""
+        """Tag the spans with this execution, so that a hard-coded thread id does not join repeats."""
         return with_names(self.spans, {EXECUTION_ID: self.execution, CASE_ID: values.text(test)})
 
     def runs(self, test: str) -> list[Run]:
         return [run for run in self.all_runs(test) if self.wanted is None or run.context in self.wanted]
 
     def all_runs(self, test: str) -> list[Run]:
-        """The test is the context. Further runs go by the name of their block, or else by their number."""
+        """Build the runs, named after the test. Further runs add their block's name or their number."""
         made = [run for run in build_runs(self.marked_spans(test)) if run.steps]
         runs, unnamed = [], 0
         for run in made if self.run_by_run else conversations(made):

@@ -5,7 +5,7 @@ import pytest
 from dprov_analyzer.cases.reading import checked_cases
 from dprov_analyzer.errors import DprovError, SettingsError
 from dprov_analyzer.otlp.span import Span, with_names
-from dprov_analyzer.pytest_plugin import CASES, NAME
+from dprov_analyzer.pytest_plugin.keys import CASES, NAME
 from dprov_analyzer.pytest_plugin.project import Project
 from dprov_analyzer.report.text import printable, printable_lines
 from dprov_otel.case_files.model import ORIGIN_COLUMN, own_case
@@ -16,7 +16,7 @@ _ROW_MARK = "row_checks"
 
 
 def parametrize(metafunc: pytest.Metafunc, file: str) -> None:
-    """One test for each row, named by its id. The file is found from pytest's root directory."""
+    """Make one test for each row, named by its id. The file is relative to pytest's root directory."""
     if _ARGUMENT not in metafunc.fixturenames:
         pytest.fail(f"With cases=, {metafunc.definition.name} needs an argument named {_ARGUMENT}", False)
 

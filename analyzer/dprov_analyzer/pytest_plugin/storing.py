@@ -24,7 +24,7 @@ def store_runs(
 
 def _with_contexts(test: str, take: Take) -> list[Span]:
     contexts = {
-        (each.trace_id, each.span_id): run.context for run in take.all_runs(test) for each in run.spans
+        (span.trace_id, span.span_id): run.context for run in take.all_runs(test) for span in run.spans
     }
     groups: dict[str, list[Span]] = {}
     for span in take.marked_spans(test):

@@ -1,4 +1,4 @@
-"""The traced tests of a session together: the suite's verdict, its reports, or new baselines."""
+"""Conclude a session's traced tests: give the suite's verdict and reports, or write baselines."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ from dprov_analyzer.gate.baseline_writing import plan_baselines
 from dprov_analyzer.gate.judge import result_of
 from dprov_analyzer.gate.playback import call_counts
 from dprov_analyzer.gate.result import Diagnostic, GateResult, Verdict
-from dprov_analyzer.pytest_plugin import PLAYBACK, RECORD, REPORTS, file_option, store_option
 from dprov_analyzer.pytest_plugin.child import run_in_child
+from dprov_analyzer.pytest_plugin.keys import PLAYBACK, RECORD, REPORTS, file_option, store_option
 from dprov_analyzer.pytest_plugin.project import Project, possible_tests
 from dprov_analyzer.pytest_plugin.recording import Record, unpacked
 from dprov_analyzer.pytest_plugin.wording import OPTION_NAMES, PytestCommands, result_text
@@ -44,7 +44,7 @@ class Suite:
         self.summary: list[str] = []
 
     def add(self, report: pytest.TestReport) -> None:
-        """A test that failed on its own, or was expected to, has nothing to say of the agent."""
+        """Keep a test's record, unless the test failed on its own or was expected to fail."""
         test, packed = self._project.test_of(report.nodeid), getattr(report, RECORD)
         record = unpacked(packed) if packed else Record()
         if record.takes and (record.is_faulted or (report.passed and not hasattr(report, "wasxfail"))):
@@ -153,7 +153,7 @@ class Suite:
             yield f"When {printable(test)} was run again:\n{printable_lines(failure)}"
 
     def _has_news(self, result: GateResult, unjudged: Sequence[Diagnostic]) -> bool:
-        """Whether it fails for something that no test has failed for."""
+        """Whether the suite fails for a reason that no test has reported."""
         told = {context for context, test in self._tests.items() if self._records[test].is_faulted}
         said = {finding.topic for finding in result.findings if finding.fails and finding.context in told}
         return (
@@ -205,7 +205,7 @@ class Suite:
 
 
 def _report_failure(session: pytest.Session, text: str) -> None:
-    """As one more test, so that the exit code, the last line and JUnit files all show it."""
+    """Report the suite's failure as one more test, so that the exit code and JUnit files show it."""
     session.testscollected += 1
     for when, outcome, longrepr in (("call", "failed", text), ("teardown", "passed", None)):
         report = pytest.TestReport(_VERDICT, ("dprov", None, _VERDICT), {}, outcome, longrepr, when)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dprov_analyzer.gate.advice import Action, Advice, Commands, command
 from dprov_analyzer.gate.result import GateResult
-from dprov_analyzer.pytest_plugin import PLAYBACK
+from dprov_analyzer.pytest_plugin.keys import PLAYBACK
 from dprov_analyzer.pytest_plugin.project import Project
 from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.report.view import OptionNames
@@ -60,7 +60,7 @@ class PytestCommands(Commands):
         return command("pytest", *options, *map(self._argument, tests))
 
     def _argument(self, test: str) -> str:
-        """An id starts at the root directory, and an argument where pytest was started."""
+        """Turn a test's id, which is relative to the root directory, into an argument for pytest."""
         config, (file, colons, name) = self.project.config, test.partition("::")
         if config.invocation_params.dir == config.rootpath:
             return test
