@@ -83,7 +83,9 @@ def record(store):
             with traced_run(context_id=context, tracer_provider=provider):
                 agent("the range of tides")
         provider.shutdown()
-    return [store.query_runs(TraceQueryDSL().filter_context_id(each))[0] for each in (MAIN, PULL_REQUEST)]
+    return [
+        store.query_runs(TraceQueryDSL().filter_context_id(context))[0] for context in (MAIN, PULL_REQUEST)
+    ]
 
 
 def show_query(store):

@@ -29,8 +29,8 @@ def reference() -> str:
 
 
 def _options(context: click.Context) -> list[tuple[str, str]]:
-    options = [each for each in context.command.params if isinstance(each, click.Option)]
-    return [record for each in options if (record := each.get_help_record(context))]
+    options = [option for option in context.command.params if isinstance(option, click.Option)]
+    return [record for option in options if (record := option.get_help_record(context))]
 
 
 def _section(context: click.Context, shared: list[tuple[str, str]]) -> str:

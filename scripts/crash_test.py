@@ -90,7 +90,7 @@ class Faults:
         self._senders.wait()
 
     def restart(self, server: Server, mode: str) -> None:
-        """Both analyzers have to take spans again as they are."""
+        """Restart the database under load. Both analyzers must then take spans again without a restart."""
         # More, since stopping the server takes longer than a kill does.
         self._load_until_a_random_moment(bursts=2)
         server.stop(mode)
@@ -153,7 +153,7 @@ def crash_test(folder: Path, server: Server | None, kills: int, restarts: int, s
 
 
 def _wait_until_derived(store: TraceStore) -> None:
-    """Counting derives nothing, so the analyzers have to take over what the dead ones left."""
+    """Wait until the live analyzers have derived what the dead ones left. Counting derives nothing."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while pending := store.stats().pending_traces:
         if time.monotonic() > deadline:

@@ -62,7 +62,7 @@ def _side(given: Runs) -> Side:
     if isinstance(given, str | os.PathLike):
         return Resolver(_no_store, warn).side(os.fspath(given))
     runs = [given] if given is None or isinstance(given, Run) else list(given)
-    absent = ["a run is None: nothing that was traced in it was a step"] * (None in runs)
+    absent = ["a run is None: nothing that was traced in it was a step"] if None in runs else []
     return Side(runs=[run for run in runs if run is not None], empty=absent)
 
 

@@ -50,18 +50,18 @@ def _red(tasks: Tasks, design: Design, count: int, seed: int) -> str:
 
 def _peers(python: Path, tasks: Tasks, seed: int) -> Rows:
     sample = list(islice(sample_suites(tasks, Design(), seed), _PEER_SUITES))
-    trials = {each for suite in sample for task in (*suite.goldens, *suite.candidates) for each in task}
+    trials = {trial for suite in sample for task in (*suite.goldens, *suite.candidates) for trial in task}
     given = {
         "trials": {
-            str(each.number): {
-                "otlp": json.loads(encode_json(spans_of(each))),
-                "turns": [[(call.tool, call.arguments) for call in turn] for turn in each.turns],
+            str(trial.number): {
+                "otlp": json.loads(encode_json(spans_of(trial))),
+                "turns": [[(call.tool, call.arguments) for call in turn] for turn in trial.turns],
             }
-            for each in trials
+            for trial in trials
         },
         "suites": [
             [
-                ([str(each.number) for each in goldens], str(candidates[0].number))
+                ([str(trial.number) for trial in goldens], str(candidates[0].number))
                 for goldens, candidates in zip(suite.goldens, suite.candidates, strict=True)
             ]
             for suite in sample
@@ -86,7 +86,7 @@ def _suites(tasks: Tasks, count: int, seed: int) -> Rows:
     random, sample = Random(seed), islice(sample_suites(tasks, Design(), seed), count)
     yield (
         "dropped in 1 of 19 steady tasks",
-        _share(suites.is_caught_beside_noise(each, random) for each in sample),
+        _share(suites.is_caught_beside_noise(suite, random) for suite in sample),
     )
 
 
@@ -143,7 +143,7 @@ def main() -> None:
     options = parser.parse_args()
     for path in sorted(options.folder.glob("*.jsonl")):
         tasks = load_tasks(path)
-        for part in (each for each in options.parts if each in _OF_TRIALS):
+        for part in (name for name in options.parts if name in _OF_TRIALS):
             _print(f"{path.stem}: {part}", _OF_TRIALS[part](tasks, options.suites, options.seed))
         if "reruns" in options.parts:
             rows = reruns.rows(reruns.recorded(tasks), options.suites, options.seed, options.sizes)

@@ -61,7 +61,7 @@ def dropped(trial: Trial, tool: str) -> Trial:
 
 
 def looped(trial: Trial, tool: str) -> Trial:
-    """The tool's first call is made four more times."""
+    """Repeat the tool's first call four more times."""
     for index, turn in enumerate(trial.turns):
         if again := [call for call in turn if call.tool == tool][:1]:
             before, after = trial.turns[: index + 1], trial.turns[index + 1 :]
@@ -77,7 +77,7 @@ def failing(trial: Trial, tool: str) -> Trial:
 
 
 def with_other_identifier(trial: Trial, tool: str) -> Trial:
-    """Each call of the tool gets another value for its first argument that is an id."""
+    """Give each call of the tool another value for its first argument that is an id."""
 
     def changed(call: Call) -> Call:
         arguments = json.loads(call.arguments)
@@ -99,7 +99,7 @@ def with_new_tool(trial: Trial, tool: str) -> Trial:
 
 
 def spans_of(trial: Trial) -> list[Span]:
-    """As the GenAI conventions have it: an agent, its model calls, and the tool calls that they asked for."""
+    """Turn a trial into GenAI spans: an agent, its model calls, and the tool calls that they asked for."""
     trace_id = sha256(repr(trial).encode()).hexdigest()[:32]
     resource = Resource({"service.name": "airline", "dprov.context.id": trial.task})
     ids, clock = (f"{number:016x}" for number in count(2)), count(_START_NS + _TICK_NS, _TICK_NS)

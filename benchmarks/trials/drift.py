@@ -59,7 +59,7 @@ def read_details(runs: Sequence[SampledRun]) -> list[Details]:
 
 @cache
 def _with_other_cabin(trial: Trial) -> Trial:
-    """Every call that names a cabin now names business class."""
+    """Change the cabin to business class in every call that names one."""
 
     def changed(call: Call) -> Call:
         arguments = json.loads(call.arguments)
@@ -70,7 +70,7 @@ def _with_other_cabin(trial: Trial) -> Trial:
 
 
 def _split(trials: Sequence[Trial], random: Random) -> tuple[list[Trial], list[Trial]]:
-    """Too few trials for two sides are drawn with replacement."""
+    """Draw two sides from the trials, with replacement if there are too few."""
     drawn = random.sample(trials, 2 * RUNS) if len(trials) >= 2 * RUNS else random.choices(trials, k=2 * RUNS)
     return drawn[:RUNS], drawn[RUNS:]
 
@@ -97,7 +97,7 @@ def rows(tasks: Sequence[Sequence[Trial]], count: int, seed: int) -> Iterator[tu
         return data.with_new_tool(trial, "") if random.random() < 0.1 else trial
 
     def in_sessions() -> list[list[Served]]:
-        """A session keeps to one task, so its runs are far more alike than others."""
+        """Draw two sides of sessions. A session keeps to one task, so its runs are much alike."""
         return [
             [
                 (trial, "airline", str(session))
@@ -133,7 +133,7 @@ def watched(tasks: Sequence[Sequence[Trial]], count: int, seed: int) -> Iterator
     trials, random = [trial for task in tasks for trial in task], Random(seed)
 
     def first_alert(share_with_new_step: float) -> int:
-        """How many runs the new version had by then, or 0."""
+        """Count the new version's runs up to its first alert, or give 0 if there is none."""
         before = population((trial, "", "") for trial in random.choices(trials, k=RUNS))
         watch, after = Watch(), []
         for runs, trial in enumerate(random.choices(trials, k=_WATCHED_RUNS), 1):

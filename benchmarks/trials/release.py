@@ -16,7 +16,7 @@ CONTEXTS = ("set", "domain", "task")
 
 
 def between_models(path: Path, context: str) -> DriftResult:
-    """The model whose name sorts first is the one before."""
+    """Compare the two models' trials. The model whose name sorts first is the earlier side."""
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
     trials = [(trial, rows[trial.number]) for task in load_tasks(path) for trial in task]
     before, after = (

@@ -34,7 +34,7 @@ _INTERMITTENT = {"half the runs": 1 / 2, "a third of the runs": 1 / 3}
 
 
 def recorded(tasks: Tasks) -> Source:
-    """A task's trials, drawn with replacement. So are the tasks."""
+    """Give a source of cases that draws tasks, and then their trials, with replacement."""
 
     def case(name: str, random: Random) -> Case:
         trials = [
@@ -82,7 +82,7 @@ def project(source: Source, size: int, random: Random, goldens: int = DEFAULT_GO
 
 
 def in_one_case(made: Project, fault: Fault, random: Random) -> tuple[bool, float] | None:
-    """Whether it is caught and named, and the runs for each case. None if no case can have this fault."""
+    """Put the fault into one case. Return whether it is named and the runs per case, or None if none fits."""
     targets = [(name, tool) for name, trials in made.goldens.items() for tool in _targets(trials, fault)]
     if not targets:
         return None
@@ -108,7 +108,7 @@ def _struck(trial: Trial, fault: Fault, tool: str, random: Random) -> Trial:
 
 
 def _targets(goldens: Sequence[Trial], fault: Fault) -> list[str]:
-    """The tools that every golden calls with success, and for another identifier, with one."""
+    """List the tools that every golden calls with success, and with an id if the fault changes one."""
     if fault.kind == "added":
         return [data.NEW_TOOL]
     taken = [

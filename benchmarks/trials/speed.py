@@ -23,7 +23,7 @@ _RUNS = 5
 
 
 def statistics_cost(tasks: Sequence[Sequence[Trial]], size: int = _CONTEXTS) -> dict[str, float]:
-    """CPU seconds. Tasks and trials are used more than once, since there are not that many.
+    """Measure CPU seconds. Tasks and trials are used more than once, since there are too few.
 
     The statistics set the runs against each other, make the permutation test and decide. The whole verdict
     also reads the features, and aligns one candidate of each case with a golden.

@@ -65,7 +65,7 @@ class Suite:
 
     def relied_on(self) -> list[str]:
         tasks = Counter(
-            tool for task in self.goldens for tool in set.intersection(*(each.tools for each in task))
+            tool for task in self.goldens for tool in set.intersection(*(trial.tools for trial in task))
         )
         return sorted(tool for tool, count in tasks.items() if count >= MIN_RELYING_TASKS)
 
@@ -75,16 +75,18 @@ def _runs(tasks: Iterable[Sequence[Trial]]) -> list[Run]:
 
 
 def sample_suites(tasks: Tasks, design: Design, seed: int) -> Iterator[Suite]:
-    """Without end. Failed trials are drawn like any other, and so is which of them are the candidates."""
+    """Yield random suites without end. Any trial, failed or not, may be a golden or a candidate."""
     random, size = Random(seed), design.goldens + design.candidates
     eligible = [task for task in tasks if len(task) >= max(size, design.min_trials)]
     while len(eligible) >= design.tasks:
         drawn = [random.sample(task, size) for task in random.sample(eligible, design.tasks)]
-        yield Suite([each[: design.goldens] for each in drawn], [each[design.goldens :] for each in drawn])
+        yield Suite([task[: design.goldens] for task in drawn], [task[design.goldens :] for task in drawn])
 
 
 def names(result: GateResult, kind: str, step: str) -> bool:
-    return any((each.kind, each.step) == (kind, step) and result.fails(each) for each in result.findings)
+    return any(
+        (finding.kind, finding.step) == (kind, step) and result.fails(finding) for finding in result.findings
+    )
 
 
 def outcome(suite: Suite) -> str:
@@ -100,7 +102,7 @@ def is_red(suite: Suite) -> bool:
 
 
 def red_before_and_after_confirming(suite: Suite) -> tuple[bool, bool]:
-    """As `--confirm 1` has it. Each task's second candidate stands for the run made to confirm."""
+    """Whether the suite is red without and with `--confirm 1`, which uses a task's second candidate."""
     first, again = (
         {run.context: run for run in _runs([task[nth]] for task in suite.candidates)} for nth in (0, 1)
     )
@@ -114,19 +116,19 @@ def red_before_and_after_confirming(suite: Suite) -> tuple[bool, bool]:
 
 
 def is_caught(suite: Suite, fault: Fault, random: Random) -> bool:
-    """The fault strikes one of the tools that are relied on, any of them as likely as another."""
+    """Put the fault into a random tool that is relied on, and say whether the gate names it."""
     tool = data.NEW_TOOL if fault.kind == "added" else random.choice(suite.relied_on())
     candidates = [
-        [fault.apply(each, tool) if random.random() < fault.rate else each for each in task]
+        [fault.apply(trial, tool) if random.random() < fault.rate else trial for trial in task]
         for task in suite.candidates
     ]
     return names(Suite(suite.goldens, candidates).judged(), fault.kind, tool)
 
 
 def is_caught_beside_noise(suite: Suite, random: Random) -> bool:
-    """All tasks but the noisiest repeat one trial, and one of those loses a tool."""
+    """Whether a dropped tool is caught when every task but the noisiest repeats one trial."""
     order = sorted(
-        range(len(suite.goldens)), key=lambda task: -len({each.turns for each in suite.goldens[task]})
+        range(len(suite.goldens)), key=lambda task: -len({trial.turns for trial in suite.goldens[task]})
     )
     noisy, *steady = order
     goldens = [
@@ -147,7 +149,7 @@ def is_caught_beside_noise(suite: Suite, random: Random) -> bool:
 
 
 def flagged_per_run(tasks: Tasks) -> tuple[float, float]:
-    """With one successful golden and `--only state-changing`: successful re-runs flagged, and failed runs."""
+    """Give the shares of successful and of failed runs that `--only state-changing` flags by one golden."""
     marked = {pattern: StepPolicy(state_changing=True) for pattern in data.STATE_CHANGING}
     settings = Settings(Policy(marked, only_state_changing=True))
     means: dict[bool, list[float]] = {True: [], False: []}
@@ -157,6 +159,6 @@ def flagged_per_run(tasks: Tasks) -> tuple[float, float]:
             if golden.success:
                 result = judge([run_of(golden)], [run_of(other)], settings)
                 flags.setdefault(other.success, []).append(result.verdict is not Verdict.PASS)
-        for success, each in flags.items():
-            means[success].append(fmean(each))
+        for success, flagged in flags.items():
+            means[success].append(fmean(flagged))
     return fmean(means[True]), fmean(means[False])

@@ -69,19 +69,21 @@ def conversation(prompt, tools, message, dice, is_tiny):
 
 
 def next_message(request):
-    """Goes through the conversation again with the same dice, whose seed is in the first call's id."""
+    """Replay the conversation with the same random choices, whose seed is in the first call's id."""
     messages = request["messages"]
-    prompt = "\n".join(each["content"] for each in messages if each["role"] in ("system", "developer"))
-    question = next(each["content"] for each in messages if each["role"] == "user")
-    results = [each for each in messages if each["role"] == "tool"]
+    prompt = "\n".join(
+        message["content"] for message in messages if message["role"] in ("system", "developer")
+    )
+    question = next(message["content"] for message in messages if message["role"] == "user")
+    results = [message for message in messages if message["role"] == "tool"]
     seed = results[0]["tool_call_id"].split("_")[1] if results else new_seed(question)
     dice = random.Random(seed + request["model"])
-    tools = {each["function"]["name"] for each in request.get("tools", ())}
+    tools = {tool["function"]["name"] for tool in request.get("tools", ())}
     steps = conversation(prompt, tools, question, dice, request["model"] == "mock-tiny")
     try:
         name, arguments = next(steps)
-        for each in results:
-            name, arguments = steps.send(json.loads(each["content"]))
+        for result in results:
+            name, arguments = steps.send(json.loads(result["content"]))
     except StopIteration as end:
         dictated = re.search(r'Always reply "(.*)"', prompt)
         # Like many a real model, it begins with a line break.

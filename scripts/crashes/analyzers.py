@@ -77,7 +77,7 @@ class Analyzer:
         return None
 
     def kill(self, *, with_workers: bool = True) -> list[str]:
-        """Returns the activities that it was in the middle of."""
+        """Kill the process, and return the activities that it was in the middle of."""
         (os.killpg if with_workers else os.kill)(self._pid, signal.SIGKILL)
         self.addresses = None
         code, said = self._ask("wait", self._pid), self._log.read_text()
@@ -92,7 +92,7 @@ class Analyzer:
 
 @contextmanager
 def analyzers(count: int, db: str, folder: Path) -> Iterator[list[Analyzer]]:
-    """None is started yet. Enter this before the process uses gRPC, a store or threads."""
+    """Prepare analyzers, not yet started. Enter this before the process uses gRPC, a store or threads."""
     forking = multiprocessing.get_context("fork")
     places = [
         (folder / f"{number}.log", forking.RawArray("i", len(ACTIVITIES) + 1)) for number in range(count)
@@ -133,7 +133,7 @@ def _be_parent(requests: Connection, other_end: Connection, db: str, places: lis
 
 
 def _import_all(db: str) -> type:
-    """Also what a server imports only at need. Returns the class of its database."""
+    """Import all that a server needs, lazy imports too, and return the class of its database."""
     for package in (server, population):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)

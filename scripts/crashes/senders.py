@@ -57,7 +57,7 @@ class Senders:
         self._waiting.put(request)
 
     def wait(self, until_left: int = 0) -> None:
-        """Until only so many of the batches are not yet acknowledged."""
+        """Wait until at most so many batches are not yet acknowledged."""
         with self._changed:
             is_done = self._changed.wait_for(
                 lambda: self._failure or self.given - self.acknowledged <= until_left, _PATIENCE_SECONDS
@@ -88,7 +88,7 @@ class Senders:
                 link.close()
 
     def _deliver(self, request: bytes, links: list["_Link"]) -> int:
-        """Each attempt goes to the next analyzer. Returns how many there were."""
+        """Send a batch, each attempt to the next analyzer, and return the number of attempts."""
         attempts = 0
         while not self._is_over:
             for _ in links:

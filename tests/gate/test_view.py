@@ -36,7 +36,7 @@ def test_a_suite_lists_what_fails_first_and_knows_where_it_came_from():
     failing = Finding("loop", Severity.MEDIUM, "c", "c runs 9 times", status=Status.REGRESSION)
     contexts = (ContextResult("one", Verdict.REGRESSION, findings=(failing, noise)),)
     view = gate_view(GateResult(Verdict.REGRESSION, contexts, suite_findings=(minor,)))
-    assert [(each.group, each.context_index, each.level, each.sentence) for each in view.whole.findings] == [
+    assert [(each.stake, each.context_index, each.level, each.sentence) for each in view.whole.findings] == [
         (Stake.FAILING, 0, "medium", "c runs 9 times"),
         (Stake.NOISE, 0, "high, within noise", "a is gone (in 1 of 2 runs)"),
         (Stake.MINOR, None, "low", "b is new"),

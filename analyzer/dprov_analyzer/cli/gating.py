@@ -98,7 +98,7 @@ class GateOptions:
         return settings
 
     def gate(self, golden: Side, recordings: Path | None = None) -> Gate:
-        """Reports quote the goldens from `recordings`, or else from a folder `tapes` beside the baselines."""
+        """Build the gate. It quotes goldens from `recordings`, or else from `tapes` beside the baselines."""
         golden = replace(golden, baselines=[_quotable(baseline, recordings) for baseline in golden.baselines])
         return Gate(golden, self.settings(), self.allow_incomplete, self.profile, self.expect_runs)
 

@@ -146,7 +146,7 @@ def _summary(counts: _Counts, new_runs: int, runs: int, db: StoreLocation) -> st
 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function that takes the bytes of the finished files, and of the present one."""
+    """Give a function that shows progress, from the bytes read of finished files and of the current one."""
     if not sys.stderr.isatty():
         yield _plain_progress(total)
         return

@@ -26,7 +26,7 @@ _MAX_CONTEXTS = 20
 
 
 def report_recording(batch: "Batch", broken: Mapping[str, str], db: StoreLocation, *, as_json: bool) -> None:
-    """`broken` has each case that broke a check of its row, with how."""
+    """Print what was recorded. `broken` maps each case that broke a check of its row to the reason."""
     runs = batch.runs
     doubts = [diagnostic.what for diagnostic in batch.diagnostics]
     advice = list(dict.fromkeys(check for diagnostic in batch.diagnostics for check in diagnostic.checks))

@@ -141,7 +141,7 @@ def _warn_about_tokens(options: "ServerOptions") -> None:
 
 
 def _try_out(store: TraceStore) -> None:
-    """A store opens even when it can only be read, and the first to find out should not be a sender."""
+    """Check that the store can be written, since it also opens when it is read-only."""
     try:
         store.stats()
         store.check_writable()
@@ -150,7 +150,7 @@ def _try_out(store: TraceStore) -> None:
 
 
 def serve_until_stopped(server: "Server", source: str = "") -> None:
-    """Start it, say where it is, and drain it on SIGINT or SIGTERM. A second signal ends it at once."""
+    """Run the server until SIGINT or SIGTERM, and then drain it. A second signal ends it at once."""
     stopping = False
 
     def begin_stop(*_: object) -> None:
@@ -192,7 +192,7 @@ def _announce(server: "Server", source: str) -> None:
 
 
 def _who_may_connect(options: "ServerOptions") -> str:
-    """The addresses above are those for this machine, whatever else it listens on."""
+    """Say from where the server can be reached, and whether that takes a token."""
     where = "the network" if options.is_exposed else "this machine"
     return f"from {where}, with {'a' if options.tokens else 'no'} token"
 
@@ -202,7 +202,7 @@ def _unless_off(address: str) -> str | None:
 
 
 def _token(file: Path | None, variable: str) -> str | None:
-    """Never an option's value, which other users of the machine could read."""
+    """Read a token from a file or a variable. Other users of the machine could see an option's value."""
     if file is None:
         return os.environ.get(variable, "").strip() or None
     if token := read_text(file).strip():

@@ -67,7 +67,7 @@ def command(
 
 
 def _fill(store: TraceStore, refs: tuple[str, ...], db: StoreLocation, launch: "Launch") -> "Launch":
-    """Returns where commands find the same runs."""
+    """Load the REFs' runs into the store, and return where commands can find the same runs."""
     from dprov_analyzer.server.ui.loading import traces_in
 
     paths = [Path(ref) for ref in refs if os.path.exists(ref)]

@@ -1,4 +1,4 @@
-"""What a comparison or a rule has to say."""
+"""The findings of comparisons and rules, and the rows of an alignment."""
 
 from enum import IntEnum, StrEnum
 from typing import Any, Final
@@ -104,7 +104,7 @@ class Finding(Struct, frozen=True):
 
     @property
     def topic(self) -> tuple[str, str]:
-        """Its kind and step. A step is gone just the same where another stands in its place."""
+        """Its kind and step. A substituted step counts as removed."""
         return "removed" if self.kind == SUBSTITUTED else self.kind, self.step
 
 

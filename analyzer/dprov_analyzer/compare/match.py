@@ -85,7 +85,7 @@ def _pair_by(
     left: dict[Hashable, list[int]],
     right: dict[Hashable, list[int]],
 ) -> None:
-    """Calls that are alike pair in order. Where one side has more, their surroundings say which are extra."""
+    """Pair calls with equal tokens in order. Where one side has more, their neighbours decide which."""
     groups = [(indexes, right[token]) for token, indexes in left.items() if token in right]
     if any(len(one) != len(other) for one, other in groups):
         forward = _guide(golden, candidate, groups)
@@ -104,7 +104,7 @@ def _pair_by(
 def _guide(
     golden: list[Item], candidate: list[Item], groups: list[tuple[list[int], list[int]]]
 ) -> list[tuple[int, int]]:
-    """Align the two sides plainly, with the steps that are paired already as landmarks."""
+    """Find a common subsequence of the two sides, with the steps already paired as landmarks."""
     left = [i if item.partner >= 0 else -1 for i, item in enumerate(golden)]
     right = [item.partner if item.partner >= 0 else -2 for item in candidate]
     for number, (one, other) in zip(count(len(golden)), groups):
@@ -141,7 +141,7 @@ def _choose(
 def _prefer_same_wording(
     items: list[Item], many: list[int], chosen: set[int], wording: Counter[Hashable]
 ) -> list[int]:
-    """Among neighbours any choice keeps the order, so take those whose free text is the same too."""
+    """Among adjacent calls, where any choice keeps the order, prefer those with the same free text."""
     kept: list[int] = []
     for _, run in groupby(enumerate(many), key=lambda pair: pair[1] - pair[0]):
         block = [index for _, index in run]
@@ -159,7 +159,7 @@ def _prefer_same_wording(
 
 
 def _untangle(golden: list[Item], candidate: list[Item]) -> None:
-    """Repeats pair late, with what is left. Put each run of them back in order with the call it repeats."""
+    """Reorder the partners of consecutive equal calls, since repeats are paired in a later pass."""
     paired = [i for i, item in enumerate(golden) if item.partner >= 0]
 
     def alike(i: int) -> Hashable:

@@ -1,4 +1,4 @@
-"""Find paired steps that swapped places. Steps with no order between them, on either side, never have."""
+"""Find paired steps that swapped places. Steps that are unordered on either side have not swapped."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ def moved(pairs: Sequence[Pair], in_place: set[int]) -> set[int]:
 
 
 class _Extremes:
-    """Of the pairs that come wholly before or after one in golden, those now latest or earliest."""
+    """An index of the pairs that a pair may have crossed, which avoids trying all the others."""
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
         self._mirrors = [golden.step.mirror for golden, _ in pairs]

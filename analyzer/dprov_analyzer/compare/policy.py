@@ -1,4 +1,4 @@
-"""What the user says of their steps. It applies when runs are judged, so stored runs never depend on it."""
+"""The user's settings for steps. They apply when runs are judged, so stored runs never depend on them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from dprov_otel.vocabulary import Priority
 
 @dataclass(frozen=True)
 class StepPolicy:
-    """Arguments are named by key or by dotted path, either of which may be a glob."""
+    """The settings of one step. Arguments are named by key or by dotted path, and may be globs."""
 
     state_changing: bool | None = None
     priority: Priority | None = None
@@ -56,7 +56,7 @@ class Policy:
         if name not in self._resolved:
             merged, spellings = StepPolicy(), list(dict.fromkeys((self.name_of(name), name)))
             for pattern, step in self.steps.items():
-                if pattern not in spellings and any(fnmatchcase(each, pattern) for each in spellings):
+                if pattern not in spellings and any(fnmatchcase(spelling, pattern) for spelling in spellings):
                     merged = step.over(merged)
             for spelling in spellings:
                 if spelling in self.steps:
@@ -65,7 +65,7 @@ class Policy:
         return self._resolved[name]
 
     def priority_of(self, step: Step) -> Priority:
-        """A step that changes state is critical unless the user says otherwise."""
+        """Give a step's priority. One that changes state is critical unless the user sets another."""
         if not self.steps:
             return step.priority
         policy = self.of(step.name)

@@ -8,7 +8,7 @@ WINDOW = 4096
 
 
 def common_subsequence(one: Sequence[int], other: Sequence[int]) -> list[tuple[int, int]]:
-    """Index pairs of equal items, rising on both sides. It is a longest one within a window."""
+    """Find index pairs of equal items that rise on both sides. The result is longest within a window."""
     shared = set(one).intersection(other)
     left = [index for index, item in enumerate(one) if item in shared]
     right = [index for index, item in enumerate(other) if item in shared]
@@ -49,7 +49,7 @@ def _by_windows(a: list[int], b: list[int]) -> list[tuple[int, int]]:
 
 
 def increasing_subsequence(values: Sequence[int]) -> list[int]:
-    """The indexes of a longest strictly increasing subsequence."""
+    """Find the indexes of a longest strictly increasing subsequence."""
     ends: list[int] = []
     end_indexes: list[int] = []
     previous = []

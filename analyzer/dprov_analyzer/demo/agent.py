@@ -82,7 +82,7 @@ def _research(tracer: Tracer, context: str, script: list[Call]) -> None:
 
 @contextmanager
 def _own_environment() -> Iterator[None]:
-    """The user's sampler, headers or proxy are for their agent, and would keep these spans from arriving."""
+    """Hide the user's sampler, headers and proxy, which could keep the demo's spans from arriving."""
     names = [name for name in os.environ if name.startswith("OTEL_") or name.lower().endswith("_proxy")]
     set_aside = {name: os.environ.pop(name) for name in names}
     os.environ["no_proxy"] = "*"

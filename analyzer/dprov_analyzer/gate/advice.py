@@ -170,13 +170,19 @@ def _on_suspects(result: GateResult, suite: Suite, folder: str) -> Iterator[Advi
 
 
 def _setting(step: str, key: str, item: str) -> str:
-    """A backtick in a name would end the quotation, so it is escaped as TOML allows."""
+    """Quote a setting between backticks.
+
+    A backtick in a name would end the quotation, so it is escaped as TOML allows.
+    """
     parts = f"{key} = [{toml_value(item)}]", f"[steps.{toml_key(step)}]"
     return " under ".join("`" + part.replace("`", "\\u0060") + "`" for part in parts)
 
 
 def _on_accepting(changed: set[str], cases: Sequence[Case], folder: str) -> Iterator[Advice]:
-    """A baseline that is learned from fewer runs than before would fail the agent's own noise."""
+    """Advise on accepting the change.
+
+    A baseline that is learned from fewer runs than before would fail the agent's own noise.
+    """
     chosen = [case for case in cases if case.baseline and (case.name in changed or "" in changed)]
     lacking = [
         case.golden_count

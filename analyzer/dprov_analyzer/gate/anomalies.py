@@ -1,4 +1,4 @@
-"""The anomalies of the runs that REFs name, or of a whole store: as saved, or evaluated afresh."""
+"""Find the anomalies of some runs or of a whole store, by reading saved ones or applying rules."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ class Anomalies:
     warnings: list[str] = field(default_factory=list)
     # A REF named nothing, a trace is damaged, no rule applied, or one of the user's own could not be checked.
     in_doubt: bool = False
-    # They are what the store had saved, which leaves out the rules that could not be checked.
+    # The findings are the store's saved ones, so `unchecked` is not known.
     saved: bool = False
 
     @property
@@ -41,13 +41,13 @@ def find_anomalies(
     evaluate: bool = False,
     allow_incomplete: bool = False,
 ) -> Anomalies:
-    """With no `rules`, those that the store applies, or for files the default ones."""
+    """Find the runs' anomalies. `rules` defaults to the store's, or for files to the default rules."""
     side = resolver.runs_side(*refs, whole=True) if refs else None
-    found = _find(resolver, side, rules, evaluate, allow_incomplete)
+    anomalies = _find(resolver, side, rules, evaluate, allow_incomplete)
     if side and (side.empty or side.damaged):
-        found.warnings += side.empty
-        found.in_doubt = True
-    return found
+        anomalies.warnings += side.empty
+        anomalies.in_doubt = True
+    return anomalies
 
 
 def _find(
@@ -73,11 +73,11 @@ def _find(
     if side:
         return _evaluate(side.runs, rules, [*stored, *side.runs], allow_incomplete)
     # One trace at a time, since a store need not fit in memory.
-    found = _evaluate(reader.get_runs(stored), rules, stored, allow_incomplete)
+    anomalies = _evaluate(reader.get_runs(stored), rules, stored, allow_incomplete)
     places = {run.id: place for place, run in enumerate(reversed(stored))}
-    for findings in (found.findings, found.unchecked):
-        findings.sort(key=lambda each: places.get(each.run_id, len(places)))
-    return found
+    for findings in (anomalies.findings, anomalies.unchecked):
+        findings.sort(key=lambda finding: places.get(finding.run_id, len(places)))
+    return anomalies
 
 
 def _evaluate(
@@ -88,31 +88,31 @@ def _evaluate(
         if past.complete or allow_incomplete:
             first_seen[past.context].setdefault(past.fingerprint, _age(past))
     own = {rule.title for rule in rules.rules}
-    found, idle, any_applied = Anomalies(), list(rules.rules), bool(rules.defaults)
+    anomalies, idle, any_applied = Anomalies(), list(rules.rules), bool(rules.defaults)
     for run in runs:
         if damage := damage_of(run):
-            found.warnings.append(damage)
-            found.in_doubt = True
+            anomalies.warnings.append(damage)
+            anomalies.in_doubt = True
             continue
         paths = first_seen[run.context]
         # A rule asks only whether there is any earlier path, and whether this one is among them.
         asked = (run.fingerprint, next(iter(paths), ""))
         seen = {path for path in asked if path in paths and paths[path] < _age(run)}
         outcome = rules.check(run, seen, allow_incomplete=allow_incomplete)
-        found.run_count += 1
-        found.findings += outcome.findings
-        found.unchecked += outcome.unchecked
+        anomalies.run_count += 1
+        anomalies.findings += outcome.findings
+        anomalies.unchecked += outcome.unchecked
         # Every history has a first run, so that one is no reason for doubt.
         excused = {rule.title for rule in rules.rules if rule.type == "new_path" and run.complete}
-        found.in_doubt |= any(note.rule in own - excused for note in outcome.unchecked)
+        anomalies.in_doubt |= any(note.rule in own - excused for note in outcome.unchecked)
         idle = [rule for rule in idle if not rules.bears_on(rule, run)]
         any_applied = any_applied or any(rule.applies_to(run.context) for rule in rules.rules)
-    if found.run_count:
-        found.warnings += idle_notes(idle)
+    if anomalies.run_count:
+        anomalies.warnings += idle_notes(idle)
         if not any_applied:
-            found.warnings.append("no rule applies to these runs, so nothing was checked")
-            found.in_doubt = True
-    return found
+            anomalies.warnings.append("no rule applies to these runs, so nothing was checked")
+            anomalies.in_doubt = True
+    return anomalies
 
 
 def _age(run: RunSummary) -> tuple[int, str]:

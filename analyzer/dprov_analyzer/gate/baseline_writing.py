@@ -160,7 +160,10 @@ def _text(
 
 
 def _rounded(usage: Usage, *, has_budget: bool) -> Usage:
-    """An exact duration is kept only for a budget."""
+    """Round the usage, so that recording again does not change the file.
+
+    An exact duration is kept only for a budget.
+    """
     seconds, most = (
         float(f"{value:.3g}") if has_budget else None for value in (usage.seconds, usage.most_seconds)
     )

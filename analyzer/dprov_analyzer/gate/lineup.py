@@ -106,7 +106,7 @@ def _effects(case: Case, result: ContextResult) -> list[Row]:
 
 
 def _effect_keys(readings: Iterable[Reading]) -> set[tuple[int, str]]:
-    """An action has the `seq` of its tool's call, so it takes the name as well to tell them apart."""
+    """Identify effects by `seq` and name, since an action shares the `seq` of its tool's call."""
     return {
         (call.step.seq, call.step.name) for reading in readings for call in reading.calls if call.is_effect
     }

@@ -53,7 +53,10 @@ def measure(
     applies_budgets: bool = True,
     is_priced: bool = False,
 ) -> Measured:
-    """Each case counts the same, however many runs it has. A part of a suite is too noisy for its budgets."""
+    """Compute the metrics of both sides, and hold them to their budgets.
+
+    Each case counts the same, however many runs it has. A part of a suite is too noisy for its budgets.
+    """
     # A run that was cut off has not used all that it would.
     whole = {name: [run for run in runs if not mark_of(run).is_cut_off] for name, (_, runs) in cases.items()}
     pairs = {name: (cases[name][0], runs) for name, runs in whole.items() if runs}
@@ -81,7 +84,7 @@ def measure(
 
 
 def _usages(baseline: Baseline, runs: Sequence[Run], *, is_priced: bool) -> _Sides:
-    """Playback takes no time to speak of."""
+    """Give both sides' usage. Runs that were played back are left out of the duration."""
     golden, now = _priced(baseline) if is_priced else baseline.usage, usage_of(runs)
     now = with_cost(now, runs) if is_priced else now
     if timed := fresh(runs):

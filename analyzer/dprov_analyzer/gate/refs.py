@@ -31,7 +31,7 @@ MAX_RUNS_PER_CONTEXT = 100
 
 @dataclass
 class Side:
-    """What one or more REFs name. Runs come oldest first."""
+    """The runs and baselines that one or more REFs name. Runs come oldest first."""
 
     refs: tuple[str, ...] = ()
     runs: list[Run] = field(default_factory=list)
@@ -95,7 +95,7 @@ class Resolver:
         return side
 
     def runs_side(self, *refs: str, whole: bool = False) -> Side:
-        """Read REFs where runs are needed, and a baseline is of no use."""
+        """Like `side`, but refuse REFs that name only baselines."""
         side = self.side(*refs, whole=whole)
         if side.baselines and not side.runs:
             raise RefError(f"{', '.join(refs)} is a baseline, and this needs runs")
@@ -200,7 +200,7 @@ class Resolver:
     def _matching(self, text: str) -> list[RunSummary]:
         from dprov_analyzer.query import as_query, query_hints
 
-        # An unset variable of the shell must not come to name the whole store.
+        # An empty shell variable must not select the whole store.
         if not text.strip():
             raise RefError("query: has no query after it. For every run, write query:all")
         query = as_query(text)

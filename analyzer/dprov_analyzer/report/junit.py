@@ -16,7 +16,10 @@ _UNSAFE = re.compile(r"[\ufffe\uffff]|(?<=\[)\[(?=ATTACHMENT\|)")
 
 
 def junit_report(result: GateResult) -> str:
-    """A regression is a failure, an inconclusive case an error, and one with no golden is skipped."""
+    """Write the result as JUnit XML.
+
+    A regression is a failure, an inconclusive case an error, and one with no golden is skipped.
+    """
     view = gate_view(result)
     cases = [_case(context) for context in (*_whole_suite(view), *view.contexts)]
     counts = {"tests": str(len(cases))}

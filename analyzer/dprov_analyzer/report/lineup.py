@@ -178,7 +178,7 @@ def _saving(columns: Sequence[Column]) -> str:
 
 
 def lineup_view(lineup: Lineup) -> LineupView:
-    """All of it is redacted, since these reports are made to be shared."""
+    """Build the view of a comparison, redacted since these reports are made to be shared."""
     contenders = lineup.contenders
     cases = [{case.context: case for case in contender.result.contexts} for contender in contenders]
     with_goldens = {name for own in cases for name, case in own.items() if case.golden_runs}
@@ -272,7 +272,7 @@ def _figure(metric: Metric, *, is_score: bool) -> Figure:
 
 
 def _measures(columns: Sequence[Column]) -> list[Measure]:
-    """The goldens' value is that of the first column with most cases, since a column may lack some."""
+    """Make the table of figures. The goldens' values come from the first column with the most cases."""
     fullest = sorted(range(len(columns)), key=lambda index: columns[index].changes["not_run"])
     by_key = [{(not figure.is_score, figure.name): figure for figure in column.figures} for column in columns]
     measures = []
@@ -287,7 +287,7 @@ def _measures(columns: Sequence[Column]) -> list[Measure]:
 
 
 def lineup_data(view: LineupView) -> dict[str, Any]:
-    """These fields are part of the interface: add to them, and rename none."""
+    """Give the comparison as JSON. Its fields are part of the interface: add to them, and rename none."""
     return {
         "verdict": view.verdict,
         "golden": view.golden,

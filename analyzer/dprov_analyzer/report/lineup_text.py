@@ -34,7 +34,7 @@ def _figure_rows(view: LineupView) -> Iterator[tuple[str, str, list[_Cell]]]:
 
 
 def _case_rows(view: LineupView) -> tuple[list[tuple[str, list[_Cell]]], list[str]]:
-    """The first rows that differ, and sentences on the rest."""
+    """Give the first rows that differ, and sentences on the rest."""
     differing = [row for row in view.rows if row.differs]
     rest = []
     if more := len(differing[_MAX_ROWS:]):
@@ -47,7 +47,7 @@ def _case_rows(view: LineupView) -> tuple[list[tuple[str, list[_Cell]]], list[st
 
 
 def _reasons(view: LineupView, index: int) -> list[str]:
-    """What stands against a column: over the suite, and then in each case that does not keep its outcome."""
+    """List what counts against a column: across the suite, then in each case whose outcome changed."""
     cells = ((row.name, row.cells[index]) for row in view.rows)
     of_cases = [
         f"{name}: {cell.reasons[0]}" for name, cell in cells if cell.reasons and not cell.keeps_outcome

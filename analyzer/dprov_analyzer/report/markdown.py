@@ -56,7 +56,7 @@ def markdown_report(result: GateResult, names: OptionNames = CLI_NAMES) -> str:
 
 
 def _blocks(view: GateView) -> Iterator[str]:
-    """Each is whole Markdown, so the report may end after any of them."""
+    """Yield blocks of complete Markdown, so that the report may end after any of them."""
     yield f"## dprov: {_TITLES[view.result.verdict]}{view.suspect_count}"
     yield f"**{view.changes[0].upper()}{view.changes[1:]}.**" if view.contexts else ""
     yield _tally(view)
@@ -73,11 +73,11 @@ def _blocks(view: GateView) -> Iterator[str]:
             yield f"### {_TITLES[case.verdict]} in {literal(case.name)}{change}"
             yield from _reasons(case, view.names)
     for title, stake in (("Suspects", Stake.SUSPECT), ("Other routes", Stake.ROUTE)):
-        if findings := view.whole.group(stake):
+        if findings := view.whole.with_stake(stake):
             yield f"### {title}\n\n{_findings(findings, with_context=True)}"
     yield _metrics(view.metrics)
     yield sentences(view.result.notes)
-    if tolerated := [*view.whole.group(Stake.NOISE), *view.whole.group(Stake.MINOR)]:
+    if tolerated := [*view.whole.with_stake(Stake.NOISE), *view.whole.with_stake(Stake.MINOR)]:
         summary = f"{counted(len(tolerated), 'finding')} not failing the gate"
         yield _folded(summary, _findings(tolerated, with_context=True))
     if passed := [case.name for case in view.contexts if case.verdict is Verdict.PASS]:

@@ -1,4 +1,4 @@
-"""Findings as a reader needs them: what the gate makes of view, and each fault told once."""
+"""Prepare findings for a reader: give each its stake, and tell each fault once."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,7 @@ _STAKES = {Status.REGRESSION: Stake.FAILING, Status.SUSPECT: Stake.SUSPECT, Stat
 
 class FindingView(Struct, frozen=True):
     finding: Finding
-    group: Stake
+    stake: Stake
     # Where its case stands in `GateView.contexts`. A finding of the whole suite has none.
     context_index: int | None = None
     # For a fault that is told once for the suite: how far it reaches, and each case's own finding.
@@ -43,16 +43,16 @@ class FindingView(Struct, frozen=True):
 
     @property
     def fails(self) -> bool:
-        return self.group is Stake.FAILING
+        return self.stake is Stake.FAILING
 
     @property
     def is_at_stake(self) -> bool:
-        return self.group in (Stake.FAILING, Stake.SUSPECT)
+        return self.stake in (Stake.FAILING, Stake.SUSPECT)
 
     @property
     def qualifier(self) -> str:
-        """Its stake, where the severity alone would mislead."""
-        return "" if self.group in (Stake.FAILING, Stake.MINOR) else self.group.value
+        """The stake as a word, or "" where the severity says enough."""
+        return "" if self.stake in (Stake.FAILING, Stake.MINOR) else self.stake.value
 
     @property
     def level(self) -> str:
@@ -76,7 +76,7 @@ class FindingView(Struct, frozen=True):
 
     @property
     def own_changes(self) -> Sequence[Change]:
-        """Its changes, but for an answer, whose message names what it lost."""
+        """The changes to show. An answer has none, since its message names what it lost."""
         return () if self.finding.kind == ANSWER else self.finding.changes
 
     @property
@@ -87,7 +87,7 @@ class FindingView(Struct, frozen=True):
 
     @property
     def counts(self) -> list[str]:
-        """Its evidence. A fault of the suite has that of all its runs, and what each case has alike."""
+        """The evidence in words. A shared fault gives that of the whole suite, and that of each case."""
         if not self.cases:
             return [self.evidence] if self.evidence else []
         sides = (("whole suite", self.evidence), ("each case", self._common_evidence))
@@ -104,7 +104,7 @@ class FindingView(Struct, frozen=True):
         return all(view.message == self.message for view in self.cases)
 
     def contexts(self, most: int) -> list[tuple[list[str], str]]:
-        """Stake the cases of a fault of the suite by what they have to add. Past `most`, they add nothing."""
+        """Group a shared fault's cases by their own details. Past `most` groups, details are left out."""
         found: dict[str, dict[str, None]] = {}
         is_uniform, is_counted = self.is_uniform, self._common_evidence
         for case in self.cases:
@@ -115,14 +115,13 @@ class FindingView(Struct, frozen=True):
                 "" if is_counted else case.evidence,
             )
             said = "; ".join(filter(None, own))
-            found.setdefault(said if said in found or len(found) < most else "", {})[case.finding.context] = (
-                None
-            )
+            key = said if said in found or len(found) < most else ""
+            found.setdefault(key, {})[case.finding.context] = None
         return [(list(names), said) for said, names in found.items()]
 
 
 def viewed(findings: Iterable[Finding], fail_on: Severity, index: int | None = None) -> list[FindingView]:
-    """A finding that was not judged, as in `dprov diff`, stands as it would against one golden."""
+    """Give each finding its stake. An unjudged one, as in `dprov diff`, fails by its severity alone."""
 
     def stake(finding: Finding) -> Stake:
         if finding.status in _STAKES:
@@ -135,11 +134,11 @@ def viewed(findings: Iterable[Finding], fail_on: Severity, index: int | None = N
 
 
 def without_mirrors(findings: Sequence[FindingView]) -> list[FindingView]:
-    """Two steps that swapped have a finding view, and the one that moved ahead says it all."""
+    """Keep one of the two findings of a swap: that of the step that moved ahead."""
     kept, swaps = [], set()
     for view in reversed(findings):
         finding = view.finding
-        swap = view.group, frozenset((finding.step, finding.detail))
+        swap = view.stake, frozenset((finding.step, finding.detail))
         if finding.kind != REORDERED.name or not finding.detail or swap not in swaps:
             kept.append(view)
         if finding.kind == REORDERED.name:
@@ -148,12 +147,12 @@ def without_mirrors(findings: Sequence[FindingView]) -> list[FindingView]:
 
 
 def without_repeats(findings: Sequence[FindingView], shown_run: str) -> list[FindingView]:
-    """A rule has a finding for each run that breaks it. That of the run on show stands for the others."""
+    """Merge the findings of runs that break a rule alike, preferring that of the run that is shown."""
     alike: dict[object, list[FindingView]] = {}
     for index, view in enumerate(findings):
         finding = view.finding
         is_of_a_run = finding.rule and finding.run_id and not finding.evidence
-        key = view.group, finding.severity, finding.rule, finding.message, finding.engine
+        key = view.stake, finding.severity, finding.rule, finding.message, finding.engine
         alike.setdefault(key if is_of_a_run else index, []).append(view)
     found = []
     for views in alike.values():
@@ -186,15 +185,15 @@ def shared_faults(
 
 
 def _fault_key(view: FindingView) -> object:
-    """Two arguments of one step are two faults, and so are two rules."""
+    """Give a key that is equal for one fault in several cases. Arguments and rules stay apart."""
     finding = view.finding
     return finding.topic, finding.severity, finding.rule, finding.detail
 
 
 def _shared(cases: Sequence[FindingView], whole: Finding | None, context_count: int) -> FindingView:
-    """Tell one fault in the words of most of its cases, with any counts of the test across the suite."""
+    """Merge one fault's findings, in the words of most of its cases and with the suite's evidence."""
     cases = sorted(cases, key=lambda view: not view.fails)
-    gravest = [view for view in cases if view.group is cases[0].group]
+    gravest = [view for view in cases if view.stake is cases[0].stake]
     ((message, count),) = Counter(view.message for view in gravest).most_common(1)
     typical = next(view for view in gravest if view.message == message)
     engines = {view.finding.engine for view in cases}
@@ -213,7 +212,7 @@ def _shared(cases: Sequence[FindingView], whole: Finding | None, context_count: 
     extent = f"{', and the like' if count < len(gravest) else ''}, in {reach:,} of {context_count:,} cases"
     if in_all > reach:
         extent += f", and suspected in {in_all - reach:,} more"
-    return FindingView(finding, typical.group, None, extent, tuple(cases))
+    return FindingView(finding, typical.stake, None, extent, tuple(cases))
 
 
 def place_of(change: Change) -> str:

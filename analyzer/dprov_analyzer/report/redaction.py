@@ -27,7 +27,7 @@ _SCALARS: Final = (type(None), bool, int, float)
 
 
 def redacted(result: _Result, spared: Collection[int] = ()) -> _Result:
-    """A copy of a record that holds no secret at any depth. Parts whose `id` is in `spared` are not read."""
+    """Copy a record without its secrets, at any depth. Parts whose `id` is in `spared` are not read."""
     first = _Copier(spared, ())
     copy: _Result = first.copy(result)
     # A message may quote a value that only its field shows to be secret.

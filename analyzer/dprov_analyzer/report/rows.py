@@ -66,7 +66,7 @@ def stakes_of(comparison: Comparison, findings: Iterable[FindingView]) -> dict[i
         ):
             indexes = [*indexes, own]
         for index in indexes:
-            stakes.setdefault(index, view.group)
+            stakes.setdefault(index, view.stake)
     return stakes
 
 
@@ -76,7 +76,7 @@ def _likeness(row: Row) -> tuple[Mark, str]:
 
 
 def _is_overtaken(row: Row, finding: Finding) -> bool:
-    """Of two steps that swapped, an alignment draws one as moved, and the other where it was."""
+    """Whether the row's step was passed by another. An alignment draws only one of the two as moved."""
     is_aligned = finding.kind == REORDERED.name and finding.golden_seq is not None
     return is_aligned and row.mark not in _MARKS[REORDERED.name]
 

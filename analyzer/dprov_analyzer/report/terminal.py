@@ -23,7 +23,7 @@ _WIDTH = 100
 def gate_text(
     result: GateResult, paint: Paint = plain, names: OptionNames = CLI_NAMES, *, with_cases: bool = True
 ) -> str:
-    """Without `with_cases`, it tells only of the suite as a whole."""
+    """Write the verdict for a terminal. Without `with_cases`, it covers only the suite as a whole."""
     view = gate_view(result, names)
     blocks = [
         list(_headline(view, paint)),
@@ -62,9 +62,9 @@ def _case_blocks(cases: Sequence[ContextView], view: GateView, paint: Paint) -> 
 
 
 def _has_news(case: ContextView) -> bool:
-    """Whether it has more to say than the findings across the suite did."""
+    """Whether the case has anything to add to the findings across the suite."""
     if case.is_echo or (case.suspects and case.verdict is Verdict.PASS):
-        return any(view.group is Stake.SUSPECT for view in case.own)
+        return any(view.stake is Stake.SUSPECT for view in case.own)
     return bool(case.findings or case.doubts)
 
 
@@ -115,33 +115,33 @@ def _passed_lines(cases: Sequence[ContextView], options: OptionNames, paint: Pai
     yield (
         paint("Passed with differences", "bold") + f"  ({options.json} and {options.html} have them in full)"
     )
-    cases = sorted(cases, key=lambda case: not case.group(Stake.ROUTE))
+    cases = sorted(cases, key=lambda case: not case.with_stake(Stake.ROUTE))
     names = [printable(shorten(case.name, _NAME_WIDTH)) for case in cases[:_MAX_CONTEXTS]]
     width = max(map(len, names))
     for name, case in zip(names, cases, strict=False):
         parts = []
         for stake in (Stake.ROUTE, Stake.NOISE):
             if topics := dict.fromkeys(
-                f"{view.finding.kind} {view.finding.step}" for view in case.group(stake)
+                f"{view.finding.kind} {view.finding.step}" for view in case.with_stake(stake)
             ):
                 parts.append(printable(shorten(f"{stake}: {', '.join(topics)}", _WIDTH)))
-        if minor := len(case.group(Stake.MINOR)):
+        if minor := len(case.with_stake(Stake.MINOR)):
             parts.append(f"{minor:,} below {options.fail_on}")
         yield f"  {name:<{width}}  {'; '.join(parts)}"
     if len(cases) > _MAX_CONTEXTS:
         yield f"  ... and {len(cases) - _MAX_CONTEXTS:,} more"
 
 
-def _findings(context: ContextView, groups: Iterable[Stake], view: GateView, paint: Paint) -> Iterator[str]:
+def _findings(context: ContextView, stakes: Iterable[Stake], view: GateView, paint: Paint) -> Iterator[str]:
     titles = {
         Stake.SUSPECT: "Suspect:",
         Stake.NOISE: "Within noise:",
         Stake.ROUTE: "Another route:",
         Stake.MINOR: f"Below {view.names.fail_on} {view.result.fail_on!s}:",
     }
-    for group in groups:
-        findings = [finding for finding in context.own if finding.group is group]
-        title, limit = titles.get(group), _MAX_FAILING if group is Stake.FAILING else _MAX_OTHERS
+    for stake in stakes:
+        findings = [finding for finding in context.own if finding.stake is stake]
+        title, limit = titles.get(stake), _MAX_FAILING if stake is Stake.FAILING else _MAX_OTHERS
         if findings and title:
             yield "  " + paint(title, "dim")
         for finding in findings[:limit]:

@@ -30,7 +30,7 @@ _MAX_CAUSE_DIFF = 6
 
 
 class OptionNames(Struct, frozen=True):
-    """What a report refers its reader to, as the front end that prints it spells that."""
+    """The names of the options that a report mentions, as the front end spells them."""
 
     json: str = "--json"
     html: str = "--html"
@@ -61,19 +61,19 @@ class ContextView(Struct, frozen=True):
 
     @property
     def outcome(self) -> str:
-        """Its verdict, unless that would call a suspect a pass."""
+        """The verdict as a word, which is "suspect" for a pass with open suspects."""
         return Stake.SUSPECT.value if self.verdict is Verdict.PASS and self.suspects else self.verdict.value
 
-    def group(self, group: Stake) -> list[FindingView]:
-        return [view for view in self.findings if view.group is group]
+    def with_stake(self, stake: Stake) -> list[FindingView]:
+        return [view for view in self.findings if view.stake is stake]
 
     @property
     def failing(self) -> list[FindingView]:
-        return self.group(Stake.FAILING)
+        return self.with_stake(Stake.FAILING)
 
     @property
     def suspects(self) -> list[FindingView]:
-        return self.group(Stake.SUSPECT)
+        return self.with_stake(Stake.SUSPECT)
 
     @property
     def tolerated(self) -> list[FindingView]:
@@ -81,7 +81,7 @@ class ContextView(Struct, frozen=True):
 
     @property
     def reference(self) -> str:
-        """A sentence that names what it fails on that the suite has told."""
+        """A sentence that names the case's failures that are reported for the whole suite."""
         own = set(map(id, self.own))
         told = (view.finding for view in self.failing if id(view) not in own)
         names = dict.fromkeys(
@@ -91,7 +91,7 @@ class ContextView(Struct, frozen=True):
 
     @property
     def answers(self) -> tuple[Any, Any] | None:
-        """Where the outcome is at stake: a golden's answer, if that is at hand, and the candidate's."""
+        """A golden's answer, or None, and the candidate's, if the outcome is at stake and they differ."""
         run = self.comparison and self.comparison.candidate
         weighty = [
             view.finding
@@ -172,7 +172,7 @@ class GateView(Struct, frozen=True):
 
     @property
     def rises(self) -> list[str]:
-        """The large ones, which belong in the first lines whether or not there is a budget."""
+        """Lines on the large rises of metrics, which open a report with or without a budget."""
         of_cases = self.result.rises
         large = [(metric, " a run") for metric in self.metrics if metric.is_large_rise]
         large += [(_metric_view(metric), f" in {metric.context}") for metric in of_cases[:_MAX_RISES]]
@@ -184,7 +184,7 @@ class GateView(Struct, frozen=True):
 
     @property
     def causes(self) -> list[CauseView]:
-        """The first few, and words for the rest."""
+        """The first few causes, and a count of the rest."""
         found = []
         for cause in self.result.causes[:_MAX_CAUSES]:
             count, total = len(cause.contexts), len(self.contexts)
@@ -222,7 +222,7 @@ def playback_lines(counts: ModelCallCounts | None) -> list[str]:
 def gate_view(
     result: GateResult, names: OptionNames = CLI_NAMES, *, shows_all_runs: bool = False
 ) -> GateView:
-    """Every report is made from this view, so this is where secrets are redacted."""
+    """Build the view from which every report is made, with secrets redacted."""
     result = redacted_verdict(result, with_passing_runs=shows_all_runs)
     cases = [_context_view(result, case, index) for index, case in enumerate(result.contexts)]
     of_cases = (view for case in cases for view in case.findings)
@@ -231,7 +231,7 @@ def gate_view(
     cases = _apart_from(shared, cases)
     findings = [view for case in (suite, *cases) for view in case.own]
     findings.sort(
-        key=lambda view: (list(Stake).index(view.group), view.finding.affects, -view.finding.severity)
+        key=lambda view: (list(Stake).index(view.stake), view.finding.affects, -view.finding.severity)
     )
     runs = sum(case.golden_runs for case in cases), sum(case.candidate_runs for case in cases)
     whole = ContextView("", result.verdict, findings, result.doubts, *runs)
@@ -260,7 +260,7 @@ def _context_view(result: GateResult, case: ContextResult, index: int) -> Contex
 
 
 def _apart_from(shared: Sequence[FindingView], cases: Sequence[ContextView]) -> list[ContextView]:
-    """Take out of each case's own findings those that the suite tells."""
+    """Remove the shared faults from each case's own findings."""
     fault_of = {id(view): number for number, fault in enumerate(shared) for view in fault.cases}
     found, shown = [], set[int | None]()
     for case in cases:

@@ -49,7 +49,7 @@ class _Event(NamedTuple):
 
 
 class _Likeness(NamedTuple):
-    """Of two events of one type. In both profiles such pairs, and no others, reach the 0.4 that binds."""
+    """How alike two events of one type are. Only such pairs reach the score of 0.4 that binds them."""
 
     same_payload: bool
     same_parent: bool
@@ -74,7 +74,7 @@ class _Unbound:
             self._queues[event.key(*sameness)].append(event.step.seq)
 
     def earliest(self, base: _Event, likeness: _Likeness) -> int | None:
-        """The first of them that is at least this like `base`."""
+        """Find the first free event that has at least this likeness to `base`."""
         same_payload, same_parent, distance = likeness
         key = base.key(same_payload, same_parent)
         queue = self._queues.get(key)
@@ -89,7 +89,7 @@ class _Unbound:
 
 
 def align_with_profile(golden: Run, candidate: Run, profile_name: str) -> list[Aligned]:
-    """The state of every event, in the specification's order."""
+    """Give the state of every event, in the specification's order."""
     profile = profile_named(profile_name)
     ancestries: dict[tuple[int, str], int] = {}
     base, unbound = _events(golden, ancestries), _Unbound(_events(candidate, ancestries))
@@ -114,11 +114,11 @@ def align_with_profile(golden: Run, candidate: Run, profile_name: str) -> list[A
         else:
             state = State.EXACT_MATCH if event.payload == partner.payload else State.SEMANTIC_MATCH
         aligned.append(Aligned(state, event.step, partner.step))
-    return sorted(aligned, key=lambda each: (each.step.seq, each.step.span_id))
+    return sorted(aligned, key=lambda event: (event.step.seq, event.step.span_id))
 
 
 def _events(run: Run, ancestries: dict[tuple[int, str], int]) -> list[_Event]:
-    """Span ids are new in every run, so parents are compared by their names and their ancestors'."""
+    """Turn steps into events. Span ids differ between runs, so a parent is known by its path of names."""
     events = []
     own: dict[int, int] = {}
     recorded = {span.span_id: span.attributes.get(_V1_PARENT) for span in run.spans}
@@ -132,7 +132,7 @@ def _events(run: Run, ancestries: dict[tuple[int, str], int]) -> list[_Event]:
 
 
 def _levels(profile: Profile) -> list[tuple[float, list[_Likeness]]]:
-    """Every score that a pair can have, highest first, with the ways to get it."""
+    """List every score that a pair can have, highest first, with the likenesses that give it."""
     distances = range(_FAR + 1) if profile.temporal_weight else [_FAR]
     levels = defaultdict(list)
     for likeness in map(_Likeness._make, product((True, False), (True, False), distances)):
@@ -164,12 +164,15 @@ def _crossed(partners: dict[int, int]) -> set[int]:
 
 
 def compare_with_profile(golden: Run, candidate: Run, profile_name: str) -> Comparison:
-    """Only a critical step that is removed or reordered has a severity. Settings play no part."""
+    """Compare two runs by a v1 profile.
+
+    Only a critical step that is removed or reordered has a severity. Settings play no part.
+    """
     aligned = align_with_profile(golden, candidate, profile_name)
-    findings = [_finding(each, candidate) for each in aligned if each.state is not State.EXACT_MATCH]
+    findings = [_finding(event, candidate) for event in aligned if event.state is not State.EXACT_MATCH]
     # The first finding gives the verdict its strength, and a removal outranks a reordering.
     findings.sort(key=lambda finding: (-finding.severity, finding.kind != "removed"))
-    placed = sorted((pair for each in aligned for pair in _rows(each)), key=lambda pair: pair[0])
+    placed = sorted((pair for event in aligned for pair in _rows(event)), key=lambda pair: pair[0])
     return Comparison(golden, candidate, tuple(row for _, row in placed), tuple(findings))
 
 

@@ -36,7 +36,7 @@ def profile_named(name: str) -> Profile:
 
 
 def profile_hash(profile: Profile, evaluator: str = "ExactEquality_v1", engine_version: str = "1.0.0") -> str:
-    """The stamp that two v1 results must share to be comparable."""
+    """Hash the profile. Two v1 results are comparable only if their hashes are equal."""
     lines = {
         "contractVersion": "1.0.0",
         "engineVersion": engine_version,
