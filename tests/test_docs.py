@@ -57,7 +57,7 @@ def test_the_readmes_commands_record_and_pass(tmp_path):
     shutil.copy(ROOT / "tests/recording/shop_agent.py", tmp_path)
     with serving() as provider:
         done = execute(["sh", "-ec", readme_blocks("sh")[1]], tmp_path, **provider.variables)
-    assert done.returncode == 0 and "PASS  no regression in 1 run" in done.stdout, done.stderr
+    assert done.returncode == 0 and "PASS  no case changed" in done.stdout, done.stderr
     assert "1 played back, 0 live" in done.stdout and len(provider.requests) == 5
 
 
