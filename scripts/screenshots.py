@@ -20,6 +20,7 @@ from dprov_analyzer.report.html import html_report  # noqa: E402
 from dprov_analyzer.rules import RuleSet  # noqa: E402
 from dprov_analyzer.rules.whole_run import Query  # noqa: E402
 from dprov_analyzer.runs.build import build_runs  # noqa: E402
+from dprov_analyzer.runs.prices import Price, Prices  # noqa: E402
 from dprov_analyzer.server.ui import links  # noqa: E402
 from dprov_analyzer.settings import Settings  # noqa: E402
 from dprov_analyzer.store.memory import InMemoryTraceStore  # noqa: E402
@@ -29,6 +30,7 @@ from tests.ui import scenes  # noqa: E402
 from tests.ui.chromium import EXECUTABLE, MISSING, chromium  # noqa: E402
 
 IMAGES = ROOT / "docs" / "images"
+PRICES = Prices((("mock-large", Price(3, 15)), ("mock-small", Price(1, 5)), ("mock-tiny", Price(0.25, 1.25))))
 PROMPT = "You are the support agent of a web shop.\n{}\nKeep your replies short."
 
 
@@ -70,14 +72,14 @@ def main() -> None:
         chromium() as browser,
         running(grpc=None) as server,
         running(store, grpc=None) as analyzer,
-        running(grpc=None) as models,
+        running(settings=Settings(prices=PRICES), grpc=None) as models,
         tempfile.TemporaryDirectory() as folder,
     ):
         report = Path(folder) / "report.html"
         report.write_text(html_report(judge(golden, candidate, Settings())), encoding="utf-8")
         for spans in (golden[0].spans, *scenes.two_builds()):
             server.store.add_spans(spans)
-        for spans in scenes.three_models():
+        for spans in scenes.three_models([name for name, _ in PRICES.by_model]):
             models.store.add_spans(spans)
         # The address of each picture, and the part of the page that it ends at.
         pages = {
@@ -91,7 +93,7 @@ def main() -> None:
         for name, (address, last) in pages.items():
             page.goto(address)
             box = page.locator(last).first.bounding_box()
-            height = box["y"] + box["height"] + (0 if last == "main" else 24)
+            height = box["y"] + box["height"] + (0 if last == "main" else 12)
             clip = {"x": 0, "y": 0, "width": 1120, "height": height}
             page.screenshot(path=IMAGES / f"{name}.png", clip=clip, full_page=True)
             print(f"docs/images/{name}.png")

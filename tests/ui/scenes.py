@@ -222,11 +222,10 @@ def desk_run(
     return [*steps, replace(last, events=(Event("gen_ai.evaluation.result", last.end_ns, score),))]
 
 
-def three_models():
+def three_models(names=("gpt-4.1", "gpt-4.1-mini", "gpt-4.1-nano")):
     """Six cases under three models. Both small ones look up tickets, and the smallest overpays once."""
-    models = {"main": "gpt-4.1", "small": "gpt-4.1-mini", "tiny": "gpt-4.1-nano"}
     traces = []
-    for label, model in models.items():
+    for label, model in zip(("main", "small", "tiny"), names, strict=True):
         for case in ("damaged", "late", "gift", "lost", "twice", "wrong-size"):
             more = [tool("list_tickets")] if case == "late" and label != "main" else []
             for number in range(5):

@@ -189,9 +189,9 @@ def test_a_comparison_follows_the_settings_as_the_gate_does(page, start, project
         assert (answer["verdict"], answer["findings"]) == (gate["verdict"], gate["findings"])
         compare(page, client, golden, candidate)
         expect(page.locator("h1")).to_have_text(gate["verdict"].capitalize())
-        failing.append([each["step"] for each in gate["findings"] if each["fails"]])
+        failing.append(sorted(finding["step"] for finding in gate["findings"] if finding["fails"]))
         expect(page.locator(".verdict > .reasons > li")).to_contain_text(failing[-1])
-    assert list(map(sorted, failing)) == [["pay", "verify"], ["pay"], [], ["search"]]
+    assert failing == [["pay", "verify"], ["pay"], [], ["search"]]
 
     (project / "dprov.toml").write_text("fail_on = ")
     for address in (links.compare(*pair.values()), "/api/v1/compare?" + str(httpx.QueryParams(pair))):

@@ -68,7 +68,7 @@ def test_all_that_matters_can_be_read_and_reached(artifact):
     row.locator("summary").click()
     expect(row.locator(".particulars")).to_be_visible()
 
-    page.get_by_text("In each context").click()
+    page.get_by_text("In each case").click()
     page.locator(".cases a", has_text="case-8").click()
     expect(page.locator(".row.removed:target")).to_be_visible()
 

@@ -35,7 +35,7 @@ def test_turns_are_grouped_sub_agents_nested_and_moves_marked(page, open_report)
     expect(page.locator(".row.moved .elsewhere")).to_have_count(2)
     page.locator(".reasons a", has_text="now comes").click()
     expect(page.locator(".row.moved.failing:target")).to_have_count(1)
-    expect(page.locator(".row.changed", has_text="send_email")).to_contain_text("not failing")
+    expect(page.locator(".row.changed", has_text="send_email")).to_contain_text("fails the gate")
 
 
 def test_a_changed_argument_is_shown_within_its_value(page, open_report):
@@ -134,17 +134,17 @@ def test_a_baseline_file_says_which_values_it_lacks(page, open_report):
         gate(baseline_text(build_runs(checkouts(1, 2, 3))), *build_runs(scenes.checkout(4, amount=6)))
     )
     expect(page.locator(".side").first).to_contain_text("case.toml")
-    expect(page.locator(".golden .glance")).to_contain_text(['request_id "<varies>"'] * 3)
+    expect(page.locator(".golden .glance")).to_contain_text(['request_id "<id'] * 3)
     expect(page.locator(".candidate ins")).to_have_text(["6"])
     expect(page.get_by_text("were captured").locator("xpath=..").filter(has_text="Golden")).to_have_count(0)
 
 
 def test_a_fault_of_the_suite_is_one_finding_and_each_context_has_its_own_counts(page, open_report):
     open_report(judged(*scenes.suite_without_verify()))
-    expect(page.locator(".verdict header")).to_contain_text("1 finding fails the gate, in 9 of 9 contexts")
+    expect(page.locator(".verdict header")).to_contain_text("1 finding fails the gate, in 9 of 9 cases")
     expect(page.locator(".verdict .reasons > li")).to_have_count(1)
     expect(page.locator(".context[open]")).to_have_count(1)
-    page.get_by_text("In each context").click()
+    page.get_by_text("In each case").click()
     expect(page.locator(".cases .quiet")).to_have_text(["called in 3 of 3 golden runs, 0 of 1 now"] * 9)
     page.locator(".cases a", has_text="case-8").click()
     expect(page.locator("#c9 .row.removed:target")).to_be_in_viewport()

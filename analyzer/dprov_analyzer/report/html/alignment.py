@@ -156,7 +156,7 @@ def lay_out(
             blocks.append(_fold(rows, weights, indexes, []))
             continue
         drawn.update(indexes)
-    lines = {each.index: each for each in blocks if isinstance(each, Line) and each.weight == FAILING}
+    lines = {block.index: block for block in blocks if isinstance(block, Line) and block.weight == FAILING}
     return Layout(
         comparison,
         blocks,
@@ -186,7 +186,7 @@ def _tally(rows: Sequence[Row], weights: Sequence[str]) -> list[tuple[str, str, 
 
 
 def _without_loops(rows: Sequence[Row], indexes: list[int]) -> list[int]:
-    """Of one step that is added again and again, the first and the last call say it all."""
+    """Keep only the first and the last call of a step that is added again and again."""
     added = {i: step.name for i in indexes if rows[i].mark is Mark.ADDED and (step := rows[i].candidate)}
     inner = {i for i, name in added.items() if added.get(i - 1) == name == added.get(i + 1)}
     return indexes if len(inner) < _SHORT_ROWS else [index for index in indexes if index not in inner]
@@ -200,12 +200,12 @@ def _sides(row: Row) -> tuple[Step | None, Step | None]:
 
 
 def _places(run: Run, column: Sequence[Step | None]) -> list[Place | None]:
-    """A place for each step of the column. An empty cell has none."""
+    """Work out the nesting and turn of each step in a column. An empty cell gets None."""
     drawn = {step.seq for step in column if step}
     around: dict[int | None, tuple[int, ...]] = {}
-    for each in run.steps:
-        outer = around.get(each.parent, ())
-        around[each.seq] = (*outer, each.seq)[-MAX_DEPTH:] if each.seq in drawn else outer
+    for inner in run.steps:
+        outer = around.get(inner.parent, ())
+        around[inner.seq] = (*outer, inner.seq)[-MAX_DEPTH:] if inner.seq in drawn else outer
     sizes = Counter((step.parent, step.turn) for step in column if step)
     seen: Counter[tuple[int | None, int]] = Counter()
 
@@ -256,7 +256,7 @@ def _fold(rows: Sequence[Row], weights: Sequence[str], indexes: list[int], lines
 
 
 def _spots(rows: Sequence[Row], weights: Sequence[str], blocks: list[Line | Fold]) -> list[Spot]:
-    """At most one for each unit of the map's width, leading to the row or to the fold that hides it."""
+    """Make at most one mark for each unit of the map's width. It links to its row, or to its fold."""
     spots: dict[int, Spot] = {}
     for block in blocks:
         first, size = (block.index, 1) if isinstance(block, Line) else (block.start, block.size)

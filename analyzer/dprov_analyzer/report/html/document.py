@@ -65,7 +65,7 @@ def report_of(result: GateResult, start: int | None = None, names: OptionNames =
         if context.comparison and (room >= _LEAST_ROWS or Stake.FAILING in context.stakes.values()):
             # Those that fail share the room first, and the others what is left.
             waiting = (regressed if number < regressed else len(view.contexts)) - number
-            share = min(max(room // waiting, _LEAST_ROWS), _ROWS_PER_COMPARISON) * (room >= _LEAST_ROWS)
+            share = min(max(room // waiting, _LEAST_ROWS), _ROWS_PER_COMPARISON) if room >= _LEAST_ROWS else 0
             layout = lay_out(context.comparison, share, start, context.stakes, failing_room)
             room -= layout.size
         layouts.append(layout)

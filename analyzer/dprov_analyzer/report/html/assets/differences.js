@@ -34,9 +34,9 @@ addEventListener("keydown", (event) => {
 
 // Paper cannot be unfolded, so every finding and failing context is printed.
 addEventListener("beforeprint", () => {
-  const closed = [...document.querySelectorAll(".more, .context:has(.outcome.regression)")].filter((each) => !each.open);
-  for (const each of closed) each.open = true;
-  addEventListener("afterprint", () => closed.forEach((each) => (each.open = false)), { once: true });
+  const closed = [...document.querySelectorAll(".more, .context:has(.outcome.regression)")].filter((fold) => !fold.open);
+  for (const fold of closed) fold.open = true;
+  addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
 });
 
 addEventListener("hashchange", revealTarget);
