@@ -2,11 +2,14 @@
 
 import json
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
+from tests.baselines.files import gate
 from tests.cli import invoke
 from tests.frameworks import trace_file
+from tests.spans import agent, run_of, tool
 
 RELEASED = Path(__file__).with_name("version-1.toml")
 
@@ -46,3 +49,22 @@ def test_version_2_still_gates_and_explains():
     result = judged_on_version_2("regress-drop-verify")
     assert (result["verdict"], result["findings"][0]["message"]) == ("regression", "verify is gone")
     assert "at verify" in result["contexts"][0]["divergence"]
+
+
+@pytest.mark.parametrize(
+    ("changed", "says"),
+    [
+        ({}, []),
+        ({"request": "A-1"}, ["lookup gets another request"]),
+        ({"items": [{"sku": "A", "count": "many"}]}, ["lookup gets items.count as text"]),
+    ],
+)
+def test_version_2_holds_arguments_that_vary_to_their_form(changed, says):
+    def candidate():
+        items = [{"sku": "A", "count": 2}, {"sku": "B", "count": 1}]
+        fresh = {"request": f"req-{uuid4()}", "page": str(uuid4()), "sent": "2026-06-01T08:30:17Z"}
+        return run_of(agent("ag", tool("lookup", {**fresh, "items": items, **changed})))
+
+    text = RELEASED.with_name("version-2-varying.toml").read_text()
+    result = gate(text, *(candidate() for _ in range(6)))
+    assert sorted({finding.message.partition(",")[0] for finding in result.findings}) == says

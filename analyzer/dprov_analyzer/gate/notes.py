@@ -25,7 +25,7 @@ _WHAT_AN_UPDATE_ADDS = {
 def notes(suite: Suite, rulings: Rulings) -> Iterator[str]:
     cases = [case for _, case in sorted(suite.cases.items())]
     yield from _unused_settings(suite.settings, [run for case in cases for run in case.runs])
-    if new := [case.name for case in cases if not case.golden_count]:
+    if new := [case.name for case in cases if not (case.golden_count or case.extra_run)]:
         what = "A new case has" if len(new) == 1 else f"{len(new):,} new cases have"
         yield f"{what} no golden, so only rules apply there: {first_few(new, _NAMES_SHOWN)}."
     warnings = dict.fromkeys(

@@ -45,7 +45,8 @@ class Progress:
             self._done += 1
             self._redraw()
             if has_failed or not self._bar:
-                line = printable(f"{self._title} {self._done}/{self._total}  {case}: {outcome}") + "\n"
+                count = f" {self._done}/{self._total}" if self._total > 1 else ""
+                line = printable(f"{self._title}{count}  {case}: {outcome}") + "\n"
                 self._write(line.encode(sys.stderr.encoding, "backslashreplace"), sys.stderr)
 
     def skip(self) -> None:

@@ -174,6 +174,10 @@ def _varying(name: str, known: _Field, *, is_first: bool) -> Iterator[Leaf]:
         return
     indexes = types[0][1] if types else ()
     choices = [_with_source(leaf) for leaf in read_leaves(known.always or known.one_of, {})]
+    hidden = next((leaf for leaf in choices if leaf.type is Type.IDENTIFIER and leaf.value is None), None)
+    if hidden and (is_first or known.one_of):
+        # Those versions masked UUIDs and times before they took this digest, so it may be a template's.
+        yield Leaf((*path, *indexes), name, Type.FRESH, "", template=hidden.key)
     if known.one_of:
         yield from (replace(leaf, path=(*path, *indexes), field=name, type=Type.CHOICE) for leaf in choices)
         return

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any, Final
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
@@ -277,13 +277,14 @@ def _gets_another(field: str) -> str:
 
 
 def _shapes(leaf: Leaf) -> set[tuple[str, int]]:
-    """Name the JSON types that a leaf can be taken for, each with the number of lists around it."""
+    """Name the JSON types that a leaf can be taken for, each with the number of lists right around it."""
     names = {_TYPE_NAMES.get(leaf.type, "text")}
-    if leaf.type is Type.FRESH or number_in(leaf.value) is not None:
+    if leaf.type is Type.FRESH or (isinstance(leaf.value, str) and number_in(leaf.value) is not None):
         names |= {"text", _TYPE_NAMES[Type.NUMBER]}
     if leaf.value in ("true", "false"):
         names.add(_TYPE_NAMES[Type.BOOLEAN])
-    return {(name, sum(isinstance(key, int) for key in leaf.path)) for name in names}
+    lists = len(list(takewhile(lambda key: isinstance(key, int), reversed(leaf.path))))
+    return {(name, lists) for name in names}
 
 
 def _type_name(leaf: Leaf) -> str:
