@@ -45,7 +45,8 @@ BATCHES_PER_BURST = 6
 # So many kills are followed by another while the analyzer starts.
 KILLED_AGAIN = 0.05
 STARTING = "starting"
-TARGETS = WORKER, SERVER, BOTH = "a worker", "a server alone", "a server with its workers"
+WORKER, BOTH = "a worker", "a server with its workers"
+TARGETS = WORKER, "a server alone", BOTH
 # Kills at random would seldom meet a job, since most of the time goes into starting again.
 AIMED_AT_A_JOB = 0.5
 PATIENCE_SECONDS = 120

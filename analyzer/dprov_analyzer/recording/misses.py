@@ -15,6 +15,7 @@ from dprov_analyzer.recording.matching import Player, SentPart, fits
 from dprov_analyzer.recording.parts import SYSTEM_PROMPT, USER_MESSAGE, Part, PartNamer, parts_of, role_name
 from dprov_analyzer.recording.templates import Hole, accepts
 from dprov_analyzer.recording.tokens import ANY_TOKEN, MASK_END, MASK_START, REDACTION
+from dprov_analyzer.report.text import shared_start
 from dprov_analyzer.runs.playback import Miss
 from dprov_otel.privacy import REDACTED
 
@@ -190,7 +191,7 @@ def _diff(pairs: Sequence[tuple[_Line | None, _Line | None]]) -> Iterator[str]:
     for pair in pairs[: _MAX_LINES // 2]:
         texts = [line.text.translate(_NO_MARKS).replace("\r", "\\r") if line else "" for line in pair]
         # Cutting a long line at its end could hide the very place where it differs.
-        skip = sum(takewhile(bool, map(str.__eq__, *texts))) - _LEAD_IN
+        skip = shared_start(*texts) - _LEAD_IN
         for sign, line, text in zip("-+", pair, texts, strict=True):
             if line:
                 shown = f"...{text[skip:]}" if skip > 0 and max(map(len, texts)) > _LINE_WIDTH else text

@@ -1,7 +1,6 @@
 """The gate's result as Markdown, for a pull request comment or a job summary."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import Any
 
 from dprov_analyzer.compare.findings import Mark, Row
@@ -24,7 +23,7 @@ from dprov_analyzer.report.markdown_text import (
 )
 from dprov_analyzer.report.reasons import FindingView, Stake
 from dprov_analyzer.report.rows import MARK_WORDS, Stakes, excerpt, stake_word
-from dprov_analyzer.report.text import counted
+from dprov_analyzer.report.text import counted, shared_start
 from dprov_analyzer.report.view import (
     CHANGE_WORDS,
     CLI_NAMES,
@@ -109,15 +108,11 @@ def _reasons(case: ContextView, names: OptionNames) -> Iterator[str]:
         yield _alignment(case.comparison.rows, case.stakes, names)
 
 
-def _shared_start(one: list[str], other: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, one, other)))
-
-
 def _differing_parts(golden: Any, candidate: Any) -> Iterator[str]:
     """Quote each answer from just before the first word that differs to just after the last."""
     sides = [as_text(answer).split() for answer in (golden, candidate)]
-    head = _shared_start(*sides)
-    tail = _shared_start(*(words[head:][::-1] for words in sides))
+    head = shared_start(*sides)
+    tail = shared_start(*(words[head:][::-1] for words in sides))
     for sign, words in zip("-+", sides, strict=True):
         start, end = max(0, head - _WORDS_AROUND), min(len(words), len(words) - tail + _WORDS_AROUND)
         part = ["..."][:start] + words[start:end] + ["..."][: len(words) - end]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from dprov_analyzer.compare.findings import Change, Finding, Severity, Status
 from dprov_analyzer.features.answers.kinds import ANSWER
 from dprov_analyzer.features.order import REORDERED
-from dprov_analyzer.report.text import brief, printable, shorten
+from dprov_analyzer.report.text import brief, printable, shared_start, shorten
 
 _MAX_CHANGES = 3
 _VALUE_WIDTH = 70
@@ -223,7 +222,7 @@ def _change_text(change: Change) -> str:
     old, new = change.old, change.new
     if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _VALUE_WIDTH - 2:
         # Cutting long values at the end could hide the very place where they differ.
-        skip = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new))) - _LEAD_IN
+        skip = shared_start(old, new) - _LEAD_IN
         if skip > 0:
             old, new = "..." + old[skip:], "..." + new[skip:]
     before, after = ("(absent)" if value is None else brief(value, _VALUE_WIDTH) for value in (old, new))

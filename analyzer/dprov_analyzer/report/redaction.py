@@ -3,13 +3,13 @@
 import dataclasses
 import re
 from collections.abc import Collection
-from itertools import takewhile
 from typing import Any, Final, TypeVar
 
 from msgspec import Struct, structs
 
 from dprov_analyzer.compare.findings import Change
 from dprov_analyzer.gate.result import GateResult, Verdict
+from dprov_analyzer.report.text import shared_start
 from dprov_analyzer.runs.model import Run
 from dprov_otel.privacy import REDACTED
 from dprov_otel.sharing import DataRedactor, sharing_redactor
@@ -112,13 +112,9 @@ class _Copier:
         for match in self._heads.finditer(text) if self._heads else ():
             start = match.start()
             end = start + max(
-                _shared_length(value, text[start : start + len(value)]) for value in self._by_head[match[0]]
+                shared_start(value, text[start : start + len(value)]) for value in self._by_head[match[0]]
             )
             if start >= done and (len(match[0]) == _HEAD_CHARS or not text[end : end + 1].isalnum()):
                 pieces += text[done:start], REDACTED
                 done = end
         return "".join((*pieces, text[done:]))
-
-
-def _shared_length(one: str, other: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, one, other)))

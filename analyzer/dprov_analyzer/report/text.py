@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -26,6 +27,11 @@ def printable_lines(text: str) -> str:
 
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    """Count the characters or words with which both begin."""
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def as_json(value: Any, indent: int = 0) -> str:

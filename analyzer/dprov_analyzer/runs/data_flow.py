@@ -13,6 +13,7 @@ from msgspec import Struct
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.model_calls import ModelCalls
 from dprov_analyzer.runs.replay import finish_seqs
+from dprov_analyzer.runs.sent import UNSPACED
 from dprov_otel.dialects.values import structured
 from dprov_otel.dialects.withheld import has_gaps, is_withheld
 
@@ -34,10 +35,8 @@ _COMMON: Final = frozenset(
     human function content message result data type name value status and/or utf-8 application/json""".split()  # noqa: SIM905
 )
 
-# Scripts that put no space between words count a character as a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_LETTERS = rf"[^\W{_UNSPACED}]+"
-_words_of = re.compile(rf"{_LETTERS}(?:(?:[-./@:]|://){_LETTERS})*|[{_UNSPACED}]").findall
+_LETTERS = rf"[^\W{UNSPACED}]+"
+_words_of = re.compile(rf"{_LETTERS}(?:(?:[-./@:]|://){_LETTERS})*|[{UNSPACED}]").findall
 _names_in = re.compile(r"\b[A-Z]\w+(?: [A-Z]\w+)*").findall
 _is_number = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
 _has_digit = re.compile(r"\d").search

@@ -16,8 +16,8 @@ from dprov_otel.dialects.values import structured
 # Together a run's requests are many times its size, so only the last few that were read are kept.
 _REQUESTS_KEPT: Final = 16
 # Scripts that put no space between words count a character as a word.
-_UNSPACED: Final = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD: Final = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+UNSPACED: Final = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD: Final = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
 _ESCAPE: Final = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 # With these a request refers to a history that the provider keeps.
 _CHAIN_KEY: Final = re.compile(r"previous[_.](?:response|interaction)[_.]id")

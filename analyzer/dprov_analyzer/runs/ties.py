@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
+from dprov_analyzer.figures import first_few
 from dprov_analyzer.runs.call import same_arguments
 from dprov_analyzer.runs.requests import MAX_REQUESTS_TRIED, link
 from dprov_analyzer.runs.step import Step
@@ -70,8 +71,7 @@ def unknown_order(steps: Sequence[Step], tied: set[str]) -> str:
     names = sorted({name for turn in unordered if len(turns.get(turn, ())) > 1 for name in turns[turn]})
     if not names:
         return ""
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return (
-        f"the order of {', '.join(names[:_NAMES_SHOWN])}{more} is unknown, since they fall in one tick of "
+        f"the order of {first_few(names, _NAMES_SHOWN)} is unknown, since they fall in one tick of "
         "the clock; switch content capture on, add DProvSpanProcessor, or set dprov.step.sequence"
     )
