@@ -97,10 +97,11 @@ def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
         from dprov_analyzer.features.effects import writing_tools
 
         effects = writing_tools([run])
-    calls = []
+
+    calls, least = [], Priority.STRUCTURAL
     for step in run.steps:
-        priority = max(step.priority, policy.priority_of(step))
-        if priority < Priority.STRUCTURAL and not (lens.model_calls and step.role == "llm"):
+        priority = max(step.priority, policy.priority_of(step)) if policy.steps else step.priority
+        if priority < least and not (lens.model_calls and step.role == "llm"):
             continue
         call = Call(step, returned_error=errors.get(step.seq, ""))
         calls.append(call)
@@ -145,7 +146,7 @@ def _actions(call: Call, parsed: "Parsed", replaced: Sequence[str]) -> Iterator[
 
 
 def _clear_earlier_commands(calls: Sequence[Call]) -> None:
-    """When `a && b` fails and the agent runs only b again, it saw that a had succeeded.
+    """Mark `a` as succeeded when `a && b` failed and the agent then ran only `b` again.
 
     It may instead be skipping a check that failed. So for a check, the error also has to name b and not a.
     """
@@ -209,7 +210,11 @@ def under_settings(
         is_effect = is_effect and not call.has_actions
         if keeps_all or (priority >= Priority.STRUCTURAL and (is_effect or not policy.only_state_changing)):
             is_critical = priority is Priority.CRITICAL
-            judged.append(replace(call, key=key, policy=own, is_critical=is_critical, is_effect=is_effect))
+            judged.append(
+                replace(
+                    call, key=key, policy=own, is_critical=is_critical, is_effect=is_effect, is_optional=False
+                )
+            )
     _mark_optional(judged)
     return judged
 
@@ -220,6 +225,8 @@ def _mark_optional(calls: Sequence[Call]) -> None:
     An error that a tool returns and that nothing mends, as for an unknown order, may be what the case is
     about, so that call is still required.
     """
+    if not any(call.is_repeat or call.returned_error or call.step.status == "error" for call in calls):
+        return
     last_success = {call.key: index for index, call in enumerate(calls) if not call.is_failed}
     excused_depth = None
     for index, call in enumerate(calls):

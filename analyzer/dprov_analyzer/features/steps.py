@@ -83,7 +83,7 @@ def tally_of(calls: Sequence[Call], *, is_all_of_run: bool = False) -> Tally:
         least = int(is_all_of_run)
         return Tally((first.step.name,), _GENERAL, first.is_critical, False, 1, 1, least, least)
     ends_failed = not has_worked and (last_success is None or last_success.precedes(last.step))
-    most = list(map(max, (0, 0), *needed.values())) if needed else (0, 0)
+    most = needed.popitem()[1] if len(needed) == 1 else list(map(max, (0, 0), (0, 0), *needed.values()))
     return Tally(
         tuple(names),
         "node" if first.step.origin == "node" else first.step.role,
