@@ -3,7 +3,7 @@
 import json
 
 from dprov_analyzer.rules import RuleSet
-from dprov_analyzer.rules.rows import parse_checks
+from dprov_analyzer.rules.row_checks import parse_checks
 from tests.spans import agent, run_of, tool
 
 

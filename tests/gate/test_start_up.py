@@ -7,7 +7,8 @@ from tests.spans import path
 _HEAVY = {
     *("httpx", "psycopg", "sqlite3", "genai_prices", "numpy", "lark", "jsonschema"),
     *("starlette", "uvicorn", "jinja2", "grpc", "google.protobuf", "opentelemetry"),
-    "dprov_analyzer.baseline.file.document",
+    *("yaml", "zoneinfo", "sqlglot", "tree_sitter", "dprov_otel.case_files"),
+    *("dprov_analyzer.baseline.file.document", "dprov_analyzer.rules.assertions"),
 }
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from dprov_analyzer.rules import parse_rules
-from dprov_analyzer.rules.rows import parse_checks
+from dprov_analyzer.rules.row_checks import parse_checks
 from dprov_otel.case_files import read_cases
 from tests.cli import invoke
 from tests.pipeline.programs import answer, dprov

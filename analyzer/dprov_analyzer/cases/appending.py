@@ -16,7 +16,7 @@ from dprov_analyzer.cases.limits import MAX_ID_CHARS, cell_text, passable
 from dprov_analyzer.cases.new_case import NewCase
 from dprov_analyzer.errors import RefError, SettingsError
 from dprov_analyzer.output import write_whole
-from dprov_analyzer.rules.rows import parse_checks
+from dprov_analyzer.rules.row_checks import parse_checks
 from dprov_analyzer.runs.model import RunSummary
 from dprov_otel.case_files import has_own_format, parse_cases
 from dprov_otel.case_files.documents import file_bytes, syntax_of, text_lines

@@ -8,7 +8,8 @@ from pathlib import Path
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.assertions import evaluator_for, needing_evaluators
 from dprov_analyzer.rules.assertions.model import Assertion
-from dprov_analyzer.rules.rows import parse_checks, row_rules
+from dprov_analyzer.rules.row_checks import parse_checks
+from dprov_analyzer.rules.rows import row_rules
 from dprov_analyzer.rules.ruleset import RuleSet
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run

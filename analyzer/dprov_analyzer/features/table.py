@@ -6,9 +6,9 @@ from typing import Any, Final, NamedTuple
 from dprov_analyzer.features import requests, results
 from dprov_analyzer.features.answers import family as answers
 from dprov_analyzer.features.arguments.family import ARGUMENTS
-from dprov_analyzer.features.effects import RAN_TWICE
 from dprov_analyzer.features.model import Feature
 from dprov_analyzer.features.order import ORDER
+from dprov_analyzer.features.ran_twice import RAN_TWICE
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.returns import RETURNS
 from dprov_analyzer.features.scores import SCORES

@@ -1,47 +1,13 @@
 """The checks in a row of a cases file, as rules. They travel on the spans of the row's runs."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
-
-from msgspec.structs import replace
+from collections.abc import Iterable
 
 from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.rules.assertions import assertion_rules
-from dprov_analyzer.rules.parse import parse_rule, parse_rules
-from dprov_analyzer.rules.rule import Answers, Evidence, Rule
+from dprov_analyzer.rules.rule import Rule
 from dprov_analyzer.rules.ruleset import RuleSet
-from dprov_analyzer.rules.tables import table
-from dprov_analyzer.runs.conversations import runs_in
 from dprov_analyzer.runs.model import Run
-from dprov_otel.case_files.model import ANSWER_CHECKS, ASSERTIONS, LAST_TURN_COLUMN, RULES_COLUMN
-from dprov_otel.dialects.values import structured
 from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID
-
-_RULE_COLUMNS = (RULES_COLUMN, LAST_TURN_COLUMN)
-
-
-class _InLastTurn(Rule, frozen=True, kw_only=True):
-    """A rule that sees only the last run of a conversation, as a store's rules see one run at a time."""
-
-    rule: Rule
-
-    @property
-    def type(self) -> str:
-        return self.rule.type
-
-    @property
-    def names(self) -> Sequence[str]:
-        return self.rule.names
-
-    def check(self, evidence: Evidence) -> Answers:
-        steps, last = evidence.run.steps, runs_in(evidence.run)[-1]
-        offset = len(steps) - len(last.steps)
-        for answer in self.rule.check(Evidence(last, evidence.policy, None, evidence.complete)):
-            yield replace(answer, at=steps[offset + answer.at.seq]) if answer.at else answer
 
 
 def row_rules(run: Run) -> tuple[Rule, ...]:
@@ -51,6 +17,8 @@ def row_rules(run: Run) -> tuple[Rule, ...]:
         checks = shared.get(CASE_CHECKS, root.attributes.get(CASE_CHECKS))
         suffix = run.context.removeprefix(str(shared.get(CASE_ID)))
         if isinstance(checks, str) and not (CASE_CHECKS in shared and re.fullmatch(r" # \d+", suffix)):
+            from dprov_analyzer.rules.row_checks import parse_checks
+
             return parse_checks(checks)
     return ()
 
@@ -64,66 +32,3 @@ def unmet_check(runs: Iterable[Run], policy: Policy, *, allow_incomplete: bool =
         for finding in (*outcome.findings, *outcome.unchecked):
             return finding.message
     return ""
-
-
-@lru_cache(maxsize=4096)
-def parse_checks(text: str) -> tuple[Rule, ...]:
-    """Parse the JSON that `Case.checks` puts on a span."""
-    document = structured(text)
-    if not isinstance(document, dict):
-        raise SettingsError(f"{CASE_CHECKS} is not JSON. A limit on attributes' length may have cut it")
-    where, cells = str(document.get("source")), document.get("checks")
-    if not isinstance(cells, dict):
-        raise SettingsError(
-            f"{where}: the privacy policy keeps this row's checks off its spans. Use dprov run --cases"
-        )
-    expect = cells.pop("expect", None)
-    if isinstance(expect, str) and expect.lstrip().startswith("{"):
-        expect = _json(expect, f"{where}: expect")
-    rules: list[Rule] = [*assertion_rules(cells.pop(ASSERTIONS, ()), where), *_rules(cells, where)]
-    # Any other value is the user's own record of what is expected.
-    if isinstance(expect, dict):
-        rules += _rules(
-            table(expect, f"{where}: expect", (*ANSWER_CHECKS, *_RULE_COLUMNS)), f"{where}: expect"
-        )
-    return tuple(dict.fromkeys(rules))
-
-
-def _rules(cells: Mapping[str, Any], where: str) -> Iterator[Rule]:
-    for key, value in cells.items():
-        value = value.strip() if isinstance(value, str) and (key != "matches" or value.isspace()) else value
-        if value in (None, "", [], {}):
-            continue
-        if key in (*_RULE_COLUMNS, "schema") and isinstance(value, str):
-            value = _json(value, f"{where}: {key}")
-        if key in _RULE_COLUMNS:
-            rules = parse_rules([value] if isinstance(value, dict) else value, f"{where}: {key}")
-            yield from map(_in_last_turn, rules) if key == LAST_TURN_COLUMN else rules
-        else:
-            yield parse_rule(
-                {"type": "answer", key: _texts(value) if key in ("contains", "lacks") else value}, where
-            )
-
-
-def _in_last_turn(rule: Rule) -> Rule:
-    severity = rule.default_severity if rule.severity is None else rule.severity
-    return _InLastTurn(
-        rule=rule, name=rule.title, severity=severity, contexts=rule.contexts, message=rule.message
-    )
-
-
-def _texts(value: Any) -> Any:
-    """A cell may hold a list as JSON, and an amount is often written without quotes."""
-    if isinstance(value, str) and isinstance(listing := structured(value), list):
-        value = listing
-    items = value if isinstance(value, list) else [value]
-    return [str(item) if type(item) in (int, float) else item for item in items]
-
-
-def _json(text: str, where: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise SettingsError(
-            f"{where}: it is not JSON ({error}). If it is no check, rename the column"
-        ) from None

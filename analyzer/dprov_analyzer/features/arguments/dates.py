@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from typing import Any, Final
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Struct
 
@@ -190,6 +189,8 @@ def _today(start: int, zone: tzinfo | None) -> date:
 
 @cache
 def _zones() -> list[tzinfo]:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
     zones: list[tzinfo] = [timezone(timedelta(hours=hours)) for hours in (*range(-8, 11), 5.5)]
     # A machine without the time zone database makes no allowance for summer time.
     with suppress(ZoneInfoNotFoundError):
