@@ -208,7 +208,8 @@ def test_a_drop_in_a_score_is_tested_against_noise(gate):
     )
     assert noise.verdict == "pass" and [finding.context for finding in noise.suspects] == ["a"]
     (drop,) = gate(before, [run(case=case, score=0.5) for case in cases]).suite_findings
-    assert drop.message.startswith("the score accuracy has dropped")
+    assert drop.message == "the score accuracy has dropped"
+    assert drop.evidence == "a mean of 0.9 in 18 golden runs, 0.5 in 6 now"
     assert not gate(before, [run(case=case, score=2) for case in cases]).findings
 
 
