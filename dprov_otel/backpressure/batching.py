@@ -102,7 +102,7 @@ class PriorityBatchSpanProcessor(SpanProcessor):
             warn_once("dprov could not queue a span")
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """True once every span that has ended is delivered, or shed by priority and reported.
+        """Wait until every span that has ended is delivered, or shed and reported. Return whether it was.
 
         False if the time ran out or the exporter keeps failing; those spans stay queued. False too if a
         span was refused, or found no room on disk, since the last flush.

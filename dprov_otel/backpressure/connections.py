@@ -17,7 +17,7 @@ _SCHEME_PORTS = {"http": 80, "https": 443}
 
 
 def drop_inherited(exporter: SpanExporter) -> None:
-    """In a forked child: connect anew. On a shared socket, processes would read each other's replies."""
+    """Drop a forked child's inherited connections, on which processes would read each other's replies."""
     for part in _parts(exporter):
         if _is_session(part):
             for adapter in part.adapters.values():

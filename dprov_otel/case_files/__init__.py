@@ -86,7 +86,7 @@ def _with_ids(cases: list[Case]) -> list[Case]:
 
 
 def _named_by_input(cases: list[Case]) -> Iterator[Case]:
-    """Rows with the same input are numbered. Their order does not matter, since their runs are alike."""
+    """Name rows after their input, and number those with the same one, whose order does not matter."""
     seen: Counter[str] = Counter()
     for case in cases:
         if case.id:

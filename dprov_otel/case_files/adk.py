@@ -125,7 +125,7 @@ def _criterion(value: Any, where: str) -> Row:
 
 
 def _get(table: Row, key: str) -> Any:
-    """ADK takes each key in snake case or in camel case."""
+    """Look up a key in snake case or in camel case, as ADK does."""
     return table.get(key, table.get(re.sub(r"_(.)", lambda match: match[1].upper(), key)))
 
 

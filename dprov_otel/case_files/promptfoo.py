@@ -126,7 +126,7 @@ class Suite:
         return value if isinstance(value, Record) else Record(value or {}, source)
 
     def _choices(self, value: Any, options: Row, source: str) -> list[Any]:
-        """A list of texts stands for a test with each, and so does a pattern of files."""
+        """List a variable's values. A list of texts gives a test for each, and so does a pattern of files."""
         if isinstance(value, str) and value.startswith(_FILE) and "*" in value:
             return [_FILE + os.path.relpath(path, self._folder or ".") for path in self._paths(value, source)]
         is_texts = isinstance(value, list) and value and isinstance(value[0], str)

@@ -25,7 +25,7 @@ def has_expected_column(row: Record) -> bool:
 
 
 def as_test(row: Record) -> Record:
-    """Columns that begin with two underscores describe the test. The others are its variables."""
+    """Turn a row into a test. Columns that begin with `__` describe it, and the others are variables."""
     special = {key.lower(): str(cell) for key, cell in row.items() if key.startswith("__") and cell != ""}
     # dprov's own rows have an id, and the names of their columns in lower case.
     spellings = {} if "id" in row else row.spellings or {}

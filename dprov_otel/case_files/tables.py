@@ -43,7 +43,7 @@ class Header(NamedTuple):
 
     @property
     def is_spaced(self) -> bool:
-        """Someone who types `id, input` means no space before the values either."""
+        """Whether a space follows each delimiter, as in `id, input`. It is then no part of the values."""
         return len(self.cells) > 1 and all(cell.startswith(" ") for cell in self.cells[1:])
 
 

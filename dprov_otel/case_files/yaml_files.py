@@ -20,7 +20,7 @@ _SCALARS = {
 
 
 class _Loader(yaml.CSafeLoader):
-    """The parser in C also takes `{question: Why?}`, which the one in Python refuses."""
+    """A loader on the parser in C, which also takes `{question: Why?}`. The one in Python refuses that."""
 
     file_name = ""
     yaml_implicit_resolvers = {
@@ -44,7 +44,7 @@ _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
 
 
 def parse_yaml(name: str, text: str, max_chars: int) -> Any:
-    """`max_chars` limits the size that the file has once its aliases are written out."""
+    """Parse YAML. `max_chars` limits its size once its aliases are written out."""
     try:
         _check_depth(text)
         loader = _Loader(text)
@@ -61,7 +61,7 @@ def parse_yaml(name: str, text: str, max_chars: int) -> Any:
 
 
 def _check_depth(text: str) -> None:
-    """The parser in C has no limit of its own, and would overflow its stack."""
+    """Refuse deep nesting, on which the parser in C would overflow its stack."""
     depth = 0
     for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -111,7 +111,7 @@ def service_tier(attributes: Attributes) -> str:
 
 
 def _tiers_under(key: str, value: Any) -> list[str]:
-    """Ingest waits on this, so JSON is parsed only if a search finds an unusual tier in it."""
+    """Find service tiers. Ingest waits on this, so JSON is parsed only if it names an unusual tier."""
     if type(value) is not str or key.endswith("_tier"):
         return [value] if type(value) is str else []
     if "service" not in value and "speed" not in value:

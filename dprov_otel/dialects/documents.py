@@ -34,7 +34,7 @@ _SCORE: Final = re.compile(r"\d*\.\d+(?:e-\d+)?")
 
 
 class Document(Struct, frozen=True):
-    """Each field is empty if the result does not give it."""
+    """A retrieved document. A field is empty if the result does not give it."""
 
     id: str = ""
     text: str = ""

@@ -145,7 +145,7 @@ def _held_messages(value: dict[str, Any], role: str) -> list[Message] | None:
 
 
 def _is_pair(item: Any) -> bool:
-    """LangChain's short form, `("user", "Hello")`."""
+    """Whether it is a message in LangChain's short form, `("user", "Hello")`."""
     return isinstance(item, list) and len(item) == 2 and text(item[0]) in _ROLES
 
 

@@ -112,7 +112,7 @@ class Content(Struct, gc=False):
 
 
 class Sources(Struct, frozen=True):
-    """Where a convention keeps what only readers ask for: keys, the best first.
+    """The keys under which a convention keeps requests, replies and settings, the best first.
 
     A key that ends in a dot is the prefix of a flattened list.
     """

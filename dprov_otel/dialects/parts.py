@@ -52,7 +52,7 @@ class Parts(Struct):
     results: list[ToolResult] = []
 
     def add(self, part: Any) -> None:
-        """A part of an unknown kind counts as text, so that it is shown as it is."""
+        """Sort one part by its kind. An unknown kind counts as text, so that it is shown as it is."""
         if not isinstance(part, dict):
             self.texts.append("" if part is None else as_text(part))
             return
@@ -145,7 +145,7 @@ def tool_result(call_id: str, value: Any, *, has_failed: bool) -> ToolResult:
 
 
 def sole_block(content: Any) -> Any:
-    """Bedrock and Strands hold a result as a list of blocks, each of them text or JSON."""
+    """Unwrap a result that Bedrock or Strands holds as a list of one block, of text or JSON."""
     if isinstance(content, list) and len(content) == 1 and isinstance(block := content[0], dict):
         for key in ("text", "json"):
             if block.keys() == {key}:

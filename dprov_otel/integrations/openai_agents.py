@@ -28,7 +28,7 @@ def register(store: SpanSink | None = None, *, exclusive: bool = False) -> Regis
 
 @cache
 def _follow_groups(agents: ModuleType) -> None:
-    """Once, and after the instrumentation's processor, whose span it needs to be the current one."""
+    """Add our processor. Call it once, after the instrumentation's, whose span has to be current."""
     agents.add_trace_processor(_GroupProcessor(agents))
 
 

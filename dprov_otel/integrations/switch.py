@@ -11,7 +11,7 @@ from dprov_otel.threads import follow_threads
 
 
 class Registration:
-    """A framework is being traced. It stays so for the life of the process, unless this is closed."""
+    """A handle on a framework's tracing, which lasts until this is closed or the process ends."""
 
     def __init__(self, store: SpanSink | None) -> None:
         if store is not None and not isinstance(store, SpanSink):

@@ -21,7 +21,7 @@ from dprov_otel.vocabulary import Priority
 
 
 def learn(context: str, runs: Sequence[Run], policy: Policy) -> Baseline:
-    """The result does not depend on the order of the runs."""
+    """Learn a case's baseline from its golden runs, whose order does not matter."""
     policy = replace(policy, only_state_changing=False)
     lens = Lens(model_calls=all(has_only_model_calls(run, policy) for run in runs))
     readings = [Reading(run, policy, lens) for run in runs]

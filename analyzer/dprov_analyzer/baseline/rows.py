@@ -180,7 +180,7 @@ class GoldenRows:
 
     @cached_property
     def slips(self) -> dict[int, list[Difference]]:
-        """By a golden's index, what it would fail on at once against all the others."""
+        """Find, by a golden's index, what it would fail on at once against all the others."""
         found: dict[int, list[Difference]] = {}
         for column in self._columns if self.variation else ():
             if len(groups := _alike(column.values)) > 1:
@@ -210,7 +210,7 @@ class GoldenRows:
 
     @cached_property
     def unchecked(self) -> list[Unchecked]:
-        """What the goldens have of which nothing is compared."""
+        """List the parts of the goldens that nothing compares."""
         found: list[Unchecked] = []
         for feature, subject, values in self._columns:
             if feature.unchecked:

@@ -68,7 +68,7 @@ def learn_setups(goldens: Iterable[Run]) -> dict[str, AgentSetUp]:
 
 
 def _merged(runs: Sequence[AgentSetUp]) -> AgentSetUp:
-    """A prompt that only one golden had is filled in for each run, and is known by its fixed sentences."""
+    """Merge the goldens' set-ups. A prompt that only one had is a template, known by its fixed sentences."""
     prompted = [run for run in runs if run.prompts]
     counts = Counter(prompt for run in prompted for prompt in run.prompts)
     is_filled_in = len(prompted) > 1 and 1 in counts.values()

@@ -206,7 +206,7 @@ def _with_json(text: str, rows: Sequence[Row]) -> str:
 
 
 def _with_csv(name: str, text: str, header: Header | None, rows: Sequence[Row]) -> str:
-    """New columns go at the end of the header. The old rows stay short, which reads as empty cells."""
+    """Append rows to a CSV. New columns extend the header, and old rows read as empty in them."""
     columns = header.columns if header else []
     delimiter = header.delimiter if header else _CSV_DELIMITERS[Path(name).suffix.lower()]
     between = f"{delimiter} " if header and header.is_spaced else delimiter

@@ -31,7 +31,7 @@ def _is_circumstance(term: Node) -> bool:
 
 
 def _may_be_circumstance(term: Node) -> bool:
-    """An attribute may name a tenant, or tell what the agent decided."""
+    """Whether a condition may describe the setting, such as a tenant, and not what the agent did."""
     return isinstance(term, Attribute) or (isinstance(term, Compare) and term.field == "model")
 
 

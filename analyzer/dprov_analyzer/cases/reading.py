@@ -19,7 +19,7 @@ from dprov_otel.case_files.model import Case, CasesError
 
 
 def checked_cases(file: Path, evaluators: Collection[str], warn: Callable[[str], None]) -> list[Case]:
-    """`evaluators` has the names of those in the settings."""
+    """Read a cases file and validate its checks. `evaluators` names those in the settings."""
     try:
         cases = read_cases(file)
     except CasesError as error:
@@ -37,7 +37,7 @@ def checked_cases(file: Path, evaluators: Collection[str], warn: Callable[[str],
 
 
 def assertions_to_evaluate(case: Case) -> list[Assertion]:
-    """Raises SettingsError for a mistake in any of the case's checks."""
+    """List the case's assertions that need an evaluator. Raise SettingsError for an invalid check."""
     return needing_evaluators(parse_checks(case.checks)) if case.checks else []
 
 

@@ -51,7 +51,7 @@ def _divides(inside: Mask, runs: Mask) -> bool:
 
 
 def _p_value(observed: Observed, sample: Sample, inside: Mask, strata: Indexes, level: float) -> float:
-    """The runs inside must show it more than the others do, and must have changed more than they have."""
+    """Test whether the runs inside show the change more than the others, and have changed more."""
     after, before = observed.among & sample.is_after, observed.among & ~sample.is_after
     # A value that is new, such as a model, is set beside all the runs before.
     usual_inside, usual_outside = (

@@ -10,7 +10,7 @@ from dprov_analyzer.stats.stratified import Mask, Numbers
 
 
 class Family(Enum):
-    """Each has an equal part of the false-alarm rate, so that forty tools cannot drown out one score."""
+    """A group of hypotheses. All get equal error rates, so that forty tools cannot drown out one score."""
 
     STEPS = auto()
     CALLS = auto()

@@ -29,7 +29,7 @@ class Hidden:
 
     @classmethod
     def of(cls, normal_form: Any, text: str | None = None) -> "Hidden":
-        """Texts with one normal form are equal. Reports quote `text`, or else the normal form."""
+        """Hide a text by the digest of its normal form. Reports quote `text`, or else the normal form."""
         return cls(digest(normal_form), str(normal_form) if text is None else text)
 
     @classmethod

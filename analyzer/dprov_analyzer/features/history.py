@@ -121,7 +121,7 @@ def _by_content(turns: Sequence[_Turn], subject: str) -> History | None:
 
 
 def _by_tokens(turns: Sequence[_Turn]) -> History | None:
-    """A request that holds the history is at least as long as the last request and its reply."""
+    """Infer the history from tokens: a request that holds it is as long as the last one and its reply."""
     held = []
     for previous, turn in pairwise(turn.requests for turn in turns if turn.requests.models):
         sent, replied = previous.calls.tokens(previous.models[-1])
@@ -167,7 +167,7 @@ def _within_run(turn: _Turn) -> History | None:
 
 
 def _least(goldens: Sequence[History]) -> History | None:
-    """What all the goldens were given. None if that is nothing to hold a run to."""
+    """Give the least history that all the goldens were given, or None if it is too little to check."""
     if any(golden.given in ("none", "quoted") for golden in goldens):
         return None
     if all(golden.given == "all" for golden in goldens):

@@ -197,7 +197,7 @@ def _crossed(
 def _crossed_calls(
     now: Order, goldens: Sequence[Order], edits: Mapping[str, Edit]
 ) -> Iterator[tuple[str, str, bool]]:
-    """Where every run calls a step equally often, its second call has a place too, and so on.
+    """Find crossed calls among the steps that every run calls equally often.
 
     That finds a second refund that comes before its own check.
     """

@@ -12,7 +12,7 @@ _WHOLE: Final = Lens()
 
 
 class Reading:
-    """`recorded` stands in for the run's own calls, as those of a golden in a baseline do."""
+    """A run with its calls. `recorded` replaces the run's own calls, as for a golden in a baseline."""
 
     def __init__(
         self, run: Run, policy: Policy, lens: Lens = _WHOLE, recorded: Sequence[Call] | None = None

@@ -37,7 +37,7 @@ READING: Final = CHECKING | {
 
 
 def names_a_write(words: Sequence[str]) -> bool:
-    """The first verb decides: `update_status` writes, and `get_update` does not."""
+    """Whether a name's first verb writes: `update_status` does, and `get_update` does not."""
     if verb := next((word for word in words if word in WRITING or word in READING), None):
         return verb in WRITING
     return not (_VERBS_OR_NOUNS.isdisjoint(words) and _VERBS_WITH_OBJECT.isdisjoint(words[:-1] or words))

@@ -60,7 +60,10 @@ def run_suite_test(
 
 
 def scores_of(found: Mapping[Signal, Crossing], goldens: int) -> dict[Signal, list[float]]:
-    """Blame no run for doing what most goldens do. The candidates' order makes no difference."""
+    """Score each run on each signal, for the permutation test.
+
+    Blame no run for doing what most goldens do. The candidates' order makes no difference.
+    """
     half = goldens / 2
     signals = sorted(found, key=lambda signal: (signal.subject, signal.kind.trend, signal.detail))
     scores = {
@@ -79,7 +82,7 @@ def scores_of(found: Mapping[Signal, Crossing], goldens: int) -> dict[Signal, li
 
 
 def _share_out(signals: list[list[float]]) -> None:
-    """A run that gave up early lacks many steps, and says less of each than a run that lacks just one."""
+    """Lower the scores of a run with many signals, such as one that gave up early and lacks many steps."""
     totals = [sum(scores) for scores in zip(*signals, strict=True)]
     for scores in signals:
         scores[:] = [
@@ -109,7 +112,7 @@ def _counts(
 
 
 def _score_counts(name: str, own: Sequence[Case], runs: Mapping[Case, int]) -> Counts:
-    """Nearly every run scores below some other, so the means say more than such a count."""
+    """Give a score's means on both sides, and count the runs below the goldens' mean."""
     golden_rows = (row for case in own if case.rows for row in case.rows.rows)
     rows = (candidate.row for case in own for candidate in case.live[: runs[case]])
     before, now = (

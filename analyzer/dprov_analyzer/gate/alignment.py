@@ -146,7 +146,7 @@ def _result_changes(before: Any, now: Any) -> Iterator[Change]:
 
 
 def _distance(goldens: GoldenRows, index: int, candidate: Candidate) -> tuple[int, ...]:
-    """A golden that took no critical step comes last: all it can show is model calls."""
+    """Rank a golden by how far it is from the candidate. One with no critical step comes last."""
     row, own = goldens.rows[index], candidate.row
     before, now = row[STEPS], own[STEPS]
     return (

@@ -162,7 +162,7 @@ def _recurring(differences: Sequence[Difference]) -> int:
 
 
 def _with_profile(baseline: Baseline, run: Run, profile: str) -> Comparison:
-    """A v1 profile knows nothing of noise, so the run has to pass against one of the goldens."""
+    """Compare the run with each golden by a v1 profile, which ignores noise, and keep the best result."""
     from dprov_analyzer.compare.v1.align import compare_with_profile
 
     if baseline.source:

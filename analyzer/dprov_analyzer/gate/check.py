@@ -72,7 +72,7 @@ class Gate:
         return suite
 
     def wait(self, read_candidate: Callable[[], Side], seconds: float) -> tuple[Side, GateResult]:
-        """Only a pass that has held through a quiet spell ends the wait early: any other verdict may mend."""
+        """Judge the candidates as they arrive, until time is up or a pass has held through a quiet spell."""
         deadline = time.monotonic() + seconds
         seen, changed_at, result = None, 0.0, None
         while (started := time.monotonic()) < deadline:

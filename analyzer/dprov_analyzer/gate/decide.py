@@ -36,7 +36,7 @@ _PROOFS_FOR_ALL: Final = 3
 
 
 class Chances(NamedTuple):
-    """What more can be run of a case. The default is nothing."""
+    """The re-runs that a case may still have. The default is none."""
 
     # Suspects are to be settled, so one that is left open is no pass.
     settles: bool = False

@@ -146,7 +146,7 @@ def _evidence(difference: Difference, ruling: Ruling) -> str:
 
 
 def _with_mirror(difference: Difference, finding: Finding) -> Iterator[Finding]:
-    """Two steps that swapped have a finding each."""
+    """Yield the finding, and for a swap also that of the other step."""
     if difference.kind is REORDERED and difference.detail != difference.subject:
         other = difference.detail
         says = f"{other} now comes after {finding.step}"

@@ -26,7 +26,7 @@ _GAPS_SHOWN = 3
 
 @dataclass(frozen=True)
 class CaseGoldens:
-    """`rows` has the goldens that are fit to be compared with, and `doubts` say why others are not."""
+    """One case's goldens. `rows` has those fit to compare with, and `doubts` say why others are not."""
 
     rows: GoldenRows | None = None
     count: int = 0
@@ -34,7 +34,7 @@ class CaseGoldens:
 
 
 class Goldens:
-    """A conversation counts as one golden, unless `run_by_run` is set."""
+    """The goldens of all cases. A conversation counts as one, unless `run_by_run` is set."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Goldens:
 
     @cached_property
     def variation(self) -> Variation:
-        """Of every case, also those that are not being run."""
+        """How the goldens of every case vary, also of the cases that are not being run."""
         return Variation([rows for name in self._given if (rows := self.of(name).rows)])
 
     def _learned(self, name: str, given: Sequence[Run | Baseline]) -> CaseGoldens:

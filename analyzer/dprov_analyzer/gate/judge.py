@@ -47,7 +47,7 @@ def judge(
 def result_of(
     suite: Suite, commands: Commands = _GATE_COMMANDS, expect_runs: int | None = None
 ) -> GateResult:
-    """A regression anywhere outranks a doubt, and a doubt anywhere outranks a pass."""
+    """Conclude the suite. A regression anywhere outranks a doubt, and a doubt outranks a pass."""
     settings, cases = suite.settings, [case for _, case in sorted(suite.cases.items())]
     _check_usable(suite)
     baselines = [case.baseline for case in cases if case.baseline]

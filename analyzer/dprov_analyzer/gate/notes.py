@@ -72,7 +72,7 @@ def _on_noise(suite: Suite, rulings: Rulings, cases: Sequence[Case]) -> Iterator
 
 
 def _no_longer_recorded(case: Case) -> Iterator[str]:
-    """An evaluator that broke, or content that is no longer captured, would pass without a word."""
+    """Name the answer and the scores that all goldens have and no candidate has."""
     runs = case.compared_runs
     if not (runs and case.rows):
         return
@@ -88,7 +88,7 @@ def _no_longer_recorded(case: Case) -> Iterator[str]:
 
 
 def _unused_settings(settings: Settings, candidates: Sequence[Run]) -> Iterator[str]:
-    """A misspelt name would pass for a check. These are notes, as one file may serve several gates."""
+    """Note the settings that match no run. They are no error, as one file may serve several gates."""
     if not candidates:
         return
     rules, policy = settings.rules, settings.policy

@@ -11,7 +11,7 @@ from dprov_analyzer.gate.decide import MAX_ROUNDS, Chances
 
 @dataclass
 class Plan:
-    """With neither `max_reruns` nor `confirming_runs`, the runs at hand are all that there is."""
+    """Decides which cases to run again. That takes `max_reruns` or `confirming_runs`."""
 
     # For each case: to settle its suspects, and to confirm what would fail with no test.
     max_reruns: int = 0
@@ -63,7 +63,7 @@ class Plan:
         return [name for name in rulings if self.made[name] < self.rounds and name not in self.stuck]
 
     def _open(self, rulings: Sequence[Ruling], has_regressed: bool) -> list[Ruling]:
-        """A case that has regressed needs more runs only to tell whether its outcome held."""
+        """List the suspects that want more runs. After a regression, only those of the outcome do."""
         suspects = [ruling for ruling in rulings if ruling.decision.wants_runs]
         if not has_regressed:
             return suspects
@@ -71,7 +71,7 @@ class Plan:
         return [] if self.enough or has_other_outcome else list(filter(_is_of_outcome, suspects))
 
     def _urgency(self, name: str, suspects: Sequence[Ruling]) -> tuple[float, ...]:
-        """What has shown in every run comes first, then outcomes, then the gravest."""
+        """Rank a suspect: first what has shown in every run, then outcomes, then the gravest."""
         share = max(ruling.claim.counts.shown / max(1, ruling.claim.counts.runs) for ruling in suspects)
         severity = max(ruling.claim.weight.severity for ruling in suspects)
         return -share, -self.made[name], not any(map(_is_of_outcome, suspects)), -severity

@@ -130,7 +130,7 @@ class GateResult(Struct, frozen=True):
 
     @property
     def findings(self) -> list[Finding]:
-        """All of them, worst first."""
+        """The findings of the suite and of every case, worst first."""
         found = [*self.suite_findings, *(finding for case in self.contexts for finding in case.findings)]
         return sorted(found, key=lambda finding: (not finding.fails, -finding.severity))
 

@@ -65,7 +65,7 @@ def _alternatives(rows: GoldenRows) -> Iterator[tuple[str, str]]:
 
 
 def _aliases(renamed: set[tuple[str, str]], policy: Policy) -> dict[str, tuple[str, ...]]:
-    """The settings refuse an alias that two steps claim, or that has aliases of its own."""
+    """Turn renames into aliases, but for those that two steps claim or that have aliases of their own."""
     found: dict[str, tuple[str, ...]] = {}
     claimed: set[str] = set()
     for name, alias in sorted(renamed):

@@ -39,7 +39,9 @@ class Rulings(NamedTuple):
 
 
 class Suite:
-    """`is_wanted` picks the cases whose goldens expect a run. A `part` leaves out what needs all of them.
+    """The cases that are being judged, with their runs so far.
+
+    `is_wanted` picks the cases whose goldens expect a run. A `part` leaves out what needs all of them.
 
     With one case on each side, they pair up whatever their names, unless `pairs_by_name`.
     """

@@ -52,7 +52,7 @@ def with_actions(run: Run, policy: Policy = NO_SETTINGS) -> WithActions:
 
 
 def _actions(call: Step, policy: Policy) -> Iterator[Step]:
-    """An action has its call's arguments, what the gate holds of it, and its own `text`."""
+    """Give a call's actions, each with the call's arguments, what the gate holds of it, and its `text`."""
     from dprov_analyzer.features.arguments.parsers import parse_call
 
     parsed = parse_call(call, policy.of(call.name))

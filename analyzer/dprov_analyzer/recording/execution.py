@@ -52,7 +52,7 @@ class Exchange:
 
 
 class Execution:
-    """`context` is None for a command that runs several test cases."""
+    """The model calls of one execution. `context` is None for a command that runs several cases."""
 
     def __init__(
         self,
@@ -256,7 +256,7 @@ def _credentials_of(incoming: Incoming) -> set[str]:
 
 
 def _azure_doubt(incoming: Incoming) -> str:
-    """JavaScript's Azure client prefers OPENAI_BASE_URL, and its calls must not reach OpenAI."""
+    """Explain a call of an Azure client to OpenAI's route. JavaScript's client prefers OPENAI_BASE_URL."""
     is_azure = incoming.header("api-key") or "api-version=" in incoming.query
     if is_azure and incoming.route.is_default and incoming.route.service == "openai":
         return "an Azure client called the address meant for OpenAI. Export AZURE_OPENAI_ENDPOINT"

@@ -191,7 +191,7 @@ class Library:
 
 
 def _marked(match: re.Match[str]) -> str:
-    """Masks may overlap, and their marks must not nest."""
+    """Put marks around a mask's match. Masks may overlap, and their marks must not nest."""
     is_inside = match.string.rfind(MASK_START, 0, match.start()) > match.string.rfind(
         MASK_END, 0, match.start()
     )

@@ -115,7 +115,7 @@ class Player:
         return _Substitution(bindings, recorded.ambiguous, self._vaults[0]).apply(recorded.call.reply)
 
     def _rank(self, recorded: RecordedCall) -> tuple[bool, bool, int, tuple[int, int]]:
-        """Its own context and take come first. Another's will do, as after a test was renamed."""
+        """Rank a recorded call: this context and take come first. Another's will do, as after a rename."""
         is_foreign = self._context is not None and recorded.context != self._context
         return is_foreign, recorded.take != self.take_of(recorded.context), recorded.take, recorded.order
 

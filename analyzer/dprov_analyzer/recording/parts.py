@@ -27,7 +27,7 @@ class Part(NamedTuple):
 
 
 def parts_of(request: Request) -> list[Part]:
-    """The history comes last, so that the requests of one conversation begin alike."""
+    """Split a request into parts, with the history last, so that a conversation's requests begin alike."""
     fields, items = [Part("", None, request.line)], []
     for field, value in sorted(request.body.items()):
         if history := history_of(field, value):

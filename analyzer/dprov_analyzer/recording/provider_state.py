@@ -73,7 +73,7 @@ def _input_items(body: dict[str, Any]) -> list[Any]:
 
 
 class Uploads:
-    """Gemini answers the start of an upload with an address for the data, which is itself a key.
+    """Tracks Gemini's uploads, whose start is answered with an address that is itself a key.
 
     The client is given a path on the proxy instead, and only that is recorded.
     """

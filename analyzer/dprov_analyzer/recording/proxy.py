@@ -89,7 +89,7 @@ class Proxy(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
     def variables(self) -> dict[str, str]:
-        """A closing slash is kept, since a client may count on it."""
+        """The variables that lead clients to the proxy. A closing slash is kept, as a client may need it."""
         return {
             route.variable: f"{self.base_url(route)}/"
             if route.upstream.endswith("/")

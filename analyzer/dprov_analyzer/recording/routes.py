@@ -103,7 +103,7 @@ class Route:
 
 
 def routes(ambient: Mapping[str, str], more: Sequence[str], recorded: Collection[str]) -> list[Route]:
-    """`more` are the variables that the settings name, and `recorded` the services that can be played."""
+    """List the proxy's routes. `more` are the settings' variables, and `recorded` the playable services."""
     built_in = {variable for service in _SERVICES.values() for variable in service.variables}
     services = _SERVICES | {name: _Service((name,)) for name in more if name not in built_in}
     named = {name: value.strip() for name, value in ambient.items() if value.strip()}

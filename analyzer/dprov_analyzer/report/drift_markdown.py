@@ -46,5 +46,5 @@ def _finding(view: DriftFindingView) -> str:
 
 
 def _figures(text: str) -> str:
-    """Between two dollar signs GitHub sees a formula."""
+    """Escape dollar signs, since GitHub reads the text between two as a formula."""
     return text.replace("$", r"\$")

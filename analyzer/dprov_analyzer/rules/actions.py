@@ -36,7 +36,7 @@ class ActionEvidence(Evidence):
 def allowing_for_unread_calls(
     rule: Rule, answers: list[Breach | Unknown], evidence: Evidence
 ) -> list[Breach | Unknown]:
-    """A call whose command was not captured may have been any action, so only what did run is certain."""
+    """Keep only certain breaches if a call's command was not captured, since it may have been any action."""
     tools = filter(None, map(tool_in, rule.action_names))
     for call in (call for tool in tools for call in evidence.steps(tool)):
         if call.role == "tool" and (call.arguments is None or is_withheld(call.arguments)):

@@ -18,7 +18,7 @@ _QUOTED_CHARS = 100
 
 
 class _Content(Rule, frozen=True, kw_only=True):
-    """Every key that is given must hold. `contains` and `lacks` ignore letter case and typography."""
+    """A check on content. Every given key must hold. `contains` and `lacks` ignore case and typography."""
 
     contains: tuple[Name, ...] = ()
     lacks: tuple[Name, ...] = ()

@@ -12,7 +12,10 @@ from dprov_otel.dialects.values import mapping, text
 
 
 class UnregisteredTool(Rule, frozen=True, tag="unregistered_tool"):
-    """The registry is `tools`, else a field of the step's payload, else what the model was offered."""
+    """A tool is called that is not in the registry.
+
+    The registry is `tools`, else a field of the step's payload, else what the model was offered.
+    """
 
     step: Name | None = None
     registry_field: Name | None = None

@@ -87,7 +87,7 @@ def _in_last_turn(rule: Rule) -> Rule:
 
 
 def _texts(value: Any) -> Any:
-    """A cell may hold a list as JSON, and an amount is often written without quotes."""
+    """Read a cell as a list of texts. It may hold a list as JSON, or a number without quotes."""
     if isinstance(value, str) and isinstance(listing := structured(value), list):
         value = listing
     items = value if isinstance(value, list) else [value]

@@ -52,7 +52,10 @@ def baselines_folder(golden: Side) -> Path | None:
 def accept(
     runner: Runner, gate: Gate, judged: Judged, folder: Path, *, only_routes: bool = False
 ) -> Acceptance:
-    """With `only_routes`, a case whose outcome changed is left as it is, and keeps the gate red."""
+    """Record the changed cases again, and write their baselines.
+
+    With `only_routes`, a case whose outcome changed is left as it is, and keeps the gate red.
+    """
     result, existing = judged.result, read_folder(folder)
     cases = {name: case for name, case in judged.suite.cases.items() if case.runs}
     baselines = {name: case.baseline for name, case in cases.items() if case.baseline}

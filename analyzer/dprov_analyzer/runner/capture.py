@@ -55,7 +55,7 @@ class Runner(Protocol):
 
 
 class CommandRunner:
-    """For a command that makes all the runs in one execution."""
+    """Runs a command that makes all its runs in one execution."""
 
     jobs: int | None = None
 
@@ -67,7 +67,7 @@ class CommandRunner:
         self._receiver.close()
 
     def run(self, contexts: Sequence[str] | None = None, repeat: int = 1, title: str = "run") -> Batch:
-        """A diagnostic ends the repeats, since no pass can follow it."""
+        """Run the command as often as asked. A diagnostic ends the repeats, since no pass can follow it."""
         runs: list[Run] = []
         for number in range(1, repeat + 1):
             once = self._execute(contexts)

@@ -76,7 +76,7 @@ class CaseRunner:
             list(self._pool.map(Receiver.close, self._receivers))
 
     def run(self, contexts: Sequence[str] | None = None, repeat: int = 1, title: str = "run") -> Batch:
-        """A diagnostic ends the repeats of its own case alone."""
+        """Run the cases as often as asked. A diagnostic ends the repeats of its own case alone."""
         named = self._commands if contexts is None else (case_of(name, self._commands) for name in contexts)
         ids = [name for name in dict.fromkeys(named) if name]
         count = min(len(self._receivers), len(ids)) if self._loops else len(ids)
@@ -161,7 +161,7 @@ class CaseRunner:
             yield {CASES_VARIABLE: str(file)}
 
     def _stored(self, share: _Share, ending: Ending, delivery: Delivery, calls: Proxied) -> Batch:
-        """Only now are the spans written, since their label depends on how their case ended."""
+        """Tag and store an execution's spans once it has ended, since their label depends on how."""
         job = self._job
         spans, others = (
             with_names(delivery.spans, {**job.tags, EXECUTION_ID: secrets.token_hex(8)}),
@@ -208,7 +208,7 @@ def _named(diagnostic: Diagnostic, default_case: str) -> Diagnostic:
 
 
 def _results(futures: Sequence[Future[Batch]]) -> list[Batch]:
-    """After an error no further case starts, and those that run are waited for."""
+    """Wait for the executions. After an error no further one starts."""
     pending = set(futures)
     while pending:
         done, pending = wait(pending, _WAKE_SECONDS, FIRST_EXCEPTION)

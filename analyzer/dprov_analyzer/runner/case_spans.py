@@ -35,7 +35,7 @@ def tagged_by_context(spans: Sequence[Span], cases: Mapping[str, Case]) -> tuple
 
 
 def with_later_runs_numbered(spans: Sequence[Span]) -> list[Span]:
-    """Runs of one case that share no thread are different things, and would pass for noisy repeats."""
+    """Number a case's runs that share no thread, which would otherwise pass for noisy repeats."""
     made: Counter[str] = Counter()
     names = {}
     for run in conversations(build_runs(spans)):

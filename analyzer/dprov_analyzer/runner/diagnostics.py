@@ -56,7 +56,7 @@ def diagnose(ending: Ending, delivery: Delivery, *, has_runs: bool) -> Iterator[
 
 
 def sent_nothing(case: str, other_contexts: Sequence[str]) -> Diagnostic:
-    """For a wanted case of a command that loops."""
+    """Report that a command that loops sent no run for a wanted case."""
     check = "Check that the command runs each row in $DPROV_CASES, with the row's id as dprov.context.id."
     if other_contexts:
         check += f" It sent runs of {', '.join(other_contexts[:3])}, which were not wanted."
@@ -64,5 +64,5 @@ def sent_nothing(case: str, other_contexts: Sequence[str]) -> Diagnostic:
 
 
 def past_the_limit(refused: int) -> list[Diagnostic]:
-    """For spans that were stored after the command had ended."""
+    """Report the spans that the store refused, since their trace had too many."""
     return [Diagnostic(f"{counted(refused, 'span')} went past the limit for one trace")] if refused else []

@@ -40,7 +40,7 @@ async def _awaited(result: Awaitable[Any]) -> Any:
 
 
 def _as_json(result: Any) -> Any:
-    """Also take a pair, and an object with a `score`, as autoevals and DeepEval have."""
+    """Turn an evaluator's result into JSON. It may be a pair, or an object with a `score`."""
     if hasattr(result, "score"):
         if error := getattr(result, "error", None):
             raise RuntimeError(error)

@@ -62,7 +62,7 @@ def recording_of(context: str) -> str:
 
 
 class Evaluators:
-    """One that stands in for an assertion of any of `cases` is called for those assertions alone."""
+    """Scores runs. An evaluator that stands in for assertions in `cases` is called for those alone."""
 
     def __init__(
         self,

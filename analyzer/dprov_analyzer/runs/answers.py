@@ -128,7 +128,7 @@ class Dialogue:
         return [step for step in self._steps if step.role == "llm" and step.parent is None]
 
     def _said_nothing(self, models: list[Step]) -> bool:
-        """Instrumentations leave out an empty reply, but some leave out every reply, or a streamed one."""
+        """Whether a missing last reply means an empty one. Some instrumentations omit every reply."""
         last = self._calls.exchange(models[-1])
         if not last.has_request or models[-1].failed:
             return False

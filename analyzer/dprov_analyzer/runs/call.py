@@ -9,7 +9,7 @@ _MILLISECOND = 1_000_000
 
 
 def overlaps(earlier_end: int, later_start: int) -> bool:
-    """JavaScript rounds starts down to a millisecond but not ends, which makes neighbours seem to overlap."""
+    """Whether two calls overlap, allowing for JavaScript, which rounds only starts to a millisecond."""
     if later_start >= earlier_end:
         return False
     is_rounded = later_start % _MILLISECOND == 0 and earlier_end % _MILLISECOND != 0

@@ -36,7 +36,7 @@ class Edge(Struct, frozen=True):
 
 
 class Explanation(Struct, frozen=True):
-    """The closures over a step's incoming and outgoing edges, each with the nearest edges first."""
+    """All that led to a step and all that it led to, each with the nearest edges first."""
 
     run_id: str
     step: Endpoint

@@ -55,7 +55,7 @@ class Sent:
 
     @cached_property
     def results_by_id(self) -> dict[str, list[Any]]:
-        """Scripted models reuse ids, so one may have several results."""
+        """The tool results by call id. Scripted models reuse ids, so one may have several."""
         values: dict[str, list[Any]] = {}
         for result in self.results:
             values.setdefault(result.call_id, []).append(result.value)
@@ -109,7 +109,7 @@ class SentRequests:
         self._read = lru_cache(_REQUESTS_KEPT)(partial(_read, self.calls))
 
     def of(self, model: Step) -> Sent | None:
-        """None unless the request was captured whole."""
+        """Read a model call's request, or give None unless it was captured whole."""
         return self._read(model.seq)
 
 

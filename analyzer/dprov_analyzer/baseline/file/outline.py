@@ -61,7 +61,7 @@ def renumbered(run: Run, calls: Sequence[Call]) -> list[Call]:
 
 
 def lines_of(calls: Sequence[Call], numbers: Sequence[int | None]) -> list[str]:
-    """`numbers` gives the number of each call's arguments, where the reader would not guess it."""
+    """Write calls as lines. `numbers` says which arguments a call has, where a reader cannot guess it."""
     steps = [call.step for call in calls]
     joins, last_turn = [], dict[int | None, int]()
     for step in steps:

@@ -22,7 +22,7 @@ from dprov_otel.dialects.values import structured
 
 
 def baseline_of(document: Document, source: str) -> Baseline:
-    """Raises ValueError for what makes no sense."""
+    """Build a baseline from a parsed file. Raise ValueError if it is inconsistent."""
     paths = paths_in(document)
     notes = _converted(document.observed.get(ARGUMENTS.name, {}), dict[str, ArgumentNotes], ARGUMENTS.name)
     lens = Lens(model_calls=judges_model_calls(paths))
@@ -84,7 +84,7 @@ def _outline(context: str, table: PathTable, calls: Sequence[Call], edits: Mappi
 
 
 def _stored_values(document: Document) -> list[dict[str, dict[str, Any]]]:
-    """A feature that this release does not know is passed over."""
+    """Read each golden's values by feature, and skip features that this release does not know."""
     size = sum(path.runs for path in document.paths)
     goldens: list[dict[str, dict[str, Any]]] = [{} for _ in range(size)]
     for feature in (

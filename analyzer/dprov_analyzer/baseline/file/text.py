@@ -91,7 +91,10 @@ def _anchored(lines: list[str]) -> Iterator[tuple[_Anchor | None, str]]:
 
 
 def _with_comments(lines: list[str], previous: str) -> Iterator[str]:
-    """A comment whose line is gone moves to the head of its table, or else to the end of the file."""
+    """Carry the comments of the `previous` text over to these lines.
+
+    A comment whose line is gone moves to the head of its table, or else to the end of the file.
+    """
     anchors = [anchor for anchor, _ in _anchored(lines)]
     present = set(anchors)
     above: dict[_Anchor | None, list[str]] = {}

@@ -31,7 +31,7 @@ from dprov_otel.sharing import redact_text
 
 
 def tables_of(baseline: Baseline, policy: Policy, *, with_text: bool) -> dict[str, Any]:
-    """`with_text` writes facts, one answer and the prompts as text, and not only as digests."""
+    """Turn a baseline into TOML tables. `with_text` adds facts, one answer and the prompts as text."""
     arguments = _ArgumentLists(baseline)
     paths: dict[tuple[bool, tuple[str, ...]], list[int]] = {}
     for golden in baseline.goldens:

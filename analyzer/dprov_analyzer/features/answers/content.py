@@ -142,7 +142,7 @@ def _contradiction(stance: Stance, opposite: str) -> str:
 
 
 def _with_texts(lost: list[Hidden], answer: Statement) -> list[Hidden]:
-    """A baseline file has only digests, but what an answer should state mostly stands in its own run."""
+    """Look up the texts of facts in the answer's own run, since a baseline file has only their digests."""
     if all(fact.text for fact in lost):
         return lost
     texts = answer.facts_in_sources()

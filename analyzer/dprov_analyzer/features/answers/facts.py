@@ -345,7 +345,7 @@ def _date_parts(goldens: Sequence[Statement]) -> dict[str, tuple[Hidden, ...]]:
 
 
 def stored_unit(unit: str) -> str:
-    """The noun after a number is the user's text."""
+    """Give a unit as a baseline stores it. The noun after a number is the user's text."""
     return f"of-{digest(unit)[:4]}" if unit.startswith("of ") else unit
 
 

@@ -71,7 +71,7 @@ def likely_languages(text: str) -> tuple[str, ...]:
 
 
 def _may_be_stop_word(word: str) -> bool:
-    """Numbers, units and abbreviations belong to no language."""
+    """Whether a word may show a language, which numbers, units and abbreviations do not."""
     return word == "I" or not (word.isupper() or any(map(str.isdigit, word)))
 
 

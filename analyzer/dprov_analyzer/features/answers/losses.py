@@ -32,7 +32,10 @@ def added_to_list(facts: Facts, answer: Statement) -> list[Hidden]:
 
 
 def _lost_columns(facts: Facts, structure: Structure) -> list[Hidden]:
-    """Columns may be added or left out, but for the last one. They may not be replaced."""
+    """Find the columns that an answer's rows have lost.
+
+    Columns may be added or left out, but for the last one. They may not be replaced.
+    """
     missing = [column for column in facts.columns if column not in structure.columns]
     # A column of nulls may be an aside, unless too little else is left to tell the rows by.
     asides = structure.null_columns if len(facts.columns) - len(missing) > 1 else 0

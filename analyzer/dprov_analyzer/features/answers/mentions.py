@@ -212,7 +212,7 @@ class _Reader:
         return Mention(Sort.NUMBER, sign, (sign,), written, unit=CURRENCY)
 
     def _date_parts(self, date: str) -> list[Mention]:
-        """Only a date that is long past is a fact, since others may be counted from today."""
+        """Split a date into mentions. Only one long past is a fact, as others may count from today."""
         text = _TIME_OF_DAY.sub("", date)
         numbers = re.findall(r"\d+", text)
         year = next((number for number in numbers if len(number) == 4), "")
@@ -297,7 +297,7 @@ class _Reader:
         return not self._opens_sentence or bool(_AFTER_OPENING_NAME.match(self._text, match.end()))
 
     def _unspaced(self, run: str) -> list[Mention]:
-        """Where no spaces part the words, each pair of characters stands for one, or each three in Thai."""
+        """Split text without spaces into pairs of characters, or threes in Thai, which stand for words."""
         size = 2 if run[0] >= "\u3400" else 3
         mentions = [
             Mention(Sort.NAME, name, (name,), name, unit=NAME)

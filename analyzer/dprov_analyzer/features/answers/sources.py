@@ -25,7 +25,7 @@ _MAX_DIGITS: Final = 20
 
 
 class Sources:
-    """The texts are in plain typography and lower case, and are read only when they are needed."""
+    """What a run was told. The texts are read on demand, in plain typography and lower case."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -134,7 +134,7 @@ class _Source:
         return {Decimal(text) for text in texts if len(text) <= _MAX_DIGITS}
 
     def _has_number(self, number: Decimal) -> bool:
-        """A number may be rounded, or in cents, percent, thousands or millions."""
+        """Whether the sources have the number, perhaps rounded, or in cents, percent, thousands or millions."""
         digits = len(number.normalize().as_tuple().digits)
         if digits not in self._rounded:
             contexts = [Context(max(2, digits), rounding) for rounding in (ROUND_HALF_UP, ROUND_DOWN)]
@@ -161,5 +161,5 @@ def _is_partial(value: Any) -> bool:
 
 
 def _written(value: Any) -> str:
-    """JSON is decoded and written again, since its escapes would hide letters."""
+    """Give a value as text. JSON is decoded and written again, since its escapes would hide letters."""
     return plain_typography(as_text(structured(value))).replace("\\n", "\n")

@@ -73,7 +73,7 @@ _OPENING_SENTENCES: Final = 2
 
 
 class Stance(NamedTuple):
-    """Two answers contradict each other if they say different things on one topic."""
+    """What an answer says on one topic. Two answers that differ on a topic contradict each other."""
 
     topic: str
     says: str
@@ -138,7 +138,10 @@ def _verdicts(text: str) -> Iterator[Stance]:
 
 
 def _opening_stances(opening: Sequence[Mention]) -> Iterator[Stance]:
-    """A stance that says nothing keeps its topic from counting."""
+    """Read the stances in an answer's opening.
+
+    A stance that says nothing keeps its topic from counting.
+    """
     affirms = "" if is_negative(" ".join(mention.text for mention in opening)) else AFFIRMS
     negated_clause = None
     for mention in opening:

@@ -142,5 +142,5 @@ def _is_long_past(date: str, time_ns: int) -> bool:
 
 
 def _count_words(text: str) -> int:
-    """In scripts without spaces, about two characters make a word."""
+    """Count a text's words. In scripts without spaces, about two characters make one."""
     return len(text.split()) + sum("\u0e00" <= char <= "\u9fff" for char in text[:100]) // 2

@@ -161,7 +161,7 @@ def _outside(leaf: Leaf, tables: set[str]) -> Leaf:
 
 
 def _without_twins(leaves: Iterator[Leaf]) -> Iterator[Leaf]:
-    """One leaf stands for all of a list's values that vary, since such a list may vary in length."""
+    """Keep one leaf for all of a list's values that vary, since such a list may vary in length."""
     seen = set()
     for leaf in leaves:
         identity = leaf.field, leaf.type, leaf.template, leaf.facts

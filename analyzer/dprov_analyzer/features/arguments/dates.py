@@ -137,7 +137,7 @@ def _distance(when: date, start: int, zone: tzinfo) -> str:
 
 
 def _follows_the_clock(when: datetime, start: int) -> bool:
-    """People choose round times. Any other that is close to the run, or whole hours off, was computed."""
+    """Whether a time seems computed from the run's clock. People choose round times."""
     seconds = _seconds_after(when, start)
     if _is_round(when.time()):
         return -60 < seconds < 120

@@ -190,7 +190,10 @@ def _program(script: str) -> str:
 
 
 def _looks_like_command(script: str, key: str, tool: tuple[str, ...]) -> bool:
-    """Many programs are English words, as in "find my order", so their name is not enough."""
+    """Whether a text looks like a shell command.
+
+    Many programs are English words, as in "find my order", so their name is not enough.
+    """
     program = _program(script)
     if "search" in tool or not {"query", "q", "keywords"}.isdisjoint(words_of(key)):
         return False

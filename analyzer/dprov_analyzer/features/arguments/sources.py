@@ -103,7 +103,7 @@ class Flow:
         return replace(leaf, origin=Origin(None, self._results))
 
     def note_result(self, tool: str, leaves: Iterable[Leaf], result: Any) -> None:
-        """The call's own choices are part of the source: another customer's order is another id."""
+        """Note a result as a source of ids, with the call's choices: another customer's order differs."""
         if len(self._sources) >= len(self._wanted):
             return
         choices = [

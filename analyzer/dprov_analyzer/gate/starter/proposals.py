@@ -147,7 +147,7 @@ def _comes_and_goes(name: str, read: Sequence[_RunCalls]) -> bool:
 
 
 def _repeat_key(run: Run) -> tuple[str, str, str]:
-    """Only runs of one build count as repeats of each other."""
+    """Give a key that is equal for repeats of a case. Only runs of one build count."""
     return run.context, run.label, run.revision
 
 

@@ -43,7 +43,10 @@ def events_to_spans(events: list[Any] | dict[str, Any]) -> Batch:
 
 
 def convert(events: Iterable[Row], edges: Iterable[Row], fingerprints: Mapping[str, str]) -> Batch:
-    """An edge may give the run of a source that is not among the events, as `source_run_id`."""
+    """Turn DProvenanceKit's events and edges into spans.
+
+    An edge may give the run of a source that is not among the events, as `source_run_id`.
+    """
     batch = Batch([])
     steps: dict[str, Span] = {}
     roots: dict[str, Span] = {}

@@ -40,7 +40,10 @@ def is_export(document: Fields) -> bool:
 
 
 class Reader:
-    """Observations may come one by one. Before Langfuse took OpenTelemetry, a trace had no root span."""
+    """Turns Langfuse's traces, observations and scores into spans.
+
+    Observations may come one by one. Before Langfuse took OpenTelemetry, a trace had no root span.
+    """
 
     def __init__(self) -> None:
         self._roots: dict[str, Span] = {}
@@ -118,7 +121,7 @@ def _described(root: Span, trace: Fields) -> Span:
 
 
 def _score_value(score: Fields) -> Any:
-    """A category's number is only its place in a list."""
+    """Give a score's value. For a category that is its text, since its number is only an index."""
     is_category = score.get("data_type") == "CATEGORICAL"
     return first(score, "string_value", "value") if is_category else score.get("value")
 
@@ -169,7 +172,7 @@ def _settings(observation: Fields) -> Iterator[tuple[str, Any]]:
 
 
 def _usage(observation: Fields) -> Fields | None:
-    """Older exports have only the two counts, which are 0 where they are unknown."""
+    """Read an observation's tokens. Older exports have just two counts, which are 0 if unknown."""
     usage = mapping(observation.get("usage"))
     counts = {
         "input": usage.get("input") or first(observation, "input_usage", "prompt_tokens"),
@@ -186,7 +189,7 @@ def _dimensions(fields: Fields) -> Fields:
 
 
 def _metadata(fields: Fields, prefix: str) -> Fields:
-    """dprov's own names, such as `dprov.context.id`, may be given as metadata."""
+    """Turn metadata into attributes with this prefix. Names such as `dprov.context.id` stay as they are."""
     return {
         key if key.startswith("dprov.") else prefix + key: as_sent(value)
         if isinstance(value, dict)
@@ -208,7 +211,7 @@ def _known(attributes: Fields) -> Fields:
 
 
 def _fields(document: Fields) -> Fields:
-    """The API and the UI spell fields in camel case, and the Python SDK in snake case."""
+    """Spell the keys in snake case, as the Python SDK does. The API and the UI use camel case."""
     return {_snake_case(key): value for key, value in document.items()}
 
 

@@ -53,7 +53,7 @@ def as_sent(value: Any) -> str | None:
 
 
 def _value(field: Any) -> Any:
-    """The UI's download holds a field as JSON text."""
+    """Decode a field, which the UI's download holds as JSON text."""
     return structured(parsed(field) if isinstance(field, str) and field.startswith('"') else field)
 
 

@@ -62,7 +62,7 @@ def _span(span: dict[str, Any]) -> Span:
 
 
 def _attributes(name: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """MLflow keeps every value as JSON. Its own dialect expects that, and the others do not."""
+    """Decode the values that MLflow keeps as JSON, but for its own, whose dialect expects JSON."""
     own = {key: as_text(value) for key, value in stored.items() if key.startswith("mlflow.")}
     others = values.attributes({key: _decoded(value) for key, value in stored.items() if key not in own})
     if has_own_convention(name, others):

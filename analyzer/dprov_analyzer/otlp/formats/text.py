@@ -76,7 +76,7 @@ class _Window:
         return self.text.find("\n", self.at) + 1 or len(self.text)
 
     def runs_out_at(self, position: int) -> bool:
-        """After `parse` failed there: whether that is the end of the text, or on a last line left open."""
+        """Whether `parse` failed there because the text ends, or its last line is unfinished."""
         return not _CONTENT(self.text, position) or self.text.find("\n", position) < 0
 
     def parse(self) -> tuple[Any, str]:
@@ -94,7 +94,7 @@ class _Window:
 
 
 class _Reader:
-    """Other output may stand between a console dump's spans. In any other form it is damage."""
+    """Reads batches from a text. Only a console dump may have other output between its spans."""
 
     def __init__(self, stream: TextIO) -> None:
         self._window = _Window(stream)
@@ -104,7 +104,7 @@ class _Reader:
         self._langfuse = langfuse.Reader()
 
     def batches(self) -> Iterator[Batch]:
-        """Go on after a damaged line, and raise for the first one at the end."""
+        """Yield the batches. After a damaged line it goes on, and raises for the first at the end."""
         window, tried_line = self._window, 0
         damage: list[InputError] = []
         while len(damage) < _MAX_DAMAGED_LINES and window.skip_space():
@@ -233,5 +233,5 @@ class _Reader:
 
 
 def read_text(stream: TextIO) -> Iterator[Batch]:
-    """Raises CutOffError if the text ends in the middle of a document that follows whole ones."""
+    """Read the spans in a text. Raise CutOffError if it ends inside a document that follows whole ones."""
     return _Reader(stream).batches()

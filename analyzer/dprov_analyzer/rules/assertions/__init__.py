@@ -139,7 +139,7 @@ def _check_score(assertion: Assertion, evidence: Evidence) -> Result:
 
 
 def _check_set(assertion: Assertion, tests: list[Test], evidence: Evidence) -> Result:
-    """With a threshold, the weighted mean of the members' scores decides. Without one, all must hold."""
+    """Check a set: by its members' weighted mean if it has a threshold, else all must hold."""
     faults, doubts, earned, undecided = [], [], 0.0, 0.0
     for member, test in zip(assertion.members, tests, strict=True):
         try:

@@ -57,7 +57,7 @@ def _text(value: Any) -> str:
 def _answer_test(
     holds: Callable[[str], object], does: str, does_not: str, *, is_search: bool = False
 ) -> Test:
-    """With `is_search`, what is found in a part of the answer is found in the whole."""
+    """Make a test of the answer. With `is_search`, a match in a part of it holds for the whole."""
 
     def test(evidence: Evidence) -> Result:
         answer = _answer_of(evidence.run)

@@ -71,7 +71,7 @@ def _own_calls(run: Run) -> list[Step]:
 
 
 def _follows(steps: Sequence[Step], expected: Sequence[_Call], order: str) -> bool:
-    """`order` is `exact`, `in_order` or `any_order`. Calls of one turn have no order among them."""
+    """Whether the calls match in this `order`: `exact`, `in_order` or `any_order`. A turn is unordered."""
     if order == "exact" and len(steps) != len(expected):
         return False
     waiting = list(reversed(expected))

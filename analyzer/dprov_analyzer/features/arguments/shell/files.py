@@ -38,7 +38,7 @@ def file_effect(name: str, command: Command, **parts: Any) -> Action:
 
 
 def removals(command: Command, words: Words) -> Iterator[Action]:
-    """Each path is an action, so that it is the same whether paths are removed together or apart."""
+    """Make an action for each path, so that removing paths together or apart is the same."""
     paths = [word for word in words.operands if word != "{}"]
     if paths or (source := command.piped_from) is None:
         for path in paths:
@@ -51,7 +51,7 @@ def removals(command: Command, words: Words) -> Iterator[Action]:
 
 
 def removal_by_find(command: Command) -> Action:
-    """`-delete`, `-exec rm` and `| xargs rm` are one action, whose filters are the tests of `find`."""
+    """Make one action of `-delete`, `-exec rm` or `| xargs rm`, with the tests of `find` as filters."""
     roots: list[str] = []
     tests: dict[str, list[str]] = {}
     test = negation = ""

@@ -88,7 +88,7 @@ def _find_actions(command: Command) -> Iterator[Action]:
 
 
 def _interpreter_actions(command: Command) -> Iterator[Action]:
-    """A script is the program, so that `bash deploy.sh` is `./deploy.sh`."""
+    """Read an interpreter's script as the program, so that `bash deploy.sh` is `./deploy.sh`."""
     program, *rest = command.words
     start = next((index for index, word in enumerate(rest) if not word.startswith("-")), len(rest))
     script = posixpath.basename("".join(rest[start : start + 1]))

@@ -70,7 +70,7 @@ class _Walker:
         self._exits_on_error = False
 
     def walk(self, node: Node, decides_exit: bool) -> None:
-        """`decides_exit` says whether a failure of this node would be the script's."""
+        """Collect a node's commands. `decides_exit` says whether its failure would be the script's."""
         children = [child for child in node.named_children if child.type != "comment"]
         match node.type:
             case "command":
@@ -220,7 +220,7 @@ class _Walker:
         return text
 
     def _quoted(self, node: Node) -> str:
-        """Its children leave out line breaks, so the text between expansions is taken from the source."""
+        """Read a quoted string. Its children lack line breaks, so plain text is taken from the source."""
         source, position, parts = node.text or b"", 1, []
         for child in [*(child for child in node.named_children if child.type != "string_content"), None]:
             end = child.end_byte - len((child.text or b"").lstrip()) - node.start_byte if child else -1

@@ -76,7 +76,7 @@ def _tests(node: exp.Expr, is_negated: bool, is_write: bool) -> Iterator[_Test]:
 
 
 def _alternatives(parts: list[list[_Test]]) -> _Test:
-    """`a = 1 OR a = 2` is `a IN (1, 2)`. Any other OR is one condition."""
+    """Read `a = 1 OR a = 2` as `a IN (1, 2)`. Any other OR is one condition."""
     tests = [test for part in parts for test in part]
     if len(tests) == len(parts) and {test[:2] for test in tests} == {(tests[0][0], "=")}:
         return tests[0][0], "=", _one_or_sorted([value for _, _, value in tests])
@@ -113,7 +113,7 @@ def _subject(node: exp.Expr) -> str:
 
 
 def _is_text(node: exp.Expr) -> bool:
-    """MySQL and SQLite take a word in double quotes for text."""
+    """Whether a column is a word in double quotes, which MySQL and SQLite take for text."""
     return isinstance(node, exp.Column) and not node.table and bool(node.this.args.get("quoted"))
 
 

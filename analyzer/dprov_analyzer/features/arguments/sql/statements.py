@@ -82,7 +82,7 @@ def _statement_actions(statement: exp.Expr, text: str) -> Iterator[Action]:
 
 
 def _reads(statement: exp.Expr, text: str) -> Iterator[Action]:
-    """Each table is an action with all of the filters, since a column need not say which table it is of."""
+    """Make an action for each table read, with all the filters, since a column need not name its table."""
     own = {cte.alias.lower() for cte in statement.find_all(exp.CTE)}
     names = {
         table.name.lower()
@@ -131,7 +131,7 @@ def _row_writes(statement: exp.Expr, text: str) -> Iterator[Action]:
 
 
 def _one_for_each_id(where: dict[str, Any]) -> list[dict[str, Any]]:
-    """`WHERE id IN (1, 2)` is the same as two statements."""
+    """Split the filters of `WHERE id IN (1, 2)` into those of one statement for each id."""
     key = next((key for key in where if _ID_COLUMN.fullmatch(key) and isinstance(where[key], list)), None)
     return [where | {key: value} for value in where[key]] if key and where[key] else [where]
 
@@ -155,7 +155,7 @@ def _write(verb: str, table: exp.Table, text: str, **parts: Any) -> Action:
 
 
 def _other(statement: exp.Expr, text: str) -> Iterator[Action]:
-    """A statement that is not about rows is held whole."""
+    """Make one action of a statement that is not about rows, and hold all its text."""
     written = re.sub(r"\bif (?:not )?exists |\b(?:column|table) ", "", spelled(statement))
     verb = written.partition(" ")[0].upper()
     if verb in _FREE_VERBS:
