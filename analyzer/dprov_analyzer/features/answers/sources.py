@@ -134,7 +134,7 @@ class _Source:
         return {Decimal(text) for text in texts if len(text) <= _MAX_DIGITS}
 
     def _has_number(self, number: Decimal) -> bool:
-        """Whether the sources have the number, perhaps rounded, or in cents, percent, thousands or millions."""
+        """Whether the sources have the number, also rounded or in cents, percent, thousands or millions."""
         digits = len(number.normalize().as_tuple().digits)
         if digits not in self._rounded:
             contexts = [Context(max(2, digits), rounding) for rounding in (ROUND_HALF_UP, ROUND_DOWN)]
