@@ -39,6 +39,11 @@ def words_of(key: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _WORDS.findall(key))
 
 
+@lru_cache(maxsize=1024)
+def snake_case(key: str) -> str:
+    return re.sub(r"[A-Z]", lambda match: "_" + match[0].lower(), key)
+
+
 def masked(key: str, value: Any) -> Any:
     """The value of this argument with UUIDs, timestamps and memory addresses replaced by their kind."""
     if isinstance(value, str):

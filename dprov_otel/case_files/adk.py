@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple
 from dprov_otel.case_files.documents import plain, read_document
 from dprov_otel.case_files.model import ASSERTIONS, INPUT_COLUMN, TURNS_COLUMN, Case, CasesError, Row, id_in
 from dprov_otel.case_files.tables import Record
+from dprov_otel.wording import snake_case
 
 TRAJECTORY: Final = "tool_trajectory_avg_score"
 RESPONSE_MATCH: Final = "response_match_score"
@@ -60,7 +61,7 @@ def _case(item: Row, source: str, criteria: dict[str, Row]) -> Case:
     name = id_in({"id": _get(item, "eval_id") or item.get("name")}, source)
     row = {"id": name, **inputs, "reference": turns[-1].reference}
     if session := _get(item, "session_input") or item.get("initial_session"):
-        row["session_input"] = {_snake_case(key): value for key, value in session.items()}
+        row["session_input"] = {snake_case(key): value for key, value in session.items()}
     references = [turn.reference for turn in turns]
     values = {TRAJECTORY: [turn.calls for turn in turns]}
     assertions = [
@@ -114,7 +115,7 @@ def _criteria(path: str) -> dict[str, Row]:
 
 def _criterion(value: Any, where: str) -> Row:
     given = value if isinstance(value, dict) else {"threshold": value}
-    config = {_snake_case(key): setting for key, setting in given.items()}
+    config = {snake_case(key): setting for key, setting in given.items()}
     if "match_type" in config:
         names = {str(number): name for number, name in enumerate(_MATCH_TYPES)}
         spelt = re.sub(r"[- ]", "_", str(config["match_type"]).strip().lower())
@@ -127,7 +128,3 @@ def _criterion(value: Any, where: str) -> Row:
 def _get(table: Row, key: str) -> Any:
     """Look up a key in snake case or in camel case, as ADK does."""
     return table.get(key, table.get(re.sub(r"_(.)", lambda match: match[1].upper(), key)))
-
-
-def _snake_case(key: str) -> str:
-    return re.sub(r"[A-Z]", lambda match: "_" + match[0].lower(), key)

@@ -45,6 +45,9 @@ class SpanCategory(Enum):
     PLUMBING = "plumbing"
 
 
+GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
+
+
 class Identity(Struct, frozen=True, gc=False):
     """Which step a span reports. An empty engine means that the span does not say."""
 

@@ -7,16 +7,16 @@ from typing import Any
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model_calls import ModelCalls
 from dprov_analyzer.runs.step import Step
-from dprov_otel.dialects import SpanCategory, answers, classify, identify
+from dprov_otel.dialects import answers, classify, identify
 from dprov_otel.dialects.exchange import Exchange, whole_request
 from dprov_otel.dialects.messages import Message
+from dprov_otel.dialects.model import GRAPH_NODES
 from dprov_otel.dialects.values import as_text, parsed, structured
 from dprov_otel.dialects.withheld import is_withheld
 from dprov_otel.vocabulary import RUN_ANSWER, RUN_INPUT, STEP_ARGUMENTS, STEP_RESULT
 
 # A model that is called inside one of these speaks to that step, not to the user.
 _ASIDES = ("tool", "guardrail", "verify", "retrieval", "rerank")
-_GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
 # A search reads this much of an input, and as much of an answer.
 _SEARCHED_CHARACTERS = 4000
 
@@ -110,7 +110,7 @@ class Dialogue:
 
     def _is_graph(self, span: Span) -> bool:
         return any(
-            identify(child.name, child.attributes, child.scope.name).category in _GRAPH_NODES
+            identify(child.name, child.attributes, child.scope.name).category in GRAPH_NODES
             for child in self._calls.spans.values()
             if child.parent_id == span.span_id
         )

@@ -12,9 +12,9 @@ from dprov_analyzer.runs.step_builder import BRANCH, StepBuilder
 from dprov_analyzer.runs.step_filter import non_steps
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects import Content, SpanCategory
+from dprov_otel.dialects.model import GRAPH_NODES
 
 _STEP = SpanCategory.STEP
-_GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
 
 
 class _Bundle(Struct, gc=False):
@@ -61,7 +61,7 @@ def _calls_of(nodes: list[Node], as_version_1: bool) -> list[StepBuilder | None]
             call = StepBuilder(identity, content, span, start, end, (start, end))
             if span.status == STATUS_ERROR or content.failed or "error.type" in span.attributes:
                 call.error = node.error()
-            if identity.category is not _STEP and identity.category in _GRAPH_NODES:
+            if identity.category is not _STEP and identity.category in GRAPH_NODES:
                 call.origin = "node"
             if outer is not None:
                 call.agent = outer if outer.identity.role == "agent" else outer.agent

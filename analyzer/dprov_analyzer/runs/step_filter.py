@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects import SpanCategory
 from dprov_otel.dialects.exchange import read_exchange
+from dprov_otel.dialects.model import GRAPH_NODES
 from dprov_otel.vocabulary import Priority
 
 _STEP = SpanCategory.STEP
-_GRAPH_NODES = (SpanCategory.NODE, SpanCategory.STOCK_NODE)
 _UNSETTLED = (SpanCategory.WORKFLOW, SpanCategory.STOCK_NODE, SpanCategory.FINAL_ANSWER)
 _TOOL_LIST = re.compile(r'"(?:tools|function|input_schema)"').search
 
@@ -61,7 +61,7 @@ def _lower_loop_nodes(nodes: list[Node]) -> None:
     replies: dict[str, list[Node]] = {}
     for node in nodes:
         identity, graph_node = node.identity, around.get(node.span.parent_id)
-        if identity and identity.category in _GRAPH_NODES:
+        if identity and identity.category in GRAPH_NODES:
             graph_node = node
         if graph_node is None:
             continue
@@ -124,7 +124,7 @@ def _graphs(nodes: list[Node]) -> dict[str, set[str]]:
     """For each parent, the stock names among its graph nodes, and "" if it has any others."""
     graphs: dict[str, set[str]] = {}
     for node in nodes:
-        if node.identity and node.identity.category in _GRAPH_NODES:
+        if node.identity and node.identity.category in GRAPH_NODES:
             name = node.identity.name if node.identity.category is SpanCategory.STOCK_NODE else ""
             graphs.setdefault(node.span.parent_id, set()).add(name)
     return graphs

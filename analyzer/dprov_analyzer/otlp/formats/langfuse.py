@@ -1,8 +1,6 @@
 """Langfuse's traces and observations, as the spans that its SDK or another instrumentation had sent."""
 
-import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -15,6 +13,7 @@ from dprov_analyzer.otlp.formats.langfuse_content import as_sent, restored
 from dprov_analyzer.otlp.formats.platforms import has_own_convention, own_or_derived_id, score_events
 from dprov_analyzer.otlp.span import STATUS_ERROR, Resource, Scope, Span
 from dprov_otel.dialects.values import first, mapping
+from dprov_otel.wording import snake_case
 
 Fields = dict[str, Any]
 
@@ -212,9 +211,4 @@ def _known(attributes: Fields) -> Fields:
 
 def _fields(document: Fields) -> Fields:
     """Spell the keys in snake case, as the Python SDK does. The API and the UI use camel case."""
-    return {_snake_case(key): value for key, value in document.items()}
-
-
-@lru_cache(maxsize=1024)
-def _snake_case(key: str) -> str:
-    return re.sub(r"[A-Z]", lambda match: "_" + match[0].lower(), key)
+    return {snake_case(key): value for key, value in document.items()}
