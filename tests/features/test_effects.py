@@ -2,6 +2,8 @@ import pytest
 
 from dprov_analyzer import Run, Step, judge
 from dprov_analyzer.features.effects import writing_tools
+from dprov_analyzer.gate.baseline_writing import baseline_text
+from tests.baselines.files import gate
 from tests.spans import agent, llm, run_of, tool
 
 
@@ -87,3 +89,51 @@ def test_an_effect_may_not_run_twice_for_one_request_though_a_golden_has_two_cal
     result = judge(goldens, [run_of(agent("billing", *steps, llm())) for _ in range(4)])
     failing = [finding.message for finding in result.findings if finding.fails]
     assert failing == (["charge_card runs twice for one call that the model asked for"] if is_twice else [])
+
+
+def failing(name, before, after):
+    """What fails when the calls of a tool get other arguments, against runs and against their file."""
+    goldens, candidates = (
+        [run_of(agent("agent", *(tool(name, arguments) for arguments in calls))) for _ in range(3)]
+        for calls in (before, after)
+    )
+    direct, from_file = (
+        {(finding.detail, finding.affects) for finding in result.findings if finding.fails}
+        for result in (judge(goldens, candidates), gate(baseline_text(goldens), *candidates))
+    )
+    assert direct == from_file
+    return direct
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "same", "other"),
+    [
+        ("to", "Ana Diaz <ana@shop.test>", "Ana@shop.test", "Ana Diaz <ana@elsewhere.test>"),
+        ("to", "a@shop.test, b@shop.test", "b@shop.test;a@shop.test", "a@shop.test, b@shop.test, c@x.test"),
+        ("to", "+1 415 555 0100", "+14155550100", "+1 415 555 0199"),
+        ("payee", "john smith", "John Smith", "mallory jones"),
+        ("address", "12 Main street, Leeds", "12 Main Street Leeds", "12 Elm road, York"),
+        ("customer", "田中", "田中", "佐藤"),
+        ("path", "conf/app.yaml", "./conf/app.yaml", "../conf/app.yaml"),
+    ],
+)
+def test_an_effect_is_held_to_whom_it_is_for_and_not_to_the_spelling(key, value, same, other):
+    assert failing("send_parcel", [{key: value}], [{key: same}]) == set()
+    assert failing("send_parcel", [{key: value}], [{key: other}]) == {(key, "outcome")}
+
+
+def test_a_whole_mail_under_the_key_email_is_wording():
+    before, after = (f"{greeting} Ana, the parcel has left and is on its way." for greeting in ("Hi", "Dear"))
+    assert failing("send_mail", [{"email": before}], [{"email": after}]) == set()
+
+
+@pytest.mark.parametrize(("name", "affects"), [("add_to_cart", "outcome"), ("get_price", "route")])
+def test_a_call_that_is_made_twice_in_the_place_of_another_fails(name, affects):
+    first, second = {"sku": "A-1"}, {"sku": "B-2"}
+    assert failing(name, [first, second], [second, first]) == set()
+    assert failing(name, [first, second], [second, second]) == {("sku", affects)}
+    assert failing(name, [first, second], [first, first]) == {("sku", affects)}
+
+
+def test_a_request_is_an_effect_by_its_method():
+    assert (is_effect("http", method="delete"), is_effect("http", method="GET")) == (True, False)

@@ -41,6 +41,10 @@ def writing_tools(runs: Sequence[Run]) -> dict[str, str]:
         called.update(step.name for step in calls)
         for step in filter(_is_named_as_effect, calls):
             evidence.setdefault(step.name, "its name")
+        for step in calls:
+            method = step.arguments.get("method") if isinstance(step.arguments, dict) else None
+            if isinstance(method, str) and method.upper() in _WRITING_OPERATIONS:
+                evidence.setdefault(step.name, f"its method {method.upper()}")
         tools = {step.span_id: step.name for step in calls if step.origin == "span"}
         for span in run.spans if calls else ():
             annotated.update(_annotations(span.attributes, tools.get(span.span_id, "")))

@@ -26,7 +26,7 @@ class Reading:
         """The calls as the spans give them, which is how a baseline keeps them."""
         calls = calls_of(self.run, self.policy, self.lens)
         if self.lens.arguments:
-            _read_arguments(calls, self.run, self.policy)
+            _read_arguments(calls, self.run, self.policy, self.lens)
         return calls
 
     @cached_property
@@ -56,11 +56,12 @@ class Reading:
         return {fact.digest: fact.text for text in texts for fact in numbers_and_identifiers(text, 0)}
 
 
-def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy) -> None:
+def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy, lens: Lens) -> None:
     """Give each call whose arguments may matter its leaves and its tool's defaults."""
     from dprov_analyzer.features.arguments.cut_off import legible
     from dprov_analyzer.features.arguments.defaults import declared_defaults, default_key
     from dprov_analyzer.features.arguments.leaves import Type, is_named, typed_leaf, walk, with_facts
+    from dprov_analyzer.features.arguments.recipients import recipients_in
     from dprov_analyzer.features.arguments.run_date import RunDate
     from dprov_analyzer.features.arguments.sources import Flow, dated, with_full_paths
 
@@ -80,6 +81,9 @@ def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy) -> None:
         step, own = call.step, policy.of(call.tool or call.step.name)
         is_effect = call.seems_effect or bool(own.state_changing or policy.of(step.name).state_changing)
         call.defaults = defaults.get(step.name, {})
+        # Baselines from before there were actions hold recipients as they were spelled.
+        if call.leaves and is_effect and lens.actions and not call.tool:
+            call.leaves = tuple(own for leaf in call.leaves for own in recipients_in(leaf) or (leaf,))
         if call.leaves:
             call.leaves = tuple(
                 with_facts(leaf, run.start_ns)

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
 from dprov_analyzer.features.arguments.leaves import HAS_CREDENTIAL, Leaf, Type, number_in, path_text
+from dprov_analyzer.features.arguments.recipients import RECIPIENT_WORDS
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
 from dprov_analyzer.features.model import Difference, Kind, Proof
@@ -21,9 +22,6 @@ CHANGED: Final = Kind(
 # Fewer goldens share a value or a fact by chance too easily.
 _ENOUGH_GOLDENS: Final = 3
 _MAX_CHANGES: Final = 20
-_RECIPIENT_WORDS: Final = frozenset(
-    {"to", "cc", "bcc", "recipient", "recipients", "email", "phone", "channel", "payee", "destination", "url"}
-)
 _ADDRESS: Final = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _TYPE_NAMES: Final = {Type.NUMBER: "a number", Type.BOOLEAN: "a boolean"}
 
@@ -132,7 +130,7 @@ class FieldCheck:
     def _is_recipient(self) -> bool:
         leaves = [*self._known, *self._now.leaves]
         is_address = any(isinstance(leaf.value, str) and _ADDRESS.fullmatch(leaf.value) for leaf in leaves)
-        return self._is_effect and (is_address or not _RECIPIENT_WORDS.isdisjoint(words_of(self.field)))
+        return self._is_effect and (is_address or not RECIPIENT_WORDS.isdisjoint(words_of(self.field)))
 
     def report(
         self,
@@ -180,6 +178,8 @@ class FieldCheck:
         """Find a value that no golden has, in place of one that they have. An extra call is not one."""
         made, known = self._variants(self._now), list(map(self._variants, self._goldens))
         new = [given for tokens, given in made.items() if all(tokens not in variants for variants in known)]
+        if not new and known[0].keys() - made.keys() and self._is_repeated_instead():
+            new = [self._now.given[-1]]
         # A new value may also stand in the place of a repeat.
         is_extra = (
             variants.keys() <= made.keys() and len(self._now.calls) > len(values.calls)
@@ -193,6 +193,11 @@ class FieldCheck:
             severity = Severity.LOW
         says = "" if leaves else f"no longer gets {self.field or 'its argument'}"
         yield self.report(call, self.changes(old, leaves), says, severity)
+
+    def _is_repeated_instead(self) -> bool:
+        """Whether the calls are all there, so that a value which is gone gave way to another call's."""
+        is_judged = self.is_agreed and (self._is_effect or not self._call.tool)
+        return is_judged and all(len(self._now.given) >= len(values.calls) for values in self._goldens)
 
     def _shared(self) -> list[Leaf]:
         """Find the values that every golden has."""

@@ -29,6 +29,8 @@ _HAS_SECONDS: Final = re.compile(r"T\d\d:\d\d:(?!59(?:\.9+)?Z?$)")
 # Stands among the facts of a text for any credential in it.
 HAS_CREDENTIAL: Final = Hidden.of("<a credential>")
 _MAX_NAME_WORDS: Final = 6
+# In a script without capitals.
+_MAX_CASELESS_NAME_CHARS: Final = 6
 _MAX_CHOICE_WORDS: Final = 3
 _MAX_CHOICE_CHARS: Final = 30
 
@@ -190,6 +192,8 @@ def _is_exact(path: Path, text: str) -> bool:
 
 
 def _is_name(text: str) -> bool:
+    if len(text) <= _MAX_CASELESS_NAME_CHARS and text.isalpha() and text.upper() == text.lower():
+        return True
     words = text.split(maxsplit=_MAX_NAME_WORDS)
     return 0 < len(words) <= _MAX_NAME_WORDS and all(word[0].isupper() or word[0].isdigit() for word in words)
 

@@ -53,6 +53,8 @@ class Tokens:
         if isinstance(leaf.value, str):
             if _ADDRESS.fullmatch(leaf.value) and leaf.key not in self._tokens:
                 return key_of(leaf.value.lower())
+            if leaf.value.startswith("./") and leaf.key not in self._tokens:
+                return key_of(leaf.value[2:])
             if self._has_numbers and (number := number_in(leaf.value)) is not None:
                 return key_of(number)
             if self._has_booleans and leaf.value.lower() in _BOOLEANS:
