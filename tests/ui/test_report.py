@@ -145,7 +145,7 @@ def test_a_fault_of_the_suite_is_one_finding_and_each_context_has_its_own_counts
     expect(page.locator(".verdict .reasons > li")).to_have_count(1)
     expect(page.locator(".context[open]")).to_have_count(1)
     page.get_by_text("In each case").click()
-    expect(page.locator(".cases .quiet")).to_have_text(["called in 3 of 3 golden runs, 0 of 1 now"] * 9)
+    expect(page.locator(".cases .quiet")).to_have_text(["missing in 0 of 3 golden runs, 1 of 1 now"] * 9)
     page.locator(".cases a", has_text="case-8").click()
     expect(page.locator("#c9 .row.removed:target")).to_be_in_viewport()
 

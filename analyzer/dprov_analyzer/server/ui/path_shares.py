@@ -118,7 +118,7 @@ def counterpart(path: SharedPath, paths: Iterable[SharedPath], steps: PathSteps)
     own = steps.get(path.fingerprint, ())
     others = [other for other in paths if other.change * path.change < 0]
     known = [other for other in others if other.fingerprint in steps]
-    nearest = min(known, key=lambda each: Indel.distance(own, steps[each.fingerprint]), default=None)
+    nearest = min(known, key=lambda other: Indel.distance(own, steps[other.fingerprint]), default=None)
     return nearest or next(iter(others), path)
 
 
