@@ -67,7 +67,7 @@ def test_without_reruns_a_noisy_suite_fails_as_a_whole_or_not_at_all(project):
 
     code, out = project.run("-n2", "--junitxml=out.xml", plugins=["xdist.plugin"], SKIP="verify")
     assert code == 1 and "1 failed, 8 passed" in out
-    assert "in 24 of 24 golden runs, 0 of 8 now" in out
+    assert "missing in 0 of 24 golden runs, 8 of 8 now" in out
     assert 'failures="1"' in (project.root / "out.xml").read_text()
 
     project.write("dprov.toml", '[[rules]]\ntype = "forbidden_step"\nstep = "wander"\n')
