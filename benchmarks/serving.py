@@ -67,6 +67,8 @@ def serving(setting: Setting, store: str | None = None, workers: int | None = No
     folder = Path(mkdtemp(dir=setting.folder))
     db, log = store or folder / "runs.db", folder / "log"
     command = [DPROV, "serve", "--db", db, "--grpc", _FREE_PORT, "--http", _FREE_PORT]
+    # At a size that only tries the row out, starting workers would take most of the time.
+    workers = 0 if setting.scale < 0.01 else workers
     command += [] if workers is None else ["--workers", str(workers)]
     with running(command, folder, setting.environment, log) as process:
         wait_until(lambda: "Ready" in log.read_text(), process, log)

@@ -34,6 +34,7 @@ COMMANDS = {
     "anomalies": 1,
     "diff label:main label:pr": 0,
     "gate --golden label:main --candidate label:pr --html report.html": 1,
+    "compare --golden label:main label:pr": 1,
     "baseline label:main --out baselines": 0,
     "stability label:main": 0,
     "init --dry-run": 0,
