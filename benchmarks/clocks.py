@@ -9,7 +9,7 @@ from statistics import median
 
 @dataclass(frozen=True)
 class Cost:
-    """In seconds. CPU is user and system time, of all threads."""
+    """The time that some work took, in seconds. CPU is user and system time, of all threads."""
 
     cpu: float
     wall: float
@@ -31,6 +31,6 @@ def typical(costs: Iterable[Cost]) -> Cost:
 
 
 def in_turns(rounds: int, *measures: Callable[[], Cost]) -> list[Cost]:
-    """The median of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    """Give each measurement's median. They take turns, so that a slow spell falls on all alike."""
     taken = [[measure() for measure in measures] for _ in range(rounds)]
     return [typical(costs) for costs in zip(*taken, strict=True)]

@@ -54,7 +54,7 @@ def sqlite(setting: Setting) -> Iterator[Database]:
 
 @contextmanager
 def postgres(setting: Setting) -> Iterator[Database]:
-    """In a server of its own, so that all of that server's CPU is this store's."""
+    """Open a store in a server of its own, so that all of that server's CPU is this store's."""
     with ExitStack() as stack:
         try:
             server = stack.enter_context(own_server(**_SETTINGS))

@@ -79,7 +79,7 @@ def wait_until_idle(*pids: int) -> None:
 
 
 def cpu_seconds(pid: int) -> float:
-    """By the process's own clock, since /proc counts only in hundredths of a second."""
+    """Read a process's CPU time from its own clock, since /proc counts only hundredths of a second."""
     clock = ctypes.c_int()
     if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise OSError(error, os.strerror(error))
@@ -87,7 +87,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def family_cpu_seconds(pid: int) -> float:
-    """With that of its children, also those that have ended."""
+    """Read the CPU time of a process and its children, also those that have ended."""
     while True:
         before = children(pid)
         with suppress(OSError):
@@ -121,5 +121,5 @@ def peak_bytes(process: subprocess.Popen[bytes]) -> int:
 
 
 def database_bytes(path: Path) -> int:
-    """A closed SQLite file, with its log if that was left behind."""
+    """Measure a closed SQLite file, with its log if that was left behind."""
     return sum(file.stat().st_size for file in (path, Path(f"{path}-wal")) if file.exists())

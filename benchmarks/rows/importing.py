@@ -52,6 +52,6 @@ def _file_of(setting: Setting, runs: int) -> Path:
 
 
 def _imported(setting: Setting, file: Path, *command: str | Path) -> tuple[Finished, int]:
-    """Into a new store, whose size comes second."""
+    """Import a file into a new store, and return the finished process and the store's size."""
     db = Path(mkdtemp(dir=setting.folder), "store.db")
     return run_to_end(setting, *command, "--db", db, file), database_bytes(db)

@@ -98,7 +98,7 @@ class _Measured:
 
 
 def large_trace(setting: Setting) -> Iterator[Figure]:
-    """Ten times the spans would cost a hundred times as much if each batch derived the trace anew."""
+    """Measure one trace at two sizes. Deriving it anew for each batch would make the cost quadratic."""
     costs = []
     for spans in (setting.sized(10_000, 4), setting.sized(100_000, 4)):
         run = agent_run(0, "long", random_calls(spans // 2 - 1))

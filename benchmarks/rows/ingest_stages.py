@@ -61,7 +61,7 @@ def _on_each(stage: Callable[[Any], object], inputs: Sequence[object]) -> Cost:
 
 
 def _profiled(runs: list[Run]) -> Cost:
-    """On copies, since a run remembers its answer."""
+    """Time the profiles on copies of the runs, since a run remembers its answer."""
     return _on_each(partial(profile_of, policy=RuleSet().policy), [replace(run) for run in runs])
 
 

@@ -24,7 +24,7 @@ _MAX_SECONDS = 3_600
 
 
 def _page(store: TraceStore, query: str | None = None, order: Order = "started") -> int:
-    """As the web UI lists them."""
+    """Read a page of runs as the web UI does, and count the matches."""
     run_ids = [run.id for run in store.list_runs(query, limit=_PAGE, order=order)]
     store.get_anomalies(run_ids)
     store.get_excerpts(run_ids)

@@ -131,7 +131,7 @@ def _pruning(database: Database, store: TraceStore, traffic: Traffic) -> str:
 
 
 def _sizes(database: Database, logged_before: int, spans: int) -> dict[str, str]:
-    """The files keep the room of the requests that were used up, until new rows take it."""
+    """Measure bytes a span, also after compacting, since used-up requests leave room in the files."""
     logged, as_left = database.value(_LOGGED) - logged_before, database.value(_BYTES)
     database.connection.execute("VACUUM FULL")
     compacted = database.value(_BYTES)

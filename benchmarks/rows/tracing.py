@@ -59,7 +59,7 @@ def deep_failure(setting: Setting) -> Iterator[Figure]:
 
 
 def _in_a_new_process(measure: Callable[[Setting], list[Cost]], setting: Setting) -> list[Cost]:
-    """A first run leaves hooks in its process, which another row should not pay for."""
+    """Measure in a new process, since a first run leaves hooks that another row should not pay for."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(measure, setting).result()
 

@@ -27,7 +27,7 @@ _SCOPE = Scope("support.agent", "1.0")
 
 
 def tool_path(context: int, random: Random) -> list[str]:
-    """Each context has its usual path, and one call in ten strays from it."""
+    """Draw a run's tools. Each context has a usual path, and one call in ten strays from it."""
     usual = Random(context).choices(TOOLS, k=CALLS_PER_RUN)
     return [random.choice(TOOLS) if random.random() < _STRAY_CHANCE else tool for tool in usual]
 

@@ -16,7 +16,7 @@ def random_calls(count: int, seed: int = 0) -> Calls:
 
 
 def _similar(count: int) -> tuple[Calls, Calls]:
-    """One call in a hundred is dropped, added or swapped with the next."""
+    """Copy the calls, with one in a hundred dropped, added or swapped with the next."""
     golden, candidate = random_calls(count), []
     for edit, start in enumerate(range(0, count, _STEPS_PER_EDIT)):
         calls = golden[start : start + _STEPS_PER_EDIT]
@@ -41,5 +41,5 @@ KINDS: dict[str, Callable[[int], tuple[Calls, Calls]]] = {
 
 
 def long_pair(kind: str, steps: int) -> list[list[Span]]:
-    """Tool calls alone, so that every step has to be aligned."""
+    """Make two long runs of tool calls alone, so that every step has to be aligned."""
     return [agent_run(side, "long", calls, with_model=False) for side, calls in enumerate(KINDS[kind](steps))]

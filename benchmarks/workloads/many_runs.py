@@ -132,7 +132,7 @@ def _insert(database: Database, table: str, rows: Sequence[tuple[Any, ...]]) -> 
 
 @contextmanager
 def _in_bulk(database: Database) -> Iterator[None]:
-    """Indexes are quicker to make again than to keep up."""
+    """Drop the indexes for a bulk insert, since making them again is quicker than keeping them up."""
     execute = database.connection.execute
     indexes = execute(_INDEXES[database.is_postgres]).fetchall()
     if database.is_postgres:

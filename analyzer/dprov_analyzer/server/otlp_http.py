@@ -56,7 +56,10 @@ def routes(intake: Intake) -> list[Route]:
         return _reply(request, Receipt())
 
     async def acknowledge(request: Request) -> Response:
-        """One endpoint variable serves all signals, and senders would log a refusal of metrics for ever."""
+        """Accept an export of another signal, and discard it.
+
+        One endpoint variable serves all signals, and senders would log a refusal of metrics for ever.
+        """
         _decoder(request)
         async for _ in body_pieces(request, MAX_REQUEST_BYTES):
             pass

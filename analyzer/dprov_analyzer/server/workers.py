@@ -40,7 +40,7 @@ class _Worker:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def run(self, job: Job) -> bool:
-        """Returns False if the process ended in the middle of the job."""
+        """Run a job. Return False if the process ended in the middle of it."""
         if self.process.poll() is not None:
             self.close()
             self._start()

@@ -133,7 +133,7 @@ class HttpClient:
         return new_client(self._target, headers=headers, timeout=self._timeout_seconds, limits=limits)
 
     def post(self, path: str, body: bytes, content_type: str, *, retry: bool = True) -> Reply:
-        """With `retry`, try again while the service says that it is busy."""
+        """Post a body. With `retry`, try again while the service says that it is busy."""
         for pause in _RETRY_PAUSES_SECONDS if retry else ():
             reply = self._post_once(path, body, content_type)
             if reply.status not in _RETRYABLE_STATUSES:

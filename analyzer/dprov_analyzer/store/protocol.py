@@ -107,7 +107,7 @@ class RunReader(Protocol):
         order: Order = "started",
         ascending: bool = False,
     ) -> list[RunSummary]:
-        """Newest first, or the highest value of `order` first. Unknown values always come last."""
+        """List runs, newest first or by the highest value of `order`. Unknown values always come last."""
 
     def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
         """Return the excerpts by id, for those of the runs that the store has."""

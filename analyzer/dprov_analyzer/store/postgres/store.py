@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class PostgresTraceStore(SqlStore):
-    """See `TraceStore` for what each method promises, and `open_store` for the arguments."""
+    """A `TraceStore` in PostgreSQL. See `open_store` for the arguments."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class PostgresTraceStore(SqlStore):
         return self._postgres.reading()
 
     def _read_caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
-        """A role that cannot write sees the runs as they were last derived."""
+        """Begin an up-to-date read. A role that cannot write sees the runs as they were last derived."""
         with suppress(ReadOnlyError):
             self._catch_up(choose)
         return self._postgres.reading()

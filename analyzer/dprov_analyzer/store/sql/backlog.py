@@ -48,7 +48,10 @@ def every_trace(db: Connection, stale: list[Pending]) -> list[Pending]:
 
 
 class Backlog:
-    """A trace is *waiting* while it has pieces in the log, and *stale* while its runs lag its chunks."""
+    """Logs arriving spans, and plans the jobs that derive their runs.
+
+    A trace is *waiting* while it has pieces in the log, and *stale* while its runs lag its chunks.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database

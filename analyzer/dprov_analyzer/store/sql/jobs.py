@@ -108,7 +108,7 @@ def _rows(db: Connection, dialect: Dialect, trace_ids: Iterable[str]) -> dict[st
 
 
 def _load(db: Connection, dialect: Dialect, reader: PieceReader, job: Job) -> list[_Change]:
-    """Leaves out the traces that are gone, or that another process has dealt with."""
+    """Load the job's traces, but for those that are gone or that another process has dealt with."""
     rows, is_latest = _rows(db, dialect, [trace.id for trace in job.traces]), settings.is_latest(db)
     waiting = reader.read(db, [piece for trace in job.traces for piece in trace.pieces])
     changes = []
@@ -181,7 +181,7 @@ def _commit(
     criteria: Criteria,
     gives_up: bool,
 ) -> list[Pending]:
-    """Returns the traces that have to be derived because of it."""
+    """Write the job's spans and runs, and return the traces that have to be derived because of it."""
     dialect, trace_ids = database.dialect, sorted(change.row.id for change in changes)
     run_rows = [[rows_of(run) for run in of_trace] for of_trace in runs]
     # The log has the spans until this commit is on disk, so it need not wait for that.

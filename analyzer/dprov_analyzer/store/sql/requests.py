@@ -69,7 +69,7 @@ _decode_index: Final = msgpack.Decoder(Index).decode
 
 
 def index_of(spans: Sequence[Span] | CheckedRequest, overflowed: Collection[str] = ()) -> Index:
-    """`overflowed` names the traces of which spans were refused."""
+    """Index spans by trace. `overflowed` names the traces of which spans were refused."""
     if isinstance(spans, CheckedRequest):
         return Index(
             spans.trace_ids, list(Counter(spans.owners).values()), list(spans.roots), [], spans.owners
@@ -134,7 +134,7 @@ def waiting_traces(db: Connection) -> dict[str, Pending]:
 
 
 def remove_pieces(db: Connection, dialect: Dialect, pieces: Sequence[Piece]) -> bool:
-    """Returns False, and changes nothing, if another process has taken one of them."""
+    """Take pieces out of the log. Return False, and change nothing, if another process took one."""
     waiting = {key: bytearray(flags) for key, _, flags in _requests_of(db, pieces, dialect.for_update)}
     for key, position, _ in pieces:
         if key not in waiting or not waiting[key][position]:
@@ -200,7 +200,7 @@ class PieceReader:
 
 
 def _open(db: Connection, key: int) -> _Opened:
-    """A damaged request has no pieces."""
+    """Read a request's pieces from the log. A damaged request has none."""
     packed, data = db.execute("SELECT traces, data FROM request_bodies WHERE key = ?", (key,)).fetchone()
     with suppress(*chunks.DAMAGE):
         index = _decode_index(chunks.decompress(packed))

@@ -24,7 +24,7 @@ _CANNOT_WRITE: Final = (ReadOnlyError, StoreUnavailableError)
 
 
 class SQLiteTraceStore(SqlStore):
-    """See `TraceStore` for what each method promises, and `open_store` for the arguments."""
+    """A `TraceStore` in a SQLite file. See `open_store` for the arguments."""
 
     def __init__(
         self,
