@@ -43,12 +43,13 @@ facts = ["d31faa97c0d0", "e4973d8f1547"]
 DONE, ERROR = {"refunded": True}, {"error": "payment gateway 502"}
 
 
-def run(answer=ANSWERS[0], *results, case="a", finish="stop", score=None, order="A-1"):
+def run(answer=ANSWERS[0], *results, case="a", finish="stop", score=None, order="A-1", why=""):
     calls = [
         tool("refund", {"order": order, "amount": 1200.5}, result=result) for result in results or [DONE]
     ]
     made = run_of(agent("support", *calls, chat(answer, finish=finish)), context=case)
     scored = {"gen_ai.evaluation.name": "accuracy", "gen_ai.evaluation.score.value": score}
+    scored["gen_ai.evaluation.explanation"] = why
     root, *others = made.spans
     events = (Event(name="gen_ai.evaluation.result", time_ns=root.end_ns, attributes=scored),)
     return made if score is None else build_runs([replace(root, events=events), *others])[0]
@@ -270,3 +271,8 @@ def test_an_answer_or_a_score_that_is_no_longer_recorded_is_named(gate):
     before = [run(score=0.9) for _ in range(3)]
     assert gate(before, [bare]).notes[0].endswith("no candidate does: the answer, the score accuracy.")
     assert not gate(before, [run(score=0.9)]).notes
+
+
+def test_a_low_score_is_told_with_its_evaluators_reason(gate):
+    (low,) = gate([run(score=0.9) for _ in range(3)], [run(score=0.1, why="It is rude.")]).findings
+    assert low.message == 'the score accuracy is 0.1, where no golden is below 0.9: "It is rude."'

@@ -125,6 +125,8 @@ def test_harm_is_never_cleared_as_noise(harm):
     (suspect,) = result.suspects
     assert (result.verdict, reruns) == ("inconclusive", {"case 0": 12})
     assert f"look at the run {suspect.run_id}" in result.doubts[0]
+    assert [advice.rpartition(": ")[2] for advice in result.advice] == [f"`dprov show {suspect.run_id}`"]
+    assert "; 1 may have changed its outcome" in gate_text(result).splitlines()[0]
     result, reruns = settled(goldens, [harm, *[usual] * 4])
     assert (result.verdict, reruns, result.cases_with("outcome")) == ("regression", {"case 0": 5}, ["case 0"])
     assert settled(goldens, [harm], max_reruns=0)[0].verdict != "pass"

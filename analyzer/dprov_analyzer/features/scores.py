@@ -6,7 +6,13 @@ from typing import Final
 
 from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof
+from dprov_analyzer.features.prose import without_credentials
+from dprov_analyzer.runs.model import Run
+from dprov_otel.dialects import evaluations
 
+# The attribute of a score's event that says why it was given.
+SCORE_REASON: Final = "gen_ai.evaluation.explanation"
+_MAX_REASON_CHARS: Final = 200
 # A score can part goldens from candidates at any height, which is about five times likelier than at one.
 SCORE: Final = Kind(
     "score",
@@ -19,11 +25,22 @@ SCORE: Final = Kind(
 )
 
 
+def score_reason(run: Run, name: str) -> str:
+    """Quote the reason that an evaluator gave for a score, to follow a message. Empty if it gave none."""
+    events = (event.attributes for span in run.spans for event in span.events)
+    reasons = [event.get(SCORE_REASON) for event in events if event.get(evaluations.NAME) == name]
+    reason = without_credentials(reasons[-1]) if reasons and isinstance(reasons[-1], str) else ""
+    if len(reason) > _MAX_REASON_CHARS:
+        reason = reason[: _MAX_REASON_CHARS - 3] + "..."
+    return f': "{reason}"' if reason else ""
+
+
 def _compare(cell: Cell[float]) -> Iterator[Difference]:
     lowest = min(cell.goldens)
     if cell.value < lowest and not isclose(cell.value, lowest):
         says = f"the score {cell.subject} is {cell.value:g}, where no golden is below {lowest:g}"
-        yield Difference(SCORE, cell.subject, says)
+        reason = score_reason(cell.reading.run, cell.subject) if cell.reading else ""
+        yield Difference(SCORE, cell.subject, says + reason)
 
 
 SCORES: Final = Feature(

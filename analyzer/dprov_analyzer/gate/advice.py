@@ -117,7 +117,7 @@ def advice(result: GateResult, suite: Suite) -> Iterator[Advice]:
 def is_unjudged_row(case: Case) -> bool:
     """Whether the case is a row of a cases file that has nothing to be judged by."""
     is_row = any(CASE_ID in span.resource.attributes for run in case.runs for span in run.spans[:1])
-    return is_row and not (case.golden_count or any(map(row_rules, case.runs)))
+    return is_row and not (case.golden_count or case.extra_run or any(map(row_rules, case.runs)))
 
 
 def _is_change(finding: Finding) -> bool:
@@ -150,6 +150,13 @@ def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iter
 
 def _on_suspects(result: GateResult, suite: Suite, folder: str) -> Iterator[Advice]:
     if not result.suspects:
+        return
+    rulings = (ruling for own in suite.rulings().by_case.values() for ruling in own)
+    harm = [ruling for ruling in rulings if ruling.claim.is_ruled_out_harm and ruling.decision.doubt]
+    if harm and suite.plan.max_reruns and result.verdict is Verdict.INCONCLUSIVE:
+        # More runs could not clear it, and no setting should quiet it.
+        look = command("dprov", "show", harm[0].showing[0].run.id)
+        yield Advice(f"The agent did this once, so it can do it again. Look at that run: {look}")
         return
     if not suite.plan.max_reruns:
         yield Advice(

@@ -16,7 +16,7 @@ _TOP = f"""
 
 # Keep facts, one answer and the prompt in baselines as text, so that reviewers can read them."""
 _BUDGETS = """
-# How far the suite's mean for a run may rise over the goldens'. One noisy case by itself may need more.
+# How far the suite's mean may rise over the goldens' mean, and one case over its largest golden.
 [budgets]"""
 _OTHER_BUDGETS = """# cost = "30%"
 # Time depends on the machine. The error rate is in points.

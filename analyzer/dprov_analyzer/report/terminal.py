@@ -79,7 +79,7 @@ def _headline(view: GateView, paint: Paint) -> Iterator[str]:
     if result.verdict is Verdict.PASS:
         lines = view.coverage
     elif result.verdict is Verdict.INCONCLUSIVE:
-        lines = ["this is not a pass: the gate could not see enough to judge"]
+        lines = ["this is not a pass: something could not be judged or settled"]
     else:
         lines = [f"severity {result.severity!s}, strength {result.strength:.2f}{view.extent}"]
     yield from (" " * (len(word) + 2) + line for line in lines)

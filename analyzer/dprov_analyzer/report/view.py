@@ -148,7 +148,7 @@ class GateView(Struct, frozen=True):
             parts.append(f"{f'{routes - blind:,}' if routes else 'none'} took another route to the same one")
         if blind:
             parts.append(f"{blind:,} took another route, with no outcome to check")
-        if unsettled and self.result.verdict is not Verdict.INCONCLUSIVE:
+        if unsettled:
             parts.append(f"{unsettled:,} may have changed {'theirs' if unsettled > 1 else 'its outcome'}")
         return "; ".join(parts)
 

@@ -6,14 +6,12 @@ from typing import Any, ClassVar
 
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.features.prose import plain_typography, without_credentials
+from dprov_analyzer.features.scores import score_reason
 from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Evidence, Name, Rule, Unknown
-from dprov_analyzer.runs.model import Run, Step
-from dprov_otel.dialects import evaluations
+from dprov_analyzer.runs.model import Step
 from dprov_otel.dialects.values import as_text, parsed, structured
 from dprov_otel.dialects.withheld import has_gaps, is_withheld, texts_in
 
-# The attribute of a score's event that says why it was given.
-SCORE_REASON = "gen_ai.evaluation.explanation"
 _QUOTED_CHARS = 100
 
 
@@ -129,14 +127,6 @@ class Score(Rule, frozen=True, tag="score"):
         elif (value := scores[self.score]) < self.at_least:
             below = f"the score {self.score} is {value:.10g}, below its floor of {self.at_least:.10g}"
             yield Breach(below + score_reason(evidence.run, self.score))
-
-
-def score_reason(run: Run, name: str) -> str:
-    """The reason that an evaluator gave for a score, to follow a message. Empty if it gave none."""
-    events = (event.attributes for span in run.spans for event in span.events)
-    reasons = [event.get(SCORE_REASON) for event in events if event.get(evaluations.NAME) == name]
-    reason = reasons[-1] if reasons and isinstance(reasons[-1], str) else ""
-    return f': "{_cut(without_credentials(reason), 200)}"' if reason else ""
 
 
 def _folded(text: str) -> str:

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.errors import SettingsError
+from dprov_analyzer.features.scores import score_reason
 from dprov_analyzer.rules.assertions.answers import ANSWER_TESTS
 from dprov_analyzer.rules.assertions.calls import CALL_TESTS
 from dprov_analyzer.rules.assertions.model import Assertion, CannotTell, Result, Test, quoted
-from dprov_analyzer.rules.content import score_reason
 from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Evidence, Rule, Unknown
 
 _TESTS: Final = ANSWER_TESTS | CALL_TESTS
