@@ -25,6 +25,17 @@ class QueryError(DprovError):
     """A query that cannot be parsed or is past a limit."""
 
 
+class QuerySyntaxError(QueryError):
+    """A query that cannot be parsed at `column` of `line`."""
+
+    def __init__(self, reason: str, line: str, column: int) -> None:
+        super().__init__(reason, line, column)
+        self.reason, self.line, self.column = reason, line, column
+
+    def __str__(self) -> str:
+        return f"{self.reason}\n  {self.line}\n  {' ' * self.column}^"
+
+
 class StoreError(DprovError):
     """A store that cannot be opened, read or written."""
 

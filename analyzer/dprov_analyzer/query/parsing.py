@@ -10,7 +10,7 @@ from typing import Any, Final, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
-from dprov_analyzer.errors import QueryError
+from dprov_analyzer.errors import QueryError, QuerySyntaxError
 from dprov_analyzer.query import checks, nodes
 from dprov_analyzer.query.attributes import comparable
 from dprov_analyzer.query.nodes import Compare, Glob, Has, Name, Node, Not, Operator, Scalar, StepPattern
@@ -97,7 +97,7 @@ def parse(text: str) -> Node:
         misplaced = _explain(error, text)
     except _Misplaced as error:
         misplaced = error
-    raise QueryError(_pointing(misplaced, text))
+    raise _syntax_error(misplaced, text)
 
 
 @cache
@@ -324,7 +324,7 @@ def _expectation(terminals: set[str]) -> str:
     return " or ".join(f"`{word}`" for word in useful or sorted(words))
 
 
-def _pointing(error: _Misplaced, text: str) -> str:
+def _syntax_error(error: _Misplaced, text: str) -> QuerySyntaxError:
     line_start = text.rfind("\n", 0, error.position) + 1
     place = f"column {error.position - line_start + 1}"
     if line_start:
@@ -332,4 +332,4 @@ def _pointing(error: _Misplaced, text: str) -> str:
     start = max(line_start, error.position - _SHOWN_CHARACTERS)
     shown = text[start : error.position + _SHOWN_CHARACTERS].split("\n")[0]
     shown = "".join(character if character.isprintable() else " " for character in shown).rstrip()
-    return f"query, {place}: {error.reason}\n  {shown}\n  {' ' * (error.position - start)}^"
+    return QuerySyntaxError(f"query, {place}: {error.reason}", shown, error.position - start)

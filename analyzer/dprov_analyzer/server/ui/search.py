@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from dprov_analyzer.errors import QueryError
+from dprov_analyzer.errors import QueryError, QuerySyntaxError
 from dprov_analyzer.query import Node, TraceQueryDSL, as_query, query_hints, to_text
 from dprov_analyzer.query.checks import MAX_WORDS
 from dprov_analyzer.query.nodes import EVERY_RUN, MENTIONS, And, Compare, Has, all_of, any_of
@@ -19,7 +19,6 @@ from dprov_analyzer.store.protocol import RunReader
 _NAME = re.compile(r"""(?:id\s*==?\s*)?(["']?)(.{4,200}?)\1""", re.IGNORECASE)
 _HEX = re.compile("[0-9a-f]{4,40}", re.IGNORECASE)
 # The parser's message, the line of the query, and a caret under the place.
-_POINTING = re.compile(r"(.*)\n  (.*)\n  ( *)\^", re.DOTALL)
 _OPERATOR = re.compile(r"[=<>]|\w\(")
 _KEYWORD = re.compile(r"\b(?:has|missing|failed|before|after|then|like)\b", re.IGNORECASE)
 _PUNCTUATION = "\"'\u201c\u201d\u2018\u2019.,;:!?()…"
@@ -118,12 +117,11 @@ def _readings(name: str) -> Iterator[tuple[str, TraceQueryDSL]]:
 
 
 def problem_of(error: QueryError) -> Problem:
-    """Split the parser's message, since a caret on a line of its own is misplaced where the text wraps."""
-    match = _POINTING.fullmatch(str(error))
-    if not match:
+    """Split the query at the fault, since a caret on a line of its own is misplaced where text wraps."""
+    if not isinstance(error, QuerySyntaxError):
         return Problem(str(error))
-    reason, line, column = match[1], match[2].ljust(len(match[3]) + 1), len(match[3])
-    return Problem(reason, line[:column], line[column], line[column + 1 :])
+    line, column = error.line.ljust(error.column + 1), error.column
+    return Problem(error.reason, line[:column], line[column], line[column + 1 :])
 
 
 def terms_of(query: Node) -> tuple[Node, ...]:
