@@ -1,4 +1,4 @@
-"""Format numbers, times and shortened lists for reports."""
+"""Format numbers, times and shortened texts and lists for reports."""
 
 import math
 from collections.abc import Sequence
@@ -66,6 +66,10 @@ def trend(name: str, golden: float, candidate: float) -> str:
 def points(change: float) -> str:
     """Format the difference of two shares in percentage points."""
     return _signed(change, " pt")
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def first_few(names: Sequence[str], most: int) -> str:

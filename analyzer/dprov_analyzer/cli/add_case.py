@@ -12,7 +12,8 @@ from dprov_analyzer.cases.new_case import CaseMaker, NewCase
 from dprov_analyzer.cli import options
 from dprov_analyzer.cli.options import echo_json, resolver, warn
 from dprov_analyzer.errors import RefError
-from dprov_analyzer.report.text import counted, printable, shorten
+from dprov_analyzer.figures import shorten
+from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.settings import load_settings
 

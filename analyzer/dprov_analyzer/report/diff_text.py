@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from textwrap import wrap
 
 from dprov_analyzer.compare.findings import Comparison, Mark, Row, Severity
-from dprov_analyzer.figures import first_few
+from dprov_analyzer.figures import first_few, shorten
 from dprov_analyzer.report.reasons import FindingView, Stake, place_of, viewed, without_mirrors
 from dprov_analyzer.report.rows import MARK_WORDS, Stakes, excerpt, stake_word, stakes_of
-from dprov_analyzer.report.text import brief, counted, printable, shorten
+from dprov_analyzer.report.text import brief, counted, printable
 from dprov_analyzer.runs.model import Step
 
 Paint = Callable[[str, str], str]

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from dprov_analyzer.drift.result import Direction, DriftResult, DriftVerdict
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.report.diff_text import Paint, plain
 from dprov_analyzer.report.drift import DriftFindingView, DriftView, drift_view
-from dprov_analyzer.report.text import printable, shorten, wrapped
+from dprov_analyzer.report.text import printable, wrapped
 
 _STYLES = {DriftVerdict.PASS: "green", DriftVerdict.DRIFT: "red", DriftVerdict.INCONCLUSIVE: "yellow"}
 _MAX_FINDINGS = 25

@@ -16,8 +16,9 @@ from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, SEVERITY_
 from opentelemetry.util.re import parse_env_headers
 
 from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.gate.result import GateResult, Verdict
-from dprov_analyzer.report.text import counted, shorten
+from dprov_analyzer.report.text import counted
 from dprov_analyzer.report.view import ContextView, gate_view
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.store.http_client import HttpClient, RefusedError, refusal_of

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.report.diff_text import Paint, plain
 from dprov_analyzer.report.lineup import Column, LineupView
 from dprov_analyzer.report.markdown_text import bullets, fitted, literal, prose, sentences
-from dprov_analyzer.report.text import counted, printable, shorten, wrapped
+from dprov_analyzer.report.text import counted, printable, wrapped
 
 _MAX_ROWS: Final = 40
 _MAX_REASONS: Final = 8

@@ -6,7 +6,8 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Final
 
 from dprov_analyzer import figures
-from dprov_analyzer.report.text import counted, printable, shorten
+from dprov_analyzer.figures import shorten
+from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.runs.model import RunSummary
 
 if TYPE_CHECKING:

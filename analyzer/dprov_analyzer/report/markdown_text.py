@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from dprov_analyzer.report.text import printable, shorten
+from dprov_analyzer.figures import shorten
+from dprov_analyzer.report.text import printable
 from dprov_analyzer.report.view import CauseView
 
 # GitHub refuses a comment of more than 65,536 characters. The rest is room for what CI adds.

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from dprov_analyzer.compare.findings import Change, Finding, Severity, Status
 from dprov_analyzer.features.answers.kinds import ANSWER
 from dprov_analyzer.features.order import REORDERED
-from dprov_analyzer.report.text import brief, printable, shared_start, shorten
+from dprov_analyzer.figures import shorten
+from dprov_analyzer.report.text import brief, printable, shared_start
 
 _MAX_CHANGES = 3
 _VALUE_WIDTH = 70

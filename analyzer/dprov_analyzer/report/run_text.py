@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from dprov_analyzer import figures
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.failures import reported_failures
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.report.diff_text import Paint, plain, step_label
-from dprov_analyzer.report.text import brief, counted, printable, shorten
+from dprov_analyzer.report.text import brief, counted, printable
 from dprov_analyzer.runs.model import Run, Step
 from dprov_otel.dialects.setups import SetUp
 from dprov_otel.vocabulary import Priority

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.gate.result import GateResult, Verdict
 from dprov_analyzer.report.diff_text import Paint, diff_lines, finding_lines, plain
 from dprov_analyzer.report.reasons import Stake
-from dprov_analyzer.report.text import brief, counted, printable, shorten, wrapped
+from dprov_analyzer.report.text import brief, counted, printable, wrapped
 from dprov_analyzer.report.view import CHANGE_WORDS, CLI_NAMES, ContextView, GateView, OptionNames, gate_view
 
 _STYLES = {Verdict.PASS: "green", Verdict.REGRESSION: "red", Verdict.INCONCLUSIVE: "yellow"}

@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from dprov_analyzer.figures import shorten
+
 # Controls, line separators and the marks that turn the direction of text around.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # CI runners obey `::name::` at the start of a line, and `##[name]` or `##vso[` anywhere in one.
@@ -23,10 +25,6 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
-
-
-def shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def shared_start(one: Sequence[str], other: Sequence[str]) -> int:

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from dprov_analyzer.figures import first_few
+from dprov_analyzer.figures import first_few, shorten
 from dprov_analyzer.gate.anomalies import Anomalies
-from dprov_analyzer.report.text import brief, counted, printable, shorten
+from dprov_analyzer.report.text import brief, counted, printable
 from dprov_analyzer.runs.lineage import Edge, Endpoint, Explanation
 from dprov_analyzer.runs.replay import Manifest, Replay, ReplayedStep
 

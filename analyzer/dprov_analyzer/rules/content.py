@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.features.prose import plain_typography, without_credentials
 from dprov_analyzer.features.scores import score_reason
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Evidence, Name, Rule, Unknown
 from dprov_analyzer.runs.model import Step
 from dprov_otel.dialects.values import as_text, parsed, structured
@@ -41,7 +42,7 @@ class _Content(Rule, frozen=True, kw_only=True):
     @property
     def demands(self) -> str:
         given = {"contains": ",".join(self.contains), "lacks": ",".join(self.lacks), "matches": self.matches}
-        named = [f"{key} {_cut(value, 40)}" for key, value in given.items() if value]
+        named = [f"{key} {shorten(value, 40)}" for key, value in given.items() if value]
         return "; ".join([*named, "schema"] if self.schema else named)
 
     def _check_value(self, value: Any, what: str, at: Step | None = None) -> Answers:
@@ -64,7 +65,7 @@ class _Content(Rule, frozen=True, kw_only=True):
             faults.append(f"contains {_listed(present)}")
         if faults:
             text = without_credentials(texts[0])
-            shown = _listed([text]) if isinstance(value, str) else _cut(text)
+            shown = _listed([text]) if isinstance(value, str) else shorten(text, _QUOTED_CHARS)
             yield Breach(f"{what} {' and '.join(faults)}: it is {shown}", at)
         if self.schema:
             yield from _check_schema(self.schema, value, what, at)
@@ -122,7 +123,7 @@ class Score(Rule, frozen=True, tag="score"):
     def check(self, evidence: Evidence) -> Answers:
         scores = evidence.run.scores
         if self.score not in scores:
-            others = f", only {_cut(', '.join(scores))}" if scores else ""
+            others = f", only {shorten(', '.join(scores), _QUOTED_CHARS)}" if scores else ""
             yield Unknown(f"the run has no score named {self.score}{others}")
         elif (value := scores[self.score]) < self.at_least:
             below = f"the score {self.score} is {value:.10g}, below its floor of {self.at_least:.10g}"
@@ -159,16 +160,12 @@ def _check_schema(schema: str, value: Any, what: str, at: Step | None) -> Answer
     # A field that is absent from an object is not hidden in the text of another.
     certain = [error for error in errors if error.validator == "required" or not has_gaps(error.instance)]
     if certain:
-        where = f"at {_cut(certain[0].json_path)}, " if certain[0].path else ""
-        problem = _cut(without_credentials(certain[0].message), 200)
+        where = f"at {shorten(certain[0].json_path, _QUOTED_CHARS)}, " if certain[0].path else ""
+        problem = shorten(without_credentials(certain[0].message), 200)
         yield Breach(f"{what} does not fit the schema: {where}{problem}", at)
     elif errors:
         yield Unknown(f"a part of {what} was redacted or cut", at)
 
 
-def _cut(text: str, width: int = _QUOTED_CHARS) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
-
-
 def _listed(texts: list[str]) -> str:
-    return ", ".join(f'"{_cut(text)}"' for text in texts)
+    return ", ".join(f'"{shorten(text, _QUOTED_CHARS)}"' for text in texts)

@@ -16,12 +16,12 @@ import msgspec
 from dprov_analyzer.cases.reading import assertions_to_evaluate
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.features.scores import SCORE_REASON
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.span import Event, Span
 from dprov_analyzer.recording.traffic import Traffic
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.rules.assertions import evaluator_for, needing_evaluators
 from dprov_analyzer.rules.rows import row_rules
 from dprov_analyzer.runner.case_process import CaseProcesses

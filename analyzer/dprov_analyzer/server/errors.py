@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from dprov_analyzer.errors import DprovError, InputError, LimitError, QueryError, RefError, StoreError
-from dprov_analyzer.report.text import shorten
+from dprov_analyzer.figures import shorten
 
 logger = logging.getLogger("dprov.server")
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.gate.result import GateResult
 from dprov_analyzer.report.data import Data, comparison_data, finding_data
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.server.launch import Launch
 from dprov_analyzer.settings import Settings

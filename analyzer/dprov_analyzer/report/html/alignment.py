@@ -182,7 +182,7 @@ def _tally(rows: Sequence[Row], weights: Sequence[str]) -> list[tuple[str, str, 
         if row.mark is not Mark.MOVED_FROM
     )
     found = [(word, weight, count) for (word, weight), count in counts.most_common()]
-    return sorted(found, key=lambda each: (*_WEIGHTS, "").index(each[1]))
+    return sorted(found, key=lambda item: (*_WEIGHTS, "").index(item[1]))
 
 
 def _without_loops(rows: Sequence[Row], indexes: list[int]) -> list[int]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from dprov_analyzer.features.prose import without_credentials
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.rules.rule import Evidence
 from dprov_otel.dialects.values import as_text
 
@@ -48,8 +49,7 @@ TestMaker = Callable[[Assertion], Test]
 
 
 def quoted(value: Any, width: int = _QUOTED_CHARS) -> str:
-    text = without_credentials(as_text(value))
-    text = text if len(text) <= width else text[: width - 3] + "..."
+    text = shorten(without_credentials(as_text(value)), width)
     return f'"{text}"' if isinstance(value, str) else text
 
 

@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Finding
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.report.redaction import redacted
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.store.outbox import Anomaly
 

@@ -13,9 +13,10 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec.structs import replace
 
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.report.data import Data, finding_data
 from dprov_analyzer.report.redaction import redacted
-from dprov_analyzer.report.text import counted, printable, shorten
+from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.server.alerts.digest import MAX_FINDINGS, AnomalyGroup, Digest
 from dprov_analyzer.store.aggregates import Release
 

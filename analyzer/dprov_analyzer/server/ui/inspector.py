@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from dprov_analyzer import figures
 from dprov_analyzer.errors import RefError
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.answers import Dialogue
 from dprov_analyzer.runs.failure import failing_step
 from dprov_analyzer.runs.model import Run, Step

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 
 from dprov_analyzer.errors import InputError, RefError
-from dprov_analyzer.report.text import shorten
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.server.ui.site import Page, Site
 
 if TYPE_CHECKING:

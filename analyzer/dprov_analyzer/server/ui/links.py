@@ -16,7 +16,7 @@ def _address(path: str, /, **parameters: object) -> str:
 
 
 def runs(query: str = "", *, page: int = 1, golden: RunSummary | None = None, sort: str | None = None) -> str:
-    """With `golden`, the list offers to compare each run with that one."""
+    """Link to the list of runs. With `golden`, it offers to compare each run with that one."""
     page_number, golden_id = page if page > 1 else None, golden and golden.id
     return _address("./", q=query or None, sort=sort or None, page=page_number, golden=golden_id)
 
@@ -34,7 +34,7 @@ def drift_report(before: str, after: str, *, across_contexts: bool = False) -> s
 
 
 def session(session_id: str, *, run_id: str | None = None, page: int | None = None) -> str:
-    """With `run_id`, it opens at that run."""
+    """Link to a conversation. With `run_id`, it opens at that run."""
     return _address("session", id=session_id, run=run_id, page=page) + ("#chosen" if run_id else "")
 
 
@@ -61,7 +61,7 @@ def lineup(golden: str | None = None, candidates: Sequence[str] = (), *, as_file
 
 
 def paths(context: str | None = None, labels: Sequence[str] = (), *, page: int | None = None) -> str:
-    """With two labels, it shows what changed from the first to the second."""
+    """Link to the map of paths. With two labels, it shows what changed from the first to the second."""
     before, after = labels or (None, None)
     return _address("paths", context=context, before=before, after=after, page=page)
 

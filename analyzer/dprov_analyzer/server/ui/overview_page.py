@@ -9,10 +9,10 @@ from msgspec import Struct
 from starlette.requests import Request
 
 from dprov_analyzer.errors import InputError, QueryError
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.query import Node, as_query, query_hints, to_text
 from dprov_analyzer.query.nodes import EVERY_RUN, Compare, Not
 from dprov_analyzer.query.values import moment_at
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.server.ui import charts, periods, releases
 from dprov_analyzer.server.ui.failing_steps import failing_steps, first_period
 from dprov_analyzer.server.ui.periods import DAY_SECONDS, SECOND_NS, started_within

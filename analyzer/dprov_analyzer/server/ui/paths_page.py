@@ -8,8 +8,8 @@ from msgspec import Struct
 from starlette.requests import Request
 
 from dprov_analyzer.errors import RefError
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.query import StepPattern, TraceQueryDSL
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.server.ui import path_shares
 from dprov_analyzer.server.ui.path_map import path_map

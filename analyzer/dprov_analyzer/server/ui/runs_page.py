@@ -4,10 +4,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from dprov_analyzer.errors import InputError, QueryError
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.query import to_text
 from dprov_analyzer.query.hints import hints_on_no_match
 from dprov_analyzer.query.nodes import Compare
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.server.ui.charts import cost_reading
 from dprov_analyzer.server.ui.search import box_text, narrowed, problem_of, search, suggestions
 from dprov_analyzer.server.ui.site import Page, Paging, Site, number

@@ -8,11 +8,11 @@ from starlette.requests import Request
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.errors import RefError
 from dprov_analyzer.features.failures import reported_failures
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.query import Node, to_text
 from dprov_analyzer.query.nodes import Compare
 from dprov_analyzer.query.values import just_after, moment_at
 from dprov_analyzer.report.run_text import FLAWS
-from dprov_analyzer.report.text import shorten
 from dprov_analyzer.runs.model import Run, RunSummary, Step
 from dprov_analyzer.server.ui.charts import cost_reading
 from dprov_analyzer.server.ui.periods import started_within

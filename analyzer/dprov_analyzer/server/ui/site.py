@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.errors import InputError, RefError
-from dprov_analyzer.report.text import shorten
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.server.judging import PairJudge
 from dprov_analyzer.server.ui.shell import Shell
