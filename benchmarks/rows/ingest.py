@@ -29,6 +29,8 @@ from dprov_analyzer.server.workers import deriving_in_workers
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 
 _ROUNDS = 3
+# They start with the server, so that the CPU of a span does not include their imports.
+_WORKERS = 2
 RUNS_AT_ONCE = 1, 100, 1000
 _MAX_TIMES_FLOOR = 12
 _MAX_TIMES_FLOOR_TO_ACKNOWLEDGE = 3
@@ -76,7 +78,7 @@ class _Measured:
         self.per_span = dict(zip(cases, per_span, strict=True))
 
     def _ingest(self, name: str, traffic: Traffic, protocol: str) -> Cost:
-        with serving(self._setting) as served:
+        with serving(self._setting, workers=_WORKERS) as served:
             cost = served.ingest(traffic.requests, protocol)
             self._own_cpu[name].append(served.cpu_to_acknowledge / traffic.spans)
             self._peak_bytes[name] = peak_bytes(served.process)

@@ -8,6 +8,7 @@ import pytest
 from dprov_analyzer import open_store
 from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.server import limits
+from dprov_analyzer.server.workers import deriving_in_workers
 from dprov_analyzer.store import derivation
 from dprov_analyzer.store.sql import requests
 from tests.servers import eventually, export, get, post, running
@@ -44,6 +45,16 @@ def test_workers_derive_for_passes_and_readers_and_are_replaced_when_they_die(st
         (worker,) = processes(store)
     assert [(run["complete"], run["step_count"]) for run in runs] == [(False, 2), (True, 2)]
     assert worker.poll() is not None
+
+
+def test_another_worker_starts_only_for_a_job_that_finds_all_busy(store, monkeypatch):
+    monkeypatch.setattr("dprov_analyzer.store.sql.backlog._SPANS_PER_JOB", 1)
+    with deriving_in_workers(store, 1, limit=2):
+        for span in path("a b c").spans:
+            store.append([span])
+        assert (store.count_runs(), len(processes(store))) == (1, 1)
+        store.append([span for name in "defgh" for span in path(name).spans])
+        assert (store.count_runs(), len(processes(store))) == (6, 2)
 
 
 def test_a_trace_that_kills_its_worker_costs_no_other(store, tmp_path, monkeypatch):

@@ -52,7 +52,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     "--workers",
     metavar="N",
     type=click.IntRange(0, 64),
-    help="Processes that derive runs; with 0 the server does. Default: one for each core, up to 4.",
+    help="Processes that derive runs; with 0 the server does. Default: as needed, one a core, up to 4.",
 )
 @click.option("--retain", metavar="AGE", help="Prune runs older than this, such as 30d.")
 @click.option("--max-size", metavar="SIZE", help="Prune the oldest runs past this size, such as 10GB.")
@@ -106,7 +106,8 @@ def command(db: StoreLocation, config: Path | None, rules: Path | None, **given:
         publish=given["publish"],
         webhook=given["webhook"],
         public_url=given["public_url"],
-        workers=_default_workers() if given["workers"] is None else given["workers"],
+        workers=1 if given["workers"] is None else given["workers"],
+        max_workers=_default_workers() if given["workers"] is None else 0,
         launch=Launch(db=str(db), config=config, rules=rules, allow_incomplete=given["allow_incomplete"]),
     )
     _warn_about_tokens(options)

@@ -70,7 +70,7 @@ class Server:
             if options.workers and options.receive:
                 from dprov_analyzer.server.workers import deriving_in_workers
 
-                stack.enter_context(deriving_in_workers(self.store, options.workers))
+                stack.enter_context(deriving_in_workers(self.store, options.workers, options.max_workers))
             stack.callback(self._background.stop)
             stack.callback(self._intake.close)
             stack.callback(self._drain)

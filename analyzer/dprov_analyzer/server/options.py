@@ -44,6 +44,8 @@ class ServerOptions:
     public_url: str | None = None
     # Processes that derive runs for a store in a database. With none, a thread of the server does.
     workers: int = 0
+    # More start when all are busy, until there are this many.
+    max_workers: int = 0
     # Set by the commands. Comparisons then read the settings afresh.
     launch: Launch | None = None
 

@@ -77,13 +77,16 @@ class _Worker:
 
 
 class Workers:
-    def __init__(self, location: str, count: int) -> None:
+    """Starts `count` workers at once, and another whenever a job finds all busy, up to `limit`."""
+
+    def __init__(self, location: str, count: int, limit: int) -> None:
+        self._location = location
         self._all = [_Worker(location) for _ in range(count)]
         # The one that worked last goes first, since it has the latest requests in memory.
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
         for worker in self._all:
             self._idle.put(worker)
-        self._threads = ThreadPoolExecutor(count, "dprov-worker")
+        self._threads = ThreadPoolExecutor(max(count, limit), "dprov-worker")
         self._busy_traces: set[str] = set()
         self._freed = threading.Condition()
         # No worker could even store these. Their spans stay in the log.
@@ -103,24 +106,35 @@ class Workers:
         with self._freed:
             self._freed.wait_for(lambda: self._busy_traces.isdisjoint(trace_ids))
             self._busy_traces |= trace_ids
-        worker = self._idle.get()
         try:
             job = Job([trace for trace in job.traces if trace.id in trace_ids])
-            self._hopeless.update(trace.id for trace in isolate_failures(worker.run, job))
+            with self._worker() as worker:
+                self._hopeless.update(trace.id for trace in isolate_failures(worker.run, job))
         finally:
-            self._idle.put(worker)
             with self._freed:
                 self._busy_traces -= trace_ids
                 self._freed.notify_all()
 
+    @contextmanager
+    def _worker(self) -> Iterator[_Worker]:
+        try:
+            worker = self._idle.get_nowait()
+        except queue.Empty:
+            worker = _Worker(self._location)
+            self._all.append(worker)
+        try:
+            yield worker
+        finally:
+            self._idle.put(worker)
+
 
 @contextmanager
-def deriving_in_workers(store: TraceStore, count: int) -> Iterator[None]:
+def deriving_in_workers(store: TraceStore, count: int, limit: int = 0) -> Iterator[None]:
     """Have the store's jobs run by workers, for readers too. A store in memory cannot be shared with any."""
     if not isinstance(store, SqlStore):
         yield
         return
-    workers = Workers(store.location, count)
+    workers = Workers(store.location, count, limit)
     store.backlog.runner = workers.run
     try:
         yield
