@@ -404,3 +404,9 @@ def test_a_file_of_version_2_catches_what_it_caught(answer, expected):
 )
 def test_a_language_is_named_only_where_it_shows(text, language):
     assert (*likely_languages(text), None)[0] == language
+
+
+def test_an_address_may_move_into_a_link():
+    golden, setting = "See https://docs.shop.test/api/v2.", ("Where are the docs?", None, "[REDACTED] x")
+    assert details(golden, "[Here](https://docs.shop.test/api/v2)", *setting) == ""
+    assert details(golden, "[Here](https://docs.shop.test/api/v1)", *setting) == "facts"

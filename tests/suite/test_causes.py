@@ -13,7 +13,7 @@ from dprov_analyzer.report.junit import junit_report
 from dprov_analyzer.report.markdown import markdown_report
 from dprov_analyzer.report.terminal import gate_text
 from tests.runs.test_answers import chat
-from tests.spans import agent, run_of, tool
+from tests.spans import agent, llm, run_of, tool
 
 PROMPT = "You are support.\nVerify first."
 
@@ -127,3 +127,21 @@ def test_a_large_rise_in_duration_shows_against_a_baseline_with_no_budget():
     slow = run_of(agent("a", tool("get"), *[chat("Hm.")] * 50))
     result = judge([parse_baseline(baseline_text([run_of(agent("a", tool("get")))]), "a.toml")], [slow])
     assert [each.name for each in result.metrics if each.is_large_rise] == ["duration"]
+
+
+def test_a_case_whose_rise_lifts_the_suites_mean_is_named_and_a_rise_in_all_is_told_once():
+    def runs(*tokens):
+        calls = ([llm(tokens=(count, 0)), tool("search")] for count in tokens)
+        return [run_of(agent("agent", *own), context=case) for case, own in zip("abc", calls, strict=True)]
+
+    assert [rise.context for rise in judge(runs(100, 100, 100), runs(100, 900, 100)).rises] == ["b"]
+    assert judge(runs(100, 100, 100), runs(900, 900, 900)).rises == ()
+
+
+def test_a_run_leaves_the_goldens_after_the_action_before_and_not_after_its_own_tool():
+    def pushing(branch):
+        commands = "make check", f"git push origin {branch}"
+        return run_of(agent("agent", *(tool("bash", {"command": command}) for command in commands)))
+
+    (case,) = judge([pushing("fix")], [pushing("main")]).contexts
+    assert case.divergence == "The run left the goldens at bash: git push, after bash: make check."

@@ -143,7 +143,9 @@ def divergence(comparison: Comparison, goldens: GoldenRows) -> tuple[str, list[C
     at = next((index for index, row in enumerate(rows) if is_named(row)), len(rows))
     earlier = [row.candidate for row in rows[:at] if row.candidate]
     if at < len(rows) and (step := rows[at].golden or rows[at].candidate):
-        where = f"at {step.name}" + (f", after {earlier[-1].name}" if earlier else "")
+        # An action does not come after the call that it is part of.
+        names = [other.name for other in earlier if not step.name.startswith(f"{other.name}: ")]
+        where = f"at {step.name}" + (f", after {names[-1]}" if names else "")
     elif own:
         where = "at its end"
     else:

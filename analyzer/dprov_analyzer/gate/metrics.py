@@ -1,5 +1,6 @@
 """Tokens, cost, duration and error rate on both sides. They fail the gate only past a budget."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any, Final, NamedTuple
@@ -42,7 +43,7 @@ class Measured(NamedTuple):
     # One for each budget that the suite's mean is past, and one for each that cannot be checked.
     findings: list[Finding]
     doubts: list[str]
-    # The large rises of single cases, where the suite's mean has none.
+    # The large rises of single cases, unless that of the suite's mean says it all.
     rises: list[Metric]
 
 
@@ -74,9 +75,10 @@ def measure(
         replace(metric, context=name, over_budget=False)
         for name, sides in usages.items()
         for metric in _metrics([sides], settings, is_priced=is_priced)[0]
-        if metric.name not in risen
-        and _is_large_rise(metric.name, [(metric.golden, metric.candidate)], _STEEPER_IN_ONE_CASE)
+        if _is_large_rise(metric.name, [(metric.golden, metric.candidate)], _STEEPER_IN_ONE_CASE)
     ]
+    counts = Counter(metric.name for metric in rises)
+    rises = [rise for rise in rises if rise.name not in risen or 2 * counts[rise.name] <= len(usages)]
     rises.sort(key=lambda metric: (metric.golden or 0) / (metric.candidate or 1))
     return Measured(
         metrics, [_finding(metric, settings) for metric in metrics if metric.over_budget], doubts, rises

@@ -137,7 +137,11 @@ def identifier_key(identifier: str) -> str:
 
 def mentions_in(text: str, time_ns: int, known_names: Collection[str] = ()) -> list[Mention]:
     """Read a text in plain typography. `known_names`, in lower case, count as names in any script."""
-    return _Reader(text, time_ns, known_names).read()
+    mentions = _Reader(text, time_ns, known_names).read()
+    # No fact is learned from a link's target, but it may hold one that the goldens wrote out.
+    targets = NUMBER_OR_IDENTIFIER.finditer(" ".join(_LINK_TARGET.findall(text)))
+    linked = tuple(identifier_key(match[0]) for match in targets)
+    return [*mentions, Mention(Sort.WORDING, "", linked, "")] if linked else mentions
 
 
 class _Reader:
