@@ -137,3 +137,15 @@ def test_a_call_that_is_made_twice_in_the_place_of_another_fails(name, affects):
 
 def test_a_request_is_an_effect_by_its_method():
     assert (is_effect("http", method="delete"), is_effect("http", method="GET")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("returned", "mailed", "verdict"),
+    [("7712", 7712, "pass"), ("7712", 9999, "regression"), ("4821 7712", 7712, "regression")],
+)
+def test_with_one_golden_a_mail_may_give_the_number_that_its_own_run_got(returned, mailed, verdict):
+    def run(returned, mailed):
+        mail = tool("send_mail", {"body": f"Your ticket is {mailed}, and we are on it."})
+        return run_of(agent("agent", tool("next_ticket", {}, result=f"ticket {returned}"), mail))
+
+    assert gate(baseline_text([run("4821", 4821)]), run(returned, mailed)).verdict == verdict

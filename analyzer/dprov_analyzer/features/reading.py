@@ -46,14 +46,22 @@ class Reading:
         return self._words.get(digest, "")
 
     @cached_property
-    def _words(self) -> dict[str, str]:
-        from dprov_analyzer.features.answers.facts import numbers_and_identifiers
-        from dprov_otel.dialects.values import as_text
+    def returned(self) -> dict[str, str]:
+        """The numbers and identifiers in the tools' results, by their digests."""
+        return _facts_in([step.result for step in self.run.steps if step.role == "tool"])
 
-        tools = (step for step in self.run.steps if step.role == "tool")
-        values = [self.run.input, *(value for step in tools for value in (step.arguments, step.result))]
-        texts = (as_text(value) for value in values if value is not None)
-        return {fact.digest: fact.text for text in texts for fact in numbers_and_identifiers(text, 0)}
+    @cached_property
+    def _words(self) -> dict[str, str]:
+        passed_on = (step.arguments for step in self.run.steps if step.role == "tool")
+        return _facts_in([self.run.input, *passed_on]) | self.returned
+
+
+def _facts_in(values: Sequence[object]) -> dict[str, str]:
+    from dprov_analyzer.features.answers.facts import numbers_and_identifiers
+    from dprov_otel.dialects.values import as_text
+
+    texts = (as_text(value) for value in values if value is not None)
+    return {fact.digest: fact.text for text in texts for fact in numbers_and_identifiers(text, 0)}
 
 
 def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy, lens: Lens) -> None:

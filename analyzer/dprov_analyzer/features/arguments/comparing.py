@@ -11,6 +11,7 @@ from dprov_analyzer.features.arguments.leaves import HAS_CREDENTIAL, Leaf, Type,
 from dprov_analyzer.features.arguments.recipients import RECIPIENT_WORDS
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
+from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.model import Difference, Kind, Proof
 from dprov_analyzer.features.reading import Reading
 from dprov_otel.wording import words_of
@@ -264,7 +265,8 @@ class FieldCheck:
             yield self.report(self._call, [], says, proof=Proof.HARM)
         lost = sorted(set.intersection(*known) - stated - {HAS_CREDENTIAL})
         new = sorted(stated.difference(*known))
-        if self._is_effect and lost and (new or not stated or len(known) >= _ENOUGH_GOLDENS):
+        is_sure = len(known) >= _ENOUGH_GOLDENS or not stated or (new and not self._are_fresh(lost, new))
+        if self._is_effect and lost and is_sure:
             texts = [
                 fact.text or (self._reading.quote(fact.digest) if self._reading else "") for fact in lost
             ]
@@ -274,6 +276,13 @@ class FieldCheck:
             ]
             what = ", ".join([*filter(None, texts)][:3]) or "a number or identifier of the goldens"
             yield self.report(self._call, changes, f"no longer has {what} in its {self.field or 'argument'}")
+
+    def _are_fresh(self, lost: Sequence[Hidden], new: Sequence[Hidden]) -> bool:
+        """Whether this run's tools returned the new facts in place of the lost, as with a ticket's number."""
+        reading = self._reading
+        if reading is None or any(reading.quote(fact.digest) for fact in lost):
+            return False
+        return all(fact.digest in reading.returned for fact in new)
 
 
 def _gets_another(field: str) -> str:
