@@ -68,7 +68,7 @@ def test_a_report_file_is_styled_and_its_keys_work(fox, tmp_path):
     fox.click(".reasons a")
     eventually(lambda: fox.evaluate("document.activeElement.matches('.row:target > summary')"))
     fox.press(ENTER)
-    fox.shows(".row.removed[open]", "verified")
+    fox.shows(".row:target[open] .particulars", "paid")
 
 
 @pytest.mark.parametrize("how", ["form", "address"])
