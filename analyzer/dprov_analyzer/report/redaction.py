@@ -77,7 +77,9 @@ class _Copier:
 
     def _record(self, record: Any) -> Any:
         if isinstance(record, Struct):
-            copy = structs.replace(record, **self._fields(record, record.__struct_fields__))
+            # Reading a run's cost would load the table of prices.
+            names = [name for name in record.__struct_fields__ if name != "cost"]
+            copy = structs.replace(record, **self._fields(record, names))
             if isinstance(record, Run):
                 # The copy would otherwise read its answer from the spans.
                 vars(copy).update(self._fields(record, ["answer"]))
