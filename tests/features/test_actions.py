@@ -295,3 +295,7 @@ def test_the_parsers_load_only_for_a_command_or_sql():
         "assert not {'sqlglot', 'tree_sitter'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_stash_is_harmless_until_it_is_thrown_away():
+    assert names(shell("git stash; git stash clear")) == ["git stash", "git stash clear!"]

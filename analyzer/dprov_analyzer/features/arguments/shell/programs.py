@@ -238,4 +238,5 @@ def _git_actions(name: str, command: Command, words: Words) -> Iterator[Action]:
         discards = name == "git restore" and "staged" not in options
         yield _action(name, command, words, discards or not {"force", "hard"}.isdisjoint(options))
     else:
-        yield _action(name, command, words, name in ("git clean", "git tag") or _is_effect(name, words))
+        is_effect = name in ("git clean", "git stash clear", "git tag") or _is_effect(name, words)
+        yield _action(name, command, words, is_effect)
