@@ -30,6 +30,8 @@ ONE_CASE_FAULTS = {**FAULTS, "another identifier": Fault("changed", data.with_ot
 SHARES = {1: 2.0, 2: 2.0, 5: 1.0, 20: 1.0, 100: 0.2}
 # A fault is put into this share of those, since a rate near 95% needs fewer than one near 1%.
 _FAULTY_SHARE = 0.4
+# Few suites of a real agent have a steady step, so each gets this many faults.
+_STEADY_FAULTS = 8
 _INTERMITTENT = {"half the runs": 1 / 2, "a third of the runs": 1 / 3}
 
 
@@ -194,7 +196,9 @@ def rows(
         )
         yield f"{size} cases, unchanged, regression with no re-runs", f"{regressed:.1%}"
         for name, rate in _INTERMITTENT.items() if size == 20 else ():
-            caught = [in_a_steady_step(made, rate, random) for made in projects]
+            caught = [
+                in_a_steady_step(made, rate, random) for made in projects for _ in range(_STEADY_FAULTS)
+            ]
             yield f"{size} cases, in one: steady step dropped in {name}", _summary(caught)
         faulty = projects[: round(len(projects) * _FAULTY_SHARE)]
         for name, fault in ONE_CASE_FAULTS.items() if size == 20 or (size > 20 and in_full) else ():

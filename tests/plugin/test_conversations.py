@@ -1,6 +1,7 @@
 """Tests whose turns are runs of their own, all on one hard-coded thread."""
 
 import json
+import re
 
 from tests.cli import invoke
 
@@ -40,7 +41,9 @@ def test_baselines_of_version_1_keep_a_context_for_each_turn(project):
     project.write("test_a.py", TALK.replace('"session.id"', '"other"'))
     assert project.run("--dprov-update")[0] == 0
     for name, text in project.baselines().items():
-        project.write(f"baselines/{name}", text.replace("version = 2", "version = 1"))
+        # Version 1 has the same paths and steps, and nothing after them.
+        outline = re.sub(r"features = .*\n| \[effect\]", "", re.split(r"\n\[(?:observed|usage)", text)[0])
+        project.write(f"baselines/{name}", outline.replace("version = 3", "version = 1"))
     project.write("test_a.py", TALK)
     assert (len(project.baselines()), project.run()[0]) == (4, 0)
 

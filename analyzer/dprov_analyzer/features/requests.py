@@ -51,7 +51,9 @@ def read_results(reading: Reading) -> dict[str, Given]:
 def _results_in(reading: Reading) -> Iterator[tuple[Step, Given]]:
     for run in () if reading.policy.only_state_changing else runs_in(reading.run):
         requests = SentRequests(run)
-        for step in run.steps if requests.models else ():
+        # Where neither the first request nor the last was captured, none was.
+        is_captured = any(map(requests.of, (*requests.models[-1:], *requests.models[:1])))
+        for step in run.steps if is_captured else ():
             has_returned = step.role in ("tool", "retrieval") and not (step.failed or step.pending)
             is_judged = has_returned and reading.policy.priority_of(step) is Priority.CRITICAL
             if is_judged and (given := _given(step, requests)):
