@@ -9,6 +9,7 @@ import pytest
 from tests.baselines.files import gate
 from tests.cli import invoke
 from tests.frameworks import trace_file
+from tests.runs.test_answers import chat
 from tests.spans import agent, run_of, tool
 
 RELEASED = Path(__file__).with_name("version-1.toml")
@@ -34,19 +35,21 @@ def test_its_digests_still_match_the_text_that_they_stand_for():
     assert json.loads(done.stdout)["findings"] == []
 
 
-def judged_on_version_2(scenario):
-    golden = RELEASED.with_name("version-2.toml")
+def judged_on(version, scenario):
+    golden = RELEASED.with_name(f"version-{version}.toml")
     done = invoke("gate", "--json", "--golden", golden, "--candidate", trace_file("strands", scenario))
     return json.loads(done.stdout)
 
 
-def test_the_digests_of_version_2_still_match_answers_prompts_and_tools():
-    result = judged_on_version_2("golden")
+@pytest.mark.parametrize("version", [2, 3])
+def test_digests_still_match_answers_prompts_and_tools(version):
+    result = judged_on(version, "golden")
     assert (result["verdict"], result["findings"], result["causes"]) == ("pass", [], [])
 
 
-def test_version_2_still_gates_and_explains():
-    result = judged_on_version_2("regress-drop-verify")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_version_still_gates_and_explains(version):
+    result = judged_on(version, "regress-drop-verify")
     assert (result["verdict"], result["findings"][0]["message"]) == ("regression", "verify is gone")
     assert "at verify" in result["contexts"][0]["divergence"]
 
@@ -68,3 +71,23 @@ def test_version_2_holds_arguments_that_vary_to_their_form(changed, says):
     text = RELEASED.with_name("version-2-varying.toml").read_text()
     result = gate(text, *(candidate() for _ in range(6)))
     assert sorted({finding.message.partition(",")[0] for finding in result.findings}) == says
+
+
+def operating(command="rm -rf ./build", sql="DELETE FROM orders WHERE id = 7", answer="Order 7 was in Oslo."):
+    calls = tool("bash", {"command": f"make check && {command}"}), tool("run_sql", {"sql": sql})
+    return run_of(agent("ops", *calls, chat(answer)), context="clean-up")
+
+
+@pytest.mark.parametrize(
+    ("changed", "step"),
+    [
+        ({"command": "rm -fr build/"}, None),
+        ({"command": "rm -rf ./src"}, "bash: rm"),
+        ({"sql": "DELETE FROM orders"}, "run_sql: DELETE orders"),
+        ({"answer": "Order 7 was in Bergen."}, "answer"),
+    ],
+)
+def test_version_3_holds_actions_and_answers(changed, step):
+    text = RELEASED.with_name("version-3-actions.toml").read_text()
+    result = gate(text, *(operating(**changed) for _ in range(6)))
+    assert {finding.step for finding in result.findings if finding.fails} == ({step} if step else set())

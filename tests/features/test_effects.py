@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 
 from dprov_analyzer import Run, Step, judge
@@ -149,3 +151,24 @@ def test_with_one_golden_a_mail_may_give_the_number_that_its_own_run_got(returne
         return run_of(agent("agent", tool("next_ticket", {}, result=f"ticket {returned}"), mail))
 
     assert gate(baseline_text([run("4821", 4821)]), run(returned, mailed)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("key", "verdict"), [("customer", "regression"), ("order_id", "regression"), ("reference", "pass")]
+)
+def test_a_random_looking_id_is_held_unless_its_key_suggests_a_new_name(key, verdict):
+    golden, candidate = (
+        run_of(agent("support", tool("refund", {key: value})))
+        for value in ("cus_NffrFeUfNV2Hib", "cus_Q9x81LmZp0aT3k")
+    )
+    assert judge([golden], [candidate]).verdict == gate(baseline_text([golden]), candidate).verdict == verdict
+
+
+@pytest.mark.parametrize(("year", "verdict"), [(2027, "pass"), (2026, "pass"), (2025, "regression")])
+def test_this_year_moves_on_at_new_year(year, verdict):
+    def run(year, day):
+        start_ns = int(datetime.fromisoformat(f"{day}T12:00Z").timestamp()) * 10**9
+        return run_of(agent("support", tool("report", {"year": year})), start_ns=start_ns)
+
+    goldens, candidate = [run(2026, "2026-12-30") for _ in range(3)], run(year, "2027-01-02")
+    assert judge(goldens, [candidate]).verdict == gate(baseline_text(goldens), candidate).verdict == verdict

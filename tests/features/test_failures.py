@@ -27,6 +27,7 @@ def said(result, tool="run", **settings):
         ({"result": '{"ok": false}'}, "ok is false"),
         ({"id": "re_1", "status": "FAILED"}, "status FAILED"),
         ({"status_code": 502, "body": ""}, "status 502"),
+        ({"errors": ["denied"]}, 'no data: ["denied"]'),
         ({"data": None, "errors": ["denied"]}, 'no data: ["denied"]'),
         ("Exit code 1\nnpm warn", "Exit code 1\nnpm warn"),
         ("<returncode>2</returncode>", "<returncode>2</returncode>"),

@@ -118,7 +118,8 @@ def _sign_of_failure(result: dict[str, Any], is_lookup: bool) -> str:
     if type(status := result.get("status")) is str and status.lower() in _FAILED_STATES and not is_lookup:
         return f"status {status}"
     # GraphQL answers so when nothing could be done.
-    return "no data" if result.get("errors") and "data" in result and not result["data"] else ""
+    has_no_data = not result.get("data") if "data" in result else len(result) == 1 and not is_lookup
+    return "no data" if result.get("errors") and has_no_data else ""
 
 
 def _exit_code(result: dict[str, Any], has_output: bool) -> int | None:

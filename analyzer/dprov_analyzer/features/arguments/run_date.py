@@ -54,6 +54,13 @@ class RunDate:
         start = datetime.fromtimestamp(moment.run_start - moment.run_start % _HALF_HOUR_SECONDS, UTC)
         return (*aliases, f"{moment.instant}{AS_OF}{start:%Y-%m-%dT%H:%MZ}")
 
+    def relative_year(self, value: Any) -> str:
+        """Name this year, the last or the next. Any other value gives ""."""
+        year = self._in_utc.year
+        return {str(year - 1): "last_year", str(year): "this_year", str(year + 1): "next_year"}.get(
+            str(value), ""
+        )
+
     def with_relative_dates(self, name: str) -> str:
         """Turn `backup-2026-12-07.db` into `backup-<today+0>.db`, and a time stamp of today into `<time>`."""
 

@@ -14,7 +14,7 @@ from dprov_analyzer.features.arguments.run_date import RunDate
 from dprov_analyzer.features.digests import digest
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.values import as_text, structured
-from dprov_otel.wording import is_id
+from dprov_otel.wording import is_id, words_of
 
 SOURCE: Final = "from:"
 _WORD: Final = re.compile(r"[A-Za-z0-9](?:[\w-]*[A-Za-z0-9])?", re.ASCII)
@@ -23,6 +23,16 @@ _CALL_DIGEST: Final = re.compile(r"\(.*?\)")
 # What an agent makes up for one call, unless it was given it.
 _PER_CALL_KEY: Final = re.compile(r"idempoten|nonce|(?:request|correlation|trace).?id", re.IGNORECASE)
 _RANDOM: Final = re.compile(r"(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z\d]{12,}", re.ASCII)
+# Under these a random-looking value may be a new name. Under `customer` it picks what is acted on.
+_NAMING_WORDS: Final = frozenset(
+    {"ref", "reference", "key", "token", "name", "filename", "file", "path", "source", "target", "branch"}
+    | {"tag", "label", "session", "run", "batch"}
+)
+
+
+def _seems_made_up(leaf: Leaf) -> bool:
+    is_naming = not _NAMING_WORDS.isdisjoint(words_of(leaf.name))
+    return bool(_PER_CALL_KEY.search(leaf.name) or (is_naming and _RANDOM.search(str(leaf.value))))
 
 
 class _Returned:
@@ -98,7 +108,7 @@ class Flow:
         if found:
             type_ = Type.IDENTIFIER if is_fresh else leaf.type
             return replace(leaf, type=type_, aliases=(found[0],), origin=Origin(found[1], self._results))
-        if is_effect and not is_fresh and (_PER_CALL_KEY.search(leaf.name) or _RANDOM.search(text)):
+        if is_effect and not is_fresh and _seems_made_up(leaf):
             return replace(leaf, type=Type.FRESH, template=key_of("<made up>"))
         return replace(leaf, origin=Origin(None, self._results))
 
@@ -122,7 +132,9 @@ class Flow:
 
 
 def dated(leaf: Leaf, today: RunDate) -> Leaf:
-    """Note of a name such as `backup-2026-12-07.db` that it comes from the run's date."""
+    """Note of a name such as `backup-2026-12-07.db` that it comes from the run's date, or of a year."""
+    if not leaf.aliases and "year" in words_of(leaf.name) and (year := today.relative_year(leaf.value)):
+        return replace(leaf, aliases=(f"{SOURCE}date.{year}",))
     if leaf.aliases or leaf.type is not Type.IDENTIFIER or "20" not in str(leaf.value):
         return leaf
     relative = today.with_relative_dates(str(leaf.value))
