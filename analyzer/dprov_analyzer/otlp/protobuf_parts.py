@@ -1,6 +1,6 @@
 """Check a protobuf request without decoding its spans, and decode single spans of it later."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any, Final
 
@@ -60,7 +60,7 @@ def split_request(data: bytes) -> Iterator[EncodedSpan]:
             yield from [(span, resource, scope) for span in scoped.spans]
 
 
-def decode_spans(encoded: list[EncodedSpan]) -> list[Span]:
+def decode_spans(encoded: Iterable[EncodedSpan]) -> list[Span]:
     parse, read = trace_pb2.Span.FromString, protobuf.read_span
     return [read(parse(data), resource, scope) for data, resource, scope in encoded]
 

@@ -105,8 +105,8 @@ class Backlog:
             else:
                 # The counts may include resent spans, which take no room.
                 copies = arrivals.Copies()
-                for earlier in (spans_of(db, key), *PieceReader().read(db, pending.pieces).values()):
-                    copies.admit(earlier or ())
+                copies.admit(spans_of(db, key))
+                copies.admit(requests.decode_pieces(PieceReader().read(db, pending.pieces).values()))
                 admitted = copies.admit(arrived)
                 kept += admitted.spans
                 refused += admitted.refused

@@ -120,8 +120,8 @@ def _load(db: Connection, dialect: Dialect, reader: PieceReader, job: Job) -> li
         is_stale = row.key is not None and (row.derived_edition < trace.edition or (row.behind and is_latest))
         if not (pieces if trace.pieces else is_stale):
             continue
-        arrived = [span for piece in pieces for span in waiting[piece] or ()]
-        is_damaged = any(waiting[piece] is None for piece in pieces)
+        contents = list(map(waiting.pop, pieces))
+        arrived, is_damaged = requests.decode_pieces(contents), None in contents
         change = _Change(trace, row, pieces, len(arrived), overflowed=row.overflowed or trace.overflowed)
         change.active_ns = arrivals.last_activity(arrived, trace.last_ns)
         is_large = row.span_count > MAX_STORED_SPANS or trace.span_count > MAX_NEW_SPANS

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from itertools import compress, count
+from itertools import chain, compress, count, groupby
 from typing import Any, Final
 
 from msgspec import Struct, msgpack
@@ -161,7 +161,6 @@ class _Opened(Struct, gc=False):
     """A request that was read. Its pieces are by position, as spans or else still in protobuf."""
 
     pieces: dict[int, list[Any]]
-    is_encoded: bool = False
     bytes_per_piece: int = 0
 
 
@@ -172,22 +171,22 @@ class PieceReader:
         # By the request's key and time, since a database that is restored may give a key out again.
         self._cache: dict[tuple[int, int], _Opened] = {}
 
-    def read(self, db: Connection, pieces: Collection[Piece]) -> dict[Piece, list[Span] | None]:
-        """Return the spans of those pieces that still wait, or None for a piece that is damaged."""
+    def read(self, db: Connection, pieces: Collection[Piece]) -> dict[Piece, list[Any] | None]:
+        """Return those pieces that still wait, for `decode_pieces`, or None for one that is damaged."""
         by_request: dict[int, list[Piece]] = {}
         for piece in pieces:
             by_request.setdefault(piece[0], []).append(piece)
         flags = {(key, received_ns): waiting for key, received_ns, waiting in _requests_of(db, pieces)}
         cached, self._cache, room = self._cache, {}, _MAX_CACHED_BYTES
         oldest = min(flags, default=(0, 0))
-        spans: dict[Piece, list[Span] | None] = {}
+        spans: dict[Piece, list[Any] | None] = {}
         for request in sorted(flags.keys() | {request for request in cached if request >= oldest}):
             opened = cached.pop(request, None) or _Opened({})
             if waiting := flags.get(request):
                 wanted = [piece for piece in by_request[request[0]] if waiting[piece[1]]]
                 if any(piece[1] not in opened.pieces for piece in wanted):
                     opened = _open(db, request[0])
-                spans.update(_pop_pieces(opened, wanted))
+                spans |= {piece: opened.pieces.pop(piece[1], None) for piece in wanted}
                 # Drop what other processes have taken, once that is much of it.
                 if len(opened.pieces) > 1.25 * (waiting.count(1) - len(wanted)):
                     opened.pieces = {
@@ -208,19 +207,24 @@ def _open(db: Connection, key: int) -> _Opened:
         if index.owners is None:
             traces = arrivals.by_trace(chunks.unpack(data))
             pieces = {position: traces.get(trace_id, []) for position, trace_id in enumerate(index.trace_ids)}
-            return _Opened(pieces, False, 2 * bytes_per_piece)
+            return _Opened(pieces, 2 * bytes_per_piece)
         from dprov_analyzer.otlp.protobuf_parts import split_request
 
         encoded: list[list[Any]] = [[] for _ in index.trace_ids]
         for position, span in zip(index.owners, split_request(chunks.decompress(data)), strict=True):
             encoded[position].append(span)
-        return _Opened(dict(enumerate(encoded)), True, bytes_per_piece)
+        return _Opened(dict(enumerate(encoded)), bytes_per_piece)
     return _Opened({})
 
 
-def _pop_pieces(opened: _Opened, pieces: list[Piece]) -> dict[Piece, list[Span] | None]:
-    if not opened.is_encoded:
-        return {piece: opened.pieces.pop(piece[1], None) for piece in pieces}
-    from dprov_analyzer.otlp.protobuf_parts import decode_spans
+def decode_pieces(pieces: Iterable[list[Any] | None]) -> list[Span]:
+    """Decode what `PieceReader` read. A trace's spans then lie together in memory, however they came."""
+    spans: list[Span] = []
+    for kind, group in groupby(chain.from_iterable(filter(None, pieces)), type):
+        if kind is Span:
+            spans += group
+        else:
+            from dprov_analyzer.otlp.protobuf_parts import decode_spans
 
-    return {piece: decode_spans(opened.pieces.pop(piece[1])) for piece in pieces}
+            spans += decode_spans(group)
+    return spans
