@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from dprov_otel.dialects import anthropic
@@ -69,6 +70,8 @@ _NAME_KEYS = {
 _USUAL = {
     operation: (role, _NAME_KEYS[role][0]) for operation, role in _ROLES.items() if role in ("llm", "tool")
 }
+# A long run has few distinct steps, and holds an identity for each span.
+_shared_identity = lru_cache(maxsize=256)(Identity)
 # One instrumentation of the OpenAI Agents SDK writes this on the steps of every agent.
 _PLACEHOLDER = "OpenAI Agent"
 _DETAILS = "gen_ai.client.inference.operation.details"
@@ -118,7 +121,7 @@ def identify(name: str, attributes: Attributes, scope: str) -> Identity | None:
     if type(operation) is str and (usual := _USUAL.get(operation)):
         step, engine = attributes.get(usual[1]), attributes.get("gen_ai.agent.name", "")
         if type(step) is str and type(engine) is str and step and "gen_ai.transfer.mode" not in attributes:
-            return Identity(usual[0], step, "" if engine == _PLACEHOLDER else engine)
+            return _shared_identity(usual[0], step, "" if engine == _PLACEHOLDER else engine)
     operation = text(operation) or _implied_operation(attributes)
     role = _ROLES.get(operation) or (_role_by_attributes(operation, attributes) if operation else None)
     if role is None:

@@ -18,7 +18,6 @@ from dprov_analyzer.otlp.span import Resource, Scope, Span
 MAX_CHUNK_SPANS: Final = 1024
 # For the log, where data does not stay. It takes half the time of level 1.
 _QUICK_LEVEL: Final = -10
-_MAX_SHARED_CHARACTERS: Final = 64
 DAMAGE: Final = (zstandard.ZstdError, msgspec.DecodeError)
 
 _SpanGroup = tuple[Resource, Scope, list[Span]]
@@ -86,13 +85,13 @@ def unpack(data: bytes) -> list[Span]:
 
 
 def unpack_compactly(data: bytes) -> list[Span]:
-    """Unpack a chunk more slowly into less memory: its spans share the short texts that they repeat."""
+    """Unpack a chunk more slowly into less memory: its spans share the texts that they repeat."""
     spans, texts = unpack(data), dict[str, str]()
     for span in spans:
         for field in ("trace_id", "parent_id", "name"):
             text = getattr(span, field)
             force_setattr(span, field, texts.setdefault(text, text))
         for key, value in span.attributes.items():
-            if type(value) is str and len(value) <= _MAX_SHARED_CHARACTERS:
+            if type(value) is str:
                 span.attributes[key] = texts.setdefault(value, value)
     return spans
