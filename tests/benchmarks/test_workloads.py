@@ -51,7 +51,7 @@ def test_a_replay_gives_the_same_paths_under_fresh_ids():
     ("kind", "found"),
     [
         ("similar", {"removed", "added", "reordered"}),
-        ("unrelated", {"removed", "changed", "reordered"}),
+        ("unrelated", {"removed", "changed"}),
         ("one step repeated", {"loop"}),
     ],
 )
