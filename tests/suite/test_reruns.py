@@ -78,7 +78,7 @@ def test_a_fault_in_one_case_is_proved_and_a_slip_is_cleared(goldens, size):
     assert (result.verdict, result.suspects) == ("pass", [])
     assert [each.status for each in result.findings] == ["noise"]
     # A step that 125 goldens take is steady, and one clean run does not clear it.
-    assert reruns == {"case 0": 8 if size == 25 else 1}
+    assert reruns == {"case 0": 10 if size == 25 else 1}
 
 
 def test_the_noisier_the_suite_the_more_proof_takes_unless_the_step_is_steady():

@@ -29,8 +29,6 @@ _ONLY_LOOK_SHARE_BESIDE_THOSE: Final = 1 - sum(_ONLY_LOOK_SHARES.values())
 # A suspect of a steady feature fails when so many runs show it, and at least this share of them.
 _STEADY_SHOWINGS: Final = 4
 _STEADY_SHARE: Final = 0.3
-# So many clean runs in a row clear it. A fault in a third of all runs gives those 4 times in 100.
-_STEADY_CLEAN_RUNS: Final = 8
 # A finding that is proved in this many cases needs no re-run in another. Before that it needs one.
 _PROOFS_FOR_ALL: Final = 3
 
@@ -144,9 +142,9 @@ def _has_recurred_enough(claim: Claim) -> bool:
 
 def _must_stay_open(claim: Claim) -> bool:
     shown, runs, left = claim.counts.shown, claim.counts.runs, claim.chances.runs_left
-    can_be_proved = (
-        left > 0 and shown + left >= _STEADY_SHOWINGS and (shown > 1 or runs <= _STEADY_CLEAN_RUNS)
-    )
+    # Past this many runs, the showings that prove it would be too small a share.
+    left = min(left, int(_STEADY_SHOWINGS / _STEADY_SHARE) - runs)
+    can_be_proved = left > 0 and shown + left >= _STEADY_SHOWINGS
     return claim.is_ruled_out_harm or (claim.is_steady_feature and can_be_proved)
 
 

@@ -12,7 +12,7 @@ from dprov_analyzer.features.steps import ADDED, REMOVED
 
 # How many goldens have to agree on a step before it is steady. It takes the second number where more than a
 # few steps vary in just one golden each, which says that others may well do so unseen (Good and Turing).
-_GOLDENS_OF_A_STEADY_STEP: Final = (25, 50)
+_GOLDENS_OF_A_STEADY_STEP: Final = (25, 35)
 _FEW_SINGLE_SLIPS: Final = 2
 # In a suite that is this large and not noisy, any feature is steady if no golden varies in its kind.
 _GOLDENS_OF_A_STEADY_SUITE: Final = 20
