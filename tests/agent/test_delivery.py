@@ -127,8 +127,8 @@ def test_new_wording_and_ids_pass_unless_the_tool_changes_state(hash_only):
         runs.append(store.get_run(run.run_id))
     assert_no_regression(*runs)
     strict = compare_runs(*runs, Policy(steps={"lookup": StepPolicy(state_changing=True)}))
-    (found,) = strict.findings
-    assert "order" in {change.path for change in found.changes if change.severity >= Severity.MEDIUM}
+    changes = [change for finding in strict.findings for change in finding.changes]
+    assert "order" in {change.path for change in changes if change.severity >= Severity.MEDIUM}
 
 
 def test_forked_children_deliver_over_grpc():

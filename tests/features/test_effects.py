@@ -172,3 +172,25 @@ def test_this_year_moves_on_at_new_year(year, verdict):
 
     goldens, candidate = [run(2026, "2026-12-30") for _ in range(3)], run(year, "2027-01-02")
     assert judge(goldens, [candidate]).verdict == gate(baseline_text(goldens), candidate).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [("--force", "--force-with-lease", "pass"), ("--force-with-lease", "--force", "regression")],
+)
+def test_a_push_may_force_less_but_not_more(before, now, verdict):
+    golden, candidate = (
+        run_of(agent("ops", tool("bash", {"command": f"git push {flag} origin main"})))
+        for flag in (before, now)
+    )
+    assert judge([golden], [candidate]).verdict == verdict
+
+
+@pytest.mark.parametrize(("error", "affects"), [(None, "outcome"), ("down", "route")])
+def test_a_loop_of_an_effect_changes_the_outcome_if_its_calls_work(error, affects):
+    once = tool("refund", {"amount": 5})
+    looping = run_of(agent("support", *[tool("refund", {"amount": 5}, error=error)] * 4, once))
+    (loop,) = (
+        one for one in judge([run_of(agent("support", once))], [looping]).findings if one.kind == "loop"
+    )
+    assert loop.affects == affects

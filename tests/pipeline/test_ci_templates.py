@@ -12,7 +12,7 @@ from dprov_analyzer.gate.result import Verdict
 from dprov_analyzer.runner.script_words import with_variables
 from tests.pipeline.action_runner import ACTION, ARTIFACT_URL, run_action
 from tests.pipeline.programs import ROOT, SCRIPTED_AGENT, dprov, execute, tool
-from tests.pipeline.suites import CASE_AGENT, GOOD, executions, write_cases
+from tests.pipeline.suites import CASE_AGENT, GOOD, executions, write_cases, write_rows
 from tests.recording.provider import serving
 
 GITLAB_JOB = yaml.safe_load((ROOT / "ci-templates" / "gitlab.yml").read_text())[".dprov"]
@@ -101,7 +101,8 @@ def test_the_action_and_the_gitlab_job_run_a_command_that_loops(action, project)
 
 
 def test_the_action_and_the_gitlab_job_run_a_file_of_cases(action, project):
-    write_cases(project, support=GOOD, other=GOOD)
+    checked = {"rules": [{"type": "tool_drop", "required_step": "verify"}]}
+    write_rows(project, [{"id": "support", "script": GOOD}, {"id": "other", "script": GOOD, **checked}])
     outcome = action(shlex.join(CASE_AGENT), cases="cases.jsonl", jobs="2", max_reruns="0")
     assert (outcome.output("verdict"), "[other] " in outcome.log) == ("pass", True), outcome.log
     job = {"CI_PROJECT_DIR": project, "DPROV_COMMAND": shlex.join(CASE_AGENT), "DPROV_GOLDEN": "golden.json"}

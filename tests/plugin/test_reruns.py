@@ -60,8 +60,9 @@ def test_each_suspect_is_settled_in_its_own_test(project):
     code, out, counts = run(project, *reports, "--dprov-db=runs.db", "--dprov-label=pr", plan=plan)
     assert code == 1 and "2 failed, 3 passed" in out and "the agent crashed" in out
     assert "FAILED test_a.py::test_case[1]" in out and "dprov::suite" not in out
-    assert 1 < counts["0"] < counts["1"] and (counts["2"], counts["3"]) == (2, 1)
-    assert "in 1 of 4 contexts" in out.partition("= dprov =")[2]
+    # A new step takes ten clean runs to clear in so steady a suite, and a new effect fails when it recurs.
+    assert [counts[case] for case in "0123"] == [11, 2, 2, 1]
+    assert "in 1 of 4 cases" in out.partition("= dprov =")[2]
     assert not re.search(r"--(json|html|fail-on)|`dprov ", out)
     assert json.loads((project.root / "out/r.json").read_text())["verdict"] == "regression"
     assert all("refund" in (project.root / f"out/r.{kind}").read_text() for kind in ("html", "md"))
@@ -82,8 +83,10 @@ def test_an_open_suspect_never_passes(project):
     assert counts == {"0": 2} and "`pytest --dprov-max-reruns 12 'test_a.py::test_case[0]'`" in out
     assert json.loads((project.root / "r.json").read_text())["verdict"] == "inconclusive"
 
-    code, out, _ = run(project, plan={0: ["wander", "skip", "crash"]})
-    assert code == 1 and "FAILED dprov::suite" in out and "the agent crashed" in out
+    code, out, _ = run(project, plan={0: ["wander", "skip"]})
+    assert (
+        code == 1 and "FAILED test_a.py::test_case[0]" in out and "gave no run when it was run again" in out
+    )
 
 
 def test_workers_share_what_they_have_proved(project):

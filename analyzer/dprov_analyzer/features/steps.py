@@ -163,7 +163,9 @@ class _Check:
         # A node that is critical in one run may be only the agent's loop in another, which called a tool.
         matters = all(tally.is_critical for tally in self.known) or (kind is FAILED and "agent" in roles)
         has_worked = any(tally.succeeded for tally in self.known)
-        is_outcome = "run" in roles or (self.is_effect and has_worked and kind is not LOOP)
+        # A loop of calls that fail changes nothing.
+        is_idle = kind is LOOP and any(tally.succeeded >= self.now.succeeded for tally in self.taken)
+        is_outcome = "run" in roles or (self.is_effect and has_worked and not is_idle)
         if is_outcome and self.is_effect and kind is not FAILED:
             proof = Proof.HARM
         if not at and self.cell.reading:

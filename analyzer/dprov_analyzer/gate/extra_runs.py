@@ -7,6 +7,7 @@ from dprov_analyzer.figures import first_few
 from dprov_analyzer.gate.goldens import Goldens
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.numbering import unnumbered
+from dprov_otel.vocabulary import CASE_ID
 
 _NAMES_SHOWN = 3
 
@@ -15,6 +16,9 @@ def extra_run(run: Run, goldens: Goldens) -> Finding | None:
     """The finding on a run such as `a # 2` that has no goldens, though `a` has."""
     case = unnumbered(run.context)
     if case == run.context or goldens.of(run.context).count or not goldens.of(case).count:
+        return None
+    # A test that loops over `cases()` numbers its rows so, and a new row is a new case.
+    if any(CASE_ID in root.attributes for root in run.spans[:1]):
         return None
     calls = [call for call in Reading(run, goldens.settings.policy).calls if call.is_critical]
     effects = [call for call in calls if call.is_effect and not call.is_failed]

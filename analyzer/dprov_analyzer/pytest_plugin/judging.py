@@ -89,7 +89,7 @@ class Judge:
                 return Batch(takes[-1].runs(test))
             if again.failure or executions.is_expected_to_fail:
                 raise _OwnOutcome(again)
-            # As the test's result, a skip would hide the suspect. It is left to the suite.
+            # As the test's result, a skip would hide the suspect. With no run, the case is inconclusive.
             return Batch(())
 
         try:

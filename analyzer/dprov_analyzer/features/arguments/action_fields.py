@@ -22,7 +22,8 @@ class ActionFieldCheck(FieldCheck):
         elif part == SCOPE:
             yield from self._other_scope()
         elif part == FLAGS:
-            yield from self._new_values("gets the new flag")
+            milder = ("--force-with-lease",) if any(leaf.value == "--force" for leaf in self._known) else ()
+            yield from self._new_values("gets the new flag", milder)
         else:
             yield from super()._differences()
 

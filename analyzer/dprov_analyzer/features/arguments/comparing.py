@@ -208,10 +208,12 @@ class FieldCheck:
             {token: leaf for leaf in self._known if (token := self._tokens.of(leaf)) in shared}.values()
         )
 
-    def _new_values(self, says: str) -> Iterator[Difference]:
+    def _new_values(self, says: str, allowed: Sequence[str] = ()) -> Iterator[Difference]:
         known = set(self.tokens_of(self._known))
         for call, leaves in self._now.given:
-            if new := [leaf for leaf in leaves if self._tokens.of(leaf) not in known]:
+            if new := [
+                one for one in leaves if self._tokens.of(one) not in known and one.value not in allowed
+            ]:
                 yield self.report(call, self.changes([], new), f"{says} {new[0].shown}")
 
     def _other_choice(self) -> Iterator[Difference]:

@@ -217,7 +217,6 @@ def _git_actions(name: str, command: Command, words: Words) -> Iterator[Action]:
         branches = sorted(ref.lstrip("+").rpartition(":")[2].removeprefix("refs/heads/") for ref in refs)
         implied = {"+": "--force", ":": "--delete"}
         flags = {*widening_flags(words), *(implied[ref[0]] for ref in refs if ref[:1] in implied)}
-        flags |= {"--force-with-lease"} if "--force" in flags else set()
         scope = held(remote=remote, branch=" ".join(branch for branch in branches if branch != "HEAD"))
         yield _action(name, command, words, True, targets="", flags=sorted(flags), scope=scope)
     elif name == "git commit":
