@@ -4,6 +4,7 @@
 and set-ups survive the real model client.
 """
 
+import os
 from importlib.util import find_spec
 
 import pytest
@@ -35,6 +36,8 @@ for kind in {kinds}:
 def test_a_framework_is_traced(integration, package, kinds, tmp_path):
     if find_spec(package) is None:
         pytest.skip(f"{package} is not installed")
+    if os.environ.get("OLD_FRAMEWORK") and not (kinds := kinds.replace("clients", "")):
+        pytest.skip("an old release records less than the checks with real clients expect")
     done = run_script(
         SCRIPT.format(kinds=kinds.split(), integration=integration), XDG_DATA_HOME=str(tmp_path)
     )
