@@ -7,6 +7,7 @@ from typing import Final
 from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Proof
 from dprov_analyzer.features.prose import without_credentials
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects import evaluations
 
@@ -30,9 +31,7 @@ def score_reason(run: Run, name: str) -> str:
     events = (event.attributes for span in run.spans for event in span.events)
     reasons = [event.get(SCORE_REASON) for event in events if event.get(evaluations.NAME) == name]
     reason = without_credentials(reasons[-1]) if reasons and isinstance(reasons[-1], str) else ""
-    if len(reason) > _MAX_REASON_CHARS:
-        reason = reason[: _MAX_REASON_CHARS - 3] + "..."
-    return f': "{reason}"' if reason else ""
+    return f': "{shorten(reason, _MAX_REASON_CHARS)}"' if reason else ""
 
 
 def _compare(cell: Cell[float]) -> Iterator[Difference]:

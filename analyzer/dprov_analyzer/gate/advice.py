@@ -19,7 +19,6 @@ from dprov_analyzer.rules.rows import row_rules
 from dprov_analyzer.runs.playback import mark_of
 from dprov_analyzer.settings import DEFAULT_GOLDENS
 from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
-from dprov_otel.vocabulary import CASE_ID
 
 
 class Action(Enum):
@@ -106,7 +105,7 @@ def advice(result: GateResult, suite: Suite) -> Iterator[Advice]:
         yield from _on_suspects(result, suite, folder)
         new = tuple(case.name for case in cases if is_unjudged_row(case))
         # Accepting the change would give the new cases their goldens too.
-        if new and not (folder and any(_is_change(finding) for finding in result.findings)):
+        if new and not (folder and any(can_be_accepted(finding) for finding in result.findings)):
             yield Advice("To give the new cases their goldens", Action.ACCEPT, folder, new, DEFAULT_GOLDENS)
         if len(cases) > 1 and any(case.golden_count and not case.runs for case in cases):
             yield Advice("If a case is gone for good, remove its goldens or its baseline file.")
@@ -116,18 +115,17 @@ def advice(result: GateResult, suite: Suite) -> Iterator[Advice]:
 
 def is_unjudged_row(case: Case) -> bool:
     """Whether the case is a row of a cases file that has nothing to be judged by."""
-    is_row = any(CASE_ID in span.resource.attributes for run in case.runs for span in run.spans[:1])
-    return is_row and not (case.golden_count or case.extra_run or any(map(row_rules, case.runs)))
+    return case.is_row and not (case.golden_count or case.extra_run or any(map(row_rules, case.runs)))
 
 
-def _is_change(finding: Finding) -> bool:
+def can_be_accepted(finding: Finding) -> bool:
     """Whether it fails, and new goldens would end that."""
     return finding.fails and (not finding.rule or finding.kind == OVER_BUDGET.name)
 
 
 def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iterator[Advice]:
     failing = [finding for finding in result.findings if finding.fails]
-    if changed := {finding.context for finding in failing if _is_change(finding)}:
+    if changed := {finding.context for finding in failing if can_be_accepted(finding)}:
         where = ", in every case" if len(cases) > 1 else ""
         for old, new in renames(cases):
             setting = _setting(old, "aliases", new)
@@ -141,7 +139,7 @@ def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iter
             text = "Another model or other tools often take another route. To fail only on outcomes"
             yield Advice(text, Action.ONLY_OUTCOMES, folder)
         yield from _on_accepting(changed, cases, folder)
-    if not all(map(_is_change, failing)):
+    if not all(map(can_be_accepted, failing)):
         yield Advice("Your own rules and edits to a baseline fail the gate whatever the noise.")
     is_mixed = result.only_outcomes or result.cases_with(CaseChange.OUTCOME)
     if folder and is_mixed and result.other_routes:

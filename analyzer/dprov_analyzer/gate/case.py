@@ -24,6 +24,7 @@ from dprov_analyzer.runs.conversations import conversations, runs_in
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.playback import mark_of
 from dprov_analyzer.runs.released import as_version_2
+from dprov_otel.vocabulary import CASE_ID
 
 
 class Ruling(NamedTuple):
@@ -61,6 +62,11 @@ class Case:
     def golden_rows(self) -> int:
         """How many goldens are fit to be compared with."""
         return len(self.rows) if self.rows else 0
+
+    @property
+    def is_row(self) -> bool:
+        """Whether `dprov run` made its runs for a row of a cases file."""
+        return any(CASE_ID in root.resource.attributes for run in self.runs for root in run.spans[:1])
 
     @property
     def compared_runs(self) -> list[Run]:

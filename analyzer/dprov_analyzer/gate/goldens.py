@@ -49,10 +49,7 @@ class Goldens:
         self._read: dict[str, CaseGoldens] = {}
         for golden in given:
             self._given.setdefault(golden.context, []).append(golden)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._given)
+        self.names = tuple(self._given)
 
     def of(self, name: str) -> CaseGoldens:
         if name not in self._read:

@@ -11,6 +11,7 @@ from dprov_analyzer.compare.findings import Affects, Status
 from dprov_analyzer.errors import DprovError
 from dprov_analyzer.features.measures import OVER_BUDGET
 from dprov_analyzer.features.model import Difference
+from dprov_analyzer.gate.advice import can_be_accepted
 from dprov_analyzer.gate.baseline_files import file_name, parse_baseline, read_folder
 from dprov_analyzer.gate.baseline_writing import Update, Updates, plan_baselines
 from dprov_analyzer.gate.check import Gate
@@ -29,7 +30,6 @@ from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.playback import mark_of
 from dprov_analyzer.settings import DEFAULT_GOLDENS
-from dprov_otel.vocabulary import CASE_ID
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,7 @@ def accept(
     cases = {name: case for name, case in judged.suite.cases.items() if case.runs}
     baselines = {name: case.baseline for name, case in cases.items() if case.baseline}
     # A row's id is never in doubt, so a row does not take over an only baseline of another name.
-    if any(
-        case.runs[0].spans and CASE_ID in case.runs[0].spans[0].resource.attributes for case in cases.values()
-    ):
+    if any(case.is_row for case in cases.values()):
         baselines = {name: baseline for name, baseline in baselines.items() if baseline.context == name}
     # A file that --golden left out was not judged, so it is not to be replaced.
     wanted = (cases.keys() - baselines.keys() - existing.keys()) | (
@@ -151,8 +149,8 @@ def _changed(result: GateResult, suite: Suite) -> set[str]:
 
 def _broken_rules(result: GateResult) -> Iterator[tuple[str, str]]:
     for case in result.contexts:
-        own = (finding for finding in case.findings if finding.rule and finding.kind != OVER_BUDGET.name)
-        if rule := next((finding for finding in own if finding.fails), None):
+        own = (finding for finding in case.findings if finding.fails and not can_be_accepted(finding))
+        if rule := next(own, None):
             why = "New goldens cannot lift your own rule or edit: change that, or the agent"
             yield case.context, f"{rule.message}. {why}"
 
