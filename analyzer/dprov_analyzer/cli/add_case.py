@@ -28,27 +28,23 @@ _LINE_WIDTH = 200
     "file",
     required=True,
     type=options.FILE,
-    help="The JSON Lines or CSV file to add to. It is made if it is missing.",
+    help="The JSON Lines or CSV file to add to, or create.",
 )
-@click.option("--id", "case_id", metavar="NAME", help="The case's id. Default: the run's context and id.")
-@click.option("--input", "given", metavar="TEXT", help="The input, in place of the one that the run shows.")
-@click.option(
-    "--input-column",
-    metavar="NAME",
-    help="The column for the input. Default: input, or the one that the other rows use.",
-)
+@click.option("--id", "case_id", metavar="NAME", help="Default: the run's context and id.")
+@click.option("--input", "given", metavar="TEXT", help="Use this input instead of the run's.")
+@click.option("--input-column", metavar="NAME", help="Default: input, or the one that other rows use.")
 @click.option(
     "--limit",
     metavar="N",
     type=click.IntRange(1),
     default=_DEFAULT_LIMIT,
-    help=f"Of several runs, make at most N cases. Default: {_DEFAULT_LIMIT}.",
+    help=f"Make at most N cases. Default: {_DEFAULT_LIMIT}.",
 )
 @click.option(
     "--baselines",
     metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Take the good runs instead: add a case for each input, and write its baseline here.",
+    type=options.FOLDER,
+    help="Take the good runs instead: add a case per input, and write its baseline here.",
 )
 @options.config_option
 @options.db_option
@@ -67,15 +63,12 @@ def command(
     server: str | None,
     as_json: bool,
 ) -> None:
-    """Turn a run that went wrong into a test case, which fails until the agent is fixed.
+    """Turn a bad run into a test case, which fails until the agent is fixed.
 
-    The row holds the run's input, where it came from, and the rules that it broke. The run does not
-    become a golden.
+    The row holds the run's input, its source and the rules that it broke. The run does not become a golden.
 
     \b
-    dprov add-case 3fa9c1d2 --cases cases.jsonl
-    dprov add-case 'query:anomalous and version = 1.5' --cases cases.jsonl
-    dprov add-case langfuse-export.json --cases cases.jsonl --baselines baselines
+    dprov add-case query:anomalous --cases cases.jsonl
     """
     settings = load_settings(config)
     goldens: list[list[Run]] = []

@@ -20,12 +20,10 @@ from dprov_analyzer.store.opening import StoreLocation
     "--rules",
     "rules_file",
     type=options.FILE,
-    help="A v1 JSON rules file, or TOML settings, in place of the rules in the settings.",
+    help="Apply these rules instead of the settings': v1 JSON, or TOML settings.",
 )
-@click.option(
-    "--evaluate", is_flag=True, help="Apply the rules afresh even where the store has saved results."
-)
-@click.option("--allow-incomplete", is_flag=True, help="Judge incomplete runs as they are.")
+@click.option("--evaluate", is_flag=True, help="Apply the rules afresh, ignoring saved results.")
+@options.allow_incomplete_option
 @options.config_option
 @options.db_option
 @options.server_option
@@ -40,12 +38,12 @@ def command(
     server: str | None,
     as_json: bool,
 ) -> None:
-    """List the runs that break a rule: those that REF names, or all in the store.
+    """List the runs that break a rule, among the REFs or in the whole store.
 
-    Exits with 1 if there are any, and with 3 if there are no runs or one of your rules could not be checked.
+    Exit codes: 1 if any does, 3 if there are no runs or one of your rules could not be checked.
 
     \b
-    dprov anomalies label:main --rules rules.json
+    dprov anomalies label:main
     """
     settings = load_settings(config)
     if rules_file:

@@ -4,8 +4,12 @@ from pathlib import Path
 import click
 
 from dprov_analyzer.cli.options import (
+    FOLDER,
+    allow_incomplete_option,
+    case_option,
     config_option,
     db_option,
+    dry_run_option,
     echo_json,
     json_option,
     resolver,
@@ -23,27 +27,15 @@ from dprov_analyzer.store.opening import StoreLocation
 
 @click.command("baseline")
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
-@click.option(
-    "--out",
-    metavar="DIR",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to write in.",
-)
-@click.option(
-    "--case",
-    "patterns",
-    metavar="GLOB",
-    multiple=True,
-    help="Write only the cases with this name, or that match it. Repeatable.",
-)
-@click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
+@click.option("--out", metavar="DIR", required=True, type=FOLDER, help="Where to write.")
+@case_option
+@dry_run_option
 @click.option(
     "--force",
     is_flag=True,
     help="Write even from fewer goldens than before, or from some that share no critical step.",
 )
-@click.option("--allow-incomplete", is_flag=True, help="Learn from runs that lack spans all the same.")
+@allow_incomplete_option
 @db_option
 @server_option
 @config_option
@@ -60,15 +52,13 @@ def command(
     config: Path | None,
     as_json: bool,
 ) -> None:
-    """Write what golden runs agree on, as one TOML file for each case.
+    """Write what golden runs agree on, as one TOML file per case.
 
-    Commit the files, and gate on them with no store. A file that is there already is learned again from these
-    runs, and keeps your edits and comments.
+    Commit the files, and gate on them with no store. Existing files are learned again, and keep your edits
+    and comments.
 
     \b
     dprov baseline label:main --out baselines
-    dprov baseline label:pr --case 'refund-*' --out baselines
-    dprov baseline golden-1.json golden-2.json golden-3.json --out baselines
     """
     settings = load_settings(config)
     with resolver(db, server) as reader:

@@ -9,17 +9,15 @@ import click
 
 @click.command("comment")
 @click.argument("report", type=click.File(encoding="utf-8-sig", errors="replace"))
-@click.option("--name", default="dprov", help="Keeps this comment apart from those of other gates.")
+@click.option("--name", default="dprov", help="Tells this comment from other gates'.")
 @click.option("--link", default="", metavar="URL", help="Where the full report is.")
 def command(report: TextIO, name: str, link: str) -> None:
-    """Keep one pull request comment up to date with a Markdown report.
+    """Keep one pull request comment up to date with a --markdown report.
 
-    For jobs of GitHub Actions (with $GITHUB_TOKEN) and GitLab CI (with $DPROV_GITLAB_TOKEN).
+    For GitHub Actions (with $GITHUB_TOKEN) and GitLab CI (with $DPROV_GITLAB_TOKEN).
 
     \b
-    Example:
-      dprov gate --golden baselines --candidate traces.jsonl --markdown report.md
-      dprov comment report.md
+    dprov comment report.md
     """
     from dprov_analyzer.runner.comment import current_thread, publish
 

@@ -20,13 +20,13 @@ from dprov_analyzer.store.opening import StoreLocation
 @click.option(
     "--golden", metavar="REF", multiple=True, required=True, help="Known good runs, or baselines. Repeatable."
 )
-@click.option("--allow-incomplete", is_flag=True, help="Judge runs that lack spans all the same.")
+@options.allow_incomplete_option
 @options.config_option
 @options.db_option
 @options.server_option
 @options.json_option
-@click.option("--html", type=options.FILE, help="Write a page with the answers and effects side by side.")
-@click.option("--markdown", type=options.FILE, help="Write the tables for a pull request or an issue.")
+@options.html_option
+@options.markdown_option
 def command(
     refs: tuple[str, ...],
     golden: tuple[str, ...],
@@ -40,13 +40,13 @@ def command(
 ) -> None:
     """Show which of several models or prompts keep every outcome, and what each saves.
 
-    Each REF is a column, and is judged as by `dprov gate --only outcomes`.
+    Each REF is judged as by `dprov gate --only outcomes`. --html shows answers and effects side by side.
 
     \b
     Exit codes: 0 one passes, 1 all are regressions, 2 bad usage or input, 3 otherwise.
 
     \b
-    dprov compare --golden baselines label:small label:tiny --html models.html
+    dprov compare --golden baselines label:small label:tiny
     """
     with options.resolver(db, server) as resolve:
         gate = Gate(resolve.side(*golden), load_settings(config), allow_incomplete)

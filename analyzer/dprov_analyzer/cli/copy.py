@@ -14,17 +14,19 @@ from dprov_analyzer.store.opening import StoreLocation, open_store
 
 @click.command("copy")
 @click.option(
-    "--from", "source", type=StoreLocation, metavar="STORE", required=True, help="The store to read."
+    "--from",
+    "source",
+    type=StoreLocation,
+    metavar="STORE",
+    required=True,
+    help="A file, or a postgresql:// URL.",
 )
-@click.option(
-    "--to", "target", type=StoreLocation, metavar="STORE", required=True, help="The store to add to."
-)
+@click.option("--to", "target", type=StoreLocation, metavar="STORE", required=True, help="Likewise.")
 @json_option
 def command(source: StoreLocation, target: StoreLocation, as_json: bool) -> None:
     """Copy a store into another: its spans, pins, rules, prices and undelivered alerts.
 
-    Each is a file or a postgresql:// URL. If it is stopped, or more spans arrive, run it again: it passes
-    over what is there. Anomalies that were announced are not announced again.
+    Run it again after a stop or more spans: it skips what is there. No anomaly is announced twice.
 
     \b
     dprov copy --from .dprov/runs.db --to postgresql://dprov@db/dprov

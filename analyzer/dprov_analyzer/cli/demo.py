@@ -15,7 +15,7 @@ from dprov_analyzer.report.text import printable
     "--keep",
     metavar="FILE",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Leave the demo's runs in this new store, to try the other commands on.",
+    help="Keep its runs in this new store, to try other commands on.",
 )
 def command(keep: Path | None) -> None:
     """Watch the gate catch an agent that stopped verifying its answers.

@@ -23,10 +23,9 @@ def command(
 ) -> None:
     """Show how a run differs from another, without judging it.
 
-    Where a REF names several runs, the newest of each context is taken.
+    Of several runs, it takes each context's newest.
 
     \b
-    dprov diff golden.json candidate.json
     dprov diff label:main label:my-branch
     """
     policy = load_settings(config).policy

@@ -26,25 +26,27 @@ _FILE_NAME = re.compile(r"[^\s=]+\.(?:jsonl?|ndjson|pb|gz|zst)", re.IGNORECASE)
 
 @click.command("drift")
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True))
-@click.option("--before", metavar="QUERY", required=True, help="The earlier runs, or a trace file of them.")
-@click.option("--after", metavar="QUERY", required=True, help="The later runs, or a trace file of them.")
+@click.option("--before", metavar="QUERY", required=True, help="The earlier runs, or their file.")
+@click.option("--after", metavar="QUERY", required=True, help="The later runs, or their file.")
 @click.option(
     "--false-alarm-rate",
+    metavar="RATE",
     type=FiniteRange(0, 1, min_open=True, max_open=True),
     help="How often it may find drift with nothing changed. Default: the settings', else 0.01.",
 )
 @click.option(
     "--min-effect",
+    metavar="SHARE",
     type=FiniteRange(0, 1, max_open=True),
     help="The least change that counts, in a share near 50%. Default: the settings', else 0.05.",
 )
-@click.option("--across-contexts", is_flag=True, help="Compare all the runs as one, whatever their contexts.")
+@click.option("--across-contexts", is_flag=True, help="Pool the runs of all contexts.")
 @options.config_option
 @options.db_option
 @options.server_option
 @options.json_option
-@click.option("--html", type=options.FILE, help="Write a self-contained report.")
-@click.option("--markdown", type=options.FILE, help="Write a report for a job summary or an issue.")
+@options.html_option
+@options.markdown_option
 def command(
     files: tuple[str, ...],
     before: str,
@@ -61,15 +63,13 @@ def command(
 ) -> None:
     """Say what changed between two populations of runs: releases, days or tenants.
 
-    The queries select from the store, or from trace files and folders if any are given.
+    The queries select from the given trace files and folders, else from the store.
 
     \b
     Exit codes: 0 no drift, 1 drift, 2 bad usage or input, 3 too few runs.
 
     \b
     dprov drift --before 'version = 1.4' --after 'version = 1.5'
-    dprov drift --before 'started = yesterday' --after 'started = today' --html drift.html
-    dprov drift --before last-week.jsonl --after this-week.jsonl
     """
     settings = current_settings()
     given = {"false_alarm_rate": false_alarm_rate, "min_effect": min_effect}

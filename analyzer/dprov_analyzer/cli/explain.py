@@ -17,8 +17,8 @@ from dprov_analyzer.store.opening import StoreLocation
 def command(ref: str, step: str | None, db: StoreLocation, server: str | None, as_json: bool) -> None:
     """Show what led to a step and what it led to.
 
-    STEP is a name, a seq or a span id. With none, every edge of the run is listed. An edge is
-    marked as inferred where no link records it, but an argument holds a value that an earlier step returned.
+    STEP is a name, a seq or a span id. Without it, every edge is listed. An edge is inferred
+    where there is no link, but an argument holds an earlier step's result.
 
     \b
     dprov explain context:refunds decide

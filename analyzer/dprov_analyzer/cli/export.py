@@ -25,12 +25,12 @@ _FORM_OF_SUFFIX: dict[str, Form] = {".json": "json", ".pb": "protobuf", ".binpb"
 
 @click.command("export")
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
-@click.option("--out", type=FILE, help="The file. Default: standard output.")
+@click.option("--out", type=FILE, help="Default: standard output.")
 @click.option(
     "--format",
     "form",
     type=click.Choice(["jsonl", "json", "protobuf"]),
-    help="Default: json for a .json file, protobuf for a .pb file, else jsonl.",
+    help="Default: json for .json, protobuf for .pb, else jsonl.",
 )
 @db_option
 @server_option
@@ -41,7 +41,6 @@ def command(
 
     \b
     dprov export label:main --out golden.jsonl
-    dprov export 'query:version = 1.5 and anomalous' --out bad.jsonl
     """
     if out and out.exists() and db.path and db.path.exists() and out.samefile(db.path):
         raise click.UsageError("--out names the store itself.")

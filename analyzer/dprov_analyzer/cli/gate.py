@@ -3,21 +3,21 @@ import sys
 import click
 
 from dprov_analyzer.cli.gating import GateOptions, gate_options
-from dprov_analyzer.cli.options import FiniteRange, db_option, resolver, server_option
+from dprov_analyzer.cli.options import FiniteRange, db_option, golden_option, resolver, server_option
 from dprov_analyzer.store.opening import StoreLocation
 
 
 @click.command("gate")
-@click.option("--golden", metavar="REF", multiple=True, help="Known good runs, or baselines. Repeatable.")
+@golden_option
 @click.option("--candidate", metavar="REF", multiple=True, help="The runs to judge. Repeatable.")
-@click.option("--golden-context", metavar="NAME", help="The same as --golden context:NAME.")
-@click.option("--candidate-context", metavar="NAME", help="The same as --candidate context:NAME.")
+@click.option("--golden-context", metavar="NAME", help="Short for --golden context:NAME.")
+@click.option("--candidate-context", metavar="NAME", help="Short for --candidate context:NAME.")
 @click.option(
     "--wait",
     metavar="SECONDS",
     type=FiniteRange(0),
     default=0,
-    help="Give spans this long to arrive. A pass ends the wait once none has come for six seconds.",
+    help="Give spans this long to arrive. A pass ends it after six quiet seconds.",
 )
 @db_option
 @server_option
@@ -41,7 +41,6 @@ def command(
     Exit codes: 0 pass, 1 regression, 2 bad usage or input, 3 inconclusive.
 
     \b
-    dprov gate --golden golden.json --candidate candidate.json
     dprov gate --golden baselines/ --candidate label:my-branch --html report.html
     """
     goldens, candidates = (

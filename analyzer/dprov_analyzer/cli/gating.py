@@ -9,7 +9,18 @@ from typing import Any
 import click
 
 from dprov_analyzer.baseline.model import Baseline
-from dprov_analyzer.cli.options import FILE, FiniteRange, config_option, echo_json, json_option, paint, warn
+from dprov_analyzer.cli.options import (
+    FILE,
+    FiniteRange,
+    allow_incomplete_option,
+    config_option,
+    echo_json,
+    html_option,
+    json_option,
+    markdown_option,
+    paint,
+    warn,
+)
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.v1.profiles import PROFILES
 from dprov_analyzer.errors import ServerError
@@ -35,6 +46,7 @@ _OPTIONS = (
     ),
     click.option(
         "--false-alarm-rate",
+        metavar="RATE",
         type=FiniteRange(0, 1, min_open=True, max_open=True),
         help="How often a noisy suite may fail with nothing changed. Default: the settings', else 0.05.",
     ),
@@ -43,19 +55,21 @@ _OPTIONS = (
         type=click.Choice(ON_SUSPECT, case_sensitive=False),
         help="The verdict on a suspect that cannot be run again. Default: the settings', else pass.",
     ),
-    click.option("--expect-runs", type=click.IntRange(1), help="Fewer candidate runs are inconclusive."),
-    click.option("--allow-incomplete", is_flag=True, help="Judge runs that lack spans all the same."),
+    click.option(
+        "--expect-runs", metavar="N", type=click.IntRange(1), help="Fewer candidate runs are inconclusive."
+    ),
+    allow_incomplete_option,
     click.option(
         "--profile",
         type=click.Choice(list(PROFILES), case_sensitive=False),
-        help="Align by a frozen v1 profile instead of the default rules.",
+        help="Align by a frozen v1 profile.",
     ),
-    click.option("--rules", type=FILE, help="A v1 JSON rules file, whose rules fail the gate too."),
+    click.option("--rules", type=FILE, help="Also apply this v1 JSON rules file."),
     config_option,
     json_option,
-    click.option("--html", type=FILE, help="Write a self-contained report."),
-    click.option("--markdown", type=FILE, help="Write a pull request comment or job summary."),
-    click.option("--junit", type=FILE, help="Write JUnit XML, one test case for each case."),
+    html_option,
+    markdown_option,
+    click.option("--junit", type=FILE, help="Write JUnit XML, one test per case."),
     click.option("--publish", metavar="URL", help="Send the verdict to an OTLP/HTTP endpoint."),
 )
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from dprov_analyzer.cli import EXIT_BAD_INPUT
-from dprov_analyzer.cli.options import db_option, echo_json, json_option, warn
+from dprov_analyzer.cli.options import context_option, db_option, echo_json, json_option, label_option, warn
 from dprov_analyzer.errors import InputError
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch
@@ -41,8 +41,8 @@ class _Counts:
 @click.argument(
     "paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
 )
-@click.option("--context", help="What these runs are about. It outranks what the spans say.")
-@click.option("--label", help="Which build made them. It outranks what the spans say.")
+@context_option
+@label_option
 @db_option
 @json_option
 def command(
@@ -51,8 +51,8 @@ def command(
     """Read trace files, or folders of them, into the store.
 
     Reads OTLP (JSON, JSON Lines, protobuf), the Collector's files, the exports of Langfuse, MLflow,
-    Jaeger and Tempo, Python console dumps and DProvenanceKit stores. Spans that are imported twice
-    count once. Of a damaged file it keeps what it can, and exits with 2.
+    Jaeger and Tempo, Python console dumps and DProvenanceKit stores. Spans imported twice count once.
+    Of a damaged file it keeps what it can, and exits with 2.
 
     \b
     dprov import traces.jsonl --label main

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from dprov_analyzer.cli.options import db_option, resolver, server_option, warn
+from dprov_analyzer.cli.options import db_option, dry_run_option, resolver, server_option, warn
 from dprov_analyzer.errors import RefError, SettingsError
 from dprov_analyzer.gate.goldens import unfit
 from dprov_analyzer.gate.refs import Resolver, Side
@@ -21,17 +21,16 @@ _MAX_RUNS = 1000
 
 @click.command("init")
 @click.argument("refs", metavar="[REF]...", nargs=-1)
-@click.option("--dry-run", is_flag=True, help="Print the settings, and write nothing.")
+@dry_run_option
 @db_option
 @server_option
 def command(refs: tuple[str, ...], dry_run: bool, db: StoreLocation, server: str | None) -> None:
     """Write a commented dprov.toml from the runs at hand.
 
-    It says which tools are taken for effects, and proposes a token budget and orders that every run keeps.
-    With no REF it reads the store's newest 1,000 runs, or else ./baselines. It never replaces settings.
+    It lists the tools taken for effects, and proposes a token budget and orders that every run keeps.
+    Without REF it reads the store's newest 1,000 runs, else ./baselines. It never replaces settings.
 
     \b
-    dprov init
     dprov init label:main --dry-run
     """
     if not dry_run and (existing := load_settings().path):

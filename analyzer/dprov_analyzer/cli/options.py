@@ -38,6 +38,7 @@ class FiniteRange(click.FloatRange):
 
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 db_option = click.option(
     "--db",
@@ -51,7 +52,7 @@ server_option = click.option(
     "--server",
     metavar="URL",
     envvar="DPROV_SERVER",
-    help="Read from a running analyzer instead of --db. Token: $DPROV_READ_TOKEN, else $DPROV_TOKEN.",
+    help="Read from this analyzer instead of --db. Token: $DPROV_READ_TOKEN, else $DPROV_TOKEN.",
 )
 config_option = click.option(
     "--config",
@@ -59,6 +60,20 @@ config_option = click.option(
     help="The settings. Default: the nearest dprov.toml, or pyproject.toml with [tool.dprov].",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+allow_incomplete_option = click.option(
+    "--allow-incomplete", is_flag=True, help="Use runs that lack spans all the same."
+)
+html_option = click.option("--html", type=FILE, help="Write a self-contained report.")
+markdown_option = click.option("--markdown", type=FILE, help="Write a pull request comment or job summary.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the result, and change nothing.")
+context_option = click.option("--context", help="What the runs are about, whatever their spans say.")
+label_option = click.option("--label", help="The build that made the runs, whatever their spans say.")
+golden_option = click.option(
+    "--golden", metavar="REF", multiple=True, help="Known good runs, or baselines. Repeatable."
+)
+case_option = click.option(
+    "--case", "patterns", metavar="GLOB", multiple=True, help="Only the cases that match. Repeatable."
+)
 
 
 def open_reader(db: StoreLike, server: str | None) -> "RunReader":

@@ -16,19 +16,19 @@ _TABLE_ROWS: Final = 10
 
 @click.command("paths")
 @query_argument
-@limit_option(f"The N most common of each context. Default: {_TABLE_ROWS} in a table, and all with --json.")
+@limit_option(f"The N most common per context. Default: {_TABLE_ROWS}, or all with --json.")
 @db_option
 @server_option
 @json_option
 def command(
     words: tuple[str, ...], limit: int | None, db: StoreLocation, server: str | None, as_json: bool
 ) -> None:
-    """Show the distinct paths that each context has taken, and how often.
+    """Show the paths that each context has taken, and how often.
 
     A path is a run's structural and critical steps, in order. QUERY is as for `dprov runs`.
 
     \b
-    dprov paths 'label = main and started > 7d ago'
+    dprov paths 'label = main'
     """
     if limit is None and not as_json:
         limit = _TABLE_ROWS

@@ -16,13 +16,13 @@ from dprov_analyzer.store.protocol import RunReader
 
 @click.command("pin")
 @click.argument("refs", metavar="[REF]...", nargs=-1)
-@click.option("--remove", is_flag=True, help="Let these runs be pruned again.")
+@click.option("--remove", is_flag=True, help="Unpin them.")
 @db_option
 @json_option
 def command(refs: tuple[str, ...], remove: bool, db: StoreLocation, as_json: bool) -> None:
-    """Keep runs, such as goldens, from being pruned. With no REF, list the pinned runs.
+    """Keep runs, such as goldens, from being pruned. Without REF, list the pinned runs.
 
-    It pins the runs that REF names now, not those that it may name later.
+    Runs that match REF only later are not pinned.
 
     \b
     dprov pin label:main

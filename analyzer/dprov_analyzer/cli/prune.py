@@ -10,18 +10,18 @@ from dprov_analyzer.store.retention import parse_age, parse_size
 
 
 @click.command("prune")
-@click.option("--older-than", metavar="AGE", help="Delete runs that ended longer ago, such as 12h or 30d.")
-@click.option("--max-size", metavar="SIZE", help="Delete the oldest runs until the store fits, such as 2GB.")
-@click.option("--dry-run", is_flag=True, help="Only say what would go. For a size, that is an estimate.")
+@click.option("--older-than", metavar="AGE", help="Delete runs that ended longer ago.")
+@click.option("--max-size", metavar="SIZE", help="Delete the oldest runs until the store fits.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go; for a size, an estimate.")
 @db_option
 @json_option
 def command(
     older_than: str | None, max_size: str | None, dry_run: bool, db: StoreLocation, as_json: bool
 ) -> None:
-    """Delete old runs and their spans. Runs kept with `dprov pin` stay.
+    """Delete old runs and their spans, unless they are pinned.
 
     \b
-    dprov prune --older-than 30d --max-size 2GB --dry-run
+    dprov prune --older-than 30d --max-size 2GB
     """
     if older_than is None and max_size is None:
         raise click.UsageError("Give --older-than, --max-size or both.")

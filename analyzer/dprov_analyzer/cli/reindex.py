@@ -15,17 +15,17 @@ from dprov_analyzer.store.opening import StoreLocation, open_store
 @click.option(
     "--config",
     type=FILE,
-    help="Give the store the rules and prices of these settings first. Default: it keeps its own.",
+    help="First replace the store's rules and prices with these settings'.",
 )
 @db_option
 @json_option
 def command(config: Path | None, db: StoreLocation, as_json: bool) -> None:
     """Derive every run and anomaly again from the stored spans.
 
-    It is safe beside a running server, and if it is stopped, the next reader finishes the job.
+    It is safe beside a running server. If it is stopped, the next reader finishes the job.
 
     \b
-    dprov reindex --config dprov.toml
+    dprov reindex
     """
     settings = None if config is None else load_settings(config)
     rules, prices = (settings.rules, settings.prices) if settings else (None, None)

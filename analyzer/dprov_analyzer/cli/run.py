@@ -12,7 +12,18 @@ import click
 
 from dprov_analyzer.cases.reading import broken_checks, checked_cases
 from dprov_analyzer.cli.gating import GateOptions, gate_options
-from dprov_analyzer.cli.options import FILE, FiniteRange, db_option, resolver, warn
+from dprov_analyzer.cli.options import (
+    FILE,
+    FOLDER,
+    FiniteRange,
+    case_option,
+    context_option,
+    db_option,
+    golden_option,
+    label_option,
+    resolver,
+    warn,
+)
 from dprov_analyzer.cli.run_output import report_acceptance, report_recording, report_recordings
 from dprov_analyzer.gate.result import Diagnostic, Verdict
 from dprov_analyzer.otlp import values
@@ -75,50 +86,42 @@ class _Suite(NamedTuple):
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
-@click.option("--golden", metavar="REF", multiple=True, help="Gate the runs against this. Repeatable.")
+@golden_option
 @click.option(
     "--cases",
     type=FILE,
-    help="Run the command once for each row of this file: JSON Lines, CSV, JSON or YAML, "
-    "promptfoo's tests or an ADK eval set.",
+    help="Run once per row: JSON Lines, CSV, JSON, YAML, promptfoo tests or an ADK eval set.",
 )
 @click.option(
     "--loop",
     is_flag=True,
-    help="The command loops over the rows of the JSON Lines file that $DPROV_CASES names, "
-    "and gives each run its row's id as dprov.context.id.",
+    help="The command itself loops over the JSON Lines file $DPROV_CASES, "
+    "and sets dprov.context.id to each row's id.",
 )
+@case_option
 @click.option(
-    "--case",
-    "patterns",
-    metavar="GLOB",
-    multiple=True,
-    help="Run only the rows with this id, or that match it. Repeatable.",
-)
-@click.option(
-    "--jobs", metavar="N", type=click.IntRange(1, _MAX_JOBS), default=1, help="Run N test cases at a time."
+    "--jobs", metavar="N", type=click.IntRange(1, _MAX_JOBS), default=1, help="Run N cases at once."
 )
 @click.option(
     "--case-timeout",
     metavar="SECONDS",
     type=FiniteRange(0),
     default=_CASE_TIMEOUT_SECONDS,
-    help=f"Stop a test case that takes longer. 0 is no limit. Default: {_CASE_TIMEOUT_SECONDS}.",
+    help=f"Stop a case that takes longer. 0 is no limit. Default: {_CASE_TIMEOUT_SECONDS}.",
 )
 @click.option(
     "--script",
     is_flag=True,
-    help="The command's last argument is a POSIX shell script, in which a word such as {input} stands for "
-    "the row's value too.",
+    help="The last argument is a POSIX shell script, whose {column} words are replaced too.",
 )
-@click.option("--label", help="Which build this is, for label:NAME later.")
-@click.option("--context", help="What all the runs are about. It outranks what the spans say.")
+@label_option
+@context_option
 @click.option("--repeat", metavar="N", type=click.IntRange(1), default=1, help="Run the command N times.")
 @click.option(
     "--max-reruns",
     metavar="N",
     type=click.IntRange(0, MOST_RERUNS),
-    help="Run a suspect test case up to N more times to settle it. "
+    help="Run a suspect case up to N more times. "
     f"Default: the settings', else {DEFAULT_MAX_RERUNS} with --cases and 0 without.",
 )
 @click.option(
@@ -126,55 +129,41 @@ class _Suite(NamedTuple):
     metavar="N",
     type=click.IntRange(0),
     default=0,
-    help="Before failing on what no test can prove, as with one golden, run it N more times, "
-    "and fail only if it recurs.",
+    help="Run N more times what no test can prove, as with one golden, and fail only if it recurs.",
+)
+@click.option("--accept", is_flag=True, help="Record the failing and new cases, and write their baselines.")
+@click.option("--accept-routes", is_flag=True, help="Accept only the cases whose outcome held.")
+@click.option(
+    "--record", metavar="DIR", type=FOLDER, help="Record model calls here, with their prompts and replies."
 )
 @click.option(
-    "--accept",
-    is_flag=True,
-    help="The change is intended: record the failing and the new test cases, and write their baselines.",
-)
-@click.option("--accept-routes", is_flag=True, help="Accept just the test cases whose outcome held.")
-@click.option(
-    "--record",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Record the model calls in this folder. The files hold prompts and replies.",
-)
-@click.option(
-    "--playback",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Answer model calls from the recordings in this folder. Tools still run for real.",
+    "--playback", metavar="DIR", type=FOLDER, help="Answer model calls from here. Tools still run for real."
 )
 @click.option(
     "--on-miss",
     type=click.Choice(["fail", "live"]),
     default="fail",
-    help="What a request that was not recorded gets: an error, which is inconclusive, or the real model. "
-    "Default: fail.",
+    help="An unrecorded request gets an error (inconclusive), or the real model. Default: fail.",
 )
 @click.option(
     "--wait",
     metavar="SECONDS",
     type=FiniteRange(0),
-    help="Wait this long for spans after the command has ended. Default: while more are likely, up to 5.",
+    help="Wait for spans after the command ends. Default: while more are likely, up to 5.",
 )
 @db_option
 @gate_options
 def command(**given: Any) -> None:
-    """Run a command, record the runs that it sends, and gate them if there is a golden.
+    """Run a command, record its runs, and gate them against any --golden.
 
-    The command's OpenTelemetry SDK, in any language, is pointed at a private receiver through the
-    environment. A command that fails or sends nothing never passes.
+    Environment variables point its OpenTelemetry SDK, in any language, at a private receiver. A command that
+    fails or sends nothing never passes.
 
-    With --cases, the row is in $DPROV_CASE as JSON, and an argument that is exactly a column's name in
-    braces is replaced by its value.
+    With --cases, $DPROV_CASE holds the row as JSON, and an argument that is exactly {column} gets its value.
 
     \b
     dprov run --cases cases.jsonl --label main --repeat 5 -- python agent.py {input}
     dprov run --cases cases.jsonl --golden baselines -- python agent.py {input}
-    dprov run --golden label:main -- python agent.py
     """
     request, typed = _Request(**given), _typed_options()
     if request.accept_routes:

@@ -28,7 +28,7 @@ def limit_option(help: str) -> Callable[[Any], Any]:
 
 @click.command("runs")
 @query_argument
-@limit_option(f"The newest N. Default: {_TABLE_ROWS} in a table, and all with --json.")
+@limit_option(f"The newest N. Default: {_TABLE_ROWS}, or all with --json.")
 @db_option
 @server_option
 @json_option
@@ -38,12 +38,9 @@ def command(
     """List the runs that match a query, newest first.
 
     \b
-    dprov runs 'has search and not has verify'
-    dprov runs 'count(search) > 3 or failed verify'
     dprov runs 'has decide and not verify before decide'
     dprov runs 'has refund(amount > 100) inside "billing agent"'
-    dprov runs 'context = "refunds" and tokens > 20000 and started > 2d ago'
-    dprov runs 'version = 1.4 and attribute("tenant") = acme and cost > 0.5'
+    dprov runs 'version = 1.4 and tokens > 20000 and started > 2d ago'
     """
     if limit is None and not as_json:
         limit = _TABLE_ROWS

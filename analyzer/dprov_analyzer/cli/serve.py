@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dprov_analyzer.cli.options import config_option, db_option, warn
+from dprov_analyzer.cli.options import allow_incomplete_option, config_option, db_option, warn
 from dprov_analyzer.errors import SettingsError, StoreUnavailableError
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.settings import load_rules_file, load_settings, read_text
@@ -34,31 +34,25 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @click.option("--http", metavar="HOST:PORT", default="localhost:4318", show_default=True, help="Or `off`.")
 @db_option
 @config_option
-@click.option("--rules", type=_FILE, help="Apply the rules in this file, not those of the settings.")
-@click.option(
-    "--token-file", type=_FILE, help="A file with the token that reads and sends. Default: $DPROV_TOKEN."
-)
+@click.option("--rules", type=_FILE, help="Apply these rules instead of the settings'.")
+@click.option("--token-file", type=_FILE, help="The token that reads and sends. Default: $DPROV_TOKEN.")
 @click.option("--read-token-file", type=_FILE, help="One that only reads. Default: $DPROV_READ_TOKEN.")
-@click.option(
-    "--write-token-file", type=_FILE, help="One that only sends spans. Default: $DPROV_WRITE_TOKEN."
-)
-@click.option("--tls-cert", type=_FILE, help="Serve TLS on both ports with this PEM certificate chain.")
-@click.option("--tls-key", type=_FILE, help="The certificate's PEM key.")
-@click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback even with no token.")
-@click.option(
-    "--allow-host", metavar="NAME", multiple=True, help="A further name to answer to, such as a proxy's."
-)
+@click.option("--write-token-file", type=_FILE, help="One that only sends. Default: $DPROV_WRITE_TOKEN.")
+@click.option("--tls-cert", type=_FILE, help="A PEM certificate chain, for TLS on both ports.")
+@click.option("--tls-key", type=_FILE, help="Its PEM key.")
+@click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback without a token.")
+@click.option("--allow-host", metavar="NAME", multiple=True, help="Also answer to this name, as of a proxy.")
 @click.option(
     "--workers",
     metavar="N",
     type=click.IntRange(0, 64),
-    help="Processes that derive runs; with 0 the server does. Default: as needed, one a core, up to 4.",
+    help="Processes that derive runs; with 0 the server does. Default: as needed, one per core, up to 4.",
 )
-@click.option("--retain", metavar="AGE", help="Prune runs older than this, such as 30d.")
-@click.option("--max-size", metavar="SIZE", help="Prune the oldest runs past this size, such as 10GB.")
-@click.option("--redact", is_flag=True, help="Redact passwords, keys and tokens before spans are stored.")
+@click.option("--retain", metavar="AGE", help="Prune older runs.")
+@click.option("--max-size", metavar="SIZE", help="Prune the oldest runs past this size.")
+@click.option("--redact", is_flag=True, help="Redact passwords, keys and tokens before storing.")
 @click.option("--redact-key", metavar="NAME", multiple=True, help="Also redact fields with this name.")
-@click.option("--redact-pattern", metavar="REGEX", multiple=True, help="Also redact text that matches.")
+@click.option("--redact-pattern", metavar="REGEX", multiple=True, help="Also redact matching text.")
 @click.option(
     "--webhook",
     metavar="URL",
@@ -69,17 +63,17 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     "--public-url",
     metavar="URL",
     envvar="DPROV_PUBLIC_URL",
-    help="The UI's address, for links in alerts. Default: $DPROV_PUBLIC_URL, else that of --http.",
+    help="The UI's address, for links in alerts. Default: $DPROV_PUBLIC_URL, else --http.",
 )
 @click.option("--publish", metavar="URL", help="Send anomalies to this OTLP/HTTP endpoint as events.")
-@click.option("--allow-incomplete", is_flag=True, help="Comparisons judge runs that lack spans all the same.")
+@allow_incomplete_option
 def command(db: StoreLocation, config: Path | None, rules: Path | None, **given: Any) -> None:
     """Receive spans over OTLP, and serve the web UI and the JSON API.
 
-    Runs until Ctrl-C or SIGTERM, then finishes the requests in progress. Port 0 takes a free port.
+    On Ctrl-C or SIGTERM it finishes the requests in progress. Port 0 takes a free port.
 
     \b
-    dprov serve --retain 30d
+    dprov serve --retain 30d --max-size 10GB
     """
     from dprov_analyzer.runs.price_table import load_table
     from dprov_analyzer.server import Server, ServerOptions, limits

@@ -24,11 +24,10 @@ from dprov_analyzer.store.opening import StoreLocation
 @server_option
 @json_option
 def command(ref: tuple[str, ...], db: StoreLocation, server: str | None, as_json: bool) -> None:
-    """Print the steps of a run. Steps marked | share a turn, and have no order among them.
+    """Print a run's steps. Those marked | share a turn, in no order.
 
     \b
     dprov show trace.json
-    dprov show context:refunds --json
     """
     with resolver(db, server) as refs:
         side = refs.runs_side(*ref, whole=True)

@@ -19,7 +19,7 @@ from dprov_analyzer.store.opening import StoreLocation
 
 @click.command("stability")
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
-@click.option("--allow-incomplete", is_flag=True, help="Count runs that lack spans all the same.")
+@options.allow_incomplete_option
 @options.db_option
 @options.server_option
 @options.config_option
@@ -32,11 +32,10 @@ def command(
     config: Path | None,
     as_json: bool,
 ) -> None:
-    """Show what varies among goldens, what would quiet that, and what of them is not checked.
+    """Show what varies among goldens, what would quiet that, and what is not checked.
 
     \b
     dprov stability label:main
-    dprov stability baselines/
     """
     settings = load_settings(config)
     with resolver(db, server) as reader:

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
-from dprov_analyzer.cli.options import FILE, config_option, db_option, own_prices, resolver, warn
+from dprov_analyzer.cli.options import (
+    FILE,
+    allow_incomplete_option,
+    config_option,
+    db_option,
+    own_prices,
+    resolver,
+    warn,
+)
 from dprov_analyzer.cli.serve import serve_until_stopped
 from dprov_analyzer.errors import RefError
 from dprov_analyzer.store.opening import StoreLocation
@@ -20,13 +28,11 @@ if TYPE_CHECKING:
 
 @click.command("ui")
 @click.argument("refs", metavar="[REF]...", nargs=-1)
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="On loopback. Default: a free one.")
-@click.option("--allow-incomplete", is_flag=True, help="Comparisons judge runs that lack spans all the same.")
 @click.option(
-    "--cases",
-    type=FILE,
-    help="The file of test cases that a button on a run's page adds to.",
+    "--port", metavar="N", type=click.IntRange(0, 65535), default=0, help="On loopback. Default: a free one."
 )
+@allow_incomplete_option
+@click.option("--cases", type=FILE, help="The cases file that a run's page adds to.")
 @db_option
 @config_option
 def command(
@@ -37,12 +43,10 @@ def command(
     db: StoreLocation,
     config: Path | None,
 ) -> None:
-    """Browse the store, or only the runs that the REFs name. Files need no store.
-
-    This is the web UI of `dprov serve`, without its receivers.
+    """Browse the store, or just the REFs, in the web UI. Files need no store.
 
     \b
-    dprov ui golden.otlp.json candidate.otlp.json
+    dprov ui golden.json candidate.json
     """
     from dprov_analyzer.server import Server, ServerOptions
     from dprov_analyzer.server.launch import Launch
