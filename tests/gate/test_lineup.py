@@ -6,6 +6,7 @@ import pytest
 
 from dprov_analyzer import open_store
 from tests.cli import invoke
+from tests.spans import tool
 from tests.ui.scenes import HOSTILE, desk_run, three_models
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -92,3 +93,13 @@ def test_users_text_stays_text_and_secrets_stay_out(tmp_path):
     markdown, html = ((tmp_path / f"out.{suffix}").read_text() for suffix in ("md", "html"))
     assert "Use the key" in html and "<script>alert" not in html and "| `a\\|b <script>" in markdown
     assert not any(secret in form or "\x1b" in form for form in (*forms, markdown, html))
+
+
+def test_a_value_that_only_its_field_shows_to_be_secret_stays_out(tmp_path):
+    for label in ("main", "new"):
+        call = tool("update_account", {"password": f"hunter-{label}"})
+        stored([desk_run("a", label, call, note=f"It is now hunter-{label} again.") for _ in range(5)])
+    words = "compare", "--golden", "label:main", "label:new", "--markdown", "out.md", "--html", "out.html"
+    forms = [invoke(*words).stdout, invoke(*words, "--json").stdout]
+    for form in (*forms, *((tmp_path / f"out.{suffix}").read_text() for suffix in ("md", "html"))):
+        assert "gets another password" in form and "hunter" not in form

@@ -179,19 +179,24 @@ def _saving(columns: Sequence[Column]) -> str:
 
 def lineup_view(lineup: Lineup) -> LineupView:
     """Build the view of a comparison, redacted since these reports are made to be shared."""
-    contenders = lineup.contenders
-    cases = [{case.context: case for case in contender.result.contexts} for contender in contenders]
+    contenders = redacted(list(lineup.contenders))
+    # Keyed by the real names, since two may be redacted to the same text.
+    cases = [
+        {case.context: copy for case, copy in zip(real.result.contexts, shown.result.contexts, strict=True)}
+        for real, shown in zip(lineup.contenders, contenders, strict=True)
+    ]
     with_goldens = {name for own in cases for name, case in own.items() if case.golden_runs}
     rows = []
     for name in {name for own in cases for name in own}:
         results = [own.get(name) for own in cases]
         cells = [
-            _cell(*pair, has_goldens=name in with_goldens) for pair in zip(contenders, results, strict=True)
+            _cell(contender, case, name, has_goldens=name in with_goldens)
+            for contender, case in zip(lineup.contenders, results, strict=True)
         ]
         inputs = (case.comparison.candidate.input for case in results if case and case.comparison)
         rows.append(CaseRow(redact_text(name), redact_data(next(inputs, None)), cells))
     rows.sort(key=lambda row: (sorted(list(WORDS).index(cell.change) for cell in row.cells), row.name))
-    names = _names([contender.ref for contender in contenders])
+    names = redacted(_names([contender.ref for contender in lineup.contenders]))
     columns = [
         _column(contender, name, [row.cells[index] for row in rows])
         for index, (contender, name) in enumerate(zip(contenders, names, strict=True))
@@ -204,7 +209,7 @@ def _names(refs: Sequence[str]) -> Sequence[str]:
     return short if len(set(short)) == len(refs) else refs
 
 
-def _cell(contender: Contender, case: ContextResult | None, *, has_goldens: bool) -> CaseCell:
+def _cell(contender: Contender, case: ContextResult | None, name: str, *, has_goldens: bool) -> CaseCell:
     if case is None or not case.candidate_runs:
         return CaseCell("not_run" if has_goldens else "no_goldens")
     change = case.change
@@ -214,7 +219,7 @@ def _cell(contender: Contender, case: ContextResult | None, *, has_goldens: bool
         change.value if has_goldens or change is CaseChange.OUTCOME else "no_goldens",
         case.candidate_runs,
         0 if change is CaseChange.SAME else runs,
-        [redact_text(reason) for reason in dict.fromkeys(reasons or case.doubts)],
+        list(dict.fromkeys(reasons or case.doubts)),
     )
     if not (pair := case.comparison):
         return cell
@@ -222,9 +227,9 @@ def _cell(contender: Contender, case: ContextResult | None, *, has_goldens: bool
         cell,
         run_id=pair.candidate.id,
         golden_id=pair.golden.id if pair.golden.spans else "",
-        answer=redact_data(pair.candidate.answer),
-        golden_answer=redact_data(pair.golden.answer if pair.golden.spans else case.golden_answer),
-        effects=redacted(list(contender.effects[case.context])),
+        answer=pair.candidate.answer,
+        golden_answer=pair.golden.answer if pair.golden.spans else case.golden_answer,
+        effects=redacted(list(contender.effects[name])),
     )
 
 
@@ -253,13 +258,13 @@ def _column(contender: Contender, name: str, cells: Sequence[CaseCell]) -> Colum
     across = (finding for finding in result.suite_findings if finding.rule or finding.topic not in told)
     objections = [*(finding.message for finding in across if finding.fails), *result.suite_doubts]
     return Column(
-        redact_text(contender.ref),
-        redact_text(name),
+        contender.ref,
+        name,
         result.verdict,
         sum(cell.runs for cell in cells),
         Counter(cell.change for cell in cells),
-        redacted(gate_view(result).causes),
-        redacted(objections),
+        gate_view(result).causes,
+        objections,
         [
             *(_figure(score, is_score=True) for score in contender.scores),
             *(_figure(metric, is_score=False) for metric in contender.measures),
@@ -268,7 +273,7 @@ def _column(contender: Contender, name: str, cells: Sequence[CaseCell]) -> Colum
 
 
 def _figure(metric: Metric, *, is_score: bool) -> Figure:
-    return Figure(redact_text(metric.name), metric.golden, metric.candidate, is_score)
+    return Figure(metric.name, metric.golden, metric.candidate, is_score)
 
 
 def _measures(columns: Sequence[Column]) -> list[Measure]:
