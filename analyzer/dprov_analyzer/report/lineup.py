@@ -179,7 +179,7 @@ def _saving(columns: Sequence[Column]) -> str:
 
 def lineup_view(lineup: Lineup) -> LineupView:
     """Build the view of a comparison, redacted since these reports are made to be shared."""
-    contenders = redacted(list(lineup.contenders))
+    contenders = [_redacted(contender) for contender in lineup.contenders]
     # Keyed by the real names, since two may be redacted to the same text.
     cases = [
         {case.context: copy for case, copy in zip(real.result.contexts, shown.result.contexts, strict=True)}
@@ -191,17 +191,25 @@ def lineup_view(lineup: Lineup) -> LineupView:
         results = [own.get(name) for own in cases]
         cells = [
             _cell(contender, case, name, has_goldens=name in with_goldens)
-            for contender, case in zip(lineup.contenders, results, strict=True)
+            for contender, case in zip(contenders, results, strict=True)
         ]
         inputs = (case.comparison.candidate.input for case in results if case and case.comparison)
         rows.append(CaseRow(redact_text(name), redact_data(next(inputs, None)), cells))
     rows.sort(key=lambda row: (sorted(list(WORDS).index(cell.change) for cell in row.cells), row.name))
-    names = redacted(_names([contender.ref for contender in lineup.contenders]))
+    names = _names([contender.ref for contender in contenders])
     columns = [
         _column(contender, name, [row.cells[index] for row in rows])
         for index, (contender, name) in enumerate(zip(contenders, names, strict=True))
     ]
     return LineupView(redact_text(lineup.golden), lineup.verdict, columns, rows, _measures(columns))
+
+
+def _redacted(contender: Contender) -> Contender:
+    """Redact all parts in one pass, since a message may quote what only an argument shows to be secret."""
+    parts = contender.ref, contender.result, contender.scores, list(contender.effects.values())
+    ref, result, scores, effects = redacted(parts)
+    by_case = dict(zip(contender.effects, effects, strict=True))
+    return structs.replace(contender, ref=ref, result=result, scores=scores, effects=by_case)
 
 
 def _names(refs: Sequence[str]) -> Sequence[str]:
@@ -229,7 +237,7 @@ def _cell(contender: Contender, case: ContextResult | None, name: str, *, has_go
         golden_id=pair.golden.id if pair.golden.spans else "",
         answer=pair.candidate.answer,
         golden_answer=pair.golden.answer if pair.golden.spans else case.golden_answer,
-        effects=redacted(list(contender.effects[name])),
+        effects=contender.effects[name],
     )
 
 
