@@ -1,7 +1,7 @@
 """Format numbers, times and shortened texts and lists for reports."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from datetime import UTC, datetime
 
 # A short format, and a precise one for an exceeded budget, where the two sides may be close.
@@ -68,6 +68,10 @@ def points(change: float) -> str:
     return _signed(change, " pt")
 
 
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
@@ -76,6 +80,11 @@ def first_few(names: Sequence[str], most: int) -> str:
     """List the first names and count the rest: "a, b and 3 more"."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def left_out(items: Sized, most: int, line: str = "and {} more") -> list[str]:
+    """Return a line that counts the items after the first `most`, or no line if there are none."""
+    return [line.format(f"{len(items) - most:,}")] if len(items) > most else []
 
 
 def _signed(share: float, unit: str) -> str:

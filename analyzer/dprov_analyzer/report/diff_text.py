@@ -1,18 +1,18 @@
 """Findings and aligned runs as lines of text, which read the same without colour."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from textwrap import wrap
 
 from dprov_analyzer.compare.findings import Comparison, Mark, Row, Severity
 from dprov_analyzer.figures import first_few, shorten
+from dprov_analyzer.report.console import Paint, coloured, plain
 from dprov_analyzer.report.reasons import FindingView, Stake, place_of, viewed, without_mirrors
 from dprov_analyzer.report.rows import MARK_WORDS, Stakes, excerpt, stake_word, stakes_of
 from dprov_analyzer.report.text import brief, counted, printable
 from dprov_analyzer.runs.model import Step
 
-Paint = Callable[[str, str], str]
+__all__ = ["Paint", "coloured", "plain"]
 
-_CODES = {"red": "31", "green": "32", "yellow": "33", "dim": "2", "bold": "1"}
 _COLOURS = {Mark.REMOVED: "red", Mark.FAILED: "red", Mark.ADDED: "green"}
 _QUIET = {Stake.SUSPECT: "yellow", None: "dim"}
 _MAX_INDENT = 8
@@ -20,14 +20,6 @@ _MAX_CASE_LINES = 10
 _MAX_CASE_NAMES = 25
 _CASE_WIDTH = 85
 _GUTTER = " " * 17
-
-
-def plain(text: str, style: str) -> str:
-    return text
-
-
-def coloured(text: str, style: str) -> str:
-    return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
 
 
 def finding_lines(view: FindingView, paint: Paint = plain) -> Iterator[str]:

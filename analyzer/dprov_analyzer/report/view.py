@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from dprov_analyzer import figures
 from dprov_analyzer.compare.findings import Affects, Comparison
 from dprov_analyzer.features.answers.kinds import ANSWER
-from dprov_analyzer.features.steps import times
 from dprov_analyzer.gate.result import CaseChange, ContextResult, GateResult, Metric, ModelCallCounts, Verdict
 from dprov_analyzer.report.reasons import (
     FindingView,
@@ -164,7 +163,9 @@ class GateView(Struct, frozen=True):
         if self.result.verdict is not Verdict.PASS:
             return []
         runs = Counter(case.candidate_runs for case in self.contexts)
-        often = [f"{counted(cases, 'case')} ran {times(count)}" for count, cases in sorted(runs.items())]
+        often = [
+            f"{counted(cases, 'case')} ran {figures.times(count)}" for count, cases in sorted(runs.items())
+        ]
         unchecked = Counter(one.what for case in self.result.contexts for one in case.unchecked)
         amounts = [counted(unchecked[what], what) for what in ("argument", "result", "answer")]
         hint = "; `dprov stability` lists them" if unchecked else ""
