@@ -1,7 +1,6 @@
 """Baseline files: their names, and reading them."""
 
 import re
-import tomllib
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Final
@@ -10,8 +9,8 @@ from dprov_analyzer.baseline.file.document import Document, StepTable
 from dprov_analyzer.baseline.file.reading import baseline_of
 from dprov_analyzer.baseline.model import VERSION, Baseline
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.rules.tables import listed, table, typed
-from dprov_analyzer.settings import read_text
+from dprov_analyzer.rules.tables import table, typed
+from dprov_analyzer.settings import parse_toml, read_text
 
 _SETTINGS_FILES: Final = ("dprov.toml", "pyproject.toml")
 # Lower case alone, so that no two of these are one file on a file system that ignores case.
@@ -58,9 +57,7 @@ def read_baseline(path: Path) -> Baseline:
 
 def parse_baseline(text: str, source: str) -> Baseline:
     try:
-        return _baseline(tomllib.loads(text), source)
-    except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{source}: it is not valid TOML: {error}") from None
+        return _baseline(parse_toml(text, source), source)
     except ValueError as error:
         raise SettingsError(f"{source}: {error}") from None
     except RecursionError:
@@ -90,9 +87,7 @@ def _baseline(values: dict[str, Any], source: str) -> Baseline:
 
 
 def _step(value: Any, where: str) -> StepTable:
-    values = table(value, where, StepTable.__struct_fields__)
-    for key in values.keys() & {"after", "ignore", "keep"}:
-        values[key] = listed(values[key])
+    values = table(value, where, StepTable.__struct_fields__, lists=("after", "ignore", "keep"))
     if isinstance(values.get("arguments"), dict):
         values["arguments"] = [values["arguments"]]
     return typed(values, StepTable, where)

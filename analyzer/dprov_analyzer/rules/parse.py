@@ -1,4 +1,4 @@
-"""Entries of `[[rules]]`, or of a v1 rules file, to rules."""
+"""Parse the entries of `[[rules]]`, or of a v1 rules file."""
 
 import json
 from typing import Any, Final
@@ -13,7 +13,7 @@ from dprov_analyzer.rules.presence import ForbiddenStep, RequiredOrder, ToolDrop
 from dprov_analyzer.rules.registry import UnregisteredTool
 from dprov_analyzer.rules.repetition import Looping, Oscillation
 from dprov_analyzer.rules.rule import Rule
-from dprov_analyzer.rules.tables import check_names, choice, describe, listed, table, typed
+from dprov_analyzer.rules.tables import check_names, choice, describe, table, typed
 from dprov_analyzer.rules.whole_run import Budget, NewPath, Query
 
 RULE_TYPES: Final[dict[str, type[Rule]]] = {
@@ -68,11 +68,9 @@ def parse_rule(entry: Any, where: str) -> Rule:
     # v1 takes `id` for `name`.
     if "id" in fields:
         fields.setdefault("name", fields.pop("id"))
-    table(fields, where, kind.__struct_fields__)
+    fields = table(fields, where, kind.__struct_fields__, lists=("contexts", "tools", "contains", "lacks"))
     if fields.get("severity") is not None:
         fields["severity"] = choice(fields["severity"], SEVERITIES | _V1_SEVERITIES, f"{where}: severity")
-    for key in fields.keys() & {"contexts", "tools", "contains", "lacks"}:
-        fields[key] = listed(fields[key])
     for key in fields.keys() & {"query", "schema"}:
         if isinstance(fields[key], dict):
             fields[key] = json.dumps(fields[key], default=str)

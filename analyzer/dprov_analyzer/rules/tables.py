@@ -1,4 +1,4 @@
-"""Tables of settings, as TOML or JSON gives them, to typed values or an error that says what to fix."""
+"""Turn tables from TOML or JSON into typed values, or raise an error that says what to fix."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -13,27 +13,24 @@ T = TypeVar("T")
 _AT = re.compile(r"(.*) - at `\$\.?(.*)`", re.DOTALL)
 
 
-def table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
-    """Copy a table, and refuse any key but these."""
+def table(
+    value: Any, where: str, keys: Collection[str] | None = None, lists: Collection[str] = ()
+) -> dict[str, Any]:
+    """Copy a table, and refuse any key but `keys`. For a key in `lists`, one text stands for a list of it."""
     if not isinstance(value, Mapping):
         raise SettingsError(f"{where}: expected a table, got {describe(value)}")
     for key in value:
         if keys is not None and key not in keys:
-            raise SettingsError(f"{where}: unknown key {key!r}. {suggestion(key, keys)}")
-    return dict(value)
+            raise SettingsError(f"{where}: unknown key {key!r}. {_suggestion(key, keys)}")
+    return {key: [item] if key in lists and isinstance(item, str) else item for key, item in value.items()}
 
 
 def choice(value: Any, options: Mapping[str, T], where: str) -> T:
     """Look up one of a few words, in any letter case."""
     word = value.strip().lower().replace("-", "_") if isinstance(value, str) else None
     if word is None or word not in options:
-        raise SettingsError(f"{where}: {describe(value)} is not valid. {suggestion(word or '', options)}")
+        raise SettingsError(f"{where}: {describe(value)} is not valid. {_suggestion(word or '', options)}")
     return options[word]
-
-
-def listed(value: Any) -> Any:
-    """Turn a single name into a list of one."""
-    return [value] if isinstance(value, str) else value
 
 
 def check_names(names: Iterable[Any], where: str) -> None:
@@ -55,7 +52,7 @@ def typed(value: Any, kind: type[T], where: str) -> T:
         raise SettingsError(f"{where}: {problem[0].lower()}{problem[1:]}") from None
 
 
-def suggestion(word: object, options: Collection[str]) -> str:
+def _suggestion(word: object, options: Collection[str]) -> str:
     from difflib import get_close_matches
 
     if near := get_close_matches(str(word)[:100].lower(), options, n=1):

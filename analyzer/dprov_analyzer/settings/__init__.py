@@ -5,9 +5,13 @@ import math
 import re
 import tomllib
 from collections import Counter
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
+
+from msgspec import structs
 
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.policy import Policy
@@ -15,7 +19,7 @@ from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules import RuleSet, parse_rules
 from dprov_analyzer.rules.parse import SEVERITIES
 from dprov_analyzer.rules.ruleset import DEFAULT_RULES
-from dprov_analyzer.rules.tables import choice, describe, listed, table, typed
+from dprov_analyzer.rules.tables import choice, describe, table, typed
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
 from dprov_analyzer.settings.evaluators import Evaluator, parse_evaluators
 from dprov_analyzer.settings.prices import parse_prices
@@ -29,22 +33,6 @@ DEFAULT_GOLDENS: Final = 5
 MOST_RERUNS: Final = 200
 ON_SUSPECT: Final = ("pass", "inconclusive")
 
-_KEYS: Final = (
-    "fail_on",
-    "false_alarm_rate",
-    "steps",
-    "rules",
-    "default_rules",
-    "budgets",
-    "max_reruns",
-    "on_suspect",
-    "baseline_text",
-    "recording",
-    "prices",
-    "drift",
-    "evaluators",
-    "privacy",
-)
 # The last four describe a v1 rule set to people, and have no effect.
 _RULES_FILE_KEYS: Final = ("rules", "default_rules", "id", "name", "description", "version")
 _PERCENTAGE: Final = re.compile(r"\s*\+?(\d+(?:\.\d+)?)\s*%\s*")
@@ -108,6 +96,10 @@ class Settings:
     evaluators: tuple[Evaluator, ...] = ()
     privacy: Privacy | None = None
 
+    def __post_init__(self) -> None:
+        # A difference of no severity never fails.
+        object.__setattr__(self, "fail_on", max(self.fail_on, Severity.LOW))
+
 
 def load_settings(path: Path | str | None = None) -> Settings:
     """Load the given file, else the nearest one from the working directory up to the repository's root.
@@ -145,22 +137,22 @@ def load_rules_file(path: Path | str, policy: Policy | None = None, prices: Pric
             policy=found.policy if found.policy.steps else policy,
             prices=found.prices if found.prices.by_model else prices,
         )
-    try:
-        document = json.loads(read_text(path), object_pairs_hook=_without_repeats)
-        # An escape can spell half a surrogate pair, which is no text and could not be stored.
-        json.dumps(document, ensure_ascii=False).encode()
-    except ValueError as error:
-        raise SettingsError(f"{path}: it is not valid JSON: {error}") from None
-    except RecursionError:
-        raise SettingsError(f"{path}: it is nested too deeply") from None
+    document = _parsed(read_text(path), str(path), "JSON", _json)
     values = table(
         {"rules": document} if isinstance(document, list) else document, str(path), _RULES_FILE_KEYS
     )
     rules = parse_rules(values.get("rules", []), f"{path}: rules")
-    defaults = default_rules(values.get("default_rules", False), f"{path}: default_rules")
+    defaults = _default_rules(values.get("default_rules", False), f"{path}: default_rules")
     if not (rules or defaults):
         raise SettingsError(f'{path}: it holds no rules. Expected {{"rules": [...]}}.')
     return RuleSet(rules, policy, defaults, prices)
+
+
+def _json(text: str) -> Any:
+    document = json.loads(text, object_pairs_hook=_without_repeats)
+    # An escape can spell half a surrogate pair, which is no text and could not be stored.
+    json.dumps(document, ensure_ascii=False).encode()
+    return document
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -185,83 +177,75 @@ def read_text(path: Path) -> str:
         raise SettingsError(f"{path}: it is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _read(path: Path) -> Settings | None:
-    text, is_shared = read_text(path), path.name == "pyproject.toml"
-    # Do not report the errors of a pyproject.toml that never mentions dprov.
-    if is_shared and "dprov" not in text.lower():
-        return None
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    document: dict[str, Any] = _parsed(text, source, "TOML", tomllib.loads)
+    return document
+
+
+def _parsed(text: str, source: str, language: str, parse: Callable[[str], Any]) -> Any:
     try:
-        document = tomllib.loads(text)
+        return parse(text)
     except ValueError as error:
-        raise SettingsError(f"{path}: it is not valid TOML: {error}") from None
+        raise SettingsError(f"{source}: it is not valid {language}: {error}") from None
     except RecursionError:
-        raise SettingsError(f"{path}: it is nested too deeply") from None
-    tool = document.get("tool")
-    if isinstance(tool, dict) and "dprov" in tool:
-        if is_shared or document.keys().isdisjoint(_KEYS):
-            if is_shared and (stray := [key for key in _KEYS if key in document]):
-                raise SettingsError(
-                    f"{path}: {stray[0]!r} is outside [tool.dprov]. Write tool.dprov.{stray[0]}."
-                )
-            return _settings(tool["dprov"], path)
-        raise SettingsError(f"{path}: it has settings both in [tool.dprov] and outside it")
-    for name in tool if isinstance(tool, dict) else ():
+        raise SettingsError(f"{source}: it is nested too deeply") from None
+
+
+def _read(path: Path) -> Settings | None:
+    """Read a settings file. Return None for a pyproject.toml that has no settings."""
+    text, is_pyproject = read_text(path), path.name == "pyproject.toml"
+    # Do not report the errors of a pyproject.toml that never mentions dprov.
+    if is_pyproject and "dprov" not in text.lower():
+        return None
+    document = parse_toml(text, str(path))
+    tools = document["tool"] if isinstance(document.get("tool"), dict) else {}
+    if "dprov" in tools:
+        stray = [key for key in _PARSERS if key in document]
+        if stray and is_pyproject:
+            raise SettingsError(f"{path}: {stray[0]!r} is outside [tool.dprov]. Write tool.dprov.{stray[0]}.")
+        if stray:
+            raise SettingsError(f"{path}: it has settings both in [tool.dprov] and outside it")
+        return _settings(tools["dprov"], path)
+    for name in tools:
         if name.lower() in ("dprov", "dprov-otel", "dprov_otel"):
             raise SettingsError(f"{path}: unknown table [tool.{name}]. Did you mean [tool.dprov]?")
-    return None if is_shared else _settings(document, path)
+    return None if is_pyproject else _settings(document, path)
 
 
 def _settings(document: Any, path: Path) -> Settings:
-    values, default = table(document, str(path), _KEYS), Settings()
-    policy = parse_policy(values.get("steps", {}), f"{path}: steps")
-    rules = parse_rules(values.get("rules", []), f"{path}: rules")
-    defaults = default_rules(values.get("default_rules", True), f"{path}: default_rules")
-    prices = parse_prices(values.get("prices", {}), f"{path}: prices")
-    budgets = table(values.get("budgets", {}), f"{path}: budgets", [key.name for key in fields(Budgets)])
-    rate = _fraction(values.get("false_alarm_rate", default.false_alarm_rate), f"{path}: false_alarm_rate")
-    if not 0 < rate < 1:
-        raise SettingsError(f"{path}: false_alarm_rate: it must be above 0% and below 100%")
-    max_reruns = values.get("max_reruns")
-    if max_reruns is not None and not (type(max_reruns) is int and 0 <= max_reruns <= MOST_RERUNS):
-        raise SettingsError(
-            f"{path}: max_reruns: expected a whole number from 0 to {MOST_RERUNS}, got {describe(max_reruns)}"
-        )
-    return Settings(
-        policy=policy,
-        fail_on=choice(values.get("fail_on", str(default.fail_on)), SEVERITIES, f"{path}: fail_on"),
-        rules=RuleSet(rules, policy, defaults, prices),
-        budgets=Budgets(
-            **{key: _fraction(value, f"{path}: budgets.{key}") for key, value in budgets.items()}
-        ),
-        false_alarm_rate=rate,
-        path=path,
-        max_reruns=max_reruns,
-        baseline_text=typed(values.get("baseline_text", False), bool, f"{path}: baseline_text"),
-        on_suspect=choice(
-            values.get("on_suspect", default.on_suspect),
-            {word: word for word in ON_SUSPECT},
-            f"{path}: on_suspect",
-        ),
-        recording=_recording(values.get("recording", {}), f"{path}: recording"),
-        prices=prices,
-        drift=_drift(values.get("drift", {}), f"{path}: drift"),
-        evaluators=parse_evaluators(values.get("evaluators", {}), path),
-        privacy=parse_privacy(values["privacy"], f"{path}: privacy") if "privacy" in values else None,
-    )
+    given = table(document, str(path), _PARSERS)
+    values = {key: _PARSERS[key](value, f"{path}: {key}") for key, value in given.items()}
+    policy, defaults = values.pop("steps", Policy()), values.pop("default_rules", tuple(DEFAULT_RULES))
+    rules = RuleSet(values.pop("rules", ()), policy, defaults, values.get("prices", LIST_PRICES))
+    folder = str(path.absolute().parent)
+    evaluators = tuple(structs.replace(entry, folder=folder) for entry in values.pop("evaluators", ()))
+    return Settings(policy=policy, rules=rules, evaluators=evaluators, path=path, **values)
 
 
-def _drift(value: Any, where: str) -> DriftSettings:
-    values = table(value, where, [key.name for key in fields(DriftSettings)])
-    fractions = {key: _fraction(given, f"{where}.{key}") for key, given in values.items()}
+def _false_alarm_rate(value: Any, where: str) -> float:
+    if not 0 < (rate := _fraction(value, where)) < 1:
+        raise SettingsError(f"{where}: it must be above 0% and below 100%")
+    return rate
+
+
+def _max_reruns(value: Any, where: str) -> int:
+    if type(value) is int and 0 <= value <= MOST_RERUNS:
+        return value
+    raise SettingsError(f"{where}: expected a whole number from 0 to {MOST_RERUNS}, got {describe(value)}")
+
+
+def _fractions(kind: type[Budgets | DriftSettings], value: Any, where: str) -> Budgets | DriftSettings:
+    given = table(value, where, kind.__dataclass_fields__)
+    fractions = {key: _fraction(item, f"{where}.{key}") for key, item in given.items()}
     try:
-        return DriftSettings(**fractions)
+        return kind(**fractions)
     except SettingsError as error:
         raise SettingsError(f"{where}.{error}") from None
 
 
 def _recording(value: Any, where: str) -> RecordingSettings:
-    values = table(value, where, [key.name for key in fields(RecordingSettings)])
-    found = typed({key: listed(given) for key, given in values.items()}, RecordingSettings, where)
+    keys = RecordingSettings.__dataclass_fields__
+    found = typed(table(value, where, keys, lists=keys), RecordingSettings, where)
     for name in found.variables:
         if not (name.isascii() and name.isidentifier()):
             raise SettingsError(f"{where}: variables: {name!r} is not the name of an environment variable")
@@ -269,13 +253,14 @@ def _recording(value: Any, where: str) -> RecordingSettings:
     return found
 
 
-def default_rules(value: Any, where: str) -> tuple[str, ...]:
+def _default_rules(value: Any, where: str) -> tuple[str, ...]:
     """Read the setting: true, false, or the default rules to keep."""
     if isinstance(value, bool):
         return tuple(DEFAULT_RULES) if value else ()
-    if not isinstance(value, list | str):
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list):
         raise SettingsError(f"{where}: expected true, false or a list of names, got {describe(value)}")
-    kept = {choice(name, DEFAULT_RULES, where).type for name in listed(value)}
+    kept = {choice(name, DEFAULT_RULES, where).type for name in names}
     return tuple(name for name in DEFAULT_RULES if name in kept)
 
 
@@ -289,3 +274,22 @@ def _fraction(value: Any, where: str) -> float:
             f'{where}: {value} could be a percentage, a factor or an amount. Write it like "20%".'
         )
     raise SettingsError(f'{where}: expected a fraction such as 0.2, or "20%", got {describe(value)}')
+
+
+# Each key of a settings file, with the function that parses its value.
+_PARSERS: Final[dict[str, Callable[[Any, str], Any]]] = {
+    "fail_on": lambda value, where: choice(value, SEVERITIES, where),
+    "false_alarm_rate": _false_alarm_rate,
+    "steps": parse_policy,
+    "rules": parse_rules,
+    "default_rules": _default_rules,
+    "budgets": partial(_fractions, Budgets),
+    "max_reruns": _max_reruns,
+    "on_suspect": lambda value, where: choice(value, {word: word for word in ON_SUSPECT}, where),
+    "baseline_text": lambda value, where: typed(value, bool, where),
+    "recording": _recording,
+    "prices": parse_prices,
+    "drift": partial(_fractions, DriftSettings),
+    "evaluators": parse_evaluators,
+    "privacy": parse_privacy,
+}

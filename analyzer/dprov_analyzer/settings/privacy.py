@@ -1,26 +1,23 @@
 """The `[privacy]` table: the project's privacy policy, for agents in any language."""
 
 import re
-from dataclasses import dataclass, fields
 from typing import Any
 
+from msgspec import Struct
+
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.rules.tables import listed, table, typed
+from dprov_analyzer.rules.tables import table, typed
 from dprov_otel.privacy import Privacy
 
 
-@dataclass(frozen=True)
-class _Table:
+class _Table(Struct):
     keys: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     hash_only: bool = False
 
 
 def parse_privacy(value: Any, where: str) -> Privacy:
-    values = table(value, where, [field.name for field in fields(_Table)])
-    given = typed(
-        {key: item if key == "hash_only" else listed(item) for key, item in values.items()}, _Table, where
-    )
+    given = typed(table(value, where, _Table.__struct_fields__, lists=("keys", "patterns")), _Table, where)
     check_patterns(given.patterns, f"{where}: patterns")
     # Whether common secrets are redacted is left to the policy that this one is added to.
     return Privacy(keys=given.keys, patterns=given.patterns, secrets=False, hash_only=given.hash_only)

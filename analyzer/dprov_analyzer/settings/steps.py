@@ -8,11 +8,12 @@ from typing import Any, Final
 from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.features.arguments.leaves import walk
-from dprov_analyzer.rules.tables import check_names, choice, listed, table, typed
+from dprov_analyzer.rules.tables import check_names, choice, table, typed
 from dprov_otel.vocabulary import Priority
 
 _STEP_KEYS: Final = tuple(field.name for field in fields(StepPolicy))
 _NAME_LISTS: Final = ("aliases", "ignore_arguments", "require_arguments")
+_PRIORITIES: Final = {str(priority): priority for priority in Priority}
 _LANGUAGES: Final = {name: name for name in ("shell", "sql", "text")}
 
 
@@ -28,16 +29,13 @@ def _step_policy(value: Any, where: str, name: str) -> StepPolicy:
             raise SettingsError(
                 f'{where}: unknown key {key!r}. A name with a dot needs quotes: [steps."{name}.{key}"].'
             )
-    values = table(value, where, _STEP_KEYS)
+    values = table(value, where, _STEP_KEYS, _NAME_LISTS)
     if "priority" in values:
-        priority = Priority.parse(values["priority"])
-        if priority is None:
-            choice(values["priority"], {str(tier): tier for tier in Priority}, f"{where}: priority")
+        if (priority := Priority.parse(values["priority"])) is None:
+            priority = choice(values["priority"], _PRIORITIES, f"{where}: priority")
         values["priority"] = priority
     if "language" in values:
         values["language"] = choice(values["language"], _LANGUAGES, f"{where}: language")
-    for key in values.keys() & _NAME_LISTS:
-        values[key] = listed(values[key])
     step = replace(typed(values, StepPolicy, where), fails_when=_fails_when(values.get("fails_when"), where))
     check_names((name, *step.aliases, *step.ignore_arguments, *step.require_arguments), where)
     if both := sorted(set(step.ignore_arguments) & set(step.require_arguments)):
