@@ -1,14 +1,17 @@
-"""What rules need in order to name an action, such as `bash: git push`, and to quote a call."""
+"""Apply rules that name an action, such as `bash: git push`. No other rule loads the parsers."""
 
 from collections.abc import Sequence
 from typing import Final
 
+from msgspec.structs import replace
+
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.query.actions import ACTION_ROLE, tool_in, with_actions
 from dprov_analyzer.rules.rule import Breach, Evidence, Rule, Unknown
 from dprov_analyzer.runs.model import Step
 from dprov_otel.dialects.values import as_text
 from dprov_otel.dialects.withheld import is_withheld
-from dprov_otel.sharing import redact_data, redact_text
+from dprov_otel.sharing import redact_text
 
 _MAX_QUOTED_CHARS: Final = 200
 
@@ -21,9 +24,6 @@ class ActionEvidence(Evidence):
         self._expanded = with_actions(plain.run, plain.policy)
         super().__init__(self._expanded.run, plain.policy, plain.seen_paths, plain.complete)
 
-    def plain_step(self, step: Step) -> Step:
-        return self._plain.run.steps[self._expanded.plain_seqs[step.seq]]
-
     def steps(self, pattern: str | None) -> Sequence[Step]:
         steps = super().steps(pattern)
         return steps if tool_in(pattern) else [step for step in steps if step.role != ACTION_ROLE]
@@ -32,24 +32,27 @@ class ActionEvidence(Evidence):
         plain = self._plain.with_results(results)
         return self if plain is self._plain else ActionEvidence(plain)
 
+    def check(self, rule: Rule) -> list[Breach | Unknown]:
+        answers = super().check(rule)
+        tools = filter(None, map(tool_in, rule.action_names))
+        for call in (call for tool in tools for call in self.steps(tool)):
+            # A command that was not captured may have been any action, so only what did happen is certain.
+            if call.role == "tool" and (call.arguments is None or is_withheld(call.arguments)):
+                answers = [answer for answer in answers if isinstance(answer, Breach) and answer.at]
+                answers = answers or [Unknown(f"the arguments of {call.name} were not captured", call)]
+                break
+        return [self._in_plain_run(answer) if isinstance(answer, Breach) else answer for answer in answers]
 
-def allowing_for_unread_calls(
-    rule: Rule, answers: list[Breach | Unknown], evidence: Evidence
-) -> list[Breach | Unknown]:
-    """Keep only certain breaches if a call's command was not captured, since it may have been any action."""
-    tools = filter(None, map(tool_in, rule.action_names))
-    for call in (call for tool in tools for call in evidence.steps(tool)):
-        if call.role == "tool" and (call.arguments is None or is_withheld(call.arguments)):
-            certain = [answer for answer in answers if isinstance(answer, Breach) and answer.at]
-            return [*certain] or [Unknown(f"the arguments of {call.name} were not captured", call)]
-    return answers
+    def _in_plain_run(self, breach: Breach) -> Breach:
+        """Number a breach's steps as the stored run does, where an action is the call of its tool."""
+        if not (step := breach.at):
+            return breach
+        seqs, message = self._expanded.plain_seqs, breach.message
+        if step.role == ACTION_ROLE:
+            message = with_quote(message, redact_text(as_text(step.arguments["text"])))
+        calls = [self._plain.run.steps[seqs[call.seq]] for call in breach.calls]
+        return replace(breach, message=message, at=replace(step, seq=seqs[step.seq]), calls=calls)
 
 
-def quoted_call(step: Step) -> str:
-    """Give an action as the agent wrote it, or a call's arguments, on one line and without credentials."""
-    if step.role == ACTION_ROLE:
-        text = redact_text(as_text(step.arguments["text"]))
-    else:
-        text = as_text(redact_data(step.arguments))
-    text = " ".join(text.split())
-    return text if len(text) <= _MAX_QUOTED_CHARS else f"{text[:_MAX_QUOTED_CHARS]}..."
+def with_quote(message: str, text: str) -> str:
+    return f"{message} (`{shorten(' '.join(text.split()), _MAX_QUOTED_CHARS)}`)"

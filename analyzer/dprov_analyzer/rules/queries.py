@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from dprov_analyzer.errors import QueryError
 from dprov_analyzer.query import as_query, matching_steps, to_text
-from dprov_analyzer.query.actions import tool_in
+from dprov_analyzer.query.actions import ACTION_ROLE, tool_in
+from dprov_analyzer.query.checks import named_steps
 from dprov_analyzer.query.evaluate import NameTest, holds
 from dprov_analyzer.query.nodes import (
     TEXT_FIELDS,
@@ -26,46 +27,66 @@ from dprov_analyzer.query.nodes import (
     walk,
 )
 from dprov_analyzer.query.values import name_matches
+from dprov_analyzer.rules.actions import with_quote
 from dprov_analyzer.rules.rule import (
     INCOMPLETE,
     ONLY_REQUESTS,
+    Answers,
     Breach,
     Evidence,
     Unknown,
     has_unknown_outcome,
 )
 from dprov_analyzer.runs.prices import Charge
+from dprov_otel.dialects.values import as_text
+from dprov_otel.sharing import redact_data
 
 # A span that was lost may be the only one that names these.
 _ON_ANY_SPAN = ("model", "session", "user")
 
-parsed_query = lru_cache(maxsize=1024)(as_query)
+
+class RuleQuery:
+    """A rule's query, parsed."""
+
+    def __init__(self, query: str) -> None:
+        self._node = as_query(query)
+        self.text, self.names = to_text(self._node), named_steps(self._node)
+        terms = [term for term, _ in walk(self._node)]
+        self.fields = {term.field for term in terms if isinstance(term, Compare)}
+        names = (pattern.name for term in terms for pattern in patterns_of(term))
+        self.action_names = [
+            name.pattern if isinstance(name, Glob) else name for name in names if name and tool_in(name)
+        ]
+
+    def check(self, evidence: Evidence) -> Answers:
+        try:
+            truth = _truth(self._node, evidence)
+            if isinstance(truth, Unknown):
+                yield truth
+            elif truth:
+                yield self._breach(evidence)
+        except QueryError as error:
+            yield Unknown(str(error))
+
+    def _breach(self, evidence: Evidence) -> Breach:
+        """Point at the first step that the query asks for and the run has."""
+        node, message, is_named = self._node, f"the run matches: {self.text}", _by_alias(evidence)
+        for term in node.nodes if isinstance(node, And | Or) else (node,):
+            if isinstance(term, Has | Count | InOrder) and holds(term, evidence.run, is_named):
+                pattern = patterns_of(term)[0]
+                for step in matching_steps(pattern, evidence.run, is_named):
+                    # An action is quoted whatever the rule.
+                    if pattern.arguments and step.role != ACTION_ROLE:
+                        message = with_quote(message, as_text(redact_data(step.arguments)))
+                    return Breach(message, step)
+        return Breach(message)
 
 
-@lru_cache(maxsize=1024)
-def asks_about(field: str, query: str) -> bool:
-    return any(isinstance(term, Compare) and term.field == field for term, _ in walk(parsed_query(query)))
-
-
-@lru_cache(maxsize=1024)
-def actions_in(query: str) -> tuple[str, ...]:
-    names = (pattern.name for term, _ in walk(parsed_query(query)) for pattern in patterns_of(term))
-    return tuple(name.pattern if isinstance(name, Glob) else name for name in names if name and tool_in(name))
-
-
-def check_query(query: str, evidence: Evidence) -> Breach | Unknown | None:
-    node = parsed_query(query)
-    try:
-        truth = _truth(node, evidence)
-        if isinstance(truth, Unknown):
-            return truth
-        return _breach(node, evidence) if truth else None
-    except QueryError as error:
-        return Unknown(str(error))
+parsed_query = lru_cache(maxsize=1024)(RuleQuery)
 
 
 def _by_alias(evidence: Evidence) -> NameTest:
-    """Make a test of names by which, as in the other rules, any of a step's names stands for all of them."""
+    """Make a test of names under which a step's name and its aliases are the same, as in other rules."""
     name_of = evidence.policy.name_of
 
     def is_named(wanted: Name, name: str) -> bool:
@@ -95,6 +116,7 @@ def _truth(node: Node, evidence: Evidence) -> bool | Unknown:
 
 
 def _doubt(term: Node, evidence: Evidence) -> str:
+    """Say what the spans lack for this term, if anything."""
     run = evidence.run
     if isinstance(term, Compare):
         if term.field in (*TEXT_FIELDS, "complete") and term.field not in _ON_ANY_SPAN:
@@ -124,14 +146,3 @@ def _would_stand(term: Node, answer: bool) -> bool:
     if isinstance(term, Count | Compare):
         return term.op in ((">", ">=") if answer else ("<", "<="))
     return answer and not isinstance(term, PrecededBy)
-
-
-def _breach(node: Node, evidence: Evidence) -> Breach:
-    """Point at the first step that the query asks for and the run has."""
-    message, is_named = f"the run matches: {to_text(node)}", _by_alias(evidence)
-    for term in node.nodes if isinstance(node, And | Or) else (node,):
-        if isinstance(term, Has | Count | InOrder) and holds(term, evidence.run, is_named):
-            pattern = patterns_of(term)[0]
-            for step in matching_steps(pattern, evidence.run, is_named):
-                return Breach(message, step, is_about_arguments=bool(pattern.arguments))
-    return Breach(message)

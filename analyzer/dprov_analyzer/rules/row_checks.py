@@ -80,9 +80,12 @@ def _rules(cells: Mapping[str, Any], where: str) -> Iterator[Rule]:
 
 
 def _in_last_turn(rule: Rule) -> Rule:
-    severity = rule.default_severity if rule.severity is None else rule.severity
     return _InLastTurn(
-        rule=rule, name=rule.title, severity=severity, contexts=rule.contexts, message=rule.message
+        rule=rule,
+        name=rule.title,
+        severity=rule.effective_severity,
+        contexts=rule.contexts,
+        message=rule.message,
     )
 
 

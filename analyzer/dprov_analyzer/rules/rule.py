@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, ClassVar
 
@@ -33,12 +32,10 @@ class Breach(Struct, frozen=True):
     absent: str = ""
     # All the calls that make up a repetition.
     calls: Sequence[Step] = ()
-    # It rests on what the call was given, so a finding quotes that.
-    is_about_arguments: bool = False
 
 
 class Unknown(Struct, frozen=True):
-    """The spans lack what it takes to tell."""
+    """The spans do not show whether the rule holds."""
 
     reason: str
     at: Step | None = None
@@ -53,7 +50,7 @@ def is_named(name: str, pattern: str) -> bool:
 
 
 def has_unknown_outcome(step: Step) -> bool:
-    """Whether it is a call that no span reports, unless it never ran or the model was told how it went."""
+    """Whether the model asked for this call, and nothing shows whether it succeeded."""
     if step.origin != "request":
         return False
     return not (step.failed or step.result is not None or step.pending or step.role == PAUSE)
@@ -67,7 +64,7 @@ def arguments_key(step: Step) -> bytes | None:
 
 
 class Evidence:
-    """A run as the user's settings see it."""
+    """A run as rules read it: with the aliases and priorities of the user's settings."""
 
     def __init__(self, run: Run, policy: Policy, seen_paths: Collection[str] | None, complete: bool) -> None:
         self.run = run
@@ -78,19 +75,23 @@ class Evidence:
         self.critical = [step for step in run.steps if priority_of(step) is critical]
         self._critical_by_name = self.by_name(self.critical)
 
-    def for_rule(self, rule: "Rule") -> "Evidence":
-        """Add the run's actions for a rule that names one. No parser loads for any other."""
-        return self._with_actions if rule.action_names else self
+    def check(self, rule: "Rule") -> list[Breach | Unknown]:
+        """Apply a rule. A pass becomes unknown if lost spans or a misspelt name could account for it."""
+        if answers := list(rule.check(self)):
+            return answers
+        if not (self.complete or rule.pass_is_final):
+            answers.append(Unknown(INCOMPLETE))
+        return [*answers, *self._names_in_other_case(rule.names)]
 
-    @cached_property
-    def _with_actions(self) -> "Evidence":
-        from dprov_analyzer.rules.actions import ActionEvidence
-
-        return ActionEvidence(self)
-
-    def plain_step(self, step: Step) -> Step:
-        """Give the step as the stored run has it. For an action, that is the call of its tool."""
-        return step
+    def _names_in_other_case(self, patterns: Sequence[str]) -> Iterator[Unknown]:
+        for pattern in patterns:
+            if self.steps(pattern):
+                continue
+            for step in self.run.steps:
+                if is_named(step.name.lower(), pattern.lower()) and step.name not in patterns:
+                    reason = f"no step is named {pattern}, but {step.name} differs only in letter case"
+                    yield Unknown(reason, step)
+                    break
 
     def by_name(self, steps: Iterable[Step]) -> dict[str, list[Step]]:
         """Group calls by their step's name, with its aliases under that name."""
@@ -142,7 +143,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     severity: Severity | None = None
     # Names or globs. With none, the rule applies to every run.
     contexts: tuple[Name, ...] = ()
-    # The user's own words, which follow ours in a finding.
+    # The user's own words, which are appended to a finding's message.
     message: str = ""
 
     default_severity: ClassVar[Severity] = Severity.MEDIUM
@@ -178,6 +179,10 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
         """Its names and globs that have the form of an action's: `TOOL: ACTION`."""
         keys = ("step", "required_step", "preceded_by", "required_followup_step")
         return [name for key in keys if ": " in (name := getattr(self, key, None) or "")]
+
+    @property
+    def effective_severity(self) -> Severity:
+        return self.default_severity if self.severity is None else self.severity
 
     @property
     def title(self) -> str:

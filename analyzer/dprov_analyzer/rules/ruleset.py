@@ -13,7 +13,7 @@ from dprov_analyzer.rules.failures import IgnoredError
 from dprov_analyzer.rules.parse import parse_rules, rule_data
 from dprov_analyzer.rules.presence import ForbiddenStep
 from dprov_analyzer.rules.repetition import Looping, Oscillation
-from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Evidence, Rule, Unknown, is_named
+from dprov_analyzer.rules.rule import Breach, Evidence, Rule, Unknown
 from dprov_analyzer.rules.whole_run import NewPath
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
@@ -23,7 +23,7 @@ UNCHECKED: Final = "unchecked"
 DEFAULT_RULES: Final[dict[str, Rule]] = {
     rule.type: rule for rule in (Looping(), Oscillation(), IgnoredError())
 }
-# Raise it when the same rules come to give other findings, so that stores evaluate their runs again.
+# Raise it when a change makes the same rules give other findings, so that stores evaluate their runs again.
 _VERSION: Final = 4
 
 
@@ -81,19 +81,15 @@ class RuleSet:
         if self.prices.by_model and any(rule.reads_cost for rule in own):
             run = msgspec.structs.replace(run, prices=self.prices)
         evidence = Evidence(run, self.policy, seen_paths, run.complete or allow_incomplete)
-        answers = [(rule, answer) for rule in own for answer in _answers(rule, evidence.for_rule(rule))]
+        answers = list(answers_of(own, evidence))
         for name in self.defaults:
             default = DEFAULT_RULES[name]
             for answer in default.check(evidence):
-                if not _is_taken_over(answer, (rule for rule in own if rule.type == name), evidence):
+                if not _is_overridden(answer, (rule for rule in own if rule.type == name), evidence):
                     answers.append((default, answer))
         if not answers:
             return Outcome()
-        findings = [
-            _finding(rule, answer, evidence.for_rule(rule))
-            for rule, answer in answers
-            if isinstance(answer, Breach)
-        ]
+        findings = [_finding(rule, answer, run) for rule, answer in answers if isinstance(answer, Breach)]
         notes = {
             (rule.title, answer.reason): _note(rule, answer, run)
             for rule, answer in answers
@@ -105,18 +101,13 @@ class RuleSet:
     def repeated_calls(self, run: Run, findings: Sequence[Finding]) -> list[Sequence[Step]]:
         """List, for each finding, all the calls of its loop or its retries."""
         titles = {finding.rule for finding in findings if finding.candidate_seq is not None}
-        if not titles:
-            return [() for _ in findings]
-        evidence = Evidence(run, self.policy, None, run.complete)
-        calls: dict[tuple[str, int | None], Sequence[Step]] = {}
-        for rule in (*(DEFAULT_RULES[name] for name in self.defaults), *self.rules):
-            if rule.title in titles and rule.applies_to(run.context):
-                shown = evidence.for_rule(rule)
-                for answer in rule.check(shown):
-                    if isinstance(answer, Breach) and answer.at:
-                        calls[rule.title, shown.plain_step(answer.at).seq] = [
-                            *map(shown.plain_step, answer.calls)
-                        ]
+        rules = (*(DEFAULT_RULES[name] for name in self.defaults), *self.rules)
+        broken = [rule for rule in rules if rule.title in titles and rule.applies_to(run.context)]
+        calls: dict[tuple[str, int | None], Sequence[Step]] = {
+            (rule.title, answer.at.seq): answer.calls
+            for rule, answer in answers_of(broken, Evidence(run, self.policy, None, run.complete))
+            if isinstance(answer, Breach) and answer.at
+        }
         return [calls.get((finding.rule, finding.candidate_seq), ()) for finding in findings]
 
     def bears_on(self, rule: Rule, run: Run) -> bool:
@@ -125,7 +116,8 @@ class RuleSet:
             return False
         if rule.watched is None or isinstance(rule, ForbiddenStep):
             return True
-        return bool(Evidence(run, self.policy, None, run.complete).for_rule(rule).steps(rule.watched))
+        evidence = Evidence(run, self.policy, None, run.complete)
+        return bool((_with_actions(evidence) if rule.action_names else evidence).steps(rule.watched))
 
     def to_json(self) -> str:
         """Write the form that stores save. Rule sets that judge alike give equal text."""
@@ -150,30 +142,22 @@ def idle_notes(idle: Sequence[Rule]) -> list[str]:
     return [f"No run has the context and the step that these rules ask about: {titles}."] if idle else []
 
 
-def _answers(rule: Rule, evidence: Evidence) -> Iterator[Breach | Unknown]:
-    answers = list(rule.check(evidence))
-    if rule.action_names:
-        from dprov_analyzer.rules.actions import allowing_for_unread_calls
-
-        answers = allowing_for_unread_calls(rule, answers, evidence)
-    if not (answers or evidence.complete or rule.pass_is_final):
-        yield Unknown(INCOMPLETE)
-    yield from answers or _miscased(rule.names, evidence)
+def answers_of(rules: Sequence[Rule], evidence: Evidence) -> Iterator[tuple[Rule, Breach | Unknown]]:
+    """Apply each rule. Those that name an action see the run's actions too."""
+    with_actions = _with_actions(evidence) if any(rule.action_names for rule in rules) else evidence
+    for rule in rules:
+        for answer in (with_actions if rule.action_names else evidence).check(rule):
+            yield rule, answer
 
 
-def _miscased(patterns: Sequence[str], evidence: Evidence) -> Iterator[Unknown]:
-    for pattern in patterns:
-        if evidence.steps(pattern):
-            continue
-        for step in evidence.run.steps:
-            if is_named(step.name.lower(), pattern.lower()) and step.name not in patterns:
-                reason = f"no step is named {pattern}, but {step.name} differs only in letter case"
-                yield Unknown(reason, step)
-                break
+def _with_actions(evidence: Evidence) -> Evidence:
+    from dprov_analyzer.rules.actions import ActionEvidence
+
+    return ActionEvidence(evidence)
 
 
-def _is_taken_over(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:
-    """Whether a rule of the user's replaces the default rule for this step, as one that allows more does."""
+def _is_overridden(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:
+    """Whether the user has a rule of the same type for this step, which replaces the default rule."""
     for rule in own:
         step, engine = rule.watched, getattr(rule, "engine", None)
         if answer.at is None:
@@ -184,21 +168,17 @@ def _is_taken_over(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evid
     return False
 
 
-def _finding(rule: Rule, breach: Breach, evidence: Evidence) -> Finding:
-    run, message, remark = evidence.run, breach.message, rule.message.strip().rstrip(".")
-    if breach.at and (breach.is_about_arguments or evidence.plain_step(breach.at).name != breach.at.name):
-        from dprov_analyzer.rules.actions import quoted_call
-
-        message += f" (`{quoted_call(breach.at)}`)"
+def _finding(rule: Rule, breach: Breach, run: Run) -> Finding:
+    remark = rule.message.strip().rstrip(".")
     return Finding(
         kind=rule.type,
-        severity=rule.default_severity if rule.severity is None else rule.severity,
+        severity=rule.effective_severity,
         step=breach.at.name if breach.at else breach.absent,
-        message=f"{message}. {remark}" if remark else message,
+        message=f"{breach.message}. {remark}" if remark else breach.message,
         context=run.context,
         engine=breach.at.engine if breach.at else "",
         run_id=run.id,
-        candidate_seq=evidence.plain_step(breach.at).seq if breach.at else None,
+        candidate_seq=breach.at.seq if breach.at else None,
         rule=rule.title,
     )
 

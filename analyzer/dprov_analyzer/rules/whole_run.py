@@ -1,6 +1,6 @@
 """Rules about a run as a whole: its cost, its path, and any query."""
 
-from typing import Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -9,6 +9,9 @@ from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.errors import QueryError
 from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Count, Evidence, Name, Rule, Unknown
 from dprov_otel.vocabulary import Priority
+
+if TYPE_CHECKING:
+    from dprov_analyzer.rules.queries import RuleQuery
 
 _STEPS_SHOWN = 12
 
@@ -78,51 +81,43 @@ class NewPath(Rule, frozen=True, tag="new_path"):
 
 
 class Query(Rule, frozen=True, tag="query"):
-    # Text, or the wire form as JSON. The query package is loaded only by those who have such a rule.
+    # Text, or the wire form as JSON.
     query: Name
 
     pass_is_final: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        from dprov_analyzer.rules.queries import asks_about
-
         if not self.query.strip():
             raise ValueError("query is blank, which every run would match")
         try:
-            is_circular = asks_about("anomalous", self.query)
+            is_circular = "anomalous" in self._parsed.fields
         except QueryError as error:
             raise ValueError(str(error)) from None
         if is_circular:
             raise ValueError("rules decide which runs are anomalous, so a rule cannot ask that")
 
     @property
-    def reads_cost(self) -> bool:
-        from dprov_analyzer.rules.queries import asks_about
+    def _parsed(self) -> "RuleQuery":
+        # Only those who have such a rule load the query package.
+        from dprov_analyzer.rules.queries import parsed_query
 
-        return asks_about("cost", self.query)
+        return parsed_query(self.query)
 
     @property
-    def action_names(self) -> tuple[str, ...]:
-        from dprov_analyzer.rules.queries import actions_in
+    def reads_cost(self) -> bool:
+        return "cost" in self._parsed.fields
 
-        return actions_in(self.query)
+    @property
+    def action_names(self) -> list[str]:
+        return self._parsed.action_names
 
     @property
     def subject(self) -> str:
-        from dprov_analyzer.query import to_text
-        from dprov_analyzer.rules.queries import parsed_query
-
-        return to_text(parsed_query(self.query))
+        return self._parsed.text
 
     @property
     def names(self) -> list[str]:
-        from dprov_analyzer.query.checks import named_steps
-        from dprov_analyzer.rules.queries import parsed_query
-
-        return named_steps(parsed_query(self.query))
+        return self._parsed.names
 
     def check(self, evidence: Evidence) -> Answers:
-        from dprov_analyzer.rules.queries import check_query
-
-        if answer := check_query(self.query, evidence):
-            yield answer
+        return self._parsed.check(evidence)
