@@ -1,10 +1,15 @@
+import json
 import subprocess
 import sys
 
 import pytest
 
 from dprov_analyzer import Policy, RuleSet, StepPolicy, parse_rules
-from tests.spans import agent, run_of, tool
+from dprov_analyzer.rules.row_checks import parse_checks
+from dprov_analyzer.runs.conversations import joined_runs
+from dprov_analyzer.runs.price_table import Price
+from dprov_analyzer.runs.prices import Prices
+from tests.spans import agent, llm, run_of, tool
 
 ORDER = {"type": "required_order", "step": "bash: git push", "preceded_by": "bash: make check"}
 
@@ -74,3 +79,23 @@ with SQLiteTraceStore({str(tmp_path / "a.db")!r}) as store:
 assert not {{"sqlglot", "tree_sitter"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def in_last_turn(rule):
+    return parse_checks(json.dumps({"source": "cases.jsonl", "checks": {"last_turn_rules": [rule]}}))
+
+
+def test_a_rule_for_the_last_turn_sees_its_actions():
+    rules = RuleSet(in_last_turn({"type": "forbidden_step", "step": "bash: git push"}), defaults=())
+    pushing, listing = (run_of(agent("ops", bash(command))) for command in ("ls && git push", "ls"))
+    assert rules.evaluate(joined_runs([pushing, listing])) == []
+    talk = joined_runs([listing, pushing])
+    (finding,) = rules.evaluate(talk)
+    assert (finding.step, finding.candidate_seq) == ("bash: git push", talk.steps[-1].seq)
+
+
+def test_a_rule_for_the_last_turn_has_the_users_prices():
+    prices = Prices((("ours", Price(input=1e6, output=0)),))
+    rules = RuleSet(in_last_turn({"type": "budget", "max_cost": 50}), defaults=(), prices=prices)
+    (finding,) = rules.evaluate(joined_runs([run_of(agent("ops", llm(model="ours"))) for _ in range(2)]))
+    assert finding.message.startswith("the run cost $100.00")

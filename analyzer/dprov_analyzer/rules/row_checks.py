@@ -11,6 +11,7 @@ from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.assertions import assertion_rules
 from dprov_analyzer.rules.parse import parse_rule, parse_rules
 from dprov_analyzer.rules.rule import Answers, Evidence, Rule
+from dprov_analyzer.rules.ruleset import answers_of
 from dprov_analyzer.rules.tables import table
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_otel.case_files.model import ANSWER_CHECKS, ASSERTIONS, LAST_TURN_COLUMN, RULES_COLUMN
@@ -33,11 +34,15 @@ class _InLastTurn(Rule, frozen=True, kw_only=True):
     def names(self) -> Sequence[str]:
         return self.rule.names
 
+    @property
+    def reads_cost(self) -> bool:
+        return self.rule.reads_cost
+
     def check(self, evidence: Evidence) -> Answers:
-        steps, last = evidence.run.steps, runs_in(evidence.run)[-1]
-        offset = len(steps) - len(last.steps)
-        for answer in self.rule.check(Evidence(last, evidence.policy, None, evidence.complete)):
-            yield replace(answer, at=steps[offset + answer.at.seq]) if answer.at else answer
+        last = replace(runs_in(evidence.run)[-1], prices=evidence.run.prices)
+        offset = len(evidence.run.steps) - len(last.steps)
+        for _, answer in answers_of([self.rule], Evidence(last, evidence.policy, None, evidence.complete)):
+            yield replace(answer, at=replace(answer.at, seq=offset + answer.at.seq)) if answer.at else answer
 
 
 @lru_cache(maxsize=4096)
