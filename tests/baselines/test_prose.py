@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.prose import facts_of, lasting_facts, sentences_of
 
 
@@ -91,9 +92,9 @@ def test_a_date_is_no_change_in_any_usual_notation(date):
 def test_no_fact_is_learned_from_the_clock(moment):
     seconds = int(DAYS[0].timestamp())
     answer = DAYS[0].strftime(f"Paid 75 for A-1 ({moment.format(epoch=seconds)})")
-    assert lasting_facts(answer, seconds * 10**9) == {"75", "a1"}
+    assert lasting_facts(answer, seconds * 10**9) == {Hidden.of("75"), Hidden.of("a1")}
 
 
 def test_a_date_that_is_long_past_may_be_part_of_an_id_and_none_is_a_key():
-    assert lasting_facts("ORD-20240115", int(DAYS[0].timestamp()) * 10**9) == {"ord20240115"}
+    assert lasting_facts("ORD-20240115", int(DAYS[0].timestamp()) * 10**9) == {Hidden.of("ord20240115")}
     assert facts_of({"2026-12-26": "x"}).keys() == facts_of({"2027-01-03": "x"}).keys()

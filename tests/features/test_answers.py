@@ -4,11 +4,14 @@ import json
 
 import msgspec
 import pytest
+import stopwordsiso
 
 from dprov_analyzer import Policy
 from dprov_analyzer.features.answers.content import CONTENT
-from dprov_analyzer.features.answers.family import ANSWER, FEATURES
-from dprov_analyzer.features.answers.language import likely_languages
+from dprov_analyzer.features.answers.form import FORM
+from dprov_analyzer.features.answers.kinds import ANSWER
+from dprov_analyzer.features.answers.language import likely_languages, stop_words
+from dprov_analyzer.features.answers.manner import MANNER
 from dprov_analyzer.features.answers.version_2 import converted
 from dprov_analyzer.features.digests import Hidden, digest
 from dprov_analyzer.features.model import Cell, Proof
@@ -16,6 +19,7 @@ from dprov_analyzer.features.reading import Reading
 from tests.runs.test_answers import chat
 from tests.spans import agent, run_of, tool
 
+FEATURES = (FORM, MANNER, CONTENT)
 KEY = "sk-proj-" + "Ab3dE6gH9" * 4
 ORDER = {
     "due": "Friday 14:00",
@@ -410,3 +414,8 @@ def test_an_address_may_move_into_a_link():
     golden, setting = "See https://docs.shop.test/api/v2.", ("Where are the docs?", None, "[REDACTED] x")
     assert details(golden, "[Here](https://docs.shop.test/api/v2)", *setting) == ""
     assert details(golden, "[Here](https://docs.shop.test/api/v1)", *setting) == "facts"
+
+
+@pytest.mark.parametrize("language", ["de", "zh", "unknown"])
+def test_the_stop_words_are_those_that_the_library_gives(language):
+    assert stop_words(language) == stopwordsiso.stopwords(language)

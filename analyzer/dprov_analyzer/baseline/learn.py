@@ -14,18 +14,21 @@ from dprov_analyzer.features.arguments.condensing import condense_calls
 from dprov_analyzer.features.arguments.family import is_compared
 from dprov_analyzer.features.calls import Call, Lens, has_only_model_calls, under_settings
 from dprov_analyzer.features.measures import usage_of
+from dprov_analyzer.features.model import Feature
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.table import FEATURES, columns, row_of
 from dprov_analyzer.runs.model import Run
 from dprov_otel.vocabulary import Priority
 
 
-def learn(context: str, runs: Sequence[Run], policy: Policy) -> Baseline:
+def learn(
+    context: str, runs: Sequence[Run], policy: Policy, features: Sequence[Feature[Any]] = FEATURES
+) -> Baseline:
     """Learn a case's baseline from its golden runs, whose order does not matter."""
     policy = replace(policy, only_state_changing=False)
     lens = Lens(model_calls=all(has_only_model_calls(run, policy) for run in runs))
     readings = [Reading(run, policy, lens) for run in runs]
-    values = _stored_values(readings)
+    values = _stored_values(readings, [feature for feature in features if feature.stored_as])
     calls = [under_settings(reading.recorded, policy, lens, keeps_all=True) for reading in readings]
     _condense_arguments(calls)
     goldens = _typical_first(list(map(Golden, runs, calls, values)))
@@ -33,8 +36,9 @@ def learn(context: str, runs: Sequence[Run], policy: Policy) -> Baseline:
     return Baseline(context, goldens, lens, usage_of(runs), learn_setups(runs), answers)
 
 
-def _stored_values(readings: Sequence[Reading]) -> list[dict[str, dict[str, Any]]]:
-    features = [feature for feature in FEATURES if feature.stored_as]
+def _stored_values(
+    readings: Sequence[Reading], features: Sequence[Feature[Any]]
+) -> list[dict[str, dict[str, Any]]]:
     stored: list[dict[str, dict[str, Any]]] = [{feature.name: {} for feature in features} for _ in readings]
     for feature, subject, values in columns([row_of(reading, features) for reading in readings]):
         holders = [index for index, value in enumerate(values) if value is not None]

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from msgspec import Struct
 
+from dprov_analyzer.baseline.learn import learn
 from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.policy import Policy
@@ -14,7 +15,7 @@ from dprov_analyzer.features.blind_spots import unseen_content, unseen_steps
 from dprov_analyzer.features.model import Cell, Difference, Doubt, Proof, Signal, Unchecked
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.steps import STEPS
-from dprov_analyzer.features.table import FEATURES, Column, Row, columns, row_of
+from dprov_analyzer.features.table import Column, Row, columns, comparable_features, row_of
 from dprov_analyzer.runs.model import Run
 
 # To measure noise, a run is set against at most this many distinct values of a column: the commonest.
@@ -47,7 +48,10 @@ class GoldenRows:
     def __init__(self, baseline: Baseline, policy: Policy, fail_on: Severity = Severity.MEDIUM) -> None:
         self.baseline, self.policy, self._fail_on = baseline, policy, max(fail_on, Severity.LOW)
         stored = () if policy.only_state_changing else baseline.goldens[0].values
-        self._features = [feature for feature in FEATURES if not feature.stored_as or feature.name in stored]
+        comparable = comparable_features(len(baseline.goldens))
+        self._features = [
+            feature for feature in comparable if not feature.stored_as or feature.name in stored
+        ]
         # A file's goldens that took one path share their calls.
         paths = {id(golden.calls): golden for golden in baseline.goldens}
         readings = {
@@ -76,6 +80,13 @@ class GoldenRows:
                 for key, edit in self.edits.items()
                 if key in effects or policy.of(key).state_changing
             }
+
+    @classmethod
+    def from_runs(
+        cls, context: str, runs: Sequence[Run], policy: Policy, fail_on: Severity = Severity.MEDIUM
+    ) -> "GoldenRows":
+        """Learn from golden runs only what judging needs, which may be less than a baseline file holds."""
+        return cls(learn(context, runs, policy, comparable_features(len(runs))), policy, fail_on)
 
     def __len__(self) -> int:
         return len(self.rows)

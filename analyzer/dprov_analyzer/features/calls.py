@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
 from msgspec import Struct
@@ -26,8 +25,7 @@ _DESCRIPTIVE_ROLES: Final = ("agent", "llm", "embedding", "event")
 _NO_SETTINGS: Final = StepPolicy()
 
 
-@dataclass(frozen=True)
-class Lens:
+class Lens(Struct, frozen=True):
     """How much of a run is read. A candidate is read just as far as its baseline was."""
 
     # Without these two, reading is cheap enough for ingest.

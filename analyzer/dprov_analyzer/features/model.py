@@ -5,7 +5,6 @@ some others, and knows nothing of statistics, files or reports.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeVar
 
@@ -34,8 +33,7 @@ class Proof(Enum):
     HARM = auto()
 
 
-@dataclass(frozen=True, eq=False)
-class Kind:
+class Kind(Struct, frozen=True, eq=False):
     """One way in which a run can differ from its goldens. Several kinds may share a name."""
 
     # As reports and JSON give it, such as `removed` or `answer`.
@@ -162,8 +160,7 @@ class Cell(Struct, Generic[V], frozen=True):
     reading: "Reading | None" = None
 
 
-@dataclass(frozen=True, eq=False)
-class Feature(Generic[V]):
+class Feature(Struct, Generic[V], frozen=True, eq=False):
     # Its table in a baseline file, `[observed.NAME]`. In a file that lacks the table, it is unchecked.
     name: str
     # By subject. Values are compared with `==`.

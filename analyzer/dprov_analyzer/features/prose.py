@@ -7,6 +7,7 @@ from functools import lru_cache
 from time import gmtime, strftime
 from typing import Any, Final
 
+from dprov_analyzer.features.digests import Hidden
 from dprov_otel.credentials import find_credentials
 from dprov_otel.dialects.values import as_text, structured
 from dprov_otel.wording import masked
@@ -50,6 +51,7 @@ _NAME: Final = re.compile(
     rf"|(?i:\b(?:{_PERSON}|{_WITH_PERSON})[:,]? ){_PROPER_NAME}"
     r"|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 )
+EMAIL: Final = r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}"
 _SENTENCE_END: Final = re.compile(r"(?<=[.!?])\s+|\n")
 _LIST_NUMBER: Final = re.compile(r"^[ \t]*\d\d?[.)] ", re.MULTILINE)
 _FENCE: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
@@ -75,6 +77,11 @@ _PLAIN_CHARACTERS: Final = {
 def plain_typography(text: str) -> str:
     """Put a text in one Unicode form, with ordinary spaces, hyphens and quotes."""
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_CHARACTERS)
+
+
+def plain_text(value: Any) -> str:
+    """Write a value in plain typography. JSON text is decoded first, since its escapes would hide letters."""
+    return plain_typography(as_text(structured(value))).replace("\\n", "\n")
 
 
 def without_credentials(text: str) -> str:
@@ -121,7 +128,7 @@ def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
     text = text if generously else DAY_OR_DURATION.sub("", text)
     for match in NUMBER_OR_IDENTIFIER.finditer(text):
         if match["identifier"]:
-            facts[re.sub("[-_]", "", match[0]).lower()] = match[0]
+            facts[identifier_key(match[0])] = match[0]
         else:
             facts |= dict.fromkeys(
                 number_readings(match[0], match["group"])[: None if generously else 1], match[0]
@@ -132,8 +139,16 @@ def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
     return facts
 
 
-def lasting_facts(answer: Any, time_ns: int) -> set[str]:
-    return {fact for fact in facts_of(answer) if not is_clock_reading(fact, time_ns)}
+def lasting_facts(text: str, run_start_ns: int) -> frozenset[Hidden]:
+    """Find a text's numbers and identifiers, except dates, UUIDs and others that differ from run to run."""
+    facts = facts_of(plain_typography(text)).items()
+    return frozenset(
+        Hidden.of(key, written) for key, written in facts if not is_clock_reading(key, run_start_ns)
+    )
+
+
+def identifier_key(identifier: str) -> str:
+    return re.sub("[-_]", "", identifier).lower()
 
 
 def is_clock_reading(fact: str, time_ns: int) -> bool:

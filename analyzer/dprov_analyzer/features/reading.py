@@ -57,11 +57,11 @@ class Reading:
 
 
 def _facts_in(values: Sequence[object]) -> dict[str, str]:
-    from dprov_analyzer.features.answers.facts import numbers_and_identifiers
+    from dprov_analyzer.features.prose import lasting_facts
     from dprov_otel.dialects.values import as_text
 
     texts = (as_text(value) for value in values if value is not None)
-    return {fact.digest: fact.text for text in texts for fact in numbers_and_identifiers(text, 0)}
+    return {fact.digest: fact.text for text in texts for fact in lasting_facts(text, 0)}
 
 
 def _read_arguments(calls: Sequence[Call], run: Run, policy: Policy, lens: Lens) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 from dprov_analyzer.features import requests, results
-from dprov_analyzer.features.answers import family as answers
+from dprov_analyzer.features.answers.content import CONTENT
+from dprov_analyzer.features.answers.form import FORM
+from dprov_analyzer.features.answers.manner import MANNER
 from dprov_analyzer.features.arguments.family import ARGUMENTS
 from dprov_analyzer.features.model import Feature
 from dprov_analyzer.features.order import ORDER
@@ -22,7 +24,9 @@ FEATURES: Final[list[Feature[Any]]] = [
     RETURNS,
     *results.FEATURES,
     *requests.FEATURES,
-    *answers.FEATURES,
+    FORM,
+    MANNER,
+    CONTENT,
     SCORES,
 ]
 
@@ -38,7 +42,12 @@ class Column(NamedTuple):
     values: list[Any]
 
 
-def row_of(reading: Reading, features: Iterable[Feature[Any]] = FEATURES) -> Row:
+def comparable_features(goldens: int) -> list[Feature[Any]]:
+    """List the features that can be compared with this many goldens. Judging need not read the others."""
+    return [feature for feature in FEATURES if feature.least_goldens <= goldens]
+
+
+def row_of(reading: Reading, features: Iterable[Feature[Any]]) -> Row:
     return {feature: feature.read(reading) for feature in features}
 
 

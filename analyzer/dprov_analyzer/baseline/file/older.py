@@ -17,7 +17,7 @@ from dprov_analyzer.baseline.file.reading import goldens_of, judges_model_calls,
 from dprov_analyzer.baseline.file.values import read_leaves
 from dprov_analyzer.baseline.model import AgentSetUp, Baseline
 from dprov_analyzer.features.answers import version_2
-from dprov_analyzer.features.answers.family import ANSWER
+from dprov_analyzer.features.answers.kinds import ANSWER
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, plain_leaf
 from dprov_analyzer.features.arguments.sources import SOURCE, without_call
 from dprov_analyzer.features.calls import Call, Lens, mark_repeats

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from typing import Any, Final
+
+from msgspec import Struct
 
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.runs.model import Step
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Struct, frozen=True):
     strategy: str
     version: int
     type_weight: float

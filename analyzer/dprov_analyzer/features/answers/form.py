@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.features.answers.kinds import ANSWER, answer_kind
-from dprov_analyzer.features.model import Cell, Difference, Feature, Proof, Trait
-from dprov_analyzer.features.prose import json_in, plain_typography
+from dprov_analyzer.compare.policy import StepPolicy
+from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
+from dprov_analyzer.features.model import Cell, Difference, Feature, Proof, Trait, Unchecked
+from dprov_analyzer.features.prose import json_in, plain_text, plain_typography
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_analyzer.runs.model import Run
@@ -78,6 +79,11 @@ def prose_replies(run: Run) -> list[str]:
     return [plain_typography(reply) for reply in replies if json_in(reply) is None]
 
 
+def user_text(run: Run) -> str:
+    """Join all that the user said in a run or a conversation."""
+    return "\n".join(plain_text(turn.input) for turn in runs_in(run) if turn.input is not None)
+
+
 def _flaws_in_text(text: str) -> Iterator[str]:
     # An answer may well quote such tags as code.
     outside_code = _CODE.sub("", text)
@@ -113,8 +119,17 @@ def _compare(cell: Cell[Form]) -> Iterator[Difference]:
             yield Difference(_FLAWS[flaw], ANSWER, _FLAWS[flaw].trend, flaw)
 
 
+def _unchecked(subject: str, goldens: Sequence[Form], _: StepPolicy) -> Iterator[Unchecked]:
+    """Report that there are too few whole answers for their content to be compared."""
+    whole = sum(
+        form.captured and form.read and MARKED_FLAWS.keys().isdisjoint(form.flaws) for form in goldens
+    )
+    if 0 < whole < LEAST_GOLDENS:
+        yield Unchecked(ANSWER, subject, remedy="record three or more goldens")
+
+
 def _traits(_: str, form: Form) -> list[Trait] | None:
     return [Trait(_FLAWS[flaw], flaw) for flaw in form.flaws] if form.captured else None
 
 
-FORM: Final = Feature("answer_form", _read, _compare, stored_as=Form, traits=_traits)
+FORM: Final = Feature("answer_form", _read, _compare, stored_as=Form, unchecked=_unchecked, traits=_traits)

@@ -4,7 +4,11 @@ import re
 import unicodedata
 from collections import Counter
 from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Final
+
+import msgspec
 
 _NAMES: Final = """af Afrikaans, ar Arabic, bg Bulgarian, ca Catalan, cs Czech, da Danish, de German,
     el Greek, en English, es Spanish, fa Persian, fi Finnish, fr French, he Hebrew, hi Hindi, hr Croatian,
@@ -43,10 +47,17 @@ def language_name(code: str) -> str:
 
 
 @cache
-def stop_words(language: str) -> frozenset[str]:
-    from stopwordsiso import stopwords
+def _stop_word_lists() -> dict[str, list[str]]:
+    """Read the data file of `stopwordsiso`. Importing the package would load some 50 more modules."""
+    package = find_spec("stopwordsiso")
+    assert package and package.origin
+    data = Path(package.origin).with_name("stopwords-iso.json").read_bytes()
+    return msgspec.json.decode(data, type=dict[str, list[str]])
 
-    words = stopwords(language)
+
+@cache
+def stop_words(language: str) -> frozenset[str]:
+    words = set(_stop_word_lists().get(language, ()))
     if language == "en":
         words = {word for word in words if len(word) > 2} | set(_SHORT_ENGLISH_WORDS.split())
     return frozenset(words)

@@ -9,14 +9,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.features.answers.form import prose_replies
+from dprov_analyzer.features.answers.form import prose_replies, user_text
 from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
 from dprov_analyzer.features.answers.language import language_name, likely_languages
-from dprov_analyzer.features.answers.sources import Sources
 from dprov_analyzer.features.digests import Hidden, digest
 from dprov_analyzer.features.model import Cell, Difference, Feature, Trait
-from dprov_analyzer.features.prose import json_in, plain_typography
+from dprov_analyzer.features.prose import EMAIL, json_in, plain_typography
 from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.withheld import texts_in
 
 _REFUSAL: Final = answer_kind("reads like a refusal", Severity.MEDIUM)
@@ -43,9 +43,7 @@ _REGRETS: Final = re.compile(
     re.IGNORECASE,
 )
 _ADDRESSES: Final = {
-    "an e-mail address": re.compile(
-        r"(?<![\w.+-])(?!git@)[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}", re.ASCII
-    ),
+    "an e-mail address": re.compile(rf"(?!git@){EMAIL}", re.ASCII),
     "a phone number": re.compile(
         r"(?<![\w+-])(?:\+[1-9](?:[ ()-]{0,2}\d){9,13}|(?:\(\d{3}\) ?|\d{3}-)\d{3}-\d{4})(?![\w-]|[.,]\d)",
         re.ASCII,
@@ -74,7 +72,7 @@ def _read(reading: Reading) -> dict[str, Manner]:
     replies = prose_replies(run)
     refuses = any(map(declines, replies))
     regrets = refuses or run.answer_flaw == "refused" or any(map(_REGRETS.search, replies))
-    addresses = _addresses(text, Sources(run))
+    addresses = _addresses(text, run)
     return {ANSWER: Manner(likely_languages(text), refuses and not run.answer_flaw, regrets, addresses)}
 
 
@@ -84,11 +82,11 @@ def declines(reply: str) -> bool:
     return match is not None and not _GOES_ON.search(reply, match.end())
 
 
-def _addresses(text: str, sources: Sources) -> dict[str, tuple[Hidden, ...]]:
+def _addresses(text: str, run: Run) -> dict[str, tuple[Hidden, ...]]:
     addresses = {}
     for sort, pattern in _ADDRESSES.items():
         if stated := _addresses_of_sort(sort, pattern.findall(text)):
-            stated -= _addresses_of_sort(sort, pattern.findall(sources.question))
+            stated -= _addresses_of_sort(sort, pattern.findall(user_text(run)))
         if stated:
             addresses[sort] = tuple(sorted(Hidden(digest(address)) for address in stated))
     return addresses

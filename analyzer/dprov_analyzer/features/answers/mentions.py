@@ -13,6 +13,7 @@ from dprov_analyzer.features.prose import (
     DATE,
     DAY_OR_DURATION,
     NUMBER_OR_IDENTIFIER,
+    identifier_key,
     is_clock_reading,
     is_long_past,
     number_readings,
@@ -129,10 +130,6 @@ def word_key(word: str) -> str:
     if not key.isascii() and key < "\u0900":
         key = "".join(char for char in unicodedata.normalize("NFD", key) if not unicodedata.combining(char))
     return key[:-1] if len(key) > 3 and key[-1] in "sаеиоуыюя" else key  # noqa: RUF001
-
-
-def identifier_key(identifier: str) -> str:
-    return re.sub("[-_]", "", identifier).lower()
 
 
 def mentions_in(text: str, time_ns: int, known_names: Collection[str] = ()) -> list[Mention]:

@@ -6,17 +6,22 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from functools import cached_property
 from typing import Any, Final
 
-from dprov_analyzer.features.answers.mentions import MONEY, Mention, Sort, identifier_key, moments_in
-from dprov_analyzer.features.prose import NUMBER_OR_IDENTIFIER, number_readings, plain_typography
-from dprov_analyzer.runs.conversations import runs_in
+from dprov_analyzer.features.answers.form import user_text
+from dprov_analyzer.features.answers.mentions import MONEY, Mention, Sort, moments_in
+from dprov_analyzer.features.prose import (
+    EMAIL,
+    NUMBER_OR_IDENTIFIER,
+    identifier_key,
+    number_readings,
+    plain_text,
+    plain_typography,
+)
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.model_calls import ModelCalls
 from dprov_otel.dialects.values import as_text, structured
 from dprov_otel.dialects.withheld import has_gaps, is_withheld, texts_in
 
-ADDRESS: Final = re.compile(
-    r"https?://[^\s<>\"'`*()\[\]]*[\w/]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}", re.ASCII
-)
+_ADDRESS: Final = re.compile(rf"https?://[^\s<>\"'`*()\[\]]*[\w/]|{EMAIL}", re.ASCII)
 _SOURCE_ROLES: Final = ("tool", "retrieval", "rerank")
 # Up to this, a number may be the model's own count of something.
 _LARGEST_COUNT: Final = 12
@@ -25,28 +30,22 @@ _MAX_DIGITS: Final = 20
 
 
 class Sources:
-    """What a run was told. The texts are read on demand, in plain typography and lower case."""
+    """What a run was told. That is the question and what tools returned, in plain typography."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self.question = run, user_text(run)
         self._steps = [step for step in run.steps if step.role in _SOURCE_ROLES]
 
     @cached_property
-    def question(self) -> str:
-        """All that the user said, in its own letter case."""
-        return "\n".join(_written(run.input) for run in runs_in(self._run) if run.input is not None)
-
-    @cached_property
     def results(self) -> str:
-        """What tools returned, in its own letter case."""
         return "\n".join(
-            _written(value) for step in self._steps for value in (step.result, step.error) if value
+            plain_text(value) for step in self._steps for value in (step.result, step.error) if value
         )
 
     @property
     def quotable(self) -> str:
         """The texts in which a report can look up a fact of which a baseline has only the digest."""
-        arguments = (_written(step.arguments) for step in self._steps if step.arguments)
+        arguments = (plain_text(step.arguments) for step in self._steps if step.arguments)
         return "\n".join([self.question, *arguments, self.results])
 
     def names_in(self, answer: str) -> set[str]:
@@ -63,7 +62,7 @@ class Sources:
     def unsupported(self, answer: str, mentions: Sequence[Mention]) -> list[str] | None:
         """List what the answer states without a source. Return None if a source is missing, hashed or cut."""
         claims = [mention for mention in mentions if _needs_source(mention)]
-        addresses = ADDRESS.findall(answer)
+        addresses = _ADDRESS.findall(answer)
         moments = {(unit, key): written for unit, key, written in moments_in(answer)}
         known_units = set()
         for text in self._texts() if claims or addresses or moments else ():
@@ -106,6 +105,8 @@ class Sources:
 class _Source:
     def __init__(self, text: str) -> None:
         self._text = text.lower()
+        # Its numbers, by how many digits they are rounded to.
+        self._rounded: dict[int, set[Decimal]] = {}
 
     def has_address(self, address: str) -> bool:
         return address.lower().split("://")[-1].removeprefix("www.").rstrip("/") in self._text
@@ -141,11 +142,6 @@ class _Source:
             self._rounded[digits] = {context.plus(known) for context in contexts for known in self._numbers}
         return any(number.scaleb(shift) in self._rounded[digits] for shift in (0, 2, -2, 3, -3, 6))
 
-    @cached_property
-    def _rounded(self) -> dict[int, set[Decimal]]:
-        """The numbers, by how many digits they are rounded to."""
-        return {}
-
 
 def _needs_source(mention: Mention) -> bool:
     if mention.sort is not Sort.NUMBER:
@@ -158,8 +154,3 @@ def _needs_source(mention: Mention) -> bool:
 
 def _is_partial(value: Any) -> bool:
     return value is None or is_withheld(value) or has_gaps(value)
-
-
-def _written(value: Any) -> str:
-    """Give a value as text. JSON is decoded and written again, since its escapes would hide letters."""
-    return plain_typography(as_text(structured(value))).replace("\\n", "\n")

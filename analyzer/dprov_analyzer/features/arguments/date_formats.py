@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone
+from functools import cache
 from typing import Any, Final
 
 from dprov_otel.wording import words_of
@@ -33,17 +34,15 @@ _MONTH: Final = (
 )
 _WEEKDAY: Final = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 _DAY: Final = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
-_DATES: Final = tuple(
-    re.compile(rf"{_WEEKDAY}{pattern}(?:(?:t|_|,? (?:at )?)(?P<time>\d.*)|z)?", re.ASCII)
-    for pattern in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-        r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
-        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-        r"(?P<month>\d\d?)(?P<either_order>[-/])(?P<day>\d\d?)[-/](?P<year>\d{4})",
-        rf"{_DAY}(?:[ -]| of ){_MONTH},?[ -](?P<year>\d{{4}})",
-        rf"{_MONTH} {_DAY},? (?P<year>\d{{4}})",
-    )
+_DATES: Final = (
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+    r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+    r"(?P<month>\d\d?)(?P<either_order>[-/])(?P<day>\d\d?)[-/](?P<year>\d{4})",
+    rf"{_DAY}(?:[ -]| of ){_MONTH},?[ -](?P<year>\d{{4}})",
+    rf"{_MONTH} {_DAY},? (?P<year>\d{{4}})",
 )
+_HAS_YEAR: Final = re.compile(r"\d{4}")
 _TIME: Final = re.compile(
     r"(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
@@ -88,11 +87,17 @@ def read_epoch(value: Any) -> datetime | None:
     return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=int(microseconds))
 
 
+@cache
+def _date_patterns() -> list[re.Pattern[str]]:
+    with_time = r"(?:(?:t|_|,? (?:at )?)(?P<time>\d.*)|z)?"
+    return [re.compile(_WEEKDAY + pattern + with_time, re.ASCII) for pattern in _DATES]
+
+
 def read_dates(key: str, text: str) -> dict[str, date]:
     """Read a date, with or without a time. `03/04/2027` has a second reading, under the key `day first`."""
-    if text.isdigit() and not is_time_key(key):
+    if not _HAS_YEAR.search(text) or (text.isdigit() and not is_time_key(key)):
         return {}
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _date_patterns())), None)
     if match is None:
         return {}
     clock = _read_time(match["time"]) if match["time"] else None

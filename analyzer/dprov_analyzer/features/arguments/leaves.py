@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dprov_analyzer.features.answers.facts import numbers_and_identifiers
 from dprov_analyzer.features.arguments.actions import FILTERS, WORDED
 from dprov_analyzer.features.arguments.run_date import RunDate
 from dprov_analyzer.features.digests import Hidden, digest
-from dprov_analyzer.features.prose import without_credentials
+from dprov_analyzer.features.prose import lasting_facts, without_credentials
 from dprov_otel.dialects.values import structured
 from dprov_otel.wording import is_free_text, is_prose_key, masked
 
@@ -175,7 +174,7 @@ def typed_leaf(path: Path, field: str, value: Any, today: RunDate, *, is_held: b
 def with_facts(leaf: Leaf, run_start_ns: int) -> Leaf:
     """Note the numbers and identifiers in an effect's text, and whether it holds a credential."""
     text = without_credentials(leaf.value)
-    facts = numbers_and_identifiers(text, run_start_ns) | ({HAS_CREDENTIAL} if text != leaf.value else set())
+    facts = lasting_facts(text, run_start_ns) | ({HAS_CREDENTIAL} if text != leaf.value else set())
     return replace(leaf, facts=tuple(sorted(facts)))
 
 
