@@ -14,7 +14,7 @@ from dprov_analyzer.server.errors import BusyError, ForeignRequestError, Refusal
 from dprov_analyzer.server.messages import refusal_reply
 from dprov_analyzer.server.options import ServerOptions
 from dprov_analyzer.server.sockets import Address
-from dprov_analyzer.server.tokens import Right, basic_password, bearer_token, denial
+from dprov_analyzer.server.tokens import Right, basic_password, bearer_token, require
 
 _REPLY_HEADERS = {
     "content-security-policy": (
@@ -34,7 +34,7 @@ _HTTP2_PREFACE = "PRI"
 
 
 class Access:
-    """Wraps the whole application, so that no route and no error page goes without it."""
+    """Checks each request and adds headers to each reply. It wraps the whole application, error pages too."""
 
     def __init__(
         self,
@@ -103,7 +103,7 @@ class Access:
             # Probes reach a listener on a network by its address.
             return ipaddress.ip_address(name).is_loopback or not self._on_loopback
         except ValueError:
-            # Until some are given, such a listener goes by names that only its user knows.
+            # We cannot know the names of a listener on a network, so any will do until some are given.
             return not (self._on_loopback or self._allowed_hosts)
 
     def _check_origin(self, request: Request) -> None:
@@ -125,12 +125,11 @@ class Access:
         return path in _PROBES or (self._options.ui and (path == sign_in.PATH or path.startswith("/static/")))
 
     def _check_token(self, request: Request, needed: Right) -> None:
-        authorization, options = request.headers.get("authorization", ""), self._options
-        offered = bearer_token(authorization) or basic_password(authorization)
-        if options.accepts_token(offered, needed):
-            return
-        if needed is Right.SEND or not sign_in.is_signed_in(request, options):
-            raise denial(needed, known=options.accepts_token(offered, ~needed))
+        authorization = request.headers.get("authorization", "")
+        granted = self._options.rights_of(bearer_token(authorization) or basic_password(authorization))
+        if needed is Right.READ and sign_in.is_signed_in(request, self._options):
+            granted |= Right.READ
+        require(needed, granted)
 
 
 def _host_name(authority: str) -> str:

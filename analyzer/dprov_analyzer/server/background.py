@@ -25,24 +25,34 @@ _SEND_EVERY_SECONDS = 1.0
 _LOOK_EVERY_SECONDS = 3.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
     purpose: str
     work: Callable[[], None]
     every_seconds: float
     # For a job that only one of a store's analyzers should do.
     lease: Lease | None = None
-    # What is done once more when the server stops.
-    finish: Callable[[], None] | None = None
+    # Whether it is done once more when the server stops, so that the last alerts go out.
+    runs_at_stop: bool = False
     # Setting it brings the next start forward.
     wake: threading.Event | None = None
+    last_error: str | None = None
+
+    def attempt(self) -> None:
+        """Do the work once, if this analyzer holds the lease. An error that repeats is logged once."""
+        try:
+            if self.lease is None or self.lease.is_held():
+                self.work()
+            self.last_error = None
+        except Exception as error:
+            if self.last_error != str(error):
+                unforeseen = not isinstance(error, DprovError)
+                logger.warning("Could not %s: %s", self.purpose, printable(str(error)), exc_info=unforeseen)
+            self.last_error = str(error)
 
 
 class BackgroundTasks:
-    """Repeats the server's jobs.
-
-    Each job has a thread of its own, so that a slow endpoint or a long prune holds up no other.
-    """
+    """Repeats the server's jobs, each in its own thread so that a slow one holds up no other."""
 
     def __init__(self, store: TraceStore, options: ServerOptions, settings: Settings) -> None:
         self._store = store
@@ -50,10 +60,11 @@ class BackgroundTasks:
         self._stopping = threading.Event()
         self.spans_arrived = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._errors: dict[str, str] = {}
         self._site = ""
+        # The queues of the outbox that new anomalies go to.
         self._queues: list[str] = []
-        self._jobs: list[_Job] = []
+        analyse = _Job("analyse new spans", self._settle, _SETTLE_EVERY_SECONDS, wake=self.spans_arrived)
+        self._jobs = [analyse]
         # Since this analyzer started. Each anomaly is counted by one of a store's analyzers.
         self.anomalies_by_rule: Counter[str] = Counter()
         self.deliveries: list[Delivery] = []
@@ -64,20 +75,14 @@ class BackgroundTasks:
             self._add_publishing(options.publish)
         if options.webhook is not None:
             self._add_webhook(options.webhook, settings)
-        last_pass = (lambda: self._settle(quiet_seconds=0)) if self._queues else None
-        self._jobs.insert(
-            0,
-            _Job(
-                "analyse new spans", self._settle, _SETTLE_EVERY_SECONDS, None, last_pass, self.spans_arrived
-            ),
-        )
+        analyse.runs_at_stop = bool(self._queues)
         self._leases = [job.lease for job in self._jobs if job.lease]
         if self._leases:
             self._jobs.append(_Job("renew leases", self._renew, leases.RENEW_EVERY_SECONDS))
 
     def _add_publishing(self, endpoint: str) -> None:
         lease = Lease(self._store.outbox, "publish")
-        delivery = Delivery(lease, publishing.event_receiver(self._store, endpoint))
+        delivery = publishing.event_delivery(lease, self._store, endpoint)
 
         def send() -> None:
             while delivery.send_next() and not self._stopping.is_set():
@@ -85,7 +90,7 @@ class BackgroundTasks:
 
         self._queues.append(publishing.QUEUE)
         self.deliveries.append(delivery)
-        self._jobs.append(_Job("publish anomalies", send, _SEND_EVERY_SECONDS, lease, finish=send))
+        self._jobs.append(_Job("publish anomalies", send, _SEND_EVERY_SECONDS, lease, runs_at_stop=True))
 
     def _add_webhook(self, url: str, settings: Settings) -> None:
         # It loads the statistics, which other servers do without.
@@ -99,13 +104,13 @@ class BackgroundTasks:
 
         self._queues.append(webhook.ANOMALIES)
         self.deliveries.append(hook.delivery)
-        self._jobs.append(_Job("send alerts", send, _SEND_EVERY_SECONDS, sending, finish=send))
+        self._jobs.append(_Job("send alerts", send, _SEND_EVERY_SECONDS, sending, runs_at_stop=True))
         self._jobs.append(
             _Job("look for drift", lambda: watcher.work(self._site), _LOOK_EVERY_SECONDS, looking)
         )
 
     def start(self, site: str) -> None:
-        """`site` is the address of the UI, which alerts link to."""
+        """Start the jobs. `site` is the address of the UI, which alerts link to."""
         self._site = site
         for job in self._jobs:
             thread = threading.Thread(target=self._repeat, args=[job], daemon=True)
@@ -120,15 +125,15 @@ class BackgroundTasks:
         for thread in self._threads:
             thread.join()
         for job in self._jobs:
-            if job.finish:
-                self._attempt(job, job.finish)
+            if job.runs_at_stop:
+                job.attempt()
         for lease in self._leases:
             lease.release()
 
     def _repeat(self, job: _Job) -> None:
         while True:
             began = time.monotonic()
-            self._attempt(job, job.work)
+            job.attempt()
             if job.wake is None:
                 self._stopping.wait(job.every_seconds)
             elif not self._stopping.wait(began + _MIN_PAUSE_SECONDS - time.monotonic()):
@@ -137,27 +142,13 @@ class BackgroundTasks:
             if self._stopping.is_set():
                 return
 
-    def _attempt(self, job: _Job, work: Callable[[], None]) -> None:
-        """Do a job once, if this analyzer holds its lease.
-
-        A job that keeps failing in one way is logged once.
-        """
-        try:
-            if job.lease is None or job.lease.is_held():
-                work()
-        except Exception as error:
-            if self._errors.get(job.purpose) != str(error):
-                unforeseen = not isinstance(error, DprovError)
-                logger.warning("Could not %s: %s", job.purpose, printable(str(error)), exc_info=unforeseen)
-            self._errors[job.purpose] = str(error)
-        else:
-            self._errors.pop(job.purpose, None)
-
     def _renew(self) -> None:
         for lease in self._leases:
             lease.renew()
 
-    def _settle(self, quiet_seconds: float = 1.0) -> None:
+    def _settle(self) -> None:
+        # For the last alerts, no trace is left waiting for more spans.
+        quiet_seconds = 0.0 if self._queues and self._stopping.is_set() else 1.0
         anomalies = self._store.settle(quiet_seconds, queues=self._queues)
         self.anomalies_by_rule.update(finding.rule or finding.kind for finding in anomalies)
 

@@ -1,4 +1,4 @@
-"""Counts what a request holds, unparsed: an empty message takes two bytes, and hundreds once read."""
+"""Count what a request holds before parsing it: an empty message is two bytes, and hundreds once parsed."""
 
 from functools import cache
 from typing import Any, Final
@@ -32,10 +32,7 @@ def check_protobuf(data: bytes, most: Counts, message: Any) -> None:
     room = [most.records, most.values, len(data)]
 
     def walk(at: int, end: int, fields: _Fields, depth: int) -> None:
-        """Count one message's fields.
-
-        Damage ends one message alone, since those after it may still be salvaged.
-        """
+        """Count one message's fields. Damage ends only this message: later ones may still be salvaged."""
         while at < end:
             tag, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
             if tag & 7 in _FIXED_BYTES:
@@ -68,7 +65,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 @cache
 def _layout(message: Any) -> tuple[_Fields, bytes]:
-    """The message's fields, and the bytes that a tag which counts can begin with."""
+    """Return the message's fields, and the bytes that a tag which counts can begin with."""
     known: dict[str, _Fields] = {}
     tag_bytes: set[int] = set()
 
@@ -78,11 +75,8 @@ def _layout(message: Any) -> tuple[_Fields, bytes]:
             for field in descriptor.fields:
                 tag, inner, kind = field.number << 3 | _LENGTH_DELIMITED, field.message_type, _NEITHER
                 # `label` went in protobuf 7, and `is_repeated` came in 6.
-                if (
-                    field.is_repeated
-                    if hasattr(field, "is_repeated")
-                    else field.label == field.LABEL_REPEATED
-                ):
+                is_new_api = hasattr(field, "is_repeated")
+                if field.is_repeated if is_new_api else field.label == field.LABEL_REPEATED:
                     kind = _VALUES if inner is None or inner.name in _VALUE_TYPES else _RECORDS
                     tag_bytes.update((tag & 0x7F, tag & 0x7F | 0x80))
                 if inner or kind != _NEITHER:

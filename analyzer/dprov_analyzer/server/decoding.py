@@ -1,5 +1,7 @@
 """The decoders of both protocols. Each refuses a request that holds too much before it parses it."""
 
+from collections.abc import Callable
+
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
@@ -8,6 +10,8 @@ from dprov_analyzer.otlp.batch import Batch, CheckedRequest
 from dprov_analyzer.otlp.protobuf_parts import check_request
 from dprov_analyzer.server import limits
 from dprov_analyzer.server.counting import check_json, check_protobuf
+
+Decoder = Callable[[bytes], Batch | CheckedRequest]
 
 
 def protobuf_spans(body: bytes) -> Batch | CheckedRequest:

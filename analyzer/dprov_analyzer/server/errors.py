@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from dprov_analyzer.errors import DprovError, InputError, LimitError, QueryError, RefError, StoreError
+from dprov_analyzer.errors import DprovError, LimitError, RefError, StoreError
 from dprov_analyzer.figures import shorten
 
 logger = logging.getLogger("dprov.server")
@@ -44,14 +44,12 @@ class Refusal:
         return self.code == "UNAVAILABLE"
 
 
-# The first match counts. Older Python exporters do not retry 429, so 503 stands for every "later".
+# The first match counts. Older Python exporters do not retry 429, so 503 stands for every error to retry.
 # That includes a damaged store: the spans are sound, and a queue should keep them until it is mended.
 _STATUSES: tuple[tuple[type[DprovError], int, str], ...] = (
     (BusyError, 503, "UNAVAILABLE"),
     (StoreError, 503, "UNAVAILABLE"),
     (LimitError, 413, "RESOURCE_EXHAUSTED"),
-    (InputError, 400, "INVALID_ARGUMENT"),
-    (QueryError, 400, "INVALID_ARGUMENT"),
     (RefError, 404, "NOT_FOUND"),
     (MediaTypeError, 415, "INVALID_ARGUMENT"),
     (ForbiddenError, 403, "PERMISSION_DENIED"),

@@ -20,7 +20,7 @@ def routes(store: TraceStore, intake: Intake, background: BackgroundTasks) -> li
         return PlainTextResponse("ok\n")
 
     def ready(_: Request) -> Response:
-        # It needs no token, so it keeps the cause, which may name a file, to the log.
+        # This route needs no token, so the reply leaves out the cause, which may name a file.
         try:
             store.version()
         except StoreError:
@@ -46,11 +46,7 @@ def _totals_text(store: TraceStore, intake: Intake) -> str:
         ("backlog_requests", taken.backlog, "Exports that are arriving or waiting to be stored."),
         ("backlog_bytes", taken.backlog_bytes, "The size of those exports so far."),
         ("backlog_traces", kept.pending_traces, "Traces that are stored and not yet analysed."),
-        (
-            "backlog_stored_bytes",
-            kept.backlog_bytes,
-            "The size of the stored exports that hold those traces.",
-        ),
+        ("backlog_stored_bytes", kept.backlog_bytes, "The size of the stored exports with those traces."),
         ("runs", kept.runs, "Runs in the store."),
         ("spans", kept.spans, "Spans in the store."),
         ("anomalies", kept.anomalies, "Anomalies in the store."),

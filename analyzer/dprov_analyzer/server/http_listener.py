@@ -51,10 +51,8 @@ class _Connection(H11Protocol):
     def _await_request(self, seconds: float) -> None:
         if self._deadline:
             self._deadline.cancel()
-        self._idle_since, self._deadline = (
-            self.loop.time(),
-            self.loop.call_later(seconds, self._close_if_idle),
-        )
+        self._idle_since = self.loop.time()
+        self._deadline = self.loop.call_later(seconds, self._close_if_idle)
 
     def _is_idle(self) -> bool:
         is_answered = self.cycle is None or self.cycle.response_complete

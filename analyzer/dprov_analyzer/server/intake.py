@@ -18,9 +18,12 @@ from dprov_otel.privacy import Privacy, receivers_redactor
 from dprov_otel.vocabulary import CONTENT_SPAN
 
 _SECONDS_BETWEEN_WARNINGS = 10.0
-# After a failed write. It has to run out: an unready server is sent nothing that could prove it well.
+# How long the server is unready after a failed write. It must expire, since no export comes meanwhile.
 _UNREADY_SECONDS = 10.0
 _BACKLOG_POLL_SECONDS = 0.05
+
+# Decodes an export. It is called when the export's turn comes.
+Decode = Callable[[], Batch | CheckedRequest]
 
 
 @dataclass
@@ -42,6 +45,8 @@ class Stats:
 
 @dataclass(frozen=True)
 class Receipt:
+    """How many spans of an export were stored, and why the others were not."""
+
     accepted: int = 0
     rejected: int = 0
     message: str = ""
@@ -101,16 +106,14 @@ class Intake:
                 stats.backlog_bytes -= held
                 stats.last_export = time.monotonic()
 
-    def export(self, decode: Callable[[], Batch | CheckedRequest]) -> Future[Receipt]:
+    def export_spans(self, decode: Decode) -> Future[Receipt]:
         """Store an export. The future is done once its spans are committed."""
-        return self._thread.submit(self._store_batch, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS)
+        return self._thread.submit(self._store_spans, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS)
 
-    def export_logs(self, decode: Callable[[], Batch]) -> Future[None]:
+    def export_logs(self, decode: Decode) -> Future[Receipt]:
         """Store the scores and messages among log records. They do not count as spans."""
         self.acknowledge_other_signal()
-        return self._thread.submit(
-            self._store_carriers, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS
-        )
+        return self._thread.submit(self._store_logs, decode, time.monotonic() + limits.MAX_BACKLOG_SECONDS)
 
     def acknowledge_other_signal(self) -> None:
         with self._lock:
@@ -127,9 +130,10 @@ class Intake:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _store_carriers(self, decode: Callable[[], Batch], deadline: float) -> None:
+    def _store_logs(self, decode: Decode, deadline: float) -> Receipt:
         _check_turn(deadline)
         batch = decode()
+        assert isinstance(batch, Batch)
         spans = self._redacted(batch.spans)
         if any(span.name == CONTENT_SPAN for span in spans):
             from dprov_analyzer.server.redaction import redact_logged_content
@@ -139,8 +143,9 @@ class Intake:
             self._append(spans, deadline)
         if batch.rejected:
             self._warn(f"Refused {counted(batch.rejected, 'log record')}: {'; '.join(batch.problems)}")
+        return Receipt()
 
-    def _store_batch(self, decode: Callable[[], Batch | CheckedRequest], deadline: float) -> Receipt:
+    def _store_spans(self, decode: Decode, deadline: float) -> Receipt:
         _check_turn(deadline)
         export = decode()
         spans: Sequence[Span] | CheckedRequest

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class PairJudge:
-    """Compares two runs. Under a command it reads the settings again for each pair."""
+    """Compares two runs. With a `launch`, it reads the settings again for each pair."""
 
     def __init__(self, settings: Settings, launch: Launch | None = None) -> None:
         self._given = settings

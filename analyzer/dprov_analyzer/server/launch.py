@@ -1,4 +1,4 @@
-"""The command line that started a server, which its comparisons and the commands that it offers follow."""
+"""The options that a server was started with. Its comparisons and suggested commands use them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ class Launch:
     cases: Path | None = None
 
     def settings(self) -> Settings:
-        """What `dprov gate` would read now, given the same `--config` and `--rules`."""
+        """Load the settings that `dprov gate` would read now, given the same `--config` and `--rules`."""
         settings = load_settings(self.config)
         more = load_rules_file(self.rules, settings.policy).rules if self.rules else ()
         return replace(settings, rules=replace(settings.rules, rules=(*settings.rules.rules, *more)))

@@ -8,7 +8,7 @@ from dprov_analyzer.errors import StoreError
 from dprov_analyzer.store.outbox import NewRow, Outbox
 
 RENEW_EVERY_SECONDS = 4.0
-# How long the jobs of a killed analyzer lie still.
+# After this long, another analyzer takes over the jobs of one that was killed.
 _LEASE_SECONDS = 15.0
 
 
@@ -45,9 +45,6 @@ class Lease:
         remove: Sequence[int] = (),
         state: Mapping[str, bytes | None] | None = None,
     ) -> bool:
-        """Change the outbox.
-
-        Returns False, and changes nothing, if another analyzer has taken the job over.
-        """
+        """Change the outbox. Returns False, and changes nothing, if another analyzer has taken the job."""
         self._held = done = self.outbox.commit(self._job, self._holder, add=add, remove=remove, state=state)
         return done

@@ -63,7 +63,7 @@ class Server:
         return str(self._address("gRPC"))
 
     def start(self) -> None:
-        """Returns once the ports take requests."""
+        """Start serving, and return once the ports take requests."""
         options = self.options
         addresses = options.addresses
         with ExitStack() as stack:
@@ -88,7 +88,7 @@ class Server:
             self._running = stack.pop_all()
 
     def stop(self) -> None:
-        """Takes no new requests, and answers those in progress."""
+        """Stop taking requests, and answer those in progress."""
         self._running.close()
 
     def _drain(self) -> None:

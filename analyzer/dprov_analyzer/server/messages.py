@@ -58,7 +58,7 @@ async def read_body(request: Request, max_bytes: int, hold: Callable[[int], None
 
 
 async def read_object(request: Request) -> dict[str, Any]:
-    """The body of a POST that asks a question."""
+    """Read a POST's body as a JSON object."""
     body = await read_body(request, limits.MAX_QUERY_BODY_BYTES)
     try:
         return msgspec.json.decode(body, type=dict[str, Any])
@@ -73,7 +73,7 @@ def json_reply(value: Any, status: int = 200) -> Response:
 
 
 def refusal_reply(request: Request, refusal: Refusal) -> Response:
-    """A `google.rpc.Status` in the request's own encoding, as OTLP asks. The API's errors are the same."""
+    """Reply with a `google.rpc.Status` in the request's own encoding, as OTLP asks. The API does the same."""
     status = error_status(refusal)
     if media_type(request) == PROTOBUF:
         reply = Response(status.SerializeToString(), refusal.http_status, media_type=PROTOBUF)

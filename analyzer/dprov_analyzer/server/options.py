@@ -9,7 +9,7 @@ from pathlib import Path
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.server.launch import Launch
 from dprov_analyzer.server.sockets import Address
-from dprov_analyzer.server.tokens import Right, bearer_token
+from dprov_analyzer.server.tokens import Right
 from dprov_analyzer.store.http_client import plain_parts
 from dprov_otel.privacy import Privacy
 
@@ -99,16 +99,12 @@ class ServerOptions:
         given = {self.token: Right.BOTH, self.read_token: Right.READ, self.write_token: Right.SEND}
         return {token: rights for token, rights in given.items() if token}
 
-    def accepts_token(self, offered: str, needed: Right = Right.BOTH) -> bool:
-        tokens = self.tokens
-        return not tokens or any(
-            needed in rights and hmac.compare_digest(offered.encode(), token.encode())
-            for token, rights in tokens.items()
-        )
-
-    def accepts_bearer(self, authorization: str, needed: Right = Right.BOTH) -> bool:
-        """Whether this value of the Authorization header will do."""
-        return self.accepts_token(bearer_token(authorization), needed)
+    def rights_of(self, offered: str) -> Right:
+        """Return what a token allows. If no token is set, anyone may do anything."""
+        for token, rights in self.tokens.items():
+            if hmac.compare_digest(offered.encode(), token.encode()):
+                return rights
+        return Right.NONE if self.tokens else Right.BOTH
 
 
 def _check_certificate(cert: Path, key: Path) -> None:

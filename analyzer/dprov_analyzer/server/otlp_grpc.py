@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NoReturn
 
 import grpc
@@ -14,11 +15,11 @@ from dprov_analyzer.otlp.compression import decompress
 from dprov_analyzer.otlp.limits import MAX_REQUEST_BYTES
 from dprov_analyzer.server import decoding, limits
 from dprov_analyzer.server.errors import BusyError, Refusal
-from dprov_analyzer.server.intake import Intake
+from dprov_analyzer.server.intake import Decode, Intake, Receipt
 from dprov_analyzer.server.messages import error_status, export_response
 from dprov_analyzer.server.options import ServerOptions
 from dprov_analyzer.server.sockets import Address, connection_limit, listen
-from dprov_analyzer.server.tokens import Right, denial
+from dprov_analyzer.server.tokens import Right, bearer_token, require
 
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
@@ -56,8 +57,11 @@ class GrpcListener:
                 {"Export": grpc.stream_unary_rpc_method_handler(method)},
             )
             for service, method in (
-                ("trace.v1.TraceService", self._export_traces),
-                ("logs.v1.LogsService", self._export_logs),
+                (
+                    "trace.v1.TraceService",
+                    partial(self._export, decoding.protobuf_spans, intake.export_spans),
+                ),
+                ("logs.v1.LogsService", partial(self._export, decoding.protobuf_logs, intake.export_logs)),
                 ("metrics.v1.MetricsService", self._acknowledge),
             )
         ]
@@ -96,27 +100,22 @@ class GrpcListener:
                 raise ServerError(f"cannot listen for gRPC on {target}") from error
         return Address(address.host, targets[0].port)
 
-    def _export_traces(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    def _export(
+        self,
+        decode: decoding.Decoder,
+        store: Callable[[Decode], Future[Receipt]],
+        messages: Iterator[bytes],
+        context: grpc.ServicerContext,
+    ) -> bytes:
         try:
             self._authorize(context)
             with self._intake.admit() as hold:
                 body = self._read(messages, context)
                 hold(len(body))
-                receipt = self._intake.export(lambda: decoding.protobuf_spans(_inflated(body))).result()
+                receipt = store(lambda: decode(_inflated(body))).result()
         except Exception as error:
             _abort(context, self._intake.refuse(error))
         return export_response(receipt).SerializeToString()
-
-    def _export_logs(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        try:
-            self._authorize(context)
-            with self._intake.admit() as hold:
-                body = self._read(messages, context)
-                hold(len(body))
-                self._intake.export_logs(lambda: decoding.protobuf_logs(_inflated(body))).result()
-        except Exception as error:
-            _abort(context, self._intake.refuse(error))
-        return b""
 
     def _acknowledge(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
@@ -129,8 +128,7 @@ class GrpcListener:
 
     def _authorize(self, context: grpc.ServicerContext) -> None:
         offered = next((value for key, value in context.invocation_metadata() if key == "authorization"), "")
-        if not self._options.accepts_bearer(str(offered), Right.SEND):
-            raise denial(Right.SEND, known=self._options.accepts_bearer(str(offered), Right.READ))
+        require(Right.SEND, self._options.rights_of(bearer_token(str(offered))))
 
     def _read(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         if not self._reading.acquire(timeout=limits.MAX_BACKLOG_SECONDS):

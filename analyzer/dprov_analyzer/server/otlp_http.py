@@ -2,18 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future
 
 from google.protobuf.json_format import MessageToDict
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from dprov_analyzer.otlp.batch import Batch, CheckedRequest
 from dprov_analyzer.otlp.compression import decompress
 from dprov_analyzer.otlp.limits import MAX_REQUEST_BYTES
 from dprov_analyzer.server import decoding
 from dprov_analyzer.server.errors import MediaTypeError
-from dprov_analyzer.server.intake import Intake, Receipt
+from dprov_analyzer.server.intake import Decode, Intake, Receipt
 from dprov_analyzer.server.messages import (
     JSON,
     PROTOBUF,
@@ -25,46 +25,32 @@ from dprov_analyzer.server.messages import (
     refusal_reply,
 )
 
-_Decoder = Callable[[bytes], Batch | CheckedRequest]
-_DECODERS: dict[str, _Decoder] = {
-    PROTOBUF: decoding.protobuf_spans,
-    JSON: decoding.json_spans,
-}
-_LOG_DECODERS: dict[str, Callable[[bytes], Batch]] = {
-    PROTOBUF: decoding.protobuf_logs,
-    JSON: decoding.json_logs,
-}
-
 
 def routes(intake: Intake) -> list[Route]:
     async def export_traces(request: Request) -> Response:
         try:
-            receipt = await receive_spans(request, intake, _decoder(request))
+            decode = decoding.protobuf_spans if _is_protobuf(request) else decoding.json_spans
+            return _reply(request, await receive(request, intake, decode, intake.export_spans))
         except Exception as error:
             return refusal_reply(request, intake.refuse(error))
-        return _reply(request, receipt)
 
     async def export_logs(request: Request) -> Response:
-        _decoder(request)
-        decode, encoding = _LOG_DECODERS[media_type(request)], request.headers.get("content-encoding", "")
+        decode = decoding.protobuf_logs if _is_protobuf(request) else decoding.json_logs
         try:
-            with intake.admit() as hold:
-                body = await read_body(request, MAX_REQUEST_BYTES, hold)
-                await asyncio.wrap_future(intake.export_logs(lambda: decode(decompress(body, encoding))))
+            return _reply(request, await receive(request, intake, decode, intake.export_logs))
         except Exception as error:
             return refusal_reply(request, intake.refuse(error))
-        return _reply(request, Receipt())
 
     async def acknowledge(request: Request) -> Response:
         """Accept an export of another signal, and discard it.
 
         One endpoint variable serves all signals, and senders would log a refusal of metrics for ever.
         """
-        _decoder(request)
+        reply = _reply(request, Receipt())
         async for _ in body_pieces(request, MAX_REQUEST_BYTES):
             pass
         intake.acknowledge_other_signal()
-        return _reply(request, Receipt())
+        return reply
 
     return [
         Route("/v1/traces", export_traces, methods=["POST"]),
@@ -73,21 +59,24 @@ def routes(intake: Intake) -> list[Route]:
     ]
 
 
-async def receive_spans(request: Request, intake: Intake, decode: _Decoder) -> Receipt:
+async def receive(
+    request: Request, intake: Intake, decode: decoding.Decoder, store: Callable[[Decode], Future[Receipt]]
+) -> Receipt:
     encoding = request.headers.get("content-encoding", "")
     with intake.admit() as hold:
         body = await read_body(request, MAX_REQUEST_BYTES, hold)
-        return await asyncio.wrap_future(intake.export(lambda: decode(decompress(body, encoding))))
+        return await asyncio.wrap_future(store(lambda: decode(decompress(body, encoding))))
 
 
-def _decoder(request: Request) -> _Decoder:
-    if decoder := _DECODERS.get(media_type(request)):
-        return decoder
-    raise MediaTypeError(f"the Content-Type must be {PROTOBUF} or {JSON}")
+def _is_protobuf(request: Request) -> bool:
+    """Tell protobuf from JSON, and refuse any other type."""
+    if media_type(request) not in (PROTOBUF, JSON):
+        raise MediaTypeError(f"the Content-Type must be {PROTOBUF} or {JSON}")
+    return media_type(request) == PROTOBUF
 
 
 def _reply(request: Request, receipt: Receipt) -> Response:
     response = export_response(receipt)
-    if media_type(request) == PROTOBUF:
+    if _is_protobuf(request):
         return Response(response.SerializeToString(), media_type=PROTOBUF)
     return json_reply(MessageToDict(response))

@@ -38,8 +38,7 @@ def wants_page(request: Request) -> bool:
 
 
 def page_instead(request: Request, refusal: Response) -> Response:
-    """The form, in place of a refusal. It keeps the challenge, without which a browser would not use
-    a token that is in the address."""
+    """Return the form in place of a refusal. It keeps the challenge, or a token in the URL is not sent."""
     path, query = quote(request.scope["path"]), request.scope["query_string"].decode("latin-1")
     wanted = path[1:] + (f"?{query}" if query else "")
     page = _page(
@@ -61,9 +60,8 @@ def route(options: ServerOptions) -> Route:
         if "sign_out" in form:
             return _signed_out(options)
         token, wanted = form.get("token", [""])[0].strip(), form.get("wanted", [""])[0]
-        if not options.accepts_token(token, Right.READ):
-            known = options.accepts_token(token, Right.SEND)
-            problem = _ONLY_SENDS if known else "That is not a token of this analyzer."
+        if Right.READ not in (granted := options.rights_of(token)):
+            problem = _ONLY_SENDS if granted else "That is not a token of this analyzer."
             return _page(wanted=wanted, problem=problem, status=403)
         # After "./", nothing can name another host.
         reply = RedirectResponse(f"./{wanted}", 303)

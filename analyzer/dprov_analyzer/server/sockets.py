@@ -1,4 +1,4 @@
-"""HOST:PORT to listening sockets."""
+"""Parse HOST:PORT, and open listening sockets within the limit on open files."""
 
 import errno
 import ipaddress
@@ -68,7 +68,7 @@ def connection_limit(wanted: int) -> int:
 
 
 def listen(address: Address, option: str) -> list[socket.socket]:
-    """A socket for each of the host's addresses, all on one port. `option` is what the user would change."""
+    """Listen on each of the host's addresses, all on one port. `option` is the flag to name in an error."""
     attempts = 1 if address.port else _FREE_PORT_ATTEMPTS
     while True:
         try:

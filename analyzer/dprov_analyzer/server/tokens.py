@@ -7,6 +7,7 @@ from dprov_analyzer.server.errors import ForbiddenError, TokenError
 
 
 class Right(Flag):
+    NONE = 0
     READ = 1
     SEND = 2
     BOTH = READ | SEND
@@ -25,10 +26,12 @@ def basic_password(authorization: str) -> str:
         return ""
 
 
-def denial(needed: Right, *, known: bool) -> TokenError:
-    """Return the error for a request that lacks a right. `known` says that its token has the other right."""
-    if not known:
-        return TokenError("this analyzer needs its token, as the header `Authorization: Bearer TOKEN`")
+def require(needed: Right, granted: Right) -> None:
+    """Refuse a request whose token does not grant the right that it needs."""
+    if needed in granted:
+        return
+    if not granted:
+        raise TokenError("this analyzer needs its token, as the header `Authorization: Bearer TOKEN`")
     if needed is Right.SEND:
-        return ForbiddenError("this token only reads; sending spans takes the write token")
-    return ForbiddenError("this token only sends spans, to /v1/traces; reading takes the read token")
+        raise ForbiddenError("this token only reads; sending spans takes the write token")
+    raise ForbiddenError("this token only sends spans, to /v1/traces; reading takes the read token")

@@ -17,7 +17,7 @@ from dprov_analyzer.server import limits
 from dprov_analyzer.server.counting import check_json
 from dprov_analyzer.server.intake import Intake
 from dprov_analyzer.server.messages import json_reply, read_object, refusal_reply
-from dprov_analyzer.server.otlp_http import receive_spans
+from dprov_analyzer.server.otlp_http import receive
 from dprov_analyzer.store.protocol import RunReader
 
 _SCHEMA_VERSION = "1.0"
@@ -38,7 +38,7 @@ def ingest_route(intake: Intake) -> Route:
             return batch
 
         try:
-            receipt = await receive_spans(request, intake, decode)
+            receipt = await receive(request, intake, decode, intake.export_spans)
         except Exception as error:
             return refusal_reply(request, intake.refuse(error))
         rejected = min(events, receipt.rejected)

@@ -5,7 +5,6 @@ Their program is `store/worker.py`.
 """
 
 import pickle
-import queue
 import subprocess
 import sys
 import threading
@@ -82,10 +81,8 @@ class Workers:
     def __init__(self, location: str, count: int, limit: int) -> None:
         self._location = location
         self._all = [_Worker(location) for _ in range(count)]
-        # The one that worked last goes first, since it has the latest requests in memory.
-        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
-        for worker in self._all:
-            self._idle.put(worker)
+        # A stack: the one that worked last goes first, since it has the latest requests in memory.
+        self._idle = list(self._all)
         self._threads = ThreadPoolExecutor(max(count, limit), "dprov-worker")
         self._busy_traces: set[str] = set()
         self._freed = threading.Condition()
@@ -101,31 +98,24 @@ class Workers:
             worker.close()
 
     def _run_in_turn(self, job: Job) -> None:
-        """Wait for any job that has one of the same traces, which usually leaves nothing to do."""
+        """Run a job, after any that has one of the same traces. That usually leaves it nothing to do."""
         trace_ids = {trace.id for trace in job.traces} - self._hopeless
+        job = Job([trace for trace in job.traces if trace.id in trace_ids])
         with self._freed:
             self._freed.wait_for(lambda: self._busy_traces.isdisjoint(trace_ids))
+            worker = self._idle.pop() if self._idle else self._new_worker()
             self._busy_traces |= trace_ids
         try:
-            job = Job([trace for trace in job.traces if trace.id in trace_ids])
-            with self._worker() as worker:
-                self._hopeless.update(trace.id for trace in isolate_failures(worker.run, job))
+            self._hopeless.update(trace.id for trace in isolate_failures(worker.run, job))
         finally:
             with self._freed:
+                self._idle.append(worker)
                 self._busy_traces -= trace_ids
                 self._freed.notify_all()
 
-    @contextmanager
-    def _worker(self) -> Iterator[_Worker]:
-        try:
-            worker = self._idle.get_nowait()
-        except queue.Empty:
-            worker = _Worker(self._location)
-            self._all.append(worker)
-        try:
-            yield worker
-        finally:
-            self._idle.put(worker)
+    def _new_worker(self) -> _Worker:
+        self._all.append(_Worker(self._location))
+        return self._all[-1]
 
 
 @contextmanager

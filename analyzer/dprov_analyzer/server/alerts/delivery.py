@@ -22,28 +22,24 @@ _DEADLINE_SECONDS = 15.0
 _DROPPED_AT_ONCE = 10_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Receiver:
-    # Of its queue, and its label in the metrics.
-    name: str
-    # Makes the request for these bodies. Calling that raises ServerError unless they are taken.
-    request: Callable[[Sequence[bytes]], Callable[[], None]]
-    rows_per_request: int
-    # Past this many, the oldest rows give way.
-    max_waiting: int
-    # How often a request is made that the receiver refuses for what it holds.
-    tries_if_rejected: int
-
-
+@dataclass(eq=False)
 class Delivery:
     """Sends one queue. A row is removed only after the receiver answers, so a crash repeats it."""
 
-    def __init__(self, lease: Lease, receiver: Receiver) -> None:
-        self.name = receiver.name
+    lease: Lease
+    # The queue's name, which is also its label in the metrics.
+    name: str
+    # Builds the request for these bodies. Calling the result sends it, and raises ServerError on failure.
+    build_request: Callable[[Sequence[bytes]], Callable[[], None]]
+    rows_per_request: int
+    # Past this many rows, the oldest are dropped.
+    max_waiting: int
+    # How often to send a request whose content the receiver refuses.
+    tries_if_rejected: int
+
+    def __post_init__(self) -> None:
         # Rows "sent" and "dropped", and requests that "failed".
         self.counts: Counter[str] = Counter()
-        self._lease = lease
-        self._receiver = receiver
         self._pause_seconds = 0.0
         self._next_try = 0.0
         self._rejections = 0
@@ -51,7 +47,7 @@ class Delivery:
         self._finished: list[int] = []
 
     def waiting(self) -> int:
-        return self._lease.outbox.count(self.name)
+        return self.lease.outbox.count(self.name)
 
     def send_next(self) -> bool:
         """Send one request, unless a failure is too recent. Returns whether the queue moved."""
@@ -59,10 +55,10 @@ class Delivery:
         self._drop_excess()
         if monotonic() < self._next_try:
             return False
-        rows = self._lease.outbox.waiting(self.name, self._receiver.rows_per_request)
-        if not rows or not self._lease.is_held():
+        rows = self.lease.outbox.waiting(self.name, self.rows_per_request)
+        if not rows or not self.lease.is_held():
             return False
-        request = self._receiver.request([row.body for row in rows])
+        request = self.build_request([row.body for row in rows])
         try:
             _within_deadline(request)
         except ServerError as error:
@@ -82,7 +78,7 @@ class Delivery:
         self.counts["failed"] += 1
         refusal = error if isinstance(error, RefusedError) else None
         self._rejections += bool(refusal and refusal.is_final)
-        if self._rejections >= self._receiver.tries_if_rejected:
+        if self._rejections >= self.tries_if_rejected:
             return True
         if not self._pause_seconds:
             logger.warning("Alerts wait in the store, and will be tried again: %s", printable(str(error)))
@@ -93,15 +89,15 @@ class Delivery:
 
     def _remove_finished(self) -> None:
         if self._finished:
-            self._lease.commit(remove=self._finished)
+            self.lease.commit(remove=self._finished)
             self._finished = []
 
     def _drop_excess(self) -> None:
-        most = self._receiver.max_waiting
+        most = self.max_waiting
         if (excess := self.waiting() - most) > 0:
             # A tenth more, so that a long outage does not log a line each second.
-            oldest = self._lease.outbox.waiting(self.name, min(excess + most // 10, _DROPPED_AT_ONCE))
-            if self._lease.commit(remove=[row.key for row in oldest]):
+            oldest = self.lease.outbox.waiting(self.name, min(excess + most // 10, _DROPPED_AT_ONCE))
+            if self.lease.commit(remove=[row.key for row in oldest]):
                 self._note_dropped(len(oldest), f"more than {most:,} were waiting for --{self.name}")
 
     def _note_dropped(self, number: int, cause: str) -> None:

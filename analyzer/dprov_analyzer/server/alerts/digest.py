@@ -20,7 +20,7 @@ class AnomalyGroup(Struct, kw_only=True):
     """The anomalies of one rule at one step, in one release. `finding` is the first of them."""
 
     finding: Finding
-    # What to link to.
+    # The id of the run to link to.
     lasting_id: str
     service: str
     version: str
@@ -50,13 +50,13 @@ class Digest(Struct):
             if not group.runs or (listed < _MAX_RUN_IDS and fresh.finding.run_id != group.runs[-1]):
                 group.runs.append(fresh.finding.run_id)
                 listed += 1
-        # A storm of small things must not crowd out a grave one.
+        # Many minor anomalies must not crowd out a severe one.
         ranked = sorted(groups.values(), key=lambda group: (-group.finding.severity, -group.count))
         self.groups = ranked[:MAX_FINDINGS]
 
 
 def lasting_id(run: RunSummary) -> str:
-    """An id that still names this run after a newer one has taken its plain id."""
+    """Return an id that still names this run after a newer one has taken its plain id."""
     return run.id if run.id.endswith(run.trace_id) else f"{run.id}@{run.trace_id}"
 
 

@@ -6,8 +6,9 @@ from functools import partial
 import msgspec
 
 from dprov_analyzer.report.events import EVENTS_PER_REQUEST, Publisher, anomaly_event
-from dprov_analyzer.server.alerts.delivery import Receiver
+from dprov_analyzer.server.alerts.delivery import Delivery
 from dprov_analyzer.server.alerts.digest import lasting_id
+from dprov_analyzer.server.leases import Lease
 from dprov_analyzer.store.derivation import stand_in
 from dprov_analyzer.store.outbox import Anomaly
 from dprov_analyzer.store.protocol import RunReader
@@ -16,10 +17,10 @@ QUEUE = "publish"
 _MAX_WAITING = 100_000
 
 
-def event_receiver(store: RunReader, endpoint: str) -> Receiver:
+def event_delivery(lease: Lease, store: RunReader, endpoint: str) -> Delivery:
     publisher = Publisher(endpoint, retry=False)
 
-    def request(bodies: Sequence[bytes]) -> Callable[[], None]:
+    def build_request(bodies: Sequence[bytes]) -> Callable[[], None]:
         events, run = [], None
         for body in bodies:
             anomaly = msgspec.json.decode(body, type=Anomaly)
@@ -31,11 +32,5 @@ def event_receiver(store: RunReader, endpoint: str) -> Receiver:
             events.append(anomaly_event(anomaly.finding, run))
         return partial(publisher.send, events)
 
-    return Receiver(
-        name=QUEUE,
-        request=request,
-        rows_per_request=EVENTS_PER_REQUEST,
-        max_waiting=_MAX_WAITING,
-        # OTLP forbids another try, after which the events that were taken would count twice.
-        tries_if_rejected=1,
-    )
+    # OTLP forbids another try after a rejection, since the events that were taken would count twice.
+    return Delivery(lease, QUEUE, build_request, EVENTS_PER_REQUEST, _MAX_WAITING, tries_if_rejected=1)

@@ -21,11 +21,11 @@ from dprov_analyzer.store.aggregates import Release
 from dprov_analyzer.store.protocol import TraceStore
 
 _STATE = "drift/"
-# A version that stopped this long before its service's newest run is history, and no news.
+# A version that stopped this long before its service's newest run is no longer compared.
 _STILL_RUNNING_NS = 3600 * 10**9
-# The version that served most of so many runs before a new one's first is its previous one.
+# A new version is compared with the one that served most of this many runs before it.
 _RUNS_BEFORE = 50
-# Counting a large store's releases may keep the analyzer busy for one part in this many.
+# After counting the releases, wait this many times as long as that took.
 _REST_FACTOR = 20
 
 
@@ -101,7 +101,7 @@ class ReleaseWatcher:
             message = drift_message(result, release, state.previous, list(map(to_text, queries)), site)
             messages.append((MESSAGES, message))
         elif result.doubts:
-            # Or silence would pass for "no drift".
+            # Otherwise silence would pass for "no drift".
             what = f"{release.service} {release.version} at {counted(release.runs, 'run')}"
             logger.info("No telling of drift yet in %s", printable(f"{what}: {'; '.join(result.doubts)}"))
         # One commit, so that no crash loses a finding or tells it twice.

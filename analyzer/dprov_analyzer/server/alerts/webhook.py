@@ -4,12 +4,11 @@ A message is stored whole before it is sent, so a repeat has the same id and con
 """
 
 import time
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import msgspec
 
-from dprov_analyzer.server.alerts.delivery import Delivery, Receiver
+from dprov_analyzer.server.alerts.delivery import Delivery
 from dprov_analyzer.server.alerts.digest import Digest
 from dprov_analyzer.server.alerts.messages import anomaly_message
 from dprov_analyzer.server.leases import Lease
@@ -34,21 +33,21 @@ class Webhook:
     def __init__(self, lease: Lease, url: str) -> None:
         self._lease = lease
         self._client = HttpClient(url, {}, _TIMEOUT_SECONDS, secret_name="the webhook")
-        receiver = Receiver(
-            name=MESSAGES,
-            request=self._request,
+        self.delivery = Delivery(
+            lease,
+            MESSAGES,
+            build_request=lambda bodies: partial(self._post, *bodies),
             rows_per_request=1,
             max_waiting=_MAX_WAITING,
             tries_if_rejected=_TRIES_IF_REJECTED,
         )
-        self.delivery = Delivery(lease, receiver)
         self._pace = Pace()
 
     def work(self, site: str, *, hurry: bool = False) -> None:
-        """Sends at most one message, as Slack takes one a second."""
+        """Gather new anomalies, and send at most one message, since Slack takes one a second."""
         digest = self._gather()
         is_due = self._pace.is_due(time.monotonic(), has_news=digest.count > 0)
-        # While a message waits the receiver is away, and the digest goes on growing in place.
+        # While an earlier message is undelivered, new anomalies stay in the digest.
         if (is_due or (hurry and digest.count)) and not self.delivery.waiting():
             self._lease.commit(add=[(MESSAGES, anomaly_message(digest, site))], state={_DIGEST: None})
             self._pace.note_message(time.monotonic())
@@ -65,9 +64,6 @@ class Webhook:
             if len(rows) < _ROWS_PER_COMMIT:
                 break
         return digest
-
-    def _request(self, bodies: Sequence[bytes]) -> Callable[[], None]:
-        return partial(self._post, *bodies)
 
     def _post(self, body: bytes) -> None:
         reply = self._client.post("", body, "application/json", retry=False)
