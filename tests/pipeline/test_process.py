@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.runner.process import resolved, run_command
+from dprov_analyzer.runner.process import Processes, resolved
 
 
 def test_a_bare_name_is_the_first_program_on_the_childs_path(tmp_path):
@@ -22,7 +22,8 @@ def test_a_bare_name_is_the_first_program_on_the_childs_path(tmp_path):
 def test_the_child_is_started_by_its_whole_path(capfd):
     python = Path(sys.executable)
     command = [python.name, "-c", "import sys; print(sys.orig_argv[0])"]
-    assert run_command(command, {**os.environ, "PATH": str(python.parent)}, spare_stdout=False).status == 0
+    environment = {**os.environ, "PATH": str(python.parent)}
+    assert Processes().run_attached(command, environment, spare_stdout=False).status == 0
     assert capfd.readouterr().out.strip() == sys.executable
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from dprov_analyzer.cli.options import resolver
+from dprov_analyzer.cli.options import open_resolver
 
 XDIST = ["xdist.plugin"]
 # PLAN gives a case's extra step in each of its executions, across processes. The last one goes on.
@@ -66,7 +66,7 @@ def test_each_suspect_is_settled_in_its_own_test(project):
     assert not re.search(r"--(json|html|fail-on)|`dprov ", out)
     assert json.loads((project.root / "out/r.json").read_text())["verdict"] == "regression"
     assert all("refund" in (project.root / f"out/r.{kind}").read_text() for kind in ("html", "md"))
-    with resolver(project.root / "runs.db", None) as refs:
+    with open_resolver(project.root / "runs.db") as refs:
         stored = Counter(each.context for each in refs.runs_side("label:pr").runs)
     assert stored == {f"test_a.py::test_case[{case}]": counts[case] for case in "0134"}
 

@@ -1,5 +1,3 @@
-"""dprov add-case"""
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,12 +8,13 @@ from dprov_analyzer.cases.appending import Addition, add_cases
 from dprov_analyzer.cases.good_runs import good_runs_by_input, write_baselines
 from dprov_analyzer.cases.new_case import CaseMaker, NewCase
 from dprov_analyzer.cli import options
-from dprov_analyzer.cli.options import echo_json, resolver, warn
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.errors import RefError
 from dprov_analyzer.figures import shorten
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.runs.model import Run
-from dprov_analyzer.settings import load_settings
+from dprov_analyzer.settings import Settings
 
 _DEFAULT_LIMIT = 20
 _LINE_WIDTH = 200
@@ -46,9 +45,8 @@ _LINE_WIDTH = 200
     type=options.FOLDER,
     help="Take the good runs instead: add a case per input, and write its baseline here.",
 )
-@options.config_option
-@options.db_option
-@options.server_option
+@options.with_settings
+@options.with_resolver
 @options.json_option
 def command(
     ref: str,
@@ -58,9 +56,8 @@ def command(
     input_column: str | None,
     limit: int,
     baselines: Path | None,
-    config: Path | None,
-    db: Path,
-    server: str | None,
+    settings: Settings,
+    resolver: Resolver,
     as_json: bool,
 ) -> None:
     """Turn a bad run into a test case, which fails until the agent is fixed.
@@ -70,21 +67,19 @@ def command(
     \b
     dprov add-case query:anomalous --cases cases.jsonl
     """
-    settings = load_settings(config)
     goldens: list[list[Run]] = []
-    with resolver(db, server) as resolve:
-        side = resolve.runs_side(ref, whole=True)
-        if not side.runs:
-            raise RefError(f"{ref} names no run: {'; '.join(side.empty)}")
-        maker = CaseMaker(settings.rules, resolve.reader if side.from_store else None, side.runs)
-        if baselines:
-            goldens = _best(ref, side.runs, maker, limit)
-            runs = [alike[0] for alike in goldens]
-        else:
-            runs = side.runs if len(side.runs) == 1 else _worst(ref, side.runs, maker, limit)
-        if len(runs) > 1 and (case_id is not None or given is not None):
-            raise RefError(f"--id and --input are for one run, and {ref} gives {len(runs)} cases")
-        cases = _usable([maker.case(run, given) for run in runs])
+    side = resolver.runs_side(ref, whole=True)
+    if not side.runs:
+        raise RefError(f"{ref} names no run: {'; '.join(side.empty)}")
+    maker = CaseMaker(settings.rules, resolver.reader if side.from_store else None, side.runs)
+    if baselines:
+        goldens = _good_runs(ref, side.runs, maker, limit)
+        runs = [alike[0] for alike in goldens]
+    else:
+        runs = side.runs if len(side.runs) == 1 else _bad_runs(ref, side.runs, maker, limit)
+    if len(runs) > 1 and (case_id is not None or given is not None):
+        raise RefError(f"--id and --input are for one run, and {ref} gives {len(runs)} cases")
+    cases = _with_input([maker.case(run, given) for run in runs])
     additions = add_cases(file, cases, case_id=case_id, input_column=input_column)
     for warning in _warnings(additions):
         warn(warning)
@@ -99,7 +94,7 @@ def command(
         click.echo("\n".join(map(printable, _lines(additions, file, written))))
 
 
-def _best(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[list[Run]]:
+def _good_runs(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[list[Run]]:
     if not (groups := good_runs_by_input(runs, maker, limit)):
         raise RefError(
             f"None of the runs of {ref} can be a golden. One has to be complete, show its input, "
@@ -110,7 +105,7 @@ def _best(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[l
     return groups
 
 
-def _worst(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[Run]:
+def _bad_runs(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[Run]:
     bad, others = [], []
     for run in runs:
         if maker.is_bad(run):
@@ -131,7 +126,7 @@ def _worst(ref: str, runs: Sequence[Run], maker: CaseMaker, limit: int) -> list[
     return bad[-limit:]
 
 
-def _usable(cases: list[NewCase]) -> list[NewCase]:
+def _with_input(cases: list[NewCase]) -> list[NewCase]:
     """Leave out the runs whose input is unknown, unless that is all of them."""
     usable = [case for case in cases if case.input is not None]
     if usable and (lost := [case.run.id for case in cases if case.input is None]):
@@ -172,5 +167,5 @@ def _lines(additions: Sequence[Addition], file: Path, goldens: Mapping[str, int]
         elif not rules:
             yield "  It expects nothing yet, since no rule tells what went wrong. Add a check to its row."
     if any(addition.is_new and addition.case.rules for addition in additions):
-        yield "`dprov run --cases FILE --golden FOLDER` now fails until the agent is fixed."
-        yield "Then add --accept, to record goldens. If you have none yet, FOLDER is an empty one."
+        yield "`dprov run --cases options.FILE --golden options.FOLDER` now fails until the agent is fixed."
+        yield "Then add --accept, to record goldens. If you have none yet, options.FOLDER is an empty one."

@@ -1,21 +1,19 @@
-"""dprov anomalies"""
-
 from pathlib import Path
 
 import click
 
 from dprov_analyzer.cli import options
-from dprov_analyzer.cli.options import echo_json, resolver, warn
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.gate.anomalies import find_anomalies
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.report.data import finding_data
 from dprov_analyzer.report.trail import anomalies_text
 from dprov_analyzer.rules import RuleSet
-from dprov_analyzer.settings import load_rules_file, load_settings
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.settings import load_rules_file
 
 
 @click.command("anomalies")
-@click.argument("refs", metavar="[REF]...", nargs=-1)
+@options.refs_argument(required=False)
 @click.option(
     "--rules",
     "rules_file",
@@ -25,8 +23,7 @@ from dprov_analyzer.store.opening import StoreLocation
 @click.option("--evaluate", is_flag=True, help="Apply the rules afresh, ignoring saved results.")
 @options.allow_incomplete_option
 @options.config_option
-@options.db_option
-@options.server_option
+@options.with_resolver
 @options.json_option
 def command(
     refs: tuple[str, ...],
@@ -34,8 +31,7 @@ def command(
     evaluate: bool,
     allow_incomplete: bool,
     config: Path | None,
-    db: StoreLocation,
-    server: str | None,
+    resolver: Resolver,
     as_json: bool,
 ) -> None:
     """List the runs that break a rule, among the REFs or in the whole store.
@@ -45,13 +41,12 @@ def command(
     \b
     dprov anomalies label:main
     """
-    settings = load_settings(config)
+    settings = options.current_settings()
+    # With no rules of the user's, the store's own apply.
+    rules = settings.rules if config or settings.rules != RuleSet() else None
     if rules_file:
-        rules: RuleSet | None = load_rules_file(rules_file, settings.policy, settings.prices)
-    else:
-        rules = settings.rules if config or settings.rules != RuleSet() else None
-    with resolver(db, server) as resolve:
-        found = find_anomalies(resolve, refs, rules, evaluate=evaluate, allow_incomplete=allow_incomplete)
+        rules = load_rules_file(rules_file, settings.policy, settings.prices)
+    found = find_anomalies(resolver, refs, rules, evaluate=evaluate, allow_incomplete=allow_incomplete)
     for warning in found.warnings:
         warn(warning)
     if as_json:

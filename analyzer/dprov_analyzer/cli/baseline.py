@@ -3,43 +3,31 @@ from pathlib import Path
 
 import click
 
-from dprov_analyzer.cli.options import (
-    FOLDER,
-    allow_incomplete_option,
-    case_option,
-    config_option,
-    db_option,
-    dry_run_option,
-    echo_json,
-    json_option,
-    resolver,
-    server_option,
-    warn,
-)
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.errors import RefError
 from dprov_analyzer.gate.baseline_writing import plan_baselines
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.report.stability import plan_data, plan_lines
 from dprov_analyzer.report.text import printable
 from dprov_analyzer.runner.case_names import pick_contexts
-from dprov_analyzer.settings import load_settings
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.settings import Settings
 
 
 @click.command("baseline")
-@click.argument("refs", metavar="REF...", nargs=-1, required=True)
-@click.option("--out", metavar="DIR", required=True, type=FOLDER, help="Where to write.")
-@case_option
-@dry_run_option
+@options.refs_argument()
+@click.option("--out", metavar="DIR", required=True, type=options.FOLDER, help="Where to write.")
+@options.case_option
+@options.dry_run_option
 @click.option(
     "--force",
     is_flag=True,
     help="Write even from fewer goldens than before, or from some that share no critical step.",
 )
-@allow_incomplete_option
-@db_option
-@server_option
-@config_option
-@json_option
+@options.allow_incomplete_option
+@options.with_resolver
+@options.with_settings
+@options.json_option
 def command(
     refs: tuple[str, ...],
     out: Path,
@@ -47,9 +35,8 @@ def command(
     dry_run: bool,
     force: bool,
     allow_incomplete: bool,
-    db: StoreLocation,
-    server: str | None,
-    config: Path | None,
+    resolver: Resolver,
+    settings: Settings,
     as_json: bool,
 ) -> None:
     """Write what golden runs agree on, as one TOML file per case.
@@ -60,9 +47,7 @@ def command(
     \b
     dprov baseline label:main --out baselines
     """
-    settings = load_settings(config)
-    with resolver(db, server) as reader:
-        side = reader.runs_side(*refs)
+    side = resolver.runs_side(*refs)
     if faults := side.empty + side.damaged:
         raise RefError(f"No baseline was written: {faults[0]}.")
     picked = pick_contexts([run.context for run in side.runs], patterns, ", ".join(refs))

@@ -1,29 +1,27 @@
-"""dprov compare"""
-
 import sys
 from pathlib import Path
 
 import click
 
 from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, exit_if_empty, paint
 from dprov_analyzer.gate.check import Gate
 from dprov_analyzer.gate.lineup import line_up
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.output import write_whole
 from dprov_analyzer.report.lineup import lineup_data, lineup_view
 from dprov_analyzer.report.lineup_text import lineup_markdown, lineup_text
-from dprov_analyzer.settings import load_settings
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.settings import Settings
 
 
 @click.command("compare")
-@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@options.refs_argument()
 @click.option(
     "--golden", metavar="REF", multiple=True, required=True, help="Known good runs, or baselines. Repeatable."
 )
 @options.allow_incomplete_option
-@options.config_option
-@options.db_option
-@options.server_option
+@options.with_settings
+@options.with_resolver
 @options.json_option
 @options.html_option
 @options.markdown_option
@@ -31,9 +29,8 @@ def command(
     refs: tuple[str, ...],
     golden: tuple[str, ...],
     allow_incomplete: bool,
-    config: Path | None,
-    db: StoreLocation,
-    server: str | None,
+    settings: Settings,
+    resolver: Resolver,
     as_json: bool,
     html: Path | None,
     markdown: Path | None,
@@ -48,15 +45,14 @@ def command(
     \b
     dprov compare --golden baselines label:small label:tiny
     """
-    with options.resolver(db, server) as resolve:
-        gate = Gate(resolve.side(*golden), load_settings(config), allow_incomplete)
-        candidates = [resolve.runs_side(ref, whole=True) for ref in dict.fromkeys(refs)]
-    options.exit_if_empty(gate.golden, *candidates)
+    gate = Gate(resolver.side(*golden), settings, allow_incomplete)
+    candidates = [resolver.runs_side(ref, whole=True) for ref in dict.fromkeys(refs)]
+    exit_if_empty(gate.golden, *candidates)
     view = lineup_view(line_up(gate, candidates))
     if as_json:
-        options.echo_json(lineup_data(view))
+        echo_json(lineup_data(view))
     else:
-        click.echo(lineup_text(view, options.paint()))
+        click.echo(lineup_text(view, paint()))
     if html:
         from dprov_analyzer.report.html.lineup import lineup_html
 

@@ -1,12 +1,10 @@
-"""dprov copy"""
-
 import sys
 from dataclasses import asdict
 
 import click
 
-from dprov_analyzer.cli import EXIT_BAD_INPUT
-from dprov_analyzer.cli.options import echo_json, json_option, warn
+from dprov_analyzer.cli import EXIT_BAD_INPUT, options
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.store.copying import Copied, copy_store
 from dprov_analyzer.store.opening import StoreLocation, open_store
@@ -22,7 +20,7 @@ from dprov_analyzer.store.opening import StoreLocation, open_store
     help="A file, or a postgresql:// URL.",
 )
 @click.option("--to", "target", type=StoreLocation, metavar="STORE", required=True, help="Likewise.")
-@json_option
+@options.json_option
 def command(source: StoreLocation, target: StoreLocation, as_json: bool) -> None:
     """Copy a store into another: its spans, pins, rules, prices and undelivered alerts.
 

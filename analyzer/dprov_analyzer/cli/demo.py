@@ -1,5 +1,3 @@
-"""dprov demo"""
-
 import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,16 +5,12 @@ from textwrap import indent
 
 import click
 
+from dprov_analyzer.cli import options
 from dprov_analyzer.report.text import printable
 
 
 @click.command("demo")
-@click.option(
-    "--keep",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Keep its runs in this new store, to try other commands on.",
-)
+@click.option("--keep", type=options.FILE, help="Keep its runs in this new store, to try other commands on.")
 def command(keep: Path | None) -> None:
     """Watch the gate catch an agent that stopped verifying its answers.
 

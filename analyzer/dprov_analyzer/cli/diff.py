@@ -1,26 +1,21 @@
-from pathlib import Path
-
 import click
 
 from dprov_analyzer.cli import options
-from dprov_analyzer.cli.options import echo_json, exit_if_empty, paint, resolver, warn
+from dprov_analyzer.cli.printing import echo_json, exit_if_empty, paint, warn
 from dprov_analyzer.gate.pairs import diff_sides
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.report.data import comparison_data, finding_data
 from dprov_analyzer.report.diff_text import comparison_text
-from dprov_analyzer.settings import load_settings
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.settings import Settings
 
 
 @click.command("diff")
 @click.argument("golden")
 @click.argument("candidate")
-@options.db_option
-@options.server_option
-@options.config_option
+@options.with_resolver
+@options.with_settings
 @options.json_option
-def command(
-    golden: str, candidate: str, db: StoreLocation, server: str | None, config: Path | None, as_json: bool
-) -> None:
+def command(golden: str, candidate: str, resolver: Resolver, settings: Settings, as_json: bool) -> None:
     """Show how a run differs from another, without judging it.
 
     Of several runs, it takes each context's newest.
@@ -28,11 +23,9 @@ def command(
     \b
     dprov diff label:main label:my-branch
     """
-    policy = load_settings(config).policy
-    with resolver(db, server) as refs:
-        sides = refs.runs_side(golden), refs.runs_side(candidate)
+    sides = resolver.runs_side(golden), resolver.runs_side(candidate)
     exit_if_empty(*sides)
-    comparisons = diff_sides(*sides, policy)
+    comparisons = diff_sides(*sides, settings.policy)
     contexts = [{run.context for run in side.runs} for side in sides]
     if max(map(len, contexts)) > 1:
         for ref, own, other in zip((golden, candidate), contexts, reversed(contexts), strict=True):

@@ -1,5 +1,3 @@
-"""dprov drift"""
-
 import os
 import re
 import sys
@@ -10,7 +8,7 @@ import click
 from msgspec import structs
 
 from dprov_analyzer.cli import options
-from dprov_analyzer.cli.options import FiniteRange, current_settings, echo_json, paint, resolver
+from dprov_analyzer.cli.printing import echo_json, paint
 from dprov_analyzer.drift.check import drift_between, find_drift
 from dprov_analyzer.drift.result import DriftResult
 from dprov_analyzer.errors import RefError
@@ -19,7 +17,6 @@ from dprov_analyzer.output import write_whole
 from dprov_analyzer.report.drift import drift_data
 from dprov_analyzer.report.drift_text import drift_text
 from dprov_analyzer.settings import Settings
-from dprov_analyzer.store.opening import StoreLocation
 
 _FILE_NAME = re.compile(r"[^\s=]+\.(?:jsonl?|ndjson|pb|gz|zst)", re.IGNORECASE)
 
@@ -31,19 +28,18 @@ _FILE_NAME = re.compile(r"[^\s=]+\.(?:jsonl?|ndjson|pb|gz|zst)", re.IGNORECASE)
 @click.option(
     "--false-alarm-rate",
     metavar="RATE",
-    type=FiniteRange(0, 1, min_open=True, max_open=True),
+    type=options.FiniteRange(0, 1, min_open=True, max_open=True),
     help="How often it may find drift with nothing changed. Default: the settings', else 0.01.",
 )
 @click.option(
     "--min-effect",
     metavar="SHARE",
-    type=FiniteRange(0, 1, max_open=True),
+    type=options.FiniteRange(0, 1, max_open=True),
     help="The least change that counts, in a share near 50%. Default: the settings', else 0.05.",
 )
 @click.option("--across-contexts", is_flag=True, help="Pool the runs of all contexts.")
-@options.config_option
-@options.db_option
-@options.server_option
+@options.with_settings
+@options.with_resolver
 @options.json_option
 @options.html_option
 @options.markdown_option
@@ -54,9 +50,8 @@ def command(
     false_alarm_rate: float | None,
     min_effect: float | None,
     across_contexts: bool,
-    config: Path | None,
-    db: StoreLocation,
-    server: str | None,
+    settings: Settings,
+    resolver: Resolver,
     as_json: bool,
     html: Path | None,
     markdown: Path | None,
@@ -71,12 +66,10 @@ def command(
     \b
     dprov drift --before 'version = 1.4' --after 'version = 1.5'
     """
-    settings = current_settings()
     given = {"false_alarm_rate": false_alarm_rate, "min_effect": min_effect}
     drift = replace(settings.drift, **{name: value for name, value in given.items() if value is not None})
-    with resolver(db, server) as refs:
-        result = _compared(refs, files, before, after, replace(settings, drift=drift), across_contexts)
-    # First, so that a report that cannot be written does not hide it.
+    result = _compared(resolver, files, before, after, replace(settings, drift=drift), across_contexts)
+    # The verdict comes first, so that a report that cannot be written does not hide it.
     if as_json:
         echo_json(drift_data(result))
     else:
@@ -93,31 +86,33 @@ def command(
 
 
 def _compared(
-    refs: Resolver, files: tuple[str, ...], before: str, after: str, settings: Settings, across_contexts: bool
+    resolver: Resolver, files: tuple[str, ...], before: str, after: str, settings: Settings, pooled: bool
 ) -> DriftResult:
-    from dprov_analyzer.query.hints import is_bare_version
-
     paths = [side for side in (before, after) if os.path.exists(side)]
-    # Either would be a query for a step of that name.
     for side in (before, after):
-        if side in paths:
-            continue
-        if _FILE_NAME.fullmatch(side):
-            raise RefError(f"{side}: no such file")
-        if is_bare_version(side):
-            raise click.UsageError(f"Each side is a query. For a release, write 'version = {side}'.")
+        if side not in paths:
+            _check_query(side)
     if len(paths) == 2 and not files:
-        result = drift_between(refs.runs(before), refs.runs(after), settings, across_contexts=across_contexts)
+        result = drift_between(resolver.runs(before), resolver.runs(after), settings, across_contexts=pooled)
         old, new = structs.replace(result.before, query=before), structs.replace(result.after, query=after)
         return structs.replace(result, before=old, after=new)
     if paths:
         raise click.UsageError(f"{paths[0]} is a file. Give --before and --after two files, or two queries.")
-    if files:
-        from dprov_analyzer.store.memory import InMemoryTraceStore
-
-        reader = InMemoryTraceStore(settings.rules, prices=settings.prices)
-        reader.add_spans([span for run in refs.runs(*files) for span in run.spans])
     before, after = before.removeprefix("query:"), after.removeprefix("query:")
-    return find_drift(
-        reader if files else refs.reader, before, after, settings, across_contexts=across_contexts
-    )
+    if not files:
+        return find_drift(resolver.reader, before, after, settings, across_contexts=pooled)
+    from dprov_analyzer.store.memory import InMemoryTraceStore
+
+    store = InMemoryTraceStore(settings.rules, prices=settings.prices)
+    store.add_spans([span for run in resolver.runs(*files) for span in run.spans])
+    return find_drift(store, before, after, settings, across_contexts=pooled)
+
+
+def _check_query(side: str) -> None:
+    """Refuse a missing file or a bare version, which would be read as a query for a step of that name."""
+    from dprov_analyzer.query.hints import is_bare_version
+
+    if _FILE_NAME.fullmatch(side):
+        raise RefError(f"{side}: no such file")
+    if is_bare_version(side):
+        raise click.UsageError(f"Each side is a query. For a release, write 'version = {side}'.")

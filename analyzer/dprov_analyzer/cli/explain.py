@@ -1,20 +1,18 @@
-"""dprov explain"""
-
 import click
 
-from dprov_analyzer.cli.options import db_option, echo_json, json_option, resolver, server_option, warn
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, warn
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.report.trail import edges_text, explanation_text
 from dprov_analyzer.runs.lineage import Graph, find_steps
-from dprov_analyzer.store.opening import StoreLocation
 
 
 @click.command("explain")
 @click.argument("ref")
 @click.argument("step", required=False)
-@db_option
-@server_option
-@json_option
-def command(ref: str, step: str | None, db: StoreLocation, server: str | None, as_json: bool) -> None:
+@options.with_resolver
+@options.json_option
+def command(ref: str, step: str | None, resolver: Resolver, as_json: bool) -> None:
     """Show what led to a step and what it led to.
 
     STEP is a name, a seq or a span id. Without it, every edge is listed. An edge is inferred
@@ -23,8 +21,7 @@ def command(ref: str, step: str | None, db: StoreLocation, server: str | None, a
     \b
     dprov explain context:refunds decide
     """
-    with resolver(db, server) as refs:
-        run = refs.one_run(ref)
+    run = resolver.one_run(ref)
     graph = Graph(run)
     for reason in dict.fromkeys(graph.refused):
         warn(f"left out: {reason}")

@@ -1,5 +1,3 @@
-"""dprov export"""
-
 import gzip
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,7 +6,7 @@ import click
 import zstandard
 from msgspec.structs import replace
 
-from dprov_analyzer.cli.options import FILE, db_option, resolver, server_option
+from dprov_analyzer.cli import options
 from dprov_analyzer.errors import InputError, RefError
 from dprov_analyzer.otlp.encode import Form, encode_file
 from dprov_analyzer.otlp.span import Span
@@ -24,16 +22,16 @@ _FORM_OF_SUFFIX: dict[str, Form] = {".json": "json", ".pb": "protobuf", ".binpb"
 
 
 @click.command("export")
-@click.argument("refs", metavar="REF...", nargs=-1, required=True)
-@click.option("--out", type=FILE, help="Default: standard output.")
+@options.refs_argument()
+@click.option("--out", type=options.FILE, help="Default: standard output.")
 @click.option(
     "--format",
     "form",
     type=click.Choice(["jsonl", "json", "protobuf"]),
     help="Default: json for .json, protobuf for .pb, else jsonl.",
 )
-@db_option
-@server_option
+@options.db_option
+@options.server_option
 def command(
     refs: tuple[str, ...], out: Path | None, form: Form | None, db: StoreLocation, server: str | None
 ) -> None:
@@ -44,7 +42,7 @@ def command(
     """
     if out and out.exists() and db.path and db.path.exists() and out.samefile(db.path):
         raise click.UsageError("--out names the store itself.")
-    with resolver(db, server) as resolve:
+    with options.open_resolver(db, server) as resolve:
         side = resolve.side(*refs, whole=True)
     if side.baselines and not side.runs:
         raise RefError("A baseline holds no spans, so there is nothing to export")

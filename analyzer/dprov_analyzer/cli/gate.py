@@ -2,35 +2,33 @@ import sys
 
 import click
 
-from dprov_analyzer.cli.gating import GateOptions, gate_options
-from dprov_analyzer.cli.options import FiniteRange, db_option, golden_option, resolver, server_option
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.gating import GateOptions, with_gate_options
+from dprov_analyzer.gate.refs import Resolver
 
 
 @click.command("gate")
-@golden_option
+@options.golden_option
 @click.option("--candidate", metavar="REF", multiple=True, help="The runs to judge. Repeatable.")
 @click.option("--golden-context", metavar="NAME", help="Short for --golden context:NAME.")
 @click.option("--candidate-context", metavar="NAME", help="Short for --candidate context:NAME.")
 @click.option(
     "--wait",
     metavar="SECONDS",
-    type=FiniteRange(0),
+    type=options.FiniteRange(0),
     default=0,
     help="Give spans this long to arrive. A pass ends it after six quiet seconds.",
 )
-@db_option
-@server_option
-@gate_options
+@options.with_resolver
+@with_gate_options
 def command(
     golden: tuple[str, ...],
     candidate: tuple[str, ...],
     golden_context: str | None,
     candidate_context: str | None,
     wait: float,
-    db: StoreLocation,
-    server: str | None,
-    options: GateOptions,
+    resolver: Resolver,
+    gating: GateOptions,
 ) -> None:
     """Judge candidate runs against goldens, and fail on a regression.
 
@@ -43,14 +41,11 @@ def command(
     \b
     dprov gate --golden baselines/ --candidate label:my-branch --html report.html
     """
-    goldens, candidates = (
-        _refs("golden", golden, golden_context),
-        _refs("candidate", candidate, candidate_context),
-    )
-    with resolver(db, server) as refs:
-        gate = options.gate(refs.side(*goldens))
-        side, result = gate.wait(lambda: refs.runs_side(*candidates, whole=True), wait)
-    options.report(result, side.runs)
+    goldens = _refs("golden", golden, golden_context)
+    candidates = _refs("candidate", candidate, candidate_context)
+    gate = gating.gate(resolver.side(*goldens))
+    side, result = gate.wait(lambda: resolver.runs_side(*candidates, whole=True), wait)
+    gating.report(result, side.runs)
     sys.exit(result.verdict.exit_code)
 
 

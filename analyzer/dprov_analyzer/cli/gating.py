@@ -1,26 +1,16 @@
 """The options and the output that `dprov gate` and `dprov run` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dprov_analyzer.baseline.model import Baseline
-from dprov_analyzer.cli.options import (
-    FILE,
-    FiniteRange,
-    allow_incomplete_option,
-    config_option,
-    echo_json,
-    html_option,
-    json_option,
-    markdown_option,
-    paint,
-    warn,
-)
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, paint, warn
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.v1.profiles import PROFILES
 from dprov_analyzer.errors import ServerError
@@ -31,7 +21,7 @@ from dprov_analyzer.report.data import gate_data
 from dprov_analyzer.report.files import write_reports
 from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.runs.model import Run
-from dprov_analyzer.settings import ON_SUSPECT, Settings, load_settings
+from dprov_analyzer.settings import ON_SUSPECT, Settings, load_rules_file
 
 _OPTIONS = (
     click.option(
@@ -47,7 +37,7 @@ _OPTIONS = (
     click.option(
         "--false-alarm-rate",
         metavar="RATE",
-        type=FiniteRange(0, 1, min_open=True, max_open=True),
+        type=options.FiniteRange(0, 1, min_open=True, max_open=True),
         help="How often a noisy suite may fail with nothing changed. Default: the settings', else 0.05.",
     ),
     click.option(
@@ -58,18 +48,18 @@ _OPTIONS = (
     click.option(
         "--expect-runs", metavar="N", type=click.IntRange(1), help="Fewer candidate runs are inconclusive."
     ),
-    allow_incomplete_option,
+    options.allow_incomplete_option,
     click.option(
         "--profile",
         type=click.Choice(list(PROFILES), case_sensitive=False),
         help="Align by a frozen v1 profile.",
     ),
-    click.option("--rules", type=FILE, help="Also apply this v1 JSON rules file."),
-    config_option,
-    json_option,
-    html_option,
-    markdown_option,
-    click.option("--junit", type=FILE, help="Write JUnit XML, one test per case."),
+    click.option("--rules", type=options.FILE, help="Also apply this v1 JSON rules file."),
+    options.config_option,
+    options.json_option,
+    options.html_option,
+    options.markdown_option,
+    click.option("--junit", type=options.FILE, help="Write JUnit XML, one test per case."),
     click.option("--publish", metavar="URL", help="Send the verdict to an OTLP/HTTP endpoint."),
 )
 
@@ -91,9 +81,10 @@ class GateOptions:
     junit: Path | None
     publish: str | None
 
+    @cached_property
     def settings(self) -> Settings:
-        """Read the settings file, with these options laid over it."""
-        settings = load_settings(self.config)
+        """The settings, with these options laid over them."""
+        settings = options.current_settings()
         if self.fail_on:
             settings = replace(settings, fail_on=Severity[self.fail_on.upper()])
         if self.false_alarm_rate:
@@ -105,19 +96,19 @@ class GateOptions:
         elif self.only:
             settings = replace(settings, policy=replace(settings.policy, only_state_changing=True))
         if self.rules:
-            from dprov_analyzer.settings import load_rules_file
-
             more = load_rules_file(self.rules, settings.policy).rules
             settings = replace(settings, rules=replace(settings.rules, rules=(*settings.rules.rules, *more)))
         return settings
 
     def gate(self, golden: Side, recordings: Path | None = None) -> Gate:
         """Build the gate. It quotes goldens from `recordings`, or else from `tapes` beside the baselines."""
-        golden = replace(golden, baselines=[_quotable(baseline, recordings) for baseline in golden.baselines])
-        return Gate(golden, self.settings(), self.allow_incomplete, self.profile, self.expect_runs)
+        golden = replace(
+            golden, baselines=[_with_text(baseline, recordings) for baseline in golden.baselines]
+        )
+        return Gate(golden, self.settings, self.allow_incomplete, self.profile, self.expect_runs)
 
     def report(self, result: GateResult, candidates: Sequence[Run], **more_json: Any) -> None:
-        """Print the verdict first, so that a report that cannot be written does not hide it."""
+        """Print the verdict, and then write the reports. One that cannot be written does not hide it."""
         if self.as_json:
             echo_json(gate_data(result) | more_json)
         else:
@@ -132,7 +123,7 @@ class GateOptions:
                 warn(str(error))
 
 
-def _quotable(baseline: Baseline, recordings: Path | None) -> Baseline:
+def _with_text(baseline: Baseline, recordings: Path | None) -> Baseline:
     folder = recordings or Path(baseline.source).absolute().parent.parent / "tapes"
     if not folder.is_dir():
         return baseline
@@ -141,15 +132,14 @@ def _quotable(baseline: Baseline, recordings: Path | None) -> Baseline:
     return with_recorded_text(baseline, folder)
 
 
-def gate_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options to a command, which gets them as one argument, `options`."""
+def with_gate_options(command: options.Command) -> options.Command:
+    """Add the options to a command, which gets them as one argument, `gating`."""
 
     @wraps(command)
-    def with_options(**given: Any) -> None:
-        options = GateOptions(**{field.name: given.pop(field.name) for field in fields(GateOptions)})
-        command(options=options, **given)
+    def wrapper(**given: Any) -> None:
+        gating = GateOptions(**{field.name: given.pop(field.name) for field in fields(GateOptions)})
+        command(gating=gating, **given)
 
-    decorated: Callable[..., None] = with_options
     for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+        option(wrapper)
+    return wrapper

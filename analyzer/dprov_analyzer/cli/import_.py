@@ -1,5 +1,3 @@
-"""dprov import"""
-
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from dprov_analyzer.cli import EXIT_BAD_INPUT
-from dprov_analyzer.cli.options import context_option, db_option, echo_json, json_option, label_option, warn
+from dprov_analyzer.cli import EXIT_BAD_INPUT, options
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.errors import InputError
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch
@@ -41,10 +39,10 @@ class _Counts:
 @click.argument(
     "paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
 )
-@context_option
-@label_option
-@db_option
-@json_option
+@options.context_option
+@options.label_option
+@options.db_option
+@options.json_option
 def command(
     paths: tuple[Path, ...], context: str | None, label: str | None, db: StoreLocation, as_json: bool
 ) -> None:

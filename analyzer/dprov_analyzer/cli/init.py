@@ -3,7 +3,8 @@ from pathlib import Path
 
 import click
 
-from dprov_analyzer.cli.options import db_option, dry_run_option, resolver, server_option, warn
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import warn
 from dprov_analyzer.errors import RefError, SettingsError
 from dprov_analyzer.gate.goldens import unfit
 from dprov_analyzer.gate.refs import Resolver, Side
@@ -20,10 +21,10 @@ _MAX_RUNS = 1000
 
 
 @click.command("init")
-@click.argument("refs", metavar="[REF]...", nargs=-1)
-@dry_run_option
-@db_option
-@server_option
+@options.refs_argument(required=False)
+@options.dry_run_option
+@options.db_option
+@options.server_option
 def command(refs: tuple[str, ...], dry_run: bool, db: StoreLocation, server: str | None) -> None:
     """Write a commented dprov.toml from the runs at hand.
 
@@ -38,8 +39,8 @@ def command(refs: tuple[str, ...], dry_run: bool, db: StoreLocation, server: str
             f"There are settings already, in {existing}, so nothing was written. "
             "`dprov init --dry-run` prints what it would propose."
         )
-    with resolver(db, server) as reader:
-        side = reader.side(*refs) if refs else _at_hand(reader, has_store=bool(server) or db.exists())
+    with options.open_resolver(db, server) as reader:
+        side = reader.side(*refs) if refs else _default_side(reader, has_store=bool(server) or db.exists())
     if refs and side.empty:
         raise RefError(f"Nothing was written: {side.empty[0]}.")
     runs = [run for run in side.runs if not unfit(run, "golden", allow_incomplete=False)]
@@ -60,7 +61,8 @@ def _recordings_folder() -> str:
     return min((str(Path(file).parent) for file in files), default="")
 
 
-def _at_hand(refs: Resolver, *, has_store: bool) -> Side:
+def _default_side(refs: Resolver, *, has_store: bool) -> Side:
+    """Read the store's newest runs, else the baselines."""
     listed = refs.reader.list_runs(limit=_MAX_RUNS) if has_store else []
     # That is how `dprov run` labels what a crashed test case sent.
     if sound := [run for run in listed if not run.label.endswith("-failed")]:

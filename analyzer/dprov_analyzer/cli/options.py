@@ -1,21 +1,17 @@
 """Options that several commands take, and the stores and settings that they open."""
 
 import math
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from dprov_analyzer.cli.printing import warn
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.gate.refs import Resolver, Side
-from dprov_analyzer.gate.result import Verdict
-from dprov_analyzer.report.data import json_bytes
-from dprov_analyzer.report.diff_text import Paint, coloured, plain
-from dprov_analyzer.report.text import printable
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.settings import Settings, load_settings
 from dprov_analyzer.store.opening import StoreLike, StoreLocation, open_store
@@ -25,6 +21,8 @@ if TYPE_CHECKING:
 
 DEFAULT_DB = Path(".dprov/runs.db")
 _SETTINGS = "dprov.settings"
+
+Command = Callable[..., None]
 
 
 class FiniteRange(click.FloatRange):
@@ -76,6 +74,10 @@ case_option = click.option(
 )
 
 
+def refs_argument(*, required: bool = True) -> Callable[[Command], Command]:
+    return click.argument("refs", metavar="REF..." if required else "[REF]...", nargs=-1, required=required)
+
+
 def open_reader(db: StoreLike, server: str | None) -> "RunReader":
     """Open the analyzer at `server`, else the store at `db`, which has to exist."""
     if server and not _typed_db_outranks_ambient_server():
@@ -118,28 +120,30 @@ def _typed_db_outranks_ambient_server() -> bool:
     return db
 
 
-@contextmanager
-def resolver(db: StoreLike, server: str | None = None) -> Iterator[Resolver]:
-    """Give a reader of REFs. The store is opened only if one of them needs it."""
-    with closing(Resolver(lambda: open_reader(db, server), warn, current_settings().prices)) as refs:
-        yield refs
+def open_resolver(db: StoreLike, server: str | None = None) -> closing[Resolver]:
+    """Open a reader of REFs. It opens the store only if one of them needs it."""
+    return closing(Resolver(lambda: open_reader(db, server), warn, current_settings().prices))
 
 
-def exit_if_empty(*sides: Side) -> None:
-    for side in sides:
-        if not (side.runs or side.baselines):
-            click.echo(f"dprov: no run: {printable('; '.join(side.empty))}", err=True)
-            sys.exit(Verdict.INCONCLUSIVE.exit_code)
+def with_resolver(command: Command) -> Command:
+    """Add --db and --server to a command, which gets an open `resolver` in their place."""
+
+    @db_option
+    @server_option
+    @wraps(command)
+    def wrapper(db: StoreLocation, server: str | None, **given: Any) -> None:
+        with open_resolver(db, server) as resolver:
+            command(resolver=resolver, **given)
+
+    return wrapper
 
 
-def paint() -> Paint:
-    """Choose colour on a terminal, unless $NO_COLOR is set."""
-    return coloured if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain
+def with_settings(command: Command) -> Command:
+    """Add --config to a command, which gets the loaded `settings` in its place."""
 
+    @config_option
+    @wraps(command)
+    def wrapper(config: Path | None, **given: Any) -> None:
+        command(settings=current_settings(), **given)
 
-def warn(message: str) -> None:
-    click.echo(f"dprov: warning: {printable(message)}", err=True)
-
-
-def echo_json(value: Any) -> None:
-    click.echo(json_bytes(value))
+    return wrapper

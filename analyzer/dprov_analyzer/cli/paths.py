@@ -1,12 +1,11 @@
-"""dprov paths"""
-
 from typing import Final
 
 import click
 from msgspec import to_builtins
 
-from dprov_analyzer.cli.options import db_option, echo_json, json_option, server_option, warn
-from dprov_analyzer.cli.runs import asking, limit_option, nothing_found, query_argument
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, warn
+from dprov_analyzer.cli.runs import limit_option, nothing_found, open_query, query_argument
 from dprov_analyzer.report.listing import paths_text
 from dprov_analyzer.store.opening import StoreLocation
 from dprov_analyzer.store.paths import find_paths
@@ -17,9 +16,9 @@ _TABLE_ROWS: Final = 10
 @click.command("paths")
 @query_argument
 @limit_option(f"The N most common per context. Default: {_TABLE_ROWS}, or all with --json.")
-@db_option
-@server_option
-@json_option
+@options.db_option
+@options.server_option
+@options.json_option
 def command(
     words: tuple[str, ...], limit: int | None, db: StoreLocation, server: str | None, as_json: bool
 ) -> None:
@@ -32,7 +31,7 @@ def command(
     """
     if limit is None and not as_json:
         limit = _TABLE_ROWS
-    with asking(words, db, server) as (reader, query):
+    with open_query(words, db, server) as (reader, query):
         contexts = find_paths(reader, query, limit=limit, warn=warn)
     if as_json:
         rows = [{"context": group.context, **to_builtins(path)} for group in contexts for path in group.paths]

@@ -1,10 +1,9 @@
-"""dprov pin"""
-
 from contextlib import closing
 
 import click
 
-from dprov_analyzer.cli.options import db_option, echo_json, json_option, warn
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.errors import RefError
 from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.report.data import summary_data
@@ -15,10 +14,10 @@ from dprov_analyzer.store.protocol import RunReader
 
 
 @click.command("pin")
-@click.argument("refs", metavar="[REF]...", nargs=-1)
+@options.refs_argument(required=False)
 @click.option("--remove", is_flag=True, help="Unpin them.")
-@db_option
-@json_option
+@options.db_option
+@options.json_option
 def command(refs: tuple[str, ...], remove: bool, db: StoreLocation, as_json: bool) -> None:
     """Keep runs, such as goldens, from being pruned. Without REF, list the pinned runs.
 

@@ -1,9 +1,8 @@
-"""dprov prune"""
-
 import click
 from msgspec import to_builtins
 
-from dprov_analyzer.cli.options import db_option, echo_json, json_option, warn
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.store.opening import StoreLocation, open_store
 from dprov_analyzer.store.retention import parse_age, parse_size
@@ -13,8 +12,8 @@ from dprov_analyzer.store.retention import parse_age, parse_size
 @click.option("--older-than", metavar="AGE", help="Delete runs that ended longer ago.")
 @click.option("--max-size", metavar="SIZE", help="Delete the oldest runs until the store fits.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go; for a size, an estimate.")
-@db_option
-@json_option
+@options.db_option
+@options.json_option
 def command(
     older_than: str | None, max_size: str | None, dry_run: bool, db: StoreLocation, as_json: bool
 ) -> None:

@@ -1,11 +1,10 @@
-"""dprov reindex"""
-
 import sys
 from pathlib import Path
 
 import click
 
-from dprov_analyzer.cli.options import FILE, db_option, echo_json, json_option
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.settings import load_settings
 from dprov_analyzer.store.opening import StoreLocation, open_store
@@ -14,11 +13,11 @@ from dprov_analyzer.store.opening import StoreLocation, open_store
 @click.command("reindex")
 @click.option(
     "--config",
-    type=FILE,
+    type=options.FILE,
     help="First replace the store's rules and prices with these settings'.",
 )
-@db_option
-@json_option
+@options.db_option
+@options.json_option
 def command(config: Path | None, db: StoreLocation, as_json: bool) -> None:
     """Derive every run and anomaly again from the stored spans.
 

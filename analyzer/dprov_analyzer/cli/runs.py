@@ -1,5 +1,3 @@
-"""dprov runs"""
-
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Final
@@ -7,7 +5,8 @@ from typing import Any, Final
 import click
 
 from dprov_analyzer import figures
-from dprov_analyzer.cli.options import db_option, echo_json, json_option, open_reader, server_option, warn
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.query import Node, as_query, query_hints
 from dprov_analyzer.query.hints import hints_on_no_match
 from dprov_analyzer.report.data import summary_data
@@ -29,9 +28,9 @@ def limit_option(help: str) -> Callable[[Any], Any]:
 @click.command("runs")
 @query_argument
 @limit_option(f"The newest N. Default: {_TABLE_ROWS}, or all with --json.")
-@db_option
-@server_option
-@json_option
+@options.db_option
+@options.server_option
+@options.json_option
 def command(
     words: tuple[str, ...], limit: int | None, db: StoreLocation, server: str | None, as_json: bool
 ) -> None:
@@ -44,7 +43,7 @@ def command(
     """
     if limit is None and not as_json:
         limit = _TABLE_ROWS
-    with asking(words, db, server) as (reader, query):
+    with open_query(words, db, server) as (reader, query):
         runs = reader.list_runs(query, limit=limit)
         for hint in () if runs else hints_on_no_match(query):
             warn(hint)
@@ -84,11 +83,13 @@ def _cost_text(cost: TotalCost) -> str:
 
 
 @contextmanager
-def asking(words: tuple[str, ...], db: StoreLocation, server: str | None) -> Iterator[tuple[RunReader, Node]]:
+def open_query(
+    words: tuple[str, ...], db: StoreLocation, server: str | None
+) -> Iterator[tuple[RunReader, Node]]:
     """Open the store and parse the query. Warn of each name in it that no run has."""
     text = " ".join(words)
     query = as_query(text.removeprefix("query:"))
-    with closing(open_reader(db, server)) as reader:
+    with closing(options.open_reader(db, server)) as reader:
         # Accept a REF such as `label:main` too, unless a step's name begins like it.
         if text.startswith("query:") and text.split()[0] in reader.step_names():
             query = as_query(text)

@@ -1,5 +1,3 @@
-"""dprov serve"""
-
 import logging
 import os
 import re
@@ -11,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dprov_analyzer.cli.options import allow_incomplete_option, config_option, db_option, warn
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import warn
 from dprov_analyzer.errors import SettingsError, StoreUnavailableError
 from dprov_analyzer.report.text import counted, printable
 from dprov_analyzer.settings import load_rules_file, load_settings, read_text
@@ -32,8 +31,8 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @click.command("serve")
 @click.option("--grpc", metavar="HOST:PORT", default="localhost:4317", show_default=True, help="Or `off`.")
 @click.option("--http", metavar="HOST:PORT", default="localhost:4318", show_default=True, help="Or `off`.")
-@db_option
-@config_option
+@options.db_option
+@options.config_option
 @click.option("--rules", type=_FILE, help="Apply these rules instead of the settings'.")
 @click.option("--token-file", type=_FILE, help="The token that reads and sends. Default: $DPROV_TOKEN.")
 @click.option("--read-token-file", type=_FILE, help="One that only reads. Default: $DPROV_READ_TOKEN.")
@@ -66,7 +65,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     help="The UI's address, for links in alerts. Default: $DPROV_PUBLIC_URL, else --http.",
 )
 @click.option("--publish", metavar="URL", help="Send anomalies to this OTLP/HTTP endpoint as events.")
-@allow_incomplete_option
+@options.allow_incomplete_option
 def command(db: StoreLocation, config: Path | None, rules: Path | None, **given: Any) -> None:
     """Receive spans over OTLP, and serve the web UI and the JSON API.
 
@@ -84,7 +83,7 @@ def command(db: StoreLocation, config: Path | None, rules: Path | None, **given:
     settings = load_settings(config)
     if rules:
         settings = replace(settings, rules=load_rules_file(rules, settings.policy, settings.prices))
-    options = ServerOptions(
+    serving = ServerOptions(
         grpc=_unless_off(given["grpc"]),
         http=_unless_off(given["http"]),
         token=_token(given["token_file"], "DPROV_TOKEN"),
@@ -104,21 +103,21 @@ def command(db: StoreLocation, config: Path | None, rules: Path | None, **given:
         max_workers=_default_workers() if given["workers"] is None else 0,
         launch=Launch(db=str(db), config=config, rules=rules, allow_incomplete=given["allow_incomplete"]),
     )
-    _warn_about_tokens(options)
-    if options.webhook and options.is_exposed and not options.public_url:
+    _warn_about_tokens(serving)
+    if serving.webhook and serving.is_exposed and not serving.public_url:
         warn("without --public-url, the links in alerts may not open on other machines")
     tune_allocator()
     allow_open_files(limits.OPEN_FILES_WANTED)
     with open_store(db, rules=settings.rules, prices=settings.prices) as store:
-        _try_out(store)
+        _check_writable(store)
         if store.rules.to_json() != settings.rules.to_json():
             warn(
                 "another analyzer is running on this store with other rules. These apply once it has stopped."
             )
-        if not options.workers:
+        if not serving.workers:
             load_table()
         tune_collector()
-        serve_until_stopped(Server(store, options, settings), str(db))
+        serve_until_stopped(Server(store, serving, settings), str(db))
 
 
 def _default_workers() -> int:
@@ -126,16 +125,16 @@ def _default_workers() -> int:
     return min(cores or 1, _MOST_DEFAULT_WORKERS)
 
 
-def _warn_about_tokens(options: "ServerOptions") -> None:
-    if options.tokens and options.is_exposed and not options.tls_cert:
+def _warn_about_tokens(serving: "ServerOptions") -> None:
+    if serving.tokens and serving.is_exposed and not serving.tls_cert:
         warn("without --tls-cert the token and the spans cross the network in the clear")
-    if options.write_token and not (options.token or options.read_token):
+    if serving.write_token and not (serving.token or serving.read_token):
         warn("with only a write token, nobody can read from this server; set $DPROV_READ_TOKEN too")
-    if options.read_token and not (options.token or options.write_token):
+    if serving.read_token and not (serving.token or serving.write_token):
         warn("with only a read token, nobody can send spans to this server; set $DPROV_WRITE_TOKEN too")
 
 
-def _try_out(store: TraceStore) -> None:
+def _check_writable(store: TraceStore) -> None:
     """Check that the store can be written, since it also opens when it is read-only."""
     try:
         store.stats()
@@ -171,14 +170,14 @@ def serve_until_stopped(server: "Server", source: str = "") -> None:
 
 
 def _announce(server: "Server", source: str) -> None:
-    options = server.options
+    serving = server.options
     lines = {
-        "OTLP/gRPC": options.receive and options.grpc and server.grpc_url,
-        "OTLP/HTTP": options.receive and options.http and server.http_url,
-        "Web UI": options.ui and options.http and f"{server.http_url}/",
+        "OTLP/gRPC": serving.receive and serving.grpc and server.grpc_url,
+        "OTLP/HTTP": serving.receive and serving.http and server.http_url,
+        "Web UI": serving.ui and serving.http and f"{server.http_url}/",
         "Store": printable(source),
-        "Alerts": options.webhook and "anomalies and drift, to the webhook",
-        "Access": _who_may_connect(options),
+        "Alerts": serving.webhook and "anomalies and drift, to the webhook",
+        "Access": _access_text(serving),
     }
     for name, value in lines.items():
         if value:
@@ -186,10 +185,10 @@ def _announce(server: "Server", source: str) -> None:
     click.echo("Ready. Press Ctrl-C to stop.")
 
 
-def _who_may_connect(options: "ServerOptions") -> str:
+def _access_text(serving: "ServerOptions") -> str:
     """Say from where the server can be reached, and whether that takes a token."""
-    where = "the network" if options.is_exposed else "this machine"
-    return f"from {where}, with {'a' if options.tokens else 'no'} token"
+    where = "the network" if serving.is_exposed else "this machine"
+    return f"from {where}, with {'a' if serving.tokens else 'no'} token"
 
 
 def _unless_off(address: str) -> str | None:

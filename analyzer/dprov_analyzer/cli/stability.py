@@ -1,35 +1,32 @@
 import sys
-from pathlib import Path
 
 import click
 
 from dprov_analyzer.baseline.learn import learn
 from dprov_analyzer.cli import options
-from dprov_analyzer.cli.options import echo_json, resolver, warn
+from dprov_analyzer.cli.printing import echo_json, warn
 from dprov_analyzer.gate.goldens import unfit
+from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.gate.result import Verdict
 from dprov_analyzer.gate.stability import stability_of
 from dprov_analyzer.report.stability import stability_data, stability_text
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.playback import fresh
-from dprov_analyzer.settings import load_settings
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.settings import Settings
 
 
 @click.command("stability")
-@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@options.refs_argument()
 @options.allow_incomplete_option
-@options.db_option
-@options.server_option
-@options.config_option
+@options.with_resolver
+@options.with_settings
 @options.json_option
 def command(
     refs: tuple[str, ...],
     allow_incomplete: bool,
-    db: StoreLocation,
-    server: str | None,
-    config: Path | None,
+    resolver: Resolver,
+    settings: Settings,
     as_json: bool,
 ) -> None:
     """Show what varies among goldens, what would quiet that, and what is not checked.
@@ -37,9 +34,7 @@ def command(
     \b
     dprov stability label:main
     """
-    settings = load_settings(config)
-    with resolver(db, server) as reader:
-        side = reader.side(*refs)
+    side = resolver.side(*refs)
     by_context: dict[str, list[Run]] = {}
     for run in fresh(conversations(side.runs)):
         if reason := unfit(run, "golden", allow_incomplete):

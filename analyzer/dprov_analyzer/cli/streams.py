@@ -11,7 +11,9 @@ from typing import Any, Final, TextIO
 _READER_GONE: Final = (errno.EPIPE, errno.ECONNRESET, errno.EBADF, errno.EINVAL)
 
 
-class _Outlet(io.FileIO):
+class _PipeWriter(io.FileIO):
+    """Discards what is written once the reader has gone."""
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
@@ -36,7 +38,7 @@ def _guarded(stream: TextIO | None, descriptor: int) -> TextIO:
         stream.reconfigure(errors="backslashreplace")
         return stream
     return io.TextIOWrapper(
-        io.BufferedWriter(_Outlet(descriptor, "w", closefd=False)),
+        io.BufferedWriter(_PipeWriter(descriptor, "w", closefd=False)),
         stream.encoding if stream else "utf-8",
         # A step's name may hold characters that the encoding lacks.
         errors="backslashreplace",

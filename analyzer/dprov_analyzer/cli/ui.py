@@ -1,5 +1,3 @@
-"""dprov ui"""
-
 import os
 from contextlib import closing
 from dataclasses import replace
@@ -8,18 +6,11 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
-from dprov_analyzer.cli.options import (
-    FILE,
-    allow_incomplete_option,
-    config_option,
-    db_option,
-    own_prices,
-    resolver,
-    warn,
-)
+from dprov_analyzer.cli import options
+from dprov_analyzer.cli.printing import warn
 from dprov_analyzer.cli.serve import serve_until_stopped
 from dprov_analyzer.errors import RefError
-from dprov_analyzer.store.opening import StoreLocation
+from dprov_analyzer.store.opening import StoreLocation, open_store
 from dprov_analyzer.store.protocol import TraceStore
 
 if TYPE_CHECKING:
@@ -27,14 +18,14 @@ if TYPE_CHECKING:
 
 
 @click.command("ui")
-@click.argument("refs", metavar="[REF]...", nargs=-1)
+@options.refs_argument(required=False)
 @click.option(
     "--port", metavar="N", type=click.IntRange(0, 65535), default=0, help="On loopback. Default: a free one."
 )
-@allow_incomplete_option
-@click.option("--cases", type=FILE, help="The cases file that a run's page adds to.")
-@db_option
-@config_option
+@options.allow_incomplete_option
+@click.option("--cases", type=options.FILE, help="The cases file that a run's page adds to.")
+@options.db_option
+@options.config_option
 def command(
     refs: tuple[str, ...],
     port: int,
@@ -50,24 +41,22 @@ def command(
     """
     from dprov_analyzer.server import Server, ServerOptions
     from dprov_analyzer.server.launch import Launch
-    from dprov_analyzer.settings import load_settings
     from dprov_analyzer.store.memory import InMemoryTraceStore
-    from dprov_analyzer.store.opening import open_store
 
-    settings = load_settings(config)
+    settings = options.current_settings()
     launch = Launch(
         db=str(db), config=config, allow_incomplete=allow_incomplete, cases=cases and cases.absolute()
     )
     store = (
         InMemoryTraceStore(settings.rules, prices=settings.prices)
         if refs
-        else open_store(db, create=False, prices=own_prices(settings))
+        else open_store(db, create=False, prices=options.own_prices(settings))
     )
     with closing(store):
         if refs:
             launch = _fill(store, refs, db, launch)
-        options = ServerOptions(grpc=None, http=f"localhost:{port}", receive=False, launch=launch)
-        serve_until_stopped(Server(store, options, settings), "" if refs else str(db))
+        server_options = ServerOptions(grpc=None, http=f"localhost:{port}", receive=False, launch=launch)
+        serve_until_stopped(Server(store, server_options, settings), "" if refs else str(db))
 
 
 def _fill(store: TraceStore, refs: tuple[str, ...], db: StoreLocation, launch: "Launch") -> "Launch":
@@ -78,7 +67,7 @@ def _fill(store: TraceStore, refs: tuple[str, ...], db: StoreLocation, launch: "
     from_files = traces_in(paths, warn)
     for spans in from_files.traces:
         store.add_spans(spans)
-    with resolver(db) as stored:
+    with options.open_resolver(db) as stored:
         runs = stored.runs(*(ref for ref in refs if not os.path.exists(ref)))
         for run in runs:
             # With no server to read from, the reader is the store. A run needs all of its trace.

@@ -1,1 +1,1 @@
-"""Runs an agent's command with a private receiver, and brings the verdict to the pull request."""
+"""Run an agent's command with a private receiver, and bring the verdict to the pull request."""

@@ -1,6 +1,6 @@
 """Accept a change: record the cases that fail afresh, and rewrite their baselines alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,14 +22,16 @@ from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.result import CaseChange, Diagnostic, GateResult, Verdict
 from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.rules.rows import unmet_check
-from dprov_analyzer.runner.capture import Runner
 from dprov_analyzer.runner.case_names import case_of
+from dprov_analyzer.runner.evaluators import recording_of
 from dprov_analyzer.runner.model_calls import provider_failure
-from dprov_analyzer.runner.session import Judged
+from dprov_analyzer.runner.session import Judged, Runner
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.playback import mark_of
 from dprov_analyzer.settings import DEFAULT_GOLDENS
+
+_NO_OUTCOME = "nothing in its outcome can be checked. If its new route is right, use --accept"
 
 
 @dataclass(frozen=True)
@@ -56,27 +58,19 @@ def accept(
 
     With `only_routes`, a case whose outcome changed is left as it is, and keeps the gate red.
     """
-    result, existing = judged.result, read_folder(folder)
-    cases = {name: case for name, case in judged.suite.cases.items() if case.runs}
-    baselines = {name: case.baseline for name, case in cases.items() if case.baseline}
-    # A row's id is never in doubt, so a row does not take over an only baseline of another name.
-    if any(case.is_row for case in cases.values()):
-        baselines = {name: baseline for name, baseline in baselines.items() if baseline.context == name}
+    result, existing, baselines = judged.result, read_folder(folder), _baselines(judged.suite)
     # A file that --golden left out was not judged, so it is not to be replaced.
-    wanted = (cases.keys() - baselines.keys() - existing.keys()) | (
-        _changed(result, judged.suite) & baselines.keys()
+    new = (
+        {name for name, case in judged.suite.cases.items() if case.runs} - baselines.keys() - existing.keys()
     )
-    # Or they would go live in every run from now on.
-    wanted |= {name for name in baselines if any(mark_of(run).miss for run in cases[name].runs)}
+    wanted = new | (_changed(result, judged.suite) & baselines.keys())
+    # Why cases are not accepted: a broken one is a regression, and a refused one is inconclusive.
     broken = dict(_broken_rules(result))
     if only_routes:
         broken = dict(_other_outcomes(result)) | broken
         held = {*result.other_routes, *result.cases_with(CaseChange.SAME)}
-        for name in wanted & baselines.keys() - held - broken.keys():
-            if name in result.cases_with(CaseChange.ROUTE):
-                broken[name] = (
-                    "nothing in its outcome can be checked. If its new route is right, use --accept"
-                )
+        unchecked = (wanted & baselines.keys() & set(result.cases_with(CaseChange.ROUTE))) - held
+        broken |= dict.fromkeys(sorted(unchecked - broken.keys()), _NO_OUTCOME)
         wanted = (wanted | set(result.other_routes)) & held & baselines.keys()
     refused = dict(_crashed(judged.diagnostics, sorted(wanted)))
     counts = {
@@ -115,12 +109,32 @@ def accept(
     return Acceptance(written, refused | broken, verdict.exit_code)
 
 
+def accepted_recordings(acceptance: Acceptance, judged: Judged, case_ids: Container[str]) -> set[str]:
+    """Name the recordings that go with the new baselines."""
+    names = {update.context for update in acceptance.plan.updates}
+    # Recordings go by the names of cases, or of runs. An only baseline may have another.
+    if names and len(ran := {run.context for run in judged.runs}) == 1:
+        names = ran
+    names = {case_of(name, case_ids) or name for name in names}
+    return names | set(map(recording_of, names))
+
+
+def _baselines(suite: Suite) -> dict[str, Baseline]:
+    """Find the baseline of each case that ran."""
+    cases = {name: case for name, case in suite.cases.items() if case.runs}
+    baselines = {name: case.baseline for name, case in cases.items() if case.baseline}
+    # A row's id is never in doubt, so a row does not take over an only baseline of another name.
+    if any(case.is_row for case in cases.values()):
+        return {name: baseline for name, baseline in baselines.items() if baseline.context == name}
+    return baselines
+
+
 def _judged(gate: Gate, baseline: Baseline, runs: Sequence[Run]) -> GateResult:
     return judge([baseline], runs, gate.settings, allow_incomplete=gate.allow_incomplete)
 
 
 def _changed(result: GateResult, suite: Suite) -> set[str]:
-    """Find the cases that keep the gate from passing, by a finding of their own or one of the suite."""
+    """Find the cases that keep the gate from passing, alone or across the suite, and those with a miss."""
     changed = {
         case.context
         for case in result.contexts
@@ -144,7 +158,10 @@ def _changed(result: GateResult, suite: Suite) -> set[str]:
                 measured and any(finding.rule in budgets for finding in measured.findings)
             ):
                 changed.add(name)
-    return changed
+    # A case with a miss would otherwise go live in every run from now on.
+    return changed | {
+        name for name, case in suite.cases.items() if any(mark_of(run).miss for run in case.runs)
+    }
 
 
 def _broken_rules(result: GateResult) -> Iterator[tuple[str, str]]:

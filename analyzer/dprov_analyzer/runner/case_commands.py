@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from dprov_analyzer.cases.limits import MAX_ID_CHARS, cell_text, passable
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.runner.case_names import pick
+from dprov_analyzer.runner.options import RunOptions
 from dprov_analyzer.runner.script_words import with_variables
 from dprov_analyzer.runs.numbering import unnumbered
 from dprov_otel.case_files.model import Case
@@ -30,19 +30,10 @@ class CaseCommand:
 
 
 def case_commands(
-    cases: Sequence[Case],
-    file: Path,
-    patterns: Sequence[str],
-    command: Sequence[str],
-    warn: Callable[[str], None],
-    *,
-    is_script: bool = False,
-    loops: bool = False,
+    cases: Sequence[Case], options: RunOptions, warn: Callable[[str], None]
 ) -> list[CaseCommand]:
-    """The commands of the cases that the patterns pick, in order. What could not be run is refused here.
-
-    With `is_script`, the command's last argument is a shell script that may hold placeholders.
-    """
+    """Build the commands of the cases that --case picks, in order. What could not be run is refused here."""
+    command, file = options.program, options.cases
     ids = {case.id for case in cases}
     columns = {column for case in cases for column in case.row}
     for case in cases:
@@ -51,21 +42,21 @@ def case_commands(
         passable(case.id, f"{case.source}: the id")
         if (first := unnumbered(case.id)) != case.id and first in ids:
             raise SettingsError(f"{case.source}: {case.id!r} is what a later run of {first!r} is called")
-    picked = pick(ids, patterns, str(file))
+    picked = pick(ids, options.patterns, str(file))
     variables: dict[str, str] = {}
-    if is_script:
+    if options.script:
         script, words = with_variables(command[-1], lambda word: _column_named(word, columns) is not None)
-        command = [*command[:-1], script]
+        command = (*command[:-1], script)
         variables = {name: word for word, name in words.items()}
         for word in dict.fromkeys(re.findall(r"(?<!\$)\{\w+\}", script)):
             if _column_named(word, columns):
                 warn(f"{word} is left as it is inside a longer word or quotation. Make it a word by itself")
-    if loops:
+    if options.loop:
         if used := [word for word in (*command, *variables.values()) if _column_named(word, columns)]:
             raise SettingsError(
                 f"With --loop, {used[0]} stands for no one row. Read the file in $DPROV_CASES"
             )
-        return [CaseCommand(case, tuple(command)) for case in cases if case.id in picked]
+        return [CaseCommand(case, command) for case in cases if case.id in picked]
     for argument in command:
         if _column_named(argument, columns) is None and (match := _LIKE_A_PLACEHOLDER.fullmatch(argument)):
             if argument == f"{{{match[1]}}}":

@@ -14,7 +14,7 @@ def case_of(context: str, ids: Container[str]) -> str | None:
 
 
 def pick(names: Collection[str], patterns: Sequence[str], source: str) -> set[str]:
-    """The names that match a pattern, or all if there is none. A pattern that is itself a name is no glob."""
+    """Pick the names that match a pattern, or all with no pattern. An exact name is not read as a glob."""
     picked = set() if patterns else set(names)
     for pattern in patterns:
         matching = [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
@@ -26,6 +26,6 @@ def pick(names: Collection[str], patterns: Sequence[str], source: str) -> set[st
 
 
 def pick_contexts(contexts: Collection[str], patterns: Sequence[str], source: str) -> set[str]:
-    """The contexts that match a pattern, with those of their cases' later runs."""
+    """Pick the contexts that match a pattern, with those of their cases' later runs."""
     picked = pick(set(contexts), patterns, source)
     return {context for context in contexts if case_of(context, picked) is not None}

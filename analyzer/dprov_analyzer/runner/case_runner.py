@@ -5,31 +5,33 @@ import secrets
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from queue import LifoQueue
+
+from msgspec.structs import replace
 
 from dprov_analyzer.cases.limits import json_line
 from dprov_analyzer.cases.reading import broken_checks
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.otlp.span import with_names
 from dprov_analyzer.report.text import counted, printable
-from dprov_analyzer.runner.capture import Job
 from dprov_analyzer.runner.case_commands import CaseCommand
 from dprov_analyzer.runner.case_names import case_of
-from dprov_analyzer.runner.case_process import CaseProcesses
 from dprov_analyzer.runner.case_spans import (
     case_id_of,
     case_tags,
     tagged_by_context,
+    with_failed_label,
     with_later_runs_numbered,
 )
-from dprov_analyzer.runner.diagnostics import diagnose, past_the_limit, sent_nothing
+from dprov_analyzer.runner.diagnostics import diagnose, located, past_the_limit, sent_nothing
 from dprov_analyzer.runner.environment import agent_environment
+from dprov_analyzer.runner.job import Job
 from dprov_analyzer.runner.model_calls import Proxied, proxied
-from dprov_analyzer.runner.process import Ending, Interrupted, handling_signals
+from dprov_analyzer.runner.process import Ending
 from dprov_analyzer.runner.progress import Progress
 from dprov_analyzer.runner.receiver import Delivery, Receiver
 from dprov_analyzer.runner.session import Batch
@@ -48,21 +50,12 @@ _Share = dict[str, Case]
 
 
 class CaseRunner:
-    def __init__(
-        self,
-        commands: Sequence[CaseCommand],
-        job: Job,
-        *,
-        jobs: int,
-        loops: bool = False,
-        limit_seconds: float,
-        warn: Callable[[str], None],
-    ) -> None:
-        """If the command `loops`, each of `jobs` executions gets a share of the cases."""
-        self.jobs = None if loops else jobs
+    """Runs `--jobs` executions at a time. With `--loop`, each gets a share of the cases."""
+
+    def __init__(self, job: Job, commands: Sequence[CaseCommand]) -> None:
+        self._job, self._loops, jobs = job, job.options.loop, job.options.jobs
+        self.jobs = None if self._loops else jobs
         self._commands = {command.id: command for command in commands}
-        self._job, self._warn, self._loops, self._limit_seconds = job, warn, loops, limit_seconds
-        self._processes = CaseProcesses()
         self._pool = ThreadPoolExecutor(jobs, "dprov-case")
         self._receivers = [Receiver() for _ in range(jobs)]
         # The one that was used last comes first, so that no more of them start than are needed.
@@ -83,27 +76,22 @@ class CaseRunner:
         planned = [ids[start::count] for start in range(count)] * repeat
         failed: set[str] = set()
         with (
-            handling_signals(self._forward),
-            Progress(title, len(planned), spare_stdout=self._job.spare_stdout) as progress,
+            self._job.processes.forwarding_signals(),
+            Progress(title, len(planned), spare_stdout=self._job.options.as_json) as progress,
         ):
             batches = _results([self._pool.submit(self._attempt, some, failed, progress) for some in planned])
-        if self._processes.interrupted_by:
-            raise Interrupted(self._processes.interrupted_by)
+        self._job.processes.raise_if_interrupted()
         for batch in batches:
             self._warn_of_further_runs(batch)
         diagnostics = dict.fromkeys(diagnostic for batch in batches for diagnostic in batch.diagnostics)
         return Batch([run for batch in batches for run in batch.runs], list(diagnostics))
-
-    def _forward(self, signal_number: int) -> None:
-        self._processes.forward(signal_number)
-        self._job.evaluators.processes.forward(signal_number)
 
     def _warn_of_further_runs(self, batch: Batch) -> None:
         contexts = dict.fromkeys(run.context for run in batch.runs)
         for case, made in Counter(case_of(context, self._commands) for context in contexts).items():
             if case and made > 1 and not (self._has_warned or batch.diagnostics):
                 self._has_warned = True
-                self._warn(
+                self._job.warn(
                     f"case {case} made {made} runs. Each is a context of its own, in the order "
                     f"that they began: {case}, {numbered(case, 2)} and so on. "
                     "To make them one, give them one thread id, or put traced_run() or a span around them"
@@ -111,7 +99,7 @@ class CaseRunner:
 
     def _attempt(self, ids: Sequence[str], failed: set[str], progress: Progress) -> Batch:
         share = {name: self._commands[name].case for name in ids if name not in failed}
-        if not share or self._processes.interrupted_by:
+        if not share or self._job.processes.interrupted_by:
             progress.skip()
             return Batch(())
         title = counted(len(share), "case") if self._loops else ids[0]
@@ -121,9 +109,8 @@ class CaseRunner:
         outcome = batch.diagnostics[0].what if batch.diagnostics else f"{time.monotonic() - began:.1f} s"
         progress.finish(title, outcome, has_failed=bool(batch.diagnostics))
         failed.update(_affected(share, batch.diagnostics))
-        return Batch(
-            batch.runs, [_named(doubt, "" if self._loops else ids[0]) for doubt in batch.diagnostics]
-        )
+        only = "" if self._loops else ids[0]
+        return Batch(batch.runs, [_with_case(doubt, doubt.context or only) for doubt in batch.diagnostics])
 
     def _execute(self, share: _Share, progress: Progress) -> Batch:
         command = self._commands[next(iter(share))]
@@ -137,21 +124,20 @@ class CaseRunner:
         def start(endpoint: str) -> Ending:
             environment = agent_environment(os.environ, endpoint, tags, command.arguments)
             environment |= {**command.variables, **listing, **calls.variables}
-            return self._processes.run(
-                command.arguments, environment, output, self._limit_seconds * len(share)
-            )
+            limit_seconds = self._job.options.case_timeout * len(share)
+            return self._job.processes.run(command.arguments, environment, output, limit_seconds)
 
         receiver = self._free.get()
         try:
             with proxied(self._job.traffic, only) as calls, self._listing(share) as listing:
-                ending, delivery = receiver.receive(start, self._job.wait_seconds)
+                ending, delivery = receiver.receive(start, self._job.options.wait)
         finally:
             self._free.put(receiver)
         return self._stored(share, ending, delivery, calls)
 
     @contextmanager
     def _listing(self, share: _Share) -> Iterator[dict[str, str]]:
-        """For a command that loops: the variable that names a file of its rows."""
+        """For a command that loops, write its rows to a file, and give the variable that names it."""
         if not self._loops:
             yield {}
             return
@@ -163,10 +149,8 @@ class CaseRunner:
     def _stored(self, share: _Share, ending: Ending, delivery: Delivery, calls: Proxied) -> Batch:
         """Tag and store an execution's spans once it has ended, since their label depends on how."""
         job = self._job
-        spans, others = (
-            with_names(delivery.spans, {**job.tags, EXECUTION_ID: secrets.token_hex(8)}),
-            list[str](),
-        )
+        spans = with_names(delivery.spans, {**job.tags, EXECUTION_ID: secrets.token_hex(8)})
+        others: list[str] = []
         if self._loops:
             spans, others = tagged_by_context(spans, share)
         else:
@@ -182,29 +166,25 @@ class CaseRunner:
             scores, doubts = job.evaluators.score((run, share[run.context].row) for run in runs)
             spans, diagnostics = spans + scores, diagnostics + doubts
         # With no golden to judge by, a run that breaks its row's checks is set aside like one that crashed.
-        broken = {} if job.records_failures else broken_checks(build_runs(spans), job.settings)
+        broken = {} if job.is_gated else broken_checks(build_runs(spans), job.settings)
         faults = [Diagnostic(fault, (), context) for context, fault in broken.items()]
-        spans, diagnostics = calls.finish(spans, diagnostics + faults, job.records_failures)
+        spans, diagnostics = calls.finish(spans, diagnostics + faults, keeps_failures=job.is_gated)
         if LABEL in job.tags:
-            spoilt = set(share) if ending.interrupted_by else _affected(share, diagnostics)
-            # Half a run would be learned as a golden, or stop the other cases' baselines from being written.
-            aside = [span for span in spans if case_id_of(span) in spoilt]
-            spans = [span for span in spans if case_id_of(span) not in spoilt]
-            spans += with_names(aside, {LABEL: f"{job.tags[LABEL]}-failed"})
+            failed = set(share) if ending.interrupted_by else _affected(share, diagnostics)
+            spans = with_failed_label(spans, failed, job.tags[LABEL])
         spans, refused = job.recorder.write(spans, {})
         doubts = [diagnostic for diagnostic in diagnostics if diagnostic not in faults]
         return Batch(build_runs(spans), doubts + past_the_limit(refused))
 
 
 def _affected(share: _Share, diagnostics: Sequence[Diagnostic]) -> set[str]:
-    """The cases that the diagnostics are about. One that names no case is about them all."""
+    """Find the cases that the diagnostics are about. One that names no case is about them all."""
     named = {diagnostic.context for diagnostic in diagnostics}
     return set(share) if "" in named else named
 
 
-def _named(diagnostic: Diagnostic, default_case: str) -> Diagnostic:
-    case = diagnostic.context or default_case
-    return Diagnostic(f"in case {case}, {diagnostic.what}", diagnostic.checks, case) if case else diagnostic
+def _with_case(diagnostic: Diagnostic, case: str) -> Diagnostic:
+    return replace(located(diagnostic, f"case {case}"), context=case) if case else diagnostic
 
 
 def _results(futures: Sequence[Future[Batch]]) -> list[Batch]:

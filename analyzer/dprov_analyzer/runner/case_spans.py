@@ -1,7 +1,7 @@
 """Which test case each span of an execution belongs to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.numbering import numbered
 from dprov_otel.case_files.model import Case
-from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID, CONTEXT_ID
+from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID, CONTEXT_ID, LABEL
 
 
 def case_tags(case: Case) -> dict[str, str]:
@@ -32,6 +32,15 @@ def tagged_by_context(spans: Sequence[Span], cases: Mapping[str, Case]) -> tuple
     for context, group in groups.items():
         tagged += with_names(group, case_tags(cases[context])) if context in cases else []
     return tagged, [context for context in groups if context not in cases]
+
+
+def with_failed_label(spans: Sequence[Span], failed: Container[str], label: str) -> list[Span]:
+    """Give the spans of failed cases another label.
+
+    Half a run would be learned as a golden, or stop the other cases' baselines from being written.
+    """
+    aside = with_names([span for span in spans if case_id_of(span) in failed], {LABEL: f"{label}-failed"})
+    return [span for span in spans if case_id_of(span) not in failed] + aside
 
 
 def with_later_runs_numbered(spans: Sequence[Span]) -> list[Span]:

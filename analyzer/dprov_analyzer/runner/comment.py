@@ -55,7 +55,7 @@ class Thread:
 
 
 def current_thread(environment: Mapping[str, str]) -> Thread | None:
-    """The thread that this CI job is about, or None when it runs for something else, such as a push."""
+    """Find the thread that this CI job is about. A job for something else, such as a push, has none."""
 
     def required(name: str) -> str:
         if value := environment.get(name, "").strip():
@@ -95,7 +95,7 @@ def publish(
     while True:
         attempt += 1
         try:
-            # From the search on, since a request that seemed to fail may have added the comment.
+            # The search is repeated too, since a request that seemed to fail may have added the comment.
             return _put(thread, marker, body)
         except _TemporaryError as error:
             pause = error.pause(attempt)

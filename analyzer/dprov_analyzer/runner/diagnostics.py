@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.runner.process import Ending, describe_failure
@@ -40,7 +42,7 @@ def diagnose(ending: Ending, delivery: Delivery, *, has_runs: bool) -> Iterator[
             f"the command {describe_failure(status)}", ("Check the command's own output for why.",)
         )
     if stats.spans_refused or stats.requests_refused:
-        yield Diagnostic(f"some of what the command sent was refused: {stats.last_refusal}", ())
+        yield Diagnostic(f"some of what the command sent was refused: {stats.last_refusal}")
     elif stats.spans_accepted and not has_runs:
         sent = counted(stats.spans_accepted, "span")
         yield Diagnostic(f"the command sent {sent}, with no step of an agent among them", (_HAS_STEPS,))
@@ -61,6 +63,10 @@ def sent_nothing(case: str, other_contexts: Sequence[str]) -> Diagnostic:
     if other_contexts:
         check += f" It sent runs of {', '.join(other_contexts[:3])}, which were not wanted."
     return Diagnostic("the command sent no run", (check,), case)
+
+
+def located(diagnostic: Diagnostic, where: str) -> Diagnostic:
+    return replace(diagnostic, what=f"in {where}, {diagnostic.what}")
 
 
 def past_the_limit(refused: int) -> list[Diagnostic]:

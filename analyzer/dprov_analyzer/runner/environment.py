@@ -57,7 +57,7 @@ _PROXY_EXCEPTIONS = ("no_proxy", "NO_PROXY", "no_grpc_proxy")
 def agent_environment(
     ambient: Mapping[str, str], endpoint: str, tags: Mapping[str, str], command: Sequence[str] = ()
 ) -> dict[str, str]:
-    """`ambient`, changed so that every span goes whole to `endpoint`, with `tags` on its resource."""
+    """Copy `ambient`, changed so that every span goes whole to `endpoint`, with `tags` on its resource."""
     environment = {
         name: value
         for name, value in ambient.items()
@@ -82,7 +82,7 @@ def agent_environment(
 
 
 def proxy_exceptions(ambient: Mapping[str, str]) -> dict[str, str]:
-    """The variables that keep a company's proxy away from loopback."""
+    """Return the variables that keep a company's proxy away from loopback."""
     environment = {}
     if any(name.lower().endswith("_proxy") for name in ambient):
         # Clients differ in which of these they read, so one that is new must keep the others' hosts.

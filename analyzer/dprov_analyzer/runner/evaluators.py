@@ -8,10 +8,12 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from dprov_analyzer.cases.reading import assertions_to_evaluate
 from dprov_analyzer.errors import SettingsError
@@ -24,10 +26,9 @@ from dprov_analyzer.otlp.span import Event, Span
 from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.rules.assertions import evaluator_for, needing_evaluators
 from dprov_analyzer.rules.rows import row_rules
-from dprov_analyzer.runner.case_process import CaseProcesses
 from dprov_analyzer.runner.environment import proxy_exceptions
 from dprov_analyzer.runner.model_calls import proxied
-from dprov_analyzer.runner.process import describe_failure
+from dprov_analyzer.runner.process import Processes, describe_failure
 from dprov_analyzer.runs.conversations import conversations, runs_in
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.settings.evaluators import Evaluator
@@ -57,7 +58,7 @@ class _Failure(Exception):
 
 
 def recording_of(context: str) -> str:
-    """The name under which the model calls of a case's evaluators are recorded, apart from the agent's."""
+    """Name the recording of a case's evaluators, which is kept apart from the agent's."""
     return context + RECORDING_SUFFIX
 
 
@@ -70,10 +71,11 @@ class Evaluators:
         cases: Iterable[Case] = (),
         golden: Side | None = None,
         traffic: Traffic | None = None,
+        processes: Processes | None = None,
     ) -> None:
         self._evaluators = {evaluator.name: evaluator for evaluator in evaluators}
-        self._traffic, self.processes = traffic, CaseProcesses()
-        assertions = (one for case in cases for one in assertions_to_evaluate(case)) if evaluators else ()
+        self._traffic, self._processes = traffic, processes or Processes()
+        assertions = chain.from_iterable(map(assertions_to_evaluate, cases)) if evaluators else ()
         self._stand_ins = set(map(evaluator_for, assertions))
         self._answers = _golden_answers(golden) if golden and evaluators else {}
 
@@ -87,7 +89,8 @@ class Evaluators:
         work = [(run, tasks) for run, row in runs if (tasks := list(self._tasks(run, row)))]
         with ThreadPoolExecutor(_AT_A_TIME, "dprov-evaluator") as pool:
             results = list(pool.map(lambda item: self._score_run(*item), work))
-        return [span for spans, _ in results for span in spans], [one for _, some in results for one in some]
+        spans = [span for own, _ in results for span in own]
+        return spans, [doubt for _, own in results for doubt in own]
 
     def _tasks(self, run: Run, row: Row | None) -> Iterator[_Task]:
         row = row or {"id": run.context, "input": run.input}
@@ -112,11 +115,12 @@ class Evaluators:
                 except _Failure as failure:
                     doubts.append(Diagnostic(f"the evaluator {task.evaluator.name} {failure}"))
                 else:
-                    spans += [] if score is None else [_score_span(run, task.score, score, reason)]
+                    if score is not None:
+                        spans.append(_score_span(run, task.score, score, reason))
         if not doubts and calls.execution and calls.execution.was_refused:
             spans, doubts = [], [Diagnostic("an evaluator went on")]
-        _, doubts = calls.finish([], doubts, False)
-        return spans, [Diagnostic(doubt.what, doubt.checks, run.context) for doubt in doubts]
+        _, doubts = calls.finish([], doubts, keeps_failures=False)
+        return spans, [replace(doubt, context=run.context) for doubt in doubts]
 
     def _call(
         self, evaluator: Evaluator, given: Row, variables: Mapping[str, str]
@@ -131,7 +135,7 @@ class Evaluators:
             stdin.write(json.dumps(given, default=repr).encode() + b"\n")
             stdin.seek(0)
             try:
-                ending = self.processes.run(
+                ending = self._processes.run(
                     command,
                     environment,
                     lambda line, is_stderr: printed[is_stderr].append(line),
@@ -153,7 +157,7 @@ class Evaluators:
 
 
 def _score_in(stdout: str) -> tuple[float | None, str]:
-    """The output, or else its last line, is a number or an object with a `score`. null gives none."""
+    """Read the score and reason from the output, or else its last line. A score of null is none."""
     result = parsed(stdout)
     result = parsed(stdout.rpartition("\n")[2]) if isinstance(result, str) else result
     fields = result if isinstance(result, dict) else {"score": result}
@@ -183,7 +187,7 @@ def _golden_answers(golden: Side) -> dict[str, list[Any]]:
 
 
 def _score_span(run: Run, name: str, score: float, reason: str) -> Span:
-    """A span like the one that `dprov_otel.score` makes, beneath the root of the last turn."""
+    """Build a span like the one that `dprov_otel.score` makes, beneath the root of the last turn."""
     root = runs_in(run)[-1].spans[0]
     attributes: Row = {evaluations.NAME: name, evaluations.VALUE: score}
     if reason and not redactor().hash_only:

@@ -1,4 +1,4 @@
-"""One execution's model calls, where they are recorded or played back."""
+"""Record or play back the model calls of one execution, if that is asked for."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,9 +29,12 @@ class Proxied:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def finish(
-        self, spans: Sequence[Span], diagnostics: Sequence[Diagnostic], keeps_failures: bool
+        self, spans: Sequence[Span], diagnostics: Sequence[Diagnostic], *, keeps_failures: bool
     ) -> tuple[list[Span], list[Diagnostic]]:
-        """Keep the calls if recording. Returns the marked spans, and the diagnostics with any miss named."""
+        """Keep the calls if recording. Returns the marked spans, and the diagnostics with any miss named.
+
+        A failed execution is worth recording where it is to be reproduced, and not as a golden.
+        """
         if not (self.traffic and self.execution):
             return list(spans), list(diagnostics)
         runs = build_runs(spans)
@@ -45,7 +48,7 @@ class Proxied:
 
 
 def provider_failure(run: Run) -> str:
-    """Say so if the spans show that the provider turned the last model call away. This needs no proxy."""
+    """Explain why the provider refused the run's last model call, if its spans show that it did."""
     calls = model_calls(run)
     if calls and calls[-1].failed and (reason := _TURNED_AWAY.search(calls[-1].error)):
         return f"the provider turned a model call away ({reason[0]}), so the agent ran without its model"

@@ -33,26 +33,22 @@ class Delivery:
     saw_tls: bool
 
 
-def _as_sent(spans: Sequence[Span]) -> tuple[Sequence[Span], int]:
-    return spans, 0
-
-
 class _Inbox(InMemoryTraceStore):
     """Holds the spans of one execution alone, so that nothing else can be judged by mistake."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.keep: Keep = _as_sent
+        self.keep: Keep | None = None
         self.received: list[Span] = []
 
     def add_spans(self, spans: Sequence[Span]) -> int:
-        kept, refused = self.keep(spans)
+        kept, refused = self.keep(spans) if self.keep else (spans, 0)
         self.received += kept
         return refused
 
 
 class Receiver:
-    """Gives each execution its own port, so that none is credited with an earlier one's late spans.
+    """Gives each execution its own port, so that an earlier one's late spans are not taken for its.
 
     The server behind that port is slow to start and stop, so it stays while nothing is left connected to it.
     """
@@ -67,7 +63,7 @@ class Receiver:
         self._server = None
 
     def receive(
-        self, execute: Callable[[str], Ending], wait_seconds: float | None, keep: Keep = _as_sent
+        self, execute: Callable[[str], Ending], wait_seconds: float | None, keep: Keep | None = None
     ) -> tuple[Ending, Delivery]:
         """Call `execute` with the endpoint, and wait for late spans. None waits while more are likely."""
         self._inbox.keep, self._inbox.received = keep, []
@@ -77,14 +73,17 @@ class Receiver:
         server, before = self._server, self._server.stats
         with SharedPort(grpc_url=server.grpc_url, http_url=server.http_url) as port:
             ending = execute(port.url)
-            settled = self._settle(server, port, ending, wait_seconds)
+            settled = self._wait_for_spans(server, port, ending, wait_seconds)
         if port.is_connected or server.stats.backlog:
             self.close()
         after = server.stats
         stats = replace(after, **{name: getattr(after, name) - getattr(before, name) for name in _COUNTS})
         return ending, Delivery(self._inbox.received, stats, settled, port.saw_tls)
 
-    def _settle(self, server: Server, port: SharedPort, ending: Ending, wait_seconds: float | None) -> bool:
+    def _wait_for_spans(
+        self, server: Server, port: SharedPort, ending: Ending, wait_seconds: float | None
+    ) -> bool:
+        """Wait for late spans. Returns False if some were still arriving when the time ran out."""
         ended = time.monotonic()
         deadline = ended + (_LONGEST_WAIT_SECONDS if wait_seconds is None else wait_seconds)
         has_failed = ending.status or ending.interrupted_by or ending.timed_out_after

@@ -15,7 +15,7 @@ from dprov_analyzer.store.opening import StoreLike, open_store
 class Recorder:
     def __init__(self, path: StoreLike, rules: RuleSet, prices: Prices | None = None) -> None:
         self._store = open_store(path, rules=rules, prices=prices)
-        # Or two cases that run at once could both find one trace id free.
+        # Without it, two cases that run at once could both find one trace id free.
         self._lock = threading.Lock()
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ _PIECE = re.compile(
 
 
 def with_variables(script: str, is_placeholder: Callable[[str], bool]) -> tuple[str, dict[str, str]]:
-    """The script with a variable in the place of each placeholder, and those variables' names."""
+    """Replace each placeholder by a variable. Returns the script, and the variable of each placeholder."""
     variables: dict[str, str] = {}
 
     def rewritten(piece: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from dprov_analyzer.gate.advice import Commands
 from dprov_analyzer.gate.check import Gate
@@ -14,7 +14,6 @@ from dprov_analyzer.runs.model import Run
 
 if TYPE_CHECKING:
     from dprov_analyzer.recording.traffic import Traffic
-    from dprov_analyzer.runner.capture import Runner
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,16 @@ class Batch:
     diagnostics: Sequence[Diagnostic] = ()
 
 
+class Runner(Protocol):
+    # How many test cases run at a time. None if the command loops over them itself.
+    jobs: int | None
+
+    def run(self, contexts: Sequence[str] | None = None, repeat: int = 1, title: str = "run") -> Batch:
+        """Run these contexts, or all of them, `repeat` times. Runs of others may come along."""
+
+    def close(self) -> None: ...
+
+
 # Runs each of these cases once more. Runs of other cases are passed over.
 Execute = Callable[[Sequence[str]], Batch]
 
@@ -32,7 +41,7 @@ Execute = Callable[[Sequence[str]], Batch]
 @dataclass(frozen=True)
 class Session:
     suite: Suite
-    # Is there when model calls are recorded or played back.
+    # None unless model calls are recorded or played back.
     traffic: "Traffic | None" = None
 
     def settle(self, execute: Execute) -> None:
@@ -62,12 +71,7 @@ class Judged:
 
 
 def gate_runs(
-    runner: "Runner",
-    gate: Gate,
-    commands: Commands,
-    plan: Plan,
-    repeat: int = 1,
-    traffic: "Traffic | None" = None,
+    runner: Runner, gate: Gate, commands: Commands, plan: Plan, repeat: int, traffic: "Traffic | None"
 ) -> Judged:
     """Run every case `repeat` times, then as the plan asks, and give the verdict."""
     first = runner.run(repeat=repeat)
