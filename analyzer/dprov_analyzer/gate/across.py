@@ -5,7 +5,7 @@ which nearly all runs take weighs more than one which half of them do. The permu
 the candidates' scores are higher than those of any runs picked to play them.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -28,19 +28,13 @@ class Standout(NamedTuple):
 
 class SuiteTest(NamedTuple):
     standouts: Mapping[tuple[Signal, str], Standout] = {}
-    # Of the sum of each case's greatest difference, whatever that is.
+    # The p-value of the sum of each case's greatest difference, whatever its signal.
     p_of_any: float = 1.0
 
 
-def run_suite_test(
-    cases: Mapping[Case, int], rate: float, is_judged: Callable[[Case, Difference], bool]
-) -> SuiteTest:
+def run_suite_test(cases: Mapping[Case, int], rate: float) -> SuiteTest:
     """Test the first so many live runs of each case."""
-    crossed: dict[Case, dict[Signal, Crossing]] = {}
-    for case, runs in cases.items():
-        assert case.rows
-        found = case.rows.crossings([candidate.row for candidate in case.live[:runs]])
-        crossed[case] = {signal: one for signal, one in found.items() if is_judged(case, one.example)}
+    crossed = {case: _crossings(case, runs) for case, runs in cases.items()}
     scores = {case: scores_of(found, case.golden_rows) for case, found in crossed.items()}
     if not any(any(own[case.golden_rows :]) for case, table in scores.items() for own in table.values()):
         return SuiteTest()
@@ -59,10 +53,16 @@ def run_suite_test(
     return SuiteTest(standouts, p_of_any)
 
 
+def _crossings(case: Case, runs: int) -> dict[Signal, Crossing]:
+    assert case.rows
+    found = case.rows.crossings([candidate.row for candidate in case.live[:runs]])
+    return {signal: crossing for signal, crossing in found.items() if case.is_judged(crossing.example)}
+
+
 def scores_of(found: Mapping[Signal, Crossing], goldens: int) -> dict[Signal, list[float]]:
     """Score each run on each signal, for the permutation test.
 
-    Blame no run for doing what most goldens do. The candidates' order makes no difference.
+    A run scores nothing for doing what most goldens do. The order of the candidates has no effect.
     """
     half = goldens / 2
     signals = sorted(found, key=lambda signal: (signal.subject, signal.kind.trend, signal.detail))
@@ -97,17 +97,16 @@ def _counts(
     crossed: Mapping[Case, Mapping[Signal, Crossing]],
 ) -> Counts:
     """Count the runs that show the signal against any other, in the cases that have its subject."""
-
-    def of_cases() -> Iterator[tuple[int, ...]]:
-        for case in own:
-            size, found = case.golden_rows, crossed[case].get(signal)
-            if signal.kind is ADDED or (case.rows and signal.subject in case.rows.subjects):
-                shows = [bool(score) for score in found.scores] if found else []
-                yield size, sum(shows[:size]), runs[case], sum(shows[size:])
-
     if signal.kind is SCORE:
         return _score_counts(signal.subject, own, runs)
-    goldens, goldens_shown, candidates, shown = map(sum, zip(*of_cases(), strict=True))
+    goldens = goldens_shown = candidates = shown = 0
+    for case in own:
+        if signal.kind is ADDED or (case.rows and signal.subject in case.rows.subjects):
+            shows = [bool(score) for score in found.scores] if (found := crossed[case].get(signal)) else []
+            goldens += case.golden_rows
+            goldens_shown += sum(shows[: case.golden_rows])
+            candidates += runs[case]
+            shown += sum(shows[case.golden_rows :])
     return Counts(goldens, goldens_shown, candidates, shown)
 
 

@@ -14,7 +14,7 @@ from dprov_analyzer.features.measures import OVER_BUDGET
 from dprov_analyzer.gate.case import Case
 from dprov_analyzer.gate.causes import renames
 from dprov_analyzer.gate.result import CaseChange, GateResult, Verdict
-from dprov_analyzer.gate.suite import Suite
+from dprov_analyzer.gate.suite import Rulings, Suite
 from dprov_analyzer.rules.rows import row_rules
 from dprov_analyzer.runs.playback import mark_of
 from dprov_analyzer.settings import DEFAULT_GOLDENS
@@ -41,7 +41,7 @@ class Advice(Struct, frozen=True):
     folder: str = ""
     # The cases that it is about. None of them is all of them.
     contexts: tuple[str, ...] = ()
-    # For ACCEPT: the goldens that they had, unless there are as many candidates.
+    # How many runs the command asks for. With ACCEPT, 0 means that the candidates are enough.
     runs: int = 0
 
 
@@ -54,32 +54,34 @@ class Commands:
 
     def of(self, advice: Advice) -> str:
         """Give the command between backticks, or nothing if this front end has none."""
-        goldens = [word for ref in self.golden or [advice.folder or "GOLDEN"] for word in ("--golden", ref)]
+        return command(*self.words(advice))
+
+    def words(self, advice: Advice) -> list[str]:
+        goldens, candidates = self.golden or [advice.folder or "GOLDEN"], self.candidate or ["CANDIDATE"]
+        golden_options = _repeated("--golden", goldens)
+
+        def run(*options: str) -> list[str]:
+            return ["dprov", "run", *options, "--", "COMMAND"]
+
         match advice.action:
             case Action.ACCEPT if not advice.runs:
-                cases = [word for name in advice.contexts if advice.folder for word in ("--case", name)]
-                out = advice.folder or "baselines"
-                return command("dprov", "baseline", *self.candidate or ["CANDIDATE"], *cases, "--out", out)
+                cases = _repeated("--case", advice.contexts if advice.folder else ())
+                return ["dprov", "baseline", *candidates, *cases, "--out", advice.folder or "baselines"]
             case Action.ACCEPT if advice.folder:
-                return command("dprov", "run", "--golden", advice.folder, "--accept", "--", "COMMAND")
+                return run("--golden", advice.folder, "--accept")
             case Action.ACCEPT | Action.RECORD_GOLDENS:
-                repeat = str(advice.runs or DEFAULT_GOLDENS)
-                return command("dprov", "run", "--label", "NEW_LABEL", "--repeat", repeat, "--", "COMMAND")
+                return run("--label", "NEW_LABEL", "--repeat", str(advice.runs or DEFAULT_GOLDENS))
             case Action.ACCEPT_ROUTES:
-                return command("dprov", "run", "--golden", advice.folder, "--accept-routes", "--", "COMMAND")
+                return run("--golden", advice.folder, "--accept-routes")
             case Action.ONLY_OUTCOMES:
-                candidates = [
-                    word for ref in self.candidate or ["CANDIDATE"] for word in ("--candidate", ref)
-                ]
-                return command("dprov", "gate", *goldens, *candidates, "--only", "outcomes")
+                sides = *golden_options, *_repeated("--candidate", candidates)
+                return ["dprov", "gate", *sides, "--only", "outcomes"]
             case Action.SETTLE:
-                return command("dprov", "run", *goldens, "--max-reruns", str(advice.runs), "--", "COMMAND")
+                return run(*golden_options, "--max-reruns", str(advice.runs))
             case Action.GO_LIVE:
-                return command(
-                    "dprov", "run", *goldens, "--playback", "DIR", "--on-miss", "live", "--", "COMMAND"
-                )
+                return run(*golden_options, "--playback", "DIR", "--on-miss", "live")
             case _:
-                return command("dprov", "stability", *goldens[1::2])
+                return ["dprov", "stability", *goldens]
 
     def sentences(self, advice: Iterable[Advice]) -> Iterator[str]:
         for item in advice:
@@ -89,20 +91,24 @@ class Commands:
                 yield f"{item.text}: {words}"
 
 
+def _repeated(option: str, values: Iterable[str]) -> list[str]:
+    return [word for value in values for word in (option, value)]
+
+
 def command(*words: str) -> str:
     """Quote a command for a shell, with a placeholder for any word that a report could not show."""
     return f"`{join(word if word.isprintable() and '`' not in word else 'NAME' for word in words)}`"
 
 
-def advice(result: GateResult, suite: Suite) -> Iterator[Advice]:
-    cases = [case for _, case in sorted(suite.cases.items())]
+def advice(result: GateResult, suite: Suite, rulings: Rulings) -> Iterator[Advice]:
+    cases = list(suite.cases.values())
     sources = (case.baseline.source for case in cases if case.baseline and case.baseline.source)
     folder = next((Path(source).parent.as_posix() for source in sources), "")
     yield from map(Advice, dict.fromkeys(check for found in suite.diagnostics for check in found.checks))
     # Otherwise the advice would be about runs that are missing for a reason that is known.
     if result.verdict is Verdict.REGRESSION or not suite.diagnostics:
         yield from _on_failures(result, cases, folder)
-        yield from _on_suspects(result, suite, folder)
+        yield from _on_suspects(result, suite, rulings, folder)
         new = tuple(case.name for case in cases if is_unjudged_row(case))
         # Accepting the change would give the new cases their goldens too.
         if new and not (folder and any(can_be_accepted(finding) for finding in result.findings)):
@@ -131,11 +137,8 @@ def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iter
             setting = _setting(old, "aliases", new)
             yield Advice(f"{old} seems to be called {new} now{where}. If so, add a setting: {setting}")
         is_of_route = any(finding.affects is Affects.ROUTE for finding in failing)
-        if (
-            is_of_route
-            and not result.only_outcomes
-            and any(cause.kind in ("model", "tool") for cause in result.causes)
-        ):
+        has_other_setup = any(cause.kind in ("model", "tool") for cause in result.causes)
+        if is_of_route and has_other_setup and not result.only_outcomes:
             text = "Another model or other tools often take another route. To fail only on outcomes"
             yield Advice(text, Action.ONLY_OUTCOMES, folder)
         yield from _on_accepting(changed, cases, folder)
@@ -146,11 +149,11 @@ def _on_failures(result: GateResult, cases: Sequence[Case], folder: str) -> Iter
         yield Advice("To accept just the cases whose outcome held", Action.ACCEPT_ROUTES, folder)
 
 
-def _on_suspects(result: GateResult, suite: Suite, folder: str) -> Iterator[Advice]:
+def _on_suspects(result: GateResult, suite: Suite, rulings: Rulings, folder: str) -> Iterator[Advice]:
     if not result.suspects:
         return
-    rulings = (ruling for own in suite.rulings().by_case.values() for ruling in own)
-    harm = [ruling for ruling in rulings if ruling.claim.is_ruled_out_harm and ruling.decision.doubt]
+    every = (ruling for own in rulings.by_case.values() for ruling in own)
+    harm = [ruling for ruling in every if ruling.claim.is_new_harm and ruling.decision.doubt]
     if harm and suite.plan.max_reruns and result.verdict is Verdict.INCONCLUSIVE:
         # More runs could not clear it, and no setting should quiet it.
         look = command("dprov", "show", harm[0].showing[0].run.id)
@@ -195,14 +198,9 @@ def _on_accepting(changed: set[str], cases: Sequence[Case], folder: str) -> Iter
         if len(case.compared_runs) < case.golden_count
     ]
     names = tuple(case.name for case in chosen) if len(chosen) < len(cases) else ()
-    how = (
-        "accept it"
-        if folder
-        else "record new goldens"
-        if lacking
-        else "make the candidate your golden, or accept it"
-    )
-    yield Advice(f"If the change is intended, {how}", Action.ACCEPT, folder, names, max(lacking, default=0))
+    how = "record new goldens" if lacking else "make the candidate your golden, or accept it"
+    text = f"If the change is intended, {'accept it' if folder else how}"
+    yield Advice(text, Action.ACCEPT, folder, names, max(lacking, default=0))
     if any(case.golden_count == 1 for case in chosen):
         yield Advice(
             "One golden shows nothing of the agent's noise. If the agent varies, record more",

@@ -1,6 +1,6 @@
-"""A candidate beside its nearest golden, which shows where its findings are. It decides nothing."""
+"""Align a candidate with its nearest golden, to show where its findings are. This decides nothing."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import islice
 from typing import Any, Final
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.baseline.rows import Candidate, GoldenRows
 from dprov_analyzer.compare.align import align
-from dprov_analyzer.compare.findings import Change, Comparison, Row, Severity
+from dprov_analyzer.compare.findings import Change, Comparison, Finding, Row, Severity
 from dprov_analyzer.compare.match import Item
 from dprov_analyzer.features.arguments.comparing import CHANGED
 from dprov_analyzer.features.arguments.condensing import without_defaults
@@ -22,7 +22,7 @@ from dprov_analyzer.features.order import ORDER
 from dprov_analyzer.features.steps import NOT_TAKEN, STEPS
 from dprov_analyzer.runs.model import Run, Step
 
-# A payload that differs in more places than this is told by its gravest ones.
+# Of a payload that differs in more places than this, only the gravest are shown.
 _MAX_CHANGES: Final = 20
 _CHOICES: Final = (Type.NUMBER, Type.BOOLEAN, Type.IDENTIFIER)
 
@@ -31,11 +31,8 @@ class Alignment:
     def __init__(self, goldens: GoldenRows, candidate: Candidate) -> None:
         index = min(range(len(goldens)), key=lambda index: _distance(goldens, index, candidate))
         self._goldens, self._candidate = goldens, candidate
-        self._golden, self._old, self._new = (
-            goldens.readings[index].run,
-            goldens.readings[index].calls,
-            candidate.reading.calls,
-        )
+        golden = goldens.readings[index]
+        self._golden, self._old, self._new = golden.run, golden.calls, candidate.reading.calls
         # By subject, the fields that are not compared.
         self._varying: dict[str, set[str]] = {}
         for call in self._old:
@@ -46,12 +43,10 @@ class Alignment:
         for signal in goldens.variation:
             if signal.kind is CHANGED and signal not in candidate.differences:
                 self._varying.setdefault(signal.subject, set()).add(signal.detail)
-        sides = [
-            [self._item(call, run) for call in calls]
-            for calls, run in ((self._old, self._golden), (self._new, candidate.run))
-        ]
-        self._subjects = {id(item.step): item.key for side in sides for item in side}
-        self.rows = align(sides[0], sides[1], self._changes)
+        before = [self._item(call, self._golden) for call in self._old]
+        now = [self._item(call, candidate.run) for call in self._new]
+        self._subjects = {id(item.step): item.key for item in (*before, *now)}
+        self.rows = align(before, now, self._changes)
 
     def subject_of(self, row: Row) -> str:
         return self._subjects[id(row.golden or row.candidate)]
@@ -59,12 +54,13 @@ class Alignment:
     def new_subject_of(self, row: Row) -> str:
         return self._subjects[id(row.candidate)]
 
-    def comparison(self) -> Comparison:
+    def comparison(self, findings: Iterable[Finding]) -> Comparison:
         varying = {
             call.step.name: tuple(sorted(fields)) for call in self._old if (fields := self._varying[call.key])
         }
         doubts, source = tuple(dict.fromkeys(self._candidate.doubts)), self._goldens.baseline.source
-        return Comparison(self._golden, self._candidate.run, tuple(self.rows), (), doubts, varying, source)
+        runs = self._golden, self._candidate.run
+        return Comparison(*runs, tuple(self.rows), tuple(findings), doubts, varying, source)
 
     def _item(self, call: Call, run: Run) -> Item:
         step, leaves = _shown(call, run), call.leaves or ()

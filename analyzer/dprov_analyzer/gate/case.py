@@ -1,19 +1,18 @@
 """One case of a suite: its goldens, and its runs, each of which is read and compared once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.baseline.rows import Candidate
-from dprov_analyzer.compare.findings import Comparison, Counts, Finding, Severity
+from dprov_analyzer.compare.findings import Affects, Comparison, Counts, Finding, Severity
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.features.arguments.comparing import CHANGED
 from dprov_analyzer.features.model import Difference, Signal
 from dprov_analyzer.features.steps import ADDED, NOT_TAKEN, REMOVED, STEPS
-from dprov_analyzer.gate.decide import Claim, Decision, is_sure
+from dprov_analyzer.gate.decide import one_run_can_prove
 from dprov_analyzer.gate.extra_runs import extra_run
 from dprov_analyzer.gate.goldens import CaseGoldens, Goldens, unfit
 from dprov_analyzer.gate.metrics import over_budget
@@ -27,20 +26,10 @@ from dprov_analyzer.runs.released import as_version_2
 from dprov_otel.vocabulary import CASE_ID
 
 
-class Ruling(NamedTuple):
-    """What the gate made of a difference, or of a finding that a rule or a profile gave."""
-
-    about: Difference | Finding
-    claim: Claim
-    decision: Decision
-    # The candidates that show it.
-    showing: Sequence[Candidate] = ()
-
-
 class Case:
     def __init__(self, name: str, goldens: CaseGoldens, suite: Goldens, profile: str | None) -> None:
         self.name, self.rows, self.golden_count = name, goldens.rows, goldens.count
-        self._suite, self._profile = suite, profile
+        self._suite, self._settings, self._profile = suite, suite.settings, profile
         self.runs: list[Run] = []
         # A run that was played back repeats an old one, so it is kept out of the tests against noise.
         self.live: list[Candidate] = []
@@ -50,7 +39,7 @@ class Case:
         # Each run against the golden that suits it best, under a frozen profile.
         self.by_profile: list[Comparison] = []
         self.broken_rules: list[Finding] = []
-        # The gravest finding on a run of this context, if that is a further run of a case with goldens.
+        # For a context such as `a # 2`, where only `a` has goldens: the gravest finding on its runs.
         self.extra_run: Finding | None = None
         self.doubts = list(goldens.doubts)
 
@@ -69,9 +58,26 @@ class Case:
         return any(CASE_ID in root.resource.attributes for run in self.runs for root in run.spans[:1])
 
     @property
+    def candidates(self) -> list[Candidate]:
+        return [*self.live, *self.played]
+
+    @property
     def compared_runs(self) -> list[Run]:
-        candidates = (candidate.run for candidate in (*self.live, *self.played))
+        candidates = (candidate.run for candidate in self.candidates)
         return [*candidates, *(comparison.candidate for comparison in self.by_profile)]
+
+    @property
+    def is_judged_by_route(self) -> bool:
+        """Whether nothing in its outcome can be checked: no effect, fact, score or rule of the user's."""
+        if not self.rows or self.rows.has_checkable_outcome or any(map(row_rules, self.runs[:1])):
+            return False
+        rules = self._settings.rules.rules
+        return not any(rule.type in ("answer", "score") and rule.applies_to(self.name) for rule in rules)
+
+    def is_judged(self, difference: Difference) -> bool:
+        """Whether it counts. Where only outcomes are judged, a difference of the route does not."""
+        is_outcome = difference.weight.affects is Affects.OUTCOME
+        return is_outcome or not self._settings.only_outcomes or self.is_judged_by_route
 
     def add(self, runs: Iterable[Run], *, is_rerun: bool) -> None:
         """Take the runs of one or more whole executions. A conversation counts as one run."""
@@ -98,7 +104,7 @@ class Case:
     def _compare(self, run: Run) -> None:
         assert self.rows
         mark, baseline = mark_of(run), self.rows.baseline
-        # A profile is exact as it is, and knows nothing of a miss.
+        # A profile would blame a run that was cut off for the steps that it never reached.
         if self._profile and not mark.is_cut_off:
             self.by_profile.append(_with_profile(baseline, run, self._profile))
             return
@@ -107,13 +113,13 @@ class Case:
             candidate.differences, candidate.doubts = before_miss(candidate, self.rows), []
         elif len(self._suite.names) > 1:
             # With one case, the budget for the suite says the same.
-            found = over_budget(baseline, run, self._suite.settings)
+            found = over_budget(baseline, run, self._settings)
             candidate.differences |= {difference.signal: difference for difference in found}
         (self.played if mark.is_settled else self.live).append(candidate)
         self.doubts += candidate.doubts
 
     def _apply_rules(self, run: Run) -> None:
-        rules = self._suite.settings.rules.own(*row_rules(run))
+        rules = self._settings.rules.own(*row_rules(run))
         paths = {golden.fingerprint for golden in self.baseline.runs} if self.baseline else None
         if doubt := cut_off_doubt(run):
             done, broken = steps_before_miss(run), rules.evaluate(replace(run, complete=False), paths)
@@ -123,6 +129,23 @@ class Case:
         outcome = rules.check(run, paths, allow_incomplete=self._suite.allow_incomplete)
         self.broken_rules += outcome.findings
         self.doubts += [note.message for note in outcome.unchecked]
+
+    def differences(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Difference, list[Candidate]]]:
+        """Yield the gravest difference of each signal, and the candidates that show it, the gravest first.
+
+        If it could fail the gate in some candidates, those in which it could not are left out.
+        """
+        by_signal: dict[Signal, list[tuple[Difference, Candidate]]] = {}
+        for candidate in candidates:
+            for signal, difference in candidate.differences.items():
+                by_signal.setdefault(signal, []).append((difference, candidate))
+        for pairs in by_signal.values():
+            pairs.sort(key=lambda pair: (-pair[0].weight.severity, not one_run_can_prove(pair[0].weight)))
+            kept = [pair for pair in pairs if self._could_fail(pair[0])] or pairs
+            yield kept[0][0], [candidate for _, candidate in kept]
+
+    def _could_fail(self, difference: Difference) -> bool:
+        return difference.weight.severity >= self._settings.fail_on and self.is_judged(difference)
 
     def counts(self, signal: Signal, showing: Sequence[Candidate]) -> Counts:
         """Count the live runs that show a signal, and those that could have."""
@@ -136,29 +159,12 @@ class Case:
             )
             runs -= sum(not (tally.succeeded if signal.kind is CHANGED else tally.total) for tally in tallies)
         differences = [candidate.differences[signal] for candidate in showing]
-        unsure = [difference for difference in differences if not is_sure(difference.weight)]
-        return Counts(len(self.rows), 0, runs, len(differences) - len(unsure) + _recurring(unsure))
-
-
-def showings(
-    candidates: Sequence[Candidate], fail_on: Severity, is_judged: Callable[[Difference], bool]
-) -> dict[Signal, list[Candidate]]:
-    """Find the candidates with each signal, the gravest first. If any could fail, those that cannot go."""
-    found: dict[Signal, list[tuple[Difference, Candidate]]] = {}
-    for candidate in candidates:
-        for signal, difference in candidate.differences.items():
-            found.setdefault(signal, []).append((difference, candidate))
-    for showing in found.values():
-        showing.sort(key=lambda pair: (-pair[0].weight.severity, not is_sure(pair[0].weight)))
-    return {
-        signal: [run for one, run in showing if one.weight.severity >= fail_on and is_judged(one)]
-        or [run for _, run in showing]
-        for signal, showing in found.items()
-    }
+        weak = [difference for difference in differences if not one_run_can_prove(difference.weight)]
+        return Counts(len(self.rows), 0, runs, len(differences) - len(weak) + _recurring(weak))
 
 
 def _recurring(differences: Sequence[Difference]) -> int:
-    """Count those that recur just so. Any others could be an id that each run draws afresh."""
+    """Count the differences that share the commonest marks. Others may be ids that are new in each run."""
     left = [difference.marks or frozenset({None}) for difference in differences]
     for _ in range(max((difference.choices for difference in differences), default=0)):
         counts = Counter(mark for marks in left for mark in marks)

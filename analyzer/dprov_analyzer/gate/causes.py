@@ -187,9 +187,9 @@ def _result_diff(step: Step, rows: Sequence[Row]) -> tuple[str, ...]:
 def renames(cases: Sequence[Case]) -> list[tuple[str, str]]:
     """Pair steps that are gone from every case with the new step that has their place and arguments."""
     sides = [
-        (case.rows.readings, [candidate.reading for candidate in (*case.live, *case.played)])
+        (case.rows.readings, [candidate.reading for candidate in case.candidates])
         for case in cases
-        if case.rows and (case.live or case.played)
+        if case.rows and case.candidates
     ]
     before, now = (_critical_steps([side[which] for side in sides]) for which in (0, 1))
     gone, new = sorted(before.keys() - now.keys()), sorted(now.keys() - before.keys())

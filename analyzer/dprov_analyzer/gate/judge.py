@@ -1,18 +1,17 @@
-"""A suite's rulings and doubts in, a verdict out. No verdict is set anywhere else."""
+"""Turn a suite's rulings and doubts into its verdict. No verdict is set anywhere else."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from dprov_analyzer.baseline.model import Baseline
-from dprov_analyzer.compare.findings import Affects, Finding, Status
+from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.features.model import Difference, Proof, Weight
 from dprov_analyzer.gate.advice import Commands, advice, is_unjudged_row
-from dprov_analyzer.gate.case import Case, Ruling
+from dprov_analyzer.gate.case import Case
 from dprov_analyzer.gate.causes import divergence, merged, setup_causes
-from dprov_analyzer.gate.decide import Claim, decide
-from dprov_analyzer.gate.findings import finding_across, findings_of
+from dprov_analyzer.gate.decide import Claim, Ruling, decide, weight_of
+from dprov_analyzer.gate.findings import finding_of, findings_of
 from dprov_analyzer.gate.goldens import Goldens, unrelated_goldens
 from dprov_analyzer.gate.metrics import measure
 from dprov_analyzer.gate.notes import notes
@@ -48,7 +47,7 @@ def result_of(
     suite: Suite, commands: Commands = _GATE_COMMANDS, expect_runs: int | None = None
 ) -> GateResult:
     """Conclude the suite. A regression anywhere outranks a doubt, and a doubt outranks a pass."""
-    settings, cases = suite.settings, [case for _, case in sorted(suite.cases.items())]
+    settings, cases = suite.settings, list(suite.cases.values())
     _check_usable(suite)
     baselines = [case.baseline for case in cases if case.baseline]
     warnings = [] if suite.is_part else unrelated_goldens(baselines, settings.policy)
@@ -57,10 +56,8 @@ def result_of(
         case.name: (case.baseline, own) for case in cases if case.baseline and (own := case.compared_runs)
     }
     measured = measure(paired, settings, applies_budgets=suite.is_whole)
-    across = [
-        *map(finding_across, rulings.across),
-        *(_own_rule(found, settings) for found in measured.findings),
-    ]
+    budgets = (decide(over, Claim(weight_of(over), is_own_rule=True), settings) for over in measured.findings)
+    across = [finding_of(ruling) for ruling in (*rulings.across, *budgets)]
     doubts = [
         *(diagnostic.what for diagnostic in suite.diagnostics if diagnostic.context not in suite.cases),
         *_missing_runs(suite, runs, expect_runs),
@@ -85,31 +82,22 @@ def result_of(
         causes=(*miss_causes(runs), *merged(causes)),
         playback=call_counts(runs),
     )
-    return replace(result, advice=tuple(commands.sentences(advice(result, suite))))
+    return replace(result, advice=tuple(commands.sentences(advice(result, suite, rulings))))
 
 
 def _check_usable(suite: Suite) -> None:
+    """Refuse to judge only the steps that change state if there are none, which would pass anything."""
     policy = suite.settings.policy
     if not policy.only_state_changing or any(step.state_changing for step in policy.steps.values()):
         return
-    readings = (
-        reading
-        for case in suite.cases.values()
-        for reading in (
-            *(case.rows.readings if case.rows else ()),
-            *(run.reading for run in (*case.live, *case.played)),
-        )
-    )
-    if not any(reading.calls for reading in readings):
+    cases = suite.cases.values()
+    goldens = (reading for case in cases if case.rows for reading in case.rows.readings)
+    candidates = (candidate.reading for case in cases for candidate in case.candidates)
+    if not any(reading.calls for reading in (*goldens, *candidates)):
         raise SettingsError(
             "No step is marked as changing state or seems to, so there would be nothing to judge. "
             'Mark them in dprov.toml: [steps."book_*"] with state_changing = true.'
         )
-
-
-def _own_rule(finding: Finding, settings: Settings) -> Finding:
-    claim = Claim(Weight(finding.severity, finding.affects, Proof.USUAL), is_own_rule=True)
-    return replace(finding, status=decide(claim, settings).status)
 
 
 def _verdict(findings: Iterable[Finding], *, is_in_doubt: bool) -> Verdict:
@@ -149,7 +137,9 @@ def _of_case(
     if verdict is Verdict.REGRESSION and comparison and case.rows and not suite.profile:
         where, more = divergence(comparison, case.rows)
         causes += more
-    outcomes, routes = (_runs_showing(rulings, affects, suite) for affects in Affects)
+    changes = [ruling for ruling in rulings if _is_change(ruling, suite.settings)]
+    uncleared = [*changes, *(ruling for ruling in rulings if ruling.is_suspect)]
+    outcomes = _run_ids(ruling for ruling in uncleared if ruling.is_of_outcome)
     return ContextResult(
         case.name,
         verdict,
@@ -159,58 +149,44 @@ def _of_case(
         comparison,
         tuple(dict.fromkeys(doubts)),
         where,
-        _change(rulings, suite, is_blind=is_blind),
-        suite.is_judged_by_route(case),
+        _case_change(rulings, has_changed=bool(changes), is_blind=is_blind),
+        case.is_judged_by_route,
         len(outcomes),
-        len(routes - outcomes),
+        len(_run_ids(uncleared) - outcomes),
         case.baseline.answers[0] if case.baseline and case.baseline.answers else None,
         tuple(case.rows.unchecked) if case.rows else (),
     )
 
 
 def _open_suspects(rulings: Sequence[Ruling]) -> list[str]:
-    """Say why the gravest suspect that may not pass keeps its case from passing."""
+    """Name the gravest suspect that keeps the case from passing, if there is one."""
     doubted = [ruling for ruling in rulings if ruling.decision.doubt]
     if not doubted:
         return []
     about, claim, decision, showing = max(
-        doubted, key=lambda one: (one.claim.is_ruled_out_harm, one.claim.weight.severity)
+        doubted, key=lambda ruling: (ruling.claim.is_new_harm, ruling.claim.weight.severity)
     )
-    where = f"; look at the run {showing[0].run.id}" if claim.is_ruled_out_harm else ""
+    where = f"; look at the run {showing[0].run.id}" if claim.is_new_harm else ""
     return [f"{about.message}, {decision.doubt}{where}"]
 
 
-def _counts_as_change(ruling: Ruling, suite: Suite) -> bool:
+def _is_change(ruling: Ruling, settings: Settings) -> bool:
     """Whether it fails, or is another route that most runs take and that is only listed."""
     claim = ruling.claim
-    is_listed = claim.is_waived and claim.weight.severity >= suite.settings.fail_on
-    return ruling.decision.status is Status.REGRESSION or (
-        is_listed and 2 * claim.counts.shown >= claim.counts.runs
-    )
+    is_listed = claim.is_waived and claim.weight.severity >= settings.fail_on
+    return ruling.fails or (is_listed and 2 * claim.counts.shown >= claim.counts.runs)
 
 
-def _change(rulings: Sequence[Ruling], suite: Suite, *, is_blind: bool) -> CaseChange:
-    outcomes = {
-        ruling.decision.status for ruling in rulings if ruling.claim.weight.affects is Affects.OUTCOME
-    }
-    if Status.REGRESSION in outcomes:
+def _case_change(rulings: Sequence[Ruling], *, has_changed: bool, is_blind: bool) -> CaseChange:
+    if any(ruling.is_of_outcome and ruling.fails for ruling in rulings):
         return CaseChange.OUTCOME
-    if Status.SUSPECT in outcomes or is_blind:
+    if is_blind or any(ruling.is_of_outcome and ruling.is_suspect for ruling in rulings):
         return CaseChange.UNSETTLED
-    return (
-        CaseChange.ROUTE if any(_counts_as_change(ruling, suite) for ruling in rulings) else CaseChange.SAME
-    )
+    return CaseChange.ROUTE if has_changed else CaseChange.SAME
 
 
-def _runs_showing(rulings: Sequence[Ruling], affects: Affects, suite: Suite) -> set[str]:
-    return {
-        run_id
-        for ruling in rulings
-        if ruling.claim.weight.affects is affects
-        and (ruling.decision.status is Status.SUSPECT or _counts_as_change(ruling, suite))
-        for run_id in (
-            [one.run.id for one in ruling.showing]
-            if isinstance(ruling.about, Difference)
-            else [ruling.about.run_id]
-        )
-    }
+def _run_ids(rulings: Iterable[Ruling]) -> set[str]:
+    ids = set()
+    for about, _, _, showing in rulings:
+        ids.update([about.run_id] if isinstance(about, Finding) else [shown.run.id for shown in showing])
+    return ids

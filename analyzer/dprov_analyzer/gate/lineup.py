@@ -94,7 +94,7 @@ def _effects(case: Case, result: ContextResult) -> list[Row]:
     if not (pair and case.rows):
         return []
     before = _effect_keys(reading for reading in case.rows.readings if reading.run is pair.golden)
-    now = _effect_keys(one.reading for one in (*case.live, *case.played) if one.run is pair.candidate)
+    now = _effect_keys(shown.reading for shown in case.candidates if shown.run is pair.candidate)
     return [
         row
         for row in pair.rows

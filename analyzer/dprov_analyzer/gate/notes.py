@@ -23,7 +23,7 @@ _WHAT_AN_UPDATE_ADDS = {
 
 
 def notes(suite: Suite, rulings: Rulings) -> Iterator[str]:
-    cases = [case for _, case in sorted(suite.cases.items())]
+    cases = list(suite.cases.values())
     yield from _unused_settings(suite.settings, [run for case in cases for run in case.runs])
     if new := [case.name for case in cases if not (case.golden_count or case.extra_run)]:
         what = "A new case has" if len(new) == 1 else f"{len(new):,} new cases have"
@@ -42,9 +42,7 @@ def notes(suite: Suite, rulings: Rulings) -> Iterator[str]:
     if lost := list(dict.fromkeys(name for case in cases for name in _no_longer_recorded(case))):
         some = first_few(lost, _NAMES_SHOWN)
         yield f"Not checked in some cases, where every golden has it and no candidate does: {some}."
-    if suite.settings.only_outcomes and (
-        names := [case.name for case in cases if suite.is_judged_by_route(case)]
-    ):
+    if suite.settings.only_outcomes and (names := [case.name for case in cases if case.is_judged_by_route]):
         some = first_few(names, _NAMES_SHOWN)
         yield f"Judged by route, since nothing in their outcome can be checked: {some}."
     if not suite.plan.max_reruns:
@@ -59,7 +57,7 @@ def _on_noise(suite: Suite, rulings: Rulings, cases: Sequence[Case]) -> Iterator
         f"The goldens vary in {len(noisy):,} of {len(cases):,} cases. Findings there were weighed against "
         f"that noise, at {suite.settings.false_alarm_rate * 100:g}% false alarms."
     )
-    if suite.is_widespread:
+    if rulings.is_widespread:
         yield (
             "The candidates differ from the goldens more than that noise explains, and no one step "
             "accounts for it. So every finding fails, though some may be noise."

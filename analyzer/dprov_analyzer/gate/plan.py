@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
-from dprov_analyzer.compare.findings import Affects, Status
-from dprov_analyzer.gate.case import Ruling
-from dprov_analyzer.gate.decide import MAX_ROUNDS, Chances
+from dprov_analyzer.gate.decide import MAX_ROUNDS, Reruns, Ruling
 
 
 @dataclass
@@ -23,7 +22,7 @@ class Plan:
     # How often each case has been run again, and how many of those runs were made of every case alike.
     made: Counter[str] = field(default_factory=Counter)
     rounds: int = 0
-    # Cases that gave no run. Asking again would cost as much, and give as little.
+    # Cases that gave no run when they were run again. They are not asked again.
     stuck: set[str] = field(default_factory=set)
     # Of cases that are judged elsewhere: how many have regressed, and in how many each topic is proved.
     regressed_elsewhere: int = 0
@@ -33,11 +32,11 @@ class Plan:
     def limit(self) -> int:
         return max(self.max_reruns, self.confirming_runs)
 
-    def chances(self, case: str = "") -> Chances:
+    def reruns(self, case: str = "") -> Reruns:
         if not self.limit:
-            return Chances()
+            return Reruns()
         made = self.limit if case in self.stuck else self.made[case]
-        return Chances(
+        return Reruns(
             self.max_reruns > 0,
             max(0, self.limit - made),
             min(MAX_ROUNDS, self.limit) - self.rounds,
@@ -47,17 +46,16 @@ class Plan:
 
     def next_cases(self, rulings: Mapping[str, Sequence[Ruling]], across: Sequence[Ruling]) -> list[str]:
         """Choose the cases to run once more, among those that can be. With none, the verdict stands."""
-        regressed = {name for name, own in rulings.items() if any(map(_fails, own))}
-        is_certain = bool(regressed) or any(map(_fails, across))
-        count = len(regressed) + self.regressed_elsewhere
-        if self.enough and (count >= self.enough or any(map(_fails, across))):
+        regressed = {name for name, own in rulings.items() if any(ruling.fails for ruling in own)}
+        fails_across = any(ruling.fails for ruling in across)
+        if self.enough and (fails_across or len(regressed) + self.regressed_elsewhere >= self.enough):
             return []
         waiting = {name: own for name in rulings if (own := self._open(rulings[name], name in regressed))}
         if waiting:
             # A few are followed to the end before the next begin, since one proof can spare all the others.
             return sorted(waiting, key=lambda name: self._urgency(name, waiting[name]))[: self.width]
-        every = [*across, *(ruling for own in rulings.values() for ruling in own)]
-        if is_certain or not any(ruling.decision.wants_round for ruling in every):
+        every = chain(across, *rulings.values())
+        if regressed or fails_across or not any(ruling.decision.wants_round for ruling in every):
             return []
         self.rounds += 1
         return [name for name in rulings if self.made[name] < self.rounds and name not in self.stuck]
@@ -67,19 +65,12 @@ class Plan:
         suspects = [ruling for ruling in rulings if ruling.decision.wants_runs]
         if not has_regressed:
             return suspects
-        has_other_outcome = any(_fails(ruling) and _is_of_outcome(ruling) for ruling in rulings)
-        return [] if self.enough or has_other_outcome else list(filter(_is_of_outcome, suspects))
+        if self.enough or any(ruling.fails and ruling.is_of_outcome for ruling in rulings):
+            return []
+        return [ruling for ruling in suspects if ruling.is_of_outcome]
 
     def _urgency(self, name: str, suspects: Sequence[Ruling]) -> tuple[float, ...]:
         """Rank a suspect: first what has shown in every run, then outcomes, then the gravest."""
         share = max(ruling.claim.counts.shown / max(1, ruling.claim.counts.runs) for ruling in suspects)
         severity = max(ruling.claim.weight.severity for ruling in suspects)
-        return -share, -self.made[name], not any(map(_is_of_outcome, suspects)), -severity
-
-
-def _fails(ruling: Ruling) -> bool:
-    return ruling.decision.status is Status.REGRESSION
-
-
-def _is_of_outcome(ruling: Ruling) -> bool:
-    return ruling.claim.weight.affects is Affects.OUTCOME
+        return -share, -self.made[name], not any(ruling.is_of_outcome for ruling in suspects), -severity
