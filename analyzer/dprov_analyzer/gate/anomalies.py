@@ -58,16 +58,11 @@ def _find(
     reader = resolver.reader
     # Applying a server's rules here would fetch every run, so its saved results are read instead.
     in_force = None if isinstance(reader, RemoteStore) else reader.rules
-    may_read = rules is None and not (evaluate or allow_incomplete)
-    if may_read and side is None and (in_force is None or (in_force.defaults and not in_force.rules)):
-        return Anomalies(reader.count_runs(), reader.get_anomalies(), saved=True)
-    if (
-        may_read
-        and side
-        and in_force is None
-        and all(reader.find_runs(id_prefix=run.id) for run in side.runs)
-    ):
-        return Anomalies(len(side.runs), reader.get_anomalies([run.id for run in side.runs]), saved=True)
+    if rules is None and not (evaluate or allow_incomplete):
+        if side is None and (in_force is None or (in_force.defaults and not in_force.rules)):
+            return Anomalies(reader.count_runs(), reader.get_anomalies(), saved=True)
+        if side and in_force is None and all(reader.find_runs(id_prefix=run.id) for run in side.runs):
+            return Anomalies(len(side.runs), reader.get_anomalies([run.id for run in side.runs]), saved=True)
     rules = rules or in_force or RuleSet()
     stored = reader.list_runs() if side is None or rules.needs_history else []
     if side:

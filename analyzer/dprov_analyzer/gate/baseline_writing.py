@@ -62,9 +62,8 @@ class Updates:
 
 def baseline_text(goldens: Sequence[Run], settings: Settings = _DEFAULTS) -> str:
     """Write a new baseline file's text, for these runs of one case."""
-    return _text(
-        learn(goldens[0].context, _live(conversations(goldens)), settings.policy), settings, None, ""
-    )
+    baseline = learn(goldens[0].context, _live(conversations(goldens)), settings.policy)
+    return _text(baseline, settings, None, "")
 
 
 def plan_baselines(
@@ -79,8 +78,8 @@ def plan_baselines(
 ) -> Updates:
     """Work out what writing would change. Anything is refused here, before a file is touched.
 
-    `is_one_case` takes goldens that share no critical step for one case all the same. `force`
-    also takes fewer goldens than a file has, and writes timings anew. `existing` spares reading the folder.
+    `is_one_case` accepts goldens that share no critical step, and fewer goldens than a file has. So does
+    `force`, which also writes timings anew. `existing` holds the folder's baselines, if they are read.
     """
     if not runs:
         raise RefError("There is no run to make a baseline of.")
@@ -107,15 +106,11 @@ def plan_baselines(
         before = read_text(path) if old else ""
         if not old and path.name in taken:
             raise SettingsError(f"{path} is the baseline of {taken[path.name].context}. Rename it.")
-        if (
-            old
-            and len(baseline.goldens) < len(old.goldens)
-            and not (force or is_one_case)
-            and invocation_of(baseline.runs[0])
-        ):
+        had, has = len(old.goldens) if old else 0, len(baseline.goldens)
+        if has < had and not (force or is_one_case) and invocation_of(baseline.runs[0]):
             raise RefError(
-                f"No baseline was written: {path} was learned from {len(old.goldens):,} goldens, and there "
-                f"are only {len(baseline.goldens):,} now, so it would forget how the agent varies. "
+                f"No baseline was written: {path} was learned from {had:,} goldens, and there "
+                f"are only {has:,} now, so it would forget how the agent varies. "
                 "Record more with --repeat, or pass --force."
             )
         after = _text(baseline, settings, old, before, force=force)
@@ -125,12 +120,12 @@ def plan_baselines(
                 "Use fewer goldens, or gate on the runs themselves."
             )
         parse_baseline(after, str(path))
-        if old and len(baseline.goldens) < min(len(old.goldens), _ENOUGH_GOLDENS):
+        if has < min(had, _ENOUGH_GOLDENS):
             warnings.append(
-                f"{path} was learned from {len(old.goldens):,} goldens, and now from "
-                f"{len(baseline.goldens)}, so it allows less of the agent's noise."
+                f"{path} was learned from {had:,} goldens, and now from "
+                f"{has}, so it allows less of the agent's noise."
             )
-        updates.append(Update(baseline.context, path, len(baseline.goldens), before, after))
+        updates.append(Update(baseline.context, path, has, before, after))
     return Updates(tuple(updates), tuple(Path(old.source) for old in existing.values()), tuple(warnings))
 
 
@@ -145,9 +140,8 @@ def _text(
 ) -> str:
     """Write the file's text. Timings, token counts and an answer's wording alone do not change a file."""
     policy = replace(settings.policy, only_state_changing=False)
-    usage = _rounded(
-        with_cost(baseline.usage, baseline.runs), has_budget=settings.budgets.duration is not None
-    )
+    has_budget = settings.budgets.duration is not None
+    usage = _rounded(with_cost(baseline.usage, baseline.runs), has_budget=has_budget)
     edits, strict = (old.edits, old.strict) if old else ({}, False)
     baseline = structs.replace(baseline, usage=usage, edits=edits, strict=strict)
     tables = tables_of(baseline, policy, with_text=settings.baseline_text)

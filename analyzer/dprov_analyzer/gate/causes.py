@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import unified_diff
 from itertools import islice
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,10 +30,10 @@ _MAX_RENAMES: Final = 20
 
 
 def merged(causes: Sequence[Cause]) -> tuple[Cause, ...]:
-    """Tell each cause once, with all its cases."""
+    """Merge the causes that several cases share."""
     groups: dict[tuple[str, str, str], list[Cause]] = {}
     for cause in causes:
-        groups.setdefault((cause.kind, cause.agent, cause.name), []).append(cause)
+        groups.setdefault(cause.key, []).append(cause)
     return tuple(
         replace(group[0], contexts=tuple(name for cause in group for name in cause.contexts))
         for group in groups.values()
@@ -45,17 +45,15 @@ def setup_causes(cases: Sequence[Case]) -> Iterator[Cause]:
     known = [(case, case.baseline) for case in cases if case.baseline]
     has_several = len({agent for _, baseline in known for agent in baseline.setups}) > 1
     for case, baseline in known:
-        found = [
-            {
-                (cause.kind, cause.agent, cause.name): cause
-                for cause in run_causes(run, baseline.setups, baseline.runs, has_several)
-            }
-            for run in case.compared_runs
-            if run.setups
-        ]
-        for key, cause in found[0].items() if found else ():
-            if all(key in causes for causes in found):
-                yield replace(cause, contexts=(case.name,))
+        runs = (run for run in case.compared_runs if run.setups)
+        found = [list(run_causes(run, baseline.setups, baseline.runs, has_several)) for run in runs]
+        yield from (replace(cause, contexts=(case.name,)) for cause in shared_causes(found))
+
+
+def shared_causes(by_run: Sequence[Sequence[Cause]]) -> list[Cause]:
+    """Keep the causes that every run has."""
+    keyed = [{cause.key: cause for cause in causes} for causes in by_run]
+    return [cause for first in keyed[:1] for key, cause in first.items() if all(key in own for own in keyed)]
 
 
 def run_causes(
@@ -69,9 +67,8 @@ def run_causes(
         if name in agents:
             # A baseline file's goldens have no spans, and so no text to compare.
             before = next(filter(None, (setups_by_agent(golden).get(name) for golden in goldens)), [])
-            yield from _of_agent(
-                agent, agents[name], before, setups, f" ({agent})" if has_several and agent else ""
-            )
+            whose = f" ({agent})" if has_several and agent else ""
+            yield from _of_agent(agent, agents[name], before, setups, whose)
 
 
 def _of_agent(
@@ -85,24 +82,17 @@ def _of_agent(
         yield Cause("prompt", f"system prompt{f' of {agent}' if agent else ''} ({sizes})", agent, diff=diff)
     for name, old, new in _differences(known.tools, now.tools):
         if old and new:
-            texts = [_definition(side, name) for side in (before, setups)]
-            yield Cause(
-                "tool", f"definition of {name}{whose}", agent, name, diff=line_diff(*texts) if before else ()
-            )
+            diff = line_diff(_definition(before, name), _definition(setups, name)) if before else ()
+            yield Cause("tool", f"definition of {name}{whose}", agent, name, diff=diff)
         else:
             yield Cause("tool", f"{name} is {'no longer' if old else 'newly'} offered{whose}", agent, name)
     if known.models and not set(now.models) <= set(known.models):
         yield Cause("model", f"model {', '.join(known.models)} -> {', '.join(now.models)}{whose}", agent)
     for name, old, new in _differences(known.parameters, now.parameters):
         if new.startswith("<"):
-            # Only a baseline has to hide text.
-            new = as_text(
-                next(
-                    setup.parameters[name]
-                    for setup in setups
-                    if setup.parameters and name in setup.parameters
-                )
-            )
+            # The summary has a digest in place of text, which only a baseline has to hide.
+            given = (setup.parameters or {} for setup in setups)
+            new = as_text(next(parameters[name] for parameters in given if name in parameters))
         yield Cause("parameter", f"{name} {old or 'unset'} -> {new or 'unset'}{whose}", agent, name)
 
 
@@ -129,18 +119,15 @@ def line_diff(old: str, new: str) -> tuple[str, ...]:
 def divergence(comparison: Comparison, goldens: GoldenRows) -> tuple[str, list[Cause]]:
     """Say where a failing run first left the goldens, and find the last odd result before that."""
     own = [finding for finding in comparison.findings if finding.fails and finding.kind != OVER_BUDGET.name]
-    golden_seqs, candidate_seqs = (
-        {getattr(one, side) for one in own} for side in ("golden_seq", "candidate_seq")
-    )
+    golden_seqs = {finding.golden_seq for finding in own}
+    candidate_seqs = {finding.candidate_seq for finding in own}
 
-    def is_named(row: Row) -> bool:
-        return row.mark is not Mark.SAME and any(
-            step and step.seq in seqs
-            for step, seqs in ((row.golden, golden_seqs), (row.candidate, candidate_seqs))
-        )
+    def has_finding(row: Row) -> bool:
+        sides = (row.golden, golden_seqs), (row.candidate, candidate_seqs)
+        return row.mark is not Mark.SAME and any(step and step.seq in seqs for step, seqs in sides)
 
     rows = comparison.rows
-    at = next((index for index, row in enumerate(rows) if is_named(row)), len(rows))
+    at = next((index for index, row in enumerate(rows) if has_finding(row)), len(rows))
     earlier = [row.candidate for row in rows[:at] if row.candidate]
     if at < len(rows) and (step := rows[at].golden or rows[at].candidate):
         # An action does not come after the call that it is part of.
@@ -160,69 +147,58 @@ def divergence(comparison: Comparison, goldens: GoldenRows) -> tuple[str, list[C
         odd = failed
     else:
         return sentence, []
-    contexts = (comparison.candidate.context,)
-    return sentence, [
-        Cause("result", f"result of {odd.name}", odd.engine, odd.name, contexts, _result_diff(odd, rows))
-    ]
+    golden = next((row.golden for row in rows if row.candidate is odd), None)
+    before = "" if golden is None or golden.result is None else as_text(golden.result)
+    contexts, diff = (comparison.candidate.context,), line_diff(before, as_text(odd.result))
+    return sentence, [Cause("result", f"result of {odd.name}", odd.engine, odd.name, contexts, diff)]
 
 
 def _has_other_result(step: Step, goldens: GoldenRows) -> bool:
     known = [row.get(RETURNS, {}).get(goldens.policy.name_of(step.name)) for row in goldens.rows]
     digests = next(filter(None, known), ())
-    return (
-        bool(digests)
-        and step.role == "tool"
-        and step.result is not None
-        and result_digest(step) not in digests
-    )
+    has_result = step.role == "tool" and step.result is not None
+    return bool(digests) and has_result and result_digest(step) not in digests
 
 
-def _result_diff(step: Step, rows: Sequence[Row]) -> tuple[str, ...]:
-    golden = next((row.golden for row in rows if row.candidate is step), None)
-    return line_diff(
-        "" if golden is None or golden.result is None else as_text(golden.result), as_text(step.result)
-    )
+class _Use(NamedTuple):
+    """How one case uses a step: in how many runs, and with which fields and values, prose aside."""
+
+    runs: int
+    arguments: frozenset[tuple[str, str]]
 
 
 def renames(cases: Sequence[Case]) -> list[tuple[str, str]]:
     """Pair steps that are gone from every case with the new step that has their place and arguments."""
-    sides = [
-        (case.rows.readings, [candidate.reading for candidate in case.candidates])
-        for case in cases
-        if case.rows and case.candidates
-    ]
-    before, now = (_critical_steps([side[which] for side in sides]) for which in (0, 1))
+    compared = {case: case.rows.readings for case in cases if case.rows and case.candidates}
+    before = _uses(compared)
+    now = _uses({case: [candidate.reading for candidate in case.candidates] for case in compared})
     gone, new = sorted(before.keys() - now.keys()), sorted(now.keys() - before.keys())
     if max(len(gone), len(new)) > _MAX_RENAMES:
         return []
-
-    def is_heir(old: str, heir: str) -> bool:
-        always = {index for index, (runs, _) in before[old].items() if runs == len(sides[index][0])}
-        if not (always and always <= now[heir].keys() <= before[old].keys()):
-            return False
-        pairs = [(before[old][index][1], fields) for index, (_, fields) in now[heir].items()]
-        if len(pairs) == 1:
-            # One case is evidence only if the new step gets just what the old one did.
-            return bool(pairs[0][0]) and pairs[0][0] == pairs[0][1]
-        names = [[{field for field, _ in side} for side in pair] for pair in pairs]
-        return all(not (was and given) or was & given for was, given in names)
-
-    heirs = {old: [heir for heir in new if is_heir(old, heir)] for old in gone}
-    return [
-        (old, own[0]) for old, own in heirs.items() if len(own) == 1 and list(heirs.values()).count(own) == 1
-    ]
+    fitting = {old: [name for name in new if _could_replace(before[old], now[name])] for old in gone}
+    lists = list(fitting.values())
+    return [(old, names[0]) for old, names in fitting.items() if len(names) == lists.count(names) == 1]
 
 
-def _critical_steps(
-    cases: Sequence[Sequence[Reading]],
-) -> dict[str, dict[int, tuple[int, set[tuple[str, str]]]]]:
-    """For each step and each case's index, count the runs that take it, and gather its fields and choices."""
-    found: dict[str, dict[int, tuple[int, set[tuple[str, str]]]]] = {}
-    for index, readings in enumerate(cases):
+def _could_replace(old: Mapping[Case, _Use], new: Mapping[Case, _Use]) -> bool:
+    always = {case for case, use in old.items() if use.runs == case.golden_rows}
+    if not (always and always <= new.keys() <= old.keys()):
+        return False
+    pairs = [(old[case].arguments, use.arguments) for case, use in new.items()]
+    if len(pairs) == 1:
+        # One case is evidence only if the new step gets just what the old one did.
+        return bool(pairs[0][0]) and pairs[0][0] == pairs[0][1]
+    return all(not (was and given) or dict(was).keys() & dict(given).keys() for was, given in pairs)
+
+
+def _uses(cases: Mapping[Case, Sequence[Reading]]) -> dict[str, dict[Case, _Use]]:
+    """Find how each case uses each critical step."""
+    found: dict[str, dict[Case, _Use]] = {}
+    for case, readings in cases.items():
         for key, calls in (item for reading in readings for item in reading.by_subject.items()):
             if calls[0].is_critical and not calls[0].tool:
-                count, fields = found.setdefault(key, {}).get(index, (0, set()))
+                use = found.setdefault(key, {}).get(case, _Use(0, frozenset()))
                 leaves = (leaf for call in calls for leaf in call.leaves or ())
                 given = {(leaf.field, "" if leaf.type is Type.TEXT else leaf.key) for leaf in leaves}
-                found[key][index] = count + 1, fields | given
+                found[key][case] = _Use(use.runs + 1, use.arguments | given)
     return found

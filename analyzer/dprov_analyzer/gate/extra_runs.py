@@ -13,7 +13,7 @@ _NAMES_SHOWN = 3
 
 
 def extra_run(run: Run, goldens: Goldens) -> Finding | None:
-    """The finding on a run such as `a # 2` that has no goldens, though `a` has."""
+    """Make the finding on a run such as `a # 2` that has no goldens, though `a` has."""
     case = unnumbered(run.context)
     if case == run.context or goldens.of(run.context).count or not goldens.of(case).count:
         return None

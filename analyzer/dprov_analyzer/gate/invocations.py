@@ -1,4 +1,4 @@
-"""A label that was recorded again after a change holds old and new runs, which are not one noisy agent."""
+"""Find a label's outdated runs. If it was recorded again after a change, they would pass for noise."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from dprov_analyzer.baseline.learn import learn
 from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.features.model import Proof
+from dprov_analyzer.features.model import Proof, Signal
 from dprov_analyzer.gate.causes import run_causes
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
@@ -39,17 +39,11 @@ def _disagree(runs: Sequence[Run], newest: GoldenRows) -> bool:
     baseline = newest.baseline
     if all(any(run_causes(run, baseline.setups, baseline.runs, False)) for run in runs):
         return True
-    found = [
-        {
-            signal: one.weight
-            for signal, one in newest.compared(run).differences.items()
-            if one.weight.severity > Severity.LOW
-        }
-        for run in runs
-    ]
-    is_grave = (
-        weight.severity is Severity.HIGH or weight.proof is Proof.HARM
-        for own in found
-        for weight in own.values()
-    )
-    return any(is_grave) or bool(set(found[0]).intersection(*found[1:]))
+    shared: set[Signal] | None = None
+    for run in runs:
+        differences = newest.compared(run).differences.values()
+        weights = {seen.signal: seen.weight for seen in differences if seen.weight.severity > Severity.LOW}
+        if any(weight.severity is Severity.HIGH or weight.proof is Proof.HARM for weight in weights.values()):
+            return True
+        shared = set(weights) if shared is None else shared & weights.keys()
+    return bool(shared)

@@ -1,6 +1,6 @@
 """Several candidates, such as one for each model, judged by their outcomes against the same goldens."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -13,7 +13,7 @@ from dprov_analyzer.gate.advice import Commands
 from dprov_analyzer.gate.baseline_writing import LEAST_SECONDS
 from dprov_analyzer.gate.case import Case
 from dprov_analyzer.gate.check import Gate
-from dprov_analyzer.gate.metrics import measure
+from dprov_analyzer.gate.metrics import Pair, mean_of_known, means, measure
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.result import ContextResult, GateResult, Metric, Verdict
 
@@ -54,7 +54,7 @@ def _contender(gate: Gate, side: Side) -> Contender:
     result = gate.result(suite, Commands(gate.golden.refs, side.refs), side.notes)
     cases = [case for case in suite.cases.values() if case.compared_runs]
     effects = {case.context: _effects(suite.cases[case.context], case) for case in result.contexts}
-    return Contender(", ".join(side.refs), result, _measures(cases, gate), list(_scores(cases)), effects)
+    return Contender(", ".join(side.refs), result, _measures(cases, gate), _scores(cases), effects)
 
 
 def _measures(cases: Sequence[Case], gate: Gate) -> list[Metric]:
@@ -68,25 +68,18 @@ def _measures(cases: Sequence[Case], gate: Gate) -> list[Metric]:
     return [metrics.get(name, Metric(name, None, None)) for name in _MEASURES]
 
 
-def _scores(cases: Sequence[Case]) -> Iterator[Metric]:
-    """Average each score over the cases that have it on both sides, or else on one."""
-    means: dict[str, list[tuple[float | None, float | None]]] = {}
+def _scores(cases: Sequence[Case]) -> list[Metric]:
+    """Average each score within each case, and then over the cases."""
+    by_score: dict[str, list[Pair]] = {}
     for case in cases:
         assert case.rows
         stored = (row.get(SCORES, {}) for row in case.rows.rows)
         goldens = [run.scores or row for run, row in zip(case.rows.baseline.runs, stored, strict=True)]
         sides = goldens, [run.scores for run in case.compared_runs]
         for name in {name for side in sides for scores in side for name in scores}:
-            before, now = (_mean(scores.get(name) for scores in side) for side in sides)
-            means.setdefault(name, []).append((before, now))
-    for name, pairs in sorted(means.items()):
-        before, now = map(_mean, zip(*([pair for pair in pairs if None not in pair] or pairs), strict=True))
-        yield Metric(name, before, now)
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(value / len(known) for value in known) if known else None
+            before, now = (mean_of_known(scores.get(name) for scores in side) for side in sides)
+            by_score.setdefault(name, []).append((before, now))
+    return [Metric(name, *means(pairs)) for name, pairs in sorted(by_score.items())]
 
 
 def _effects(case: Case, result: ContextResult) -> list[Row]:

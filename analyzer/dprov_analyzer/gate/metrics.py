@@ -1,9 +1,8 @@
 """Tokens, cost, duration and error rate on both sides. They fail the gate only past a budget."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from statistics import fmean
-from typing import Any, Final, NamedTuple
+from statistics import mean
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,7 +24,6 @@ from dprov_analyzer.runs.playback import fresh, mark_of
 from dprov_analyzer.runs.prices import Prices, no_price
 from dprov_analyzer.settings import Settings
 
-_FIELDS: Final = {"tokens": "tokens", "duration": "seconds", "error_rate": "error_rate"}
 _ROUNDING: Final = 1e-9
 # A baseline file keeps six figures.
 _COST_ROUNDING: Final = 2e-5
@@ -34,8 +32,9 @@ _LARGE_RISES: Final = {"tokens": (1.3, 0.0), "cost": (1.3, 0.0), "duration": (1.
 # One case varies more than the mean of a suite, so its rise has to be this many times as steep.
 _STEEPER_IN_ONE_CASE: Final = 1.5
 
-# The goldens' usage, and the candidates'.
+# Of one case: the goldens', and the candidates'. None is unknown.
 _Sides = tuple[Usage, Usage]
+Pair = tuple[float | None, float | None]
 
 
 class Measured(NamedTuple):
@@ -43,7 +42,7 @@ class Measured(NamedTuple):
     # One for each budget that the suite's mean is past, and one for each that cannot be checked.
     findings: list[Finding]
     doubts: list[str]
-    # The large rises of single cases, unless that of the suite's mean says it all.
+    # The large rises of single cases.
     rises: list[Metric]
 
 
@@ -67,22 +66,23 @@ def measure(
         or any(may_cost_more(baseline.usage, baseline.runs, runs) for baseline, runs in pairs.values())
     )
     usages = {name: _usages(*pair, is_priced=is_priced) for name, pair in pairs.items()}
-    metrics, doubts = _metrics(list(usages.values()), settings, is_priced=is_priced)
-    if not applies_budgets:
-        metrics = [replace(metric, over_budget=False) for metric in metrics]
-    risen = {metric.name for metric in metrics if metric.is_large_rise}
-    rises = [
-        replace(metric, context=name, over_budget=False)
-        for name, sides in usages.items()
-        for metric in _metrics([sides], settings, is_priced=is_priced)[0]
-        if _is_large_rise(metric.name, [(metric.golden, metric.candidate)], _STEEPER_IN_ONE_CASE)
+    if not usages:
+        return Measured([], [], [], [])
+    every = list(usages.values())
+    names = ["tokens", "duration", "error_rate", *(["cost"] if is_priced else [])]
+    metrics = [_metric(name, every, settings, applies_budget=applies_budgets) for name in names]
+    doubts = [
+        f"the budget for {name} cannot be checked: {reason}"
+        for name in names
+        if getattr(settings.budgets, name) is not None
+        for reason in _why_unknown(name, every, settings)
     ]
-    counts = Counter(metric.name for metric in rises)
-    rises = [rise for rise in rises if rise.name not in risen or 2 * counts[rise.name] <= len(usages)]
-    rises.sort(key=lambda metric: (metric.golden or 0) / (metric.candidate or 1))
-    return Measured(
-        metrics, [_finding(metric, settings) for metric in metrics if metric.over_budget], doubts, rises
-    )
+    rises = [rise for metric in metrics for rise in _rises(metric, usages, settings)]
+    rises.sort(key=lambda rise: ((rise.golden or 0) / (rise.candidate or 1), rise.context))
+    if is_priced and settings.budgets.cost is None and metrics[-1].golden is None:
+        metrics.pop()
+    findings = [_finding(metric, settings) for metric in metrics if metric.over_budget]
+    return Measured(metrics, findings, doubts, rises)
 
 
 def _usages(baseline: Baseline, runs: Sequence[Run], *, is_priced: bool) -> _Sides:
@@ -98,38 +98,68 @@ def _priced(baseline: Baseline) -> Usage:
     return baseline.usage if baseline.source else with_cost(baseline.usage, baseline.runs)
 
 
-def _metrics(
-    usages: Sequence[_Sides], settings: Settings, *, is_priced: bool
-) -> tuple[list[Metric], list[str]]:
-    metrics, doubts = [], []
-    is_timed = any(now.seconds is not None for _, now in usages)
-    for name, field in _FIELDS.items() if usages else ():
-        pairs = [(getattr(golden, field), getattr(candidate, field)) for golden, candidate in usages]
-        budget: float | None = getattr(settings.budgets, name) if is_timed or name != "duration" else None
-        if name == "duration" and budget is None:
-            rough = [(golden.usual_seconds or golden.seconds, now.seconds) for golden, now in usages]
-            # A rough duration is worth showing only beside one that is far longer.
-            pairs = rough if _is_large_rise(name, rough) else pairs
-        if known := [pair for pair in pairs if None not in pair]:
-            before, now = map(fmean, zip(*known, strict=True))
-            scale = 1 if name == "error_rate" else before
-            is_over = budget is not None and now - before > budget * scale + _ROUNDING
-            metrics.append(Metric(name, before, now, is_over, _is_large_rise(name, known)))
-            continue
-        sides = ([value for value in side if value is not None] for side in zip(*pairs, strict=True))
-        golden, candidate = (fmean(side) if side else None for side in sides)
-        metrics.append(Metric(name, golden, candidate))
-        if budget is not None:
-            side = "candidates" if candidate is None else "goldens"
-            hint = "; write the baselines again now that it has a budget" if name == "duration" else ""
-            doubts.append(f"the budget for {name} cannot be checked: the {side} do not record it{hint}")
-    if usages and is_priced:
-        cost, unknown = _cost(usages, settings.budgets.cost, settings.prices)
-        if settings.budgets.cost is not None:
-            doubts += [f"the budget for cost cannot be checked: {reason}" for reason in unknown]
-        if settings.budgets.cost is not None or cost.golden is not None:
-            metrics.append(cost)
-    return metrics, doubts
+def means(pairs: Sequence[Pair]) -> Pair:
+    """Average each side over the cases that have both, or else over those that have that side."""
+    sides = zip(*([pair for pair in pairs if None not in pair] or pairs), strict=True)
+    before, now = map(mean_of_known, sides)
+    return before, now
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    if len(known) < 2:
+        return float(known[0]) if known else None
+    # `fmean` would overflow on huge scores.
+    return float(mean(known))
+
+
+def _pairs(name: str, usages: Sequence[_Sides], settings: Settings) -> list[Pair]:
+    if name == "cost":
+        return [costs for costs, _ in _costs(usages, settings.prices)]
+    if name == "duration" and settings.budgets.duration is None:
+        # A rough duration is worth showing only beside one that is far longer.
+        rough = [(golden.usual_seconds or golden.seconds, now.seconds) for golden, now in usages]
+        if _is_large_rise(name, rough):
+            return rough
+    field = "seconds" if name == "duration" else name
+    return [(getattr(golden, field), getattr(now, field)) for golden, now in usages]
+
+
+def _metric(name: str, usages: Sequence[_Sides], settings: Settings, *, applies_budget: bool) -> Metric:
+    pairs, budget = _pairs(name, usages, settings), getattr(settings.budgets, name)
+    before, now = means(pairs)
+    if before is None or now is None or all(None in pair for pair in pairs):
+        return Metric(name, before, now)
+    is_over = False
+    if applies_budget and budget is not None:
+        rounding = before * _COST_ROUNDING if name == "cost" else _ROUNDING
+        is_over = now - before > (budget if name == "error_rate" else budget * before) + rounding
+    return Metric(name, before, now, is_over, _is_large_rise(name, pairs))
+
+
+def _rises(whole: Metric, usages: Mapping[str, _Sides], settings: Settings) -> list[Metric]:
+    """Find the cases with a large rise of their own, unless most have one and the suite's mean says so."""
+    rises = []
+    for case, sides in usages.items():
+        own = _metric(whole.name, [sides], settings, applies_budget=False)
+        if _is_large_rise(own.name, [(own.golden, own.candidate)], _STEEPER_IN_ONE_CASE):
+            rises.append(replace(own, context=case))
+    return [] if whole.is_large_rise and 2 * len(rises) > len(usages) else rises
+
+
+def _why_unknown(name: str, usages: Sequence[_Sides], settings: Settings) -> list[str]:
+    """Say why the metric cannot be compared: in any case for cost, and in all of them for the others."""
+    if name == "cost":
+        reasons = (reason for _, lacking in _costs(usages, settings.prices) for reason in lacking)
+        return list(dict.fromkeys(reasons))
+    pairs = _pairs(name, usages, settings)
+    if any(None not in pair for pair in pairs):
+        return []
+    if all(now is None for _, now in pairs):
+        # Only runs that were played back have no duration, and its budget is not for them.
+        return [] if name == "duration" else ["the candidates do not record it"]
+    hint = "; write the baselines again now that it has a budget" if name == "duration" else ""
+    return [f"the goldens do not record it{hint}"]
 
 
 def _finding(metric: Metric, settings: Settings) -> Finding:
@@ -139,53 +169,43 @@ def _finding(metric: Metric, settings: Settings) -> Finding:
     return Finding(OVER_BUDGET.name, OVER_BUDGET.severity, "", rise, rule=f"budgets.{name}", detail=name)
 
 
-def _cost(usages: Sequence[_Sides], budget: float | None, prices: Prices) -> tuple[Metric, list[str]]:
-    """Give the metric over the cases whose cost is known, and why that of the others is not."""
-    known, reasons = [], []
+def _costs(usages: Sequence[_Sides], prices: Prices) -> Iterator[tuple[Pair, list[str]]]:
+    """Yield each case's costs, or else why they are unknown."""
     # A case that calls no model on either side has nothing to pay.
-    for pair in [pair for pair in usages if pair[0].spending or pair[1].spending] or usages:
-        golden, candidate = (costs_by_model(usage.spending, prices) for usage in pair)
+    for sides in [sides for sides in usages if sides[0].spending or sides[1].spending] or usages:
+        golden, candidate = (costs_by_model(usage.spending, prices) for usage in sides)
         lacking = [no_price(models) for models, cost in (*golden.items(), *candidate.items()) if cost is None]
         if not candidate:
             lacking.append("the candidates record no model call")
         elif not golden:
             lacking.append("the goldens do not record it; write the baselines again")
-        if not lacking:
-            known.append([sum(filter(None, side.values())) for side in (golden, candidate)])
-        reasons += lacking
-    reasons = list(dict.fromkeys(reasons))
-    if not known:
-        return Metric("cost", None, None), reasons
-    before, now = map(fmean, zip(*known, strict=True))
-    is_over = budget is not None and now > before * (1 + budget + _COST_ROUNDING)
-    return Metric("cost", before, now, is_over, _is_large_rise("cost", [(before, now)])), reasons
+        before, now = (None if lacking else sum(filter(None, side.values())) for side in (golden, candidate))
+        yield (before, now), lacking
 
 
-def _is_large_rise(name: str, pairs: Sequence[tuple[Any, Any]], steepness: float = 1.0) -> bool:
+def _is_large_rise(name: str, pairs: Sequence[Pair], steepness: float = 1.0) -> bool:
     known = [pair for pair in pairs if None not in pair]
-    if not known or name not in _LARGE_RISES:
+    before, now = means(known) if known else (None, None)
+    if before is None or now is None or name not in _LARGE_RISES:
         return False
-    (before, now), (factor, amount) = map(fmean, zip(*known, strict=True)), _LARGE_RISES[name]
+    factor, amount = _LARGE_RISES[name]
     return now > max(before * factor * steepness, before + amount)
 
 
 def _mean_and_most(name: str, baseline: Baseline, prices: Prices) -> tuple[float, float] | None:
-    """Give a case's mean golden and its largest, if both are known."""
-    usage = baseline.usage
+    """Give what a case's mean golden takes and what its largest does, if both are known."""
+    usage = _priced(baseline) if name == "cost" else baseline.usage
+    usual, most = usage.tokens, usage.most_tokens
+    if name == "duration":
+        usual, most = usage.seconds, usage.most_seconds
     if name != "cost":
-        mean, most = (
-            (usage.tokens, usage.most_tokens) if name == "tokens" else (usage.seconds, usage.most_seconds)
-        )
-        return (mean, most) if mean and most else None
-    usage = _priced(baseline)
+        return (usual, most) if usual and most else None
     costs = list(costs_by_model(usage.spending, prices).values())
-    if not (mean := sum(filter(None, costs))) or None in costs:
-        return None
-    # The user's own prices change the largest as they change the mean.
-    listed = sum(spent.cost or 0 for spent in usage.spending.values())
-    if usage.most_cost and listed:
-        return mean, mean * usage.most_cost / listed
-    return (mean, mean * usage.most_tokens / usage.tokens) if usage.tokens and usage.most_tokens else None
+    cost = sum(filter(None, costs))
+    # The user's own prices change the largest as they change the mean. With no list price, tokens stand in.
+    if usage.most_cost and (listed := sum(spent.cost or 0 for spent in usage.spending.values())):
+        usual, most = listed, usage.most_cost
+    return (cost, cost * most / usual) if cost and None not in costs and usual and most else None
 
 
 def over_budget(baseline: Baseline, run: Run, settings: Settings) -> Iterator[Difference]:
@@ -205,7 +225,7 @@ def over_budget(baseline: Baseline, run: Run, settings: Settings) -> Iterator[Di
 
 
 def is_steady_measure(name: str, baselines: Iterable[Baseline], settings: Settings) -> bool:
-    """Whether no case has a golden that takes half the budget more than its mean."""
+    """Whether in every case the largest golden is within half the budget of the mean."""
     known = [_mean_and_most(name, baseline, settings.prices) for baseline in baselines]
     limit = 1 + getattr(settings.budgets, name) / 2
-    return any(known) and all(most <= mean * limit for mean, most in filter(None, known))
+    return any(known) and all(most <= usual * limit for usual, most in filter(None, known))

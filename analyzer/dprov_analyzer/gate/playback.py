@@ -1,7 +1,6 @@
-"""What follows for the gate from runs whose model calls were played back."""
+"""Runs that were played back: their misses, and what can be judged of a run that a miss cut off."""
 
 from collections.abc import Sequence
-from typing import Final
 
 from msgspec.structs import replace
 
@@ -16,8 +15,6 @@ from dprov_analyzer.runs.call import MODEL_ROLES
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.playback import CLOCK_SKEW_NS, Miss, is_marked, mark_of, total
 
-MISS: Final = "miss"
-
 
 def call_counts(runs: Sequence[Run]) -> ModelCallCounts | None:
     """Count the runs' model calls, if a proxy was in use."""
@@ -29,14 +26,14 @@ def call_counts(runs: Sequence[Run]) -> ModelCallCounts | None:
 
 
 def miss_causes(runs: Sequence[Run]) -> list[Cause]:
-    """Tell each change once, with all its cases. Two changes to one tool's result stay apart."""
+    """Give one cause for each miss, with all its cases. Two changes to one tool's result stay apart."""
     groups: dict[tuple[str, str], dict[str, Miss]] = {}
     for run in runs:
         if miss := mark_of(run).miss:
             groups.setdefault((miss.message, miss.change), {})[run.context] = miss
     firsts = [(next(iter(by_case.values())), tuple(by_case)) for by_case in groups.values()]
     return [
-        Cause(MISS, miss.message, name=miss.part or miss.message, contexts=cases, diff=miss.diff)
+        Cause("miss", miss.message, name=miss.part or miss.message, contexts=cases, diff=miss.diff)
         for miss, cases in firsts
     ]
 
@@ -59,7 +56,7 @@ def steps_before_miss(run: Run) -> dict[int, Step]:
 
 
 def before_miss(candidate: Candidate, goldens: GoldenRows) -> dict[Signal, Difference]:
-    """Keep the differences that the miss cannot have brought about, or kept from happening."""
+    """Keep the differences that would hold even if the run had not been cut off."""
     done = steps_before_miss(candidate.run)
     calls, known = candidate.reading.by_subject, goldens.readings
     later = {
@@ -90,13 +87,11 @@ def before_miss(candidate: Candidate, goldens: GoldenRows) -> dict[Signal, Diffe
 
 
 def rows_before_miss(comparison: Comparison) -> Comparison:
-    """Leave out the rows that say nothing, of a run that was cut off."""
+    """For a run that was cut off, keep the rows of the steps that it did take, and those with a finding."""
     if not mark_of(comparison.candidate).is_cut_off:
         return comparison
-    done, missing = (
-        steps_before_miss(comparison.candidate),
-        {finding.golden_seq for finding in comparison.findings},
-    )
+    done = steps_before_miss(comparison.candidate)
+    missing = {finding.golden_seq for finding in comparison.findings}
 
     def is_shown(row: Row) -> bool:
         return row.candidate.seq in done if row.candidate else bool(row.golden and row.golden.seq in missing)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dprov_analyzer.store.protocol import RunReader
 
 _MAX_IDS_SHOWN = 5
+_NO_FILES = "no baseline and no trace file; `dprov run --accept` or `dprov baseline` writes baselines"
 _LIKE_A_QUERY = re.compile(r"[=<>]|^(has|missing|not|failed|anomalous)( |$)")
 # Without revisions a label holds all its history. This is far more than anyone gives to --repeat.
 MAX_RUNS_PER_CONTEXT = 100
@@ -41,7 +42,7 @@ class Side:
     follows_newest: bool = False
     # Why a REF named nothing.
     empty: list[str] = field(default_factory=list)
-    # What could not be read. There is no telling which run it belonged to, or what that run did.
+    # What could not be read. It is unknown which run it belonged to, and what that run did.
     damaged: list[str] = field(default_factory=list)
     # The older runs of a label that were not loaded, and a sentence on each such label.
     passed_over: list[RunSummary] = field(default_factory=list)
@@ -140,9 +141,7 @@ class Resolver:
         if not (runs or side.baselines):
             held = "spans, but no step of an agent, a model or a tool" if spans else "no spans"
             if not files:
-                held = (
-                    "no baseline and no trace file; `dprov run --accept` or `dprov baseline` writes baselines"
-                )
+                held = _NO_FILES
             side.empty.append(f"{', '.join(refs)} holds {held}")
         return runs
 
@@ -163,15 +162,16 @@ class Resolver:
 
     def _from_store(self, side: Side, ref: str, whole: bool) -> list[Run]:
         side.from_store = True
-        kind, colon, name = ref.partition(":")
-        if colon and kind.lower() == "context":
+        prefix, colon, name = ref.partition(":")
+        kind = prefix.lower() if colon else ""
+        if kind == "context":
             found = self.reader.find_runs(context=name)[:1]
-        elif colon and kind.lower() == "label":
+        elif kind == "label":
             found = self.reader.find_runs(label=name)
             found = [run for run in found if run.revision == found[0].revision]
             if found and not (whole or found[0].revision):
                 found = self._newest(side, f"The runs of {ref} name no revision", found)
-        elif colon and kind.lower() == "query":
+        elif kind == "query":
             found = self._matching(name)
             if not whole:
                 found = self._newest(side, f"{ref} matches many runs", found)
@@ -179,21 +179,21 @@ class Resolver:
             return [self._by_id(ref)]
         side.follows_newest = True
         if not found:
-            asked = "that matches" if kind.lower() == "query" else f"with the {kind.lower()}"
+            asked = "that matches" if kind == "query" else f"with the {kind}"
             side.empty.append(f"the store has no run {asked} {name!r}")
         runs = list(self.reader.get_runs(found))
-        return self._of_one_build(side, ref, runs) if kind.lower() == "label" and not whole else runs
+        return self._of_one_build(side, ref, runs) if kind == "label" and not whole else runs
 
     def _of_one_build(self, side: Side, ref: str, runs: list[Run]) -> list[Run]:
         from dprov_analyzer.gate.invocations import superseded
 
         if left_out := superseded(runs):
-            side.passed_over += left_out
-            side.notes.append(
+            self._pass_over(
+                side,
+                left_out,
                 f"{len(left_out):,} of the {len(runs):,} runs of {ref} were left out: an earlier `dprov run` "
-                "made them, and they differ from the newest runs in their set-up or in what those all do."
+                "made them, and they differ from the newest runs in their set-up or in what those all do.",
             )
-            self._warn_once(side.notes[-1])
         gone = set(map(id, left_out))
         return [run for run in runs if id(run) not in gone]
 
@@ -210,17 +210,20 @@ class Resolver:
 
     def _newest(self, side: Side, why: str, newest_first: list[RunSummary]) -> list[RunSummary]:
         kept: list[RunSummary] = []
+        older: list[RunSummary] = []
         seen: Counter[str] = Counter()
         for run in newest_first:
             seen[run.context] += 1
-            (kept if seen[run.context] <= MAX_RUNS_PER_CONTEXT else side.passed_over).append(run)
-        if len(kept) < len(newest_first):
-            side.notes.append(
-                f"{why}, so the newest {MAX_RUNS_PER_CONTEXT} of each context "
-                f"were used: {len(kept):,} of {len(newest_first):,}."
-            )
-            self._warn_once(side.notes[-1])
+            (kept if seen[run.context] <= MAX_RUNS_PER_CONTEXT else older).append(run)
+        if older:
+            used = f"the newest {MAX_RUNS_PER_CONTEXT} of each context were used"
+            self._pass_over(side, older, f"{why}, so {used}: {len(kept):,} of {len(newest_first):,}.")
         return kept
+
+    def _pass_over(self, side: Side, runs: Sequence[RunSummary], note: str) -> None:
+        side.passed_over += runs
+        side.notes.append(note)
+        self._warn_once(note)
 
     def _by_id(self, ref: str) -> Run:
         try:
@@ -245,7 +248,6 @@ def _baselines_at(path: Path) -> "list[Baseline]":
     return [read_baseline(file) for file in (baseline_files(path) if path.is_dir() else [path])]
 
 
-def _some_ids(runs: list[Run] | list[RunSummary]) -> str:
-    return ", ".join(run.id for run in runs[:_MAX_IDS_SHOWN]) + (
-        ", ..." if len(runs) > _MAX_IDS_SHOWN else ""
-    )
+def _some_ids(runs: Sequence[RunSummary]) -> str:
+    more = ", ..." if len(runs) > _MAX_IDS_SHOWN else ""
+    return ", ".join(run.id for run in runs[:_MAX_IDS_SHOWN]) + more

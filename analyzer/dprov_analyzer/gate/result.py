@@ -58,6 +58,11 @@ class Cause(Struct, frozen=True):
     # Lines that start with - or +, where the text is at hand.
     diff: tuple[str, ...] = ()
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """What is equal for the same cause in different runs."""
+        return self.kind, self.agent, self.name
+
 
 class ModelCallCounts(Struct, frozen=True):
     """How many calls the candidates made to the recording proxy, and how many runs stayed in a recording."""
@@ -73,7 +78,7 @@ class ModelCallCounts(Struct, frozen=True):
 
 
 class Diagnostic(Struct, frozen=True):
-    """Why the runs at hand cannot pass, as whoever fetched or made them saw it, and what to check."""
+    """A problem in making or fetching the runs that keeps them from passing, and what to check."""
 
     what: str
     checks: tuple[str, ...] = ()
@@ -92,7 +97,7 @@ class ContextResult(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     # The pair of runs that shows the findings best.
     comparison: Comparison | None = None
-    # Why there is no telling.
+    # Why it cannot pass, though nothing may fail.
     doubts: tuple[str, ...] = ()
     # For one that fails: where its run first left the goldens.
     divergence: str = ""

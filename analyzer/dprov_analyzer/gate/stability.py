@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import Final
 
 from msgspec import Struct
@@ -11,12 +12,10 @@ from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.policy import Policy, StepPolicy
-from dprov_analyzer.features.arguments.comparing import CHANGED
-from dprov_analyzer.features.arguments.leaves import Type
 from dprov_analyzer.features.model import WHOLE_RUN, Unchecked
 from dprov_analyzer.features.order import REORDERED
 from dprov_analyzer.features.steps import NOT_TAKEN, STEPS
-from dprov_analyzer.gate.suggestions import suggest, with_suggestions
+from dprov_analyzer.gate.suggestions import suggest, varying_fields, with_suggestions
 
 # Of more goldens than this, an even sample is compared in pairs.
 _MAX_PAIRED: Final = 20
@@ -61,11 +60,11 @@ class Stability(Struct, frozen=True):
 
 def stability_of(baselines: Sequence[Baseline], policy: Policy, fail_on: Severity) -> Stability:
     cases = [GoldenRows(baseline, policy, fail_on) for baseline in baselines]
-    suggestions = suggest(cases, {id(rows): varying_fields(rows) for rows in cases}, policy)
+    suggestions = suggest(cases, policy)
     quieted = with_suggestions(policy, suggestions)
     results = []
     for rows in cases:
-        sample = range(0, len(rows), -(-len(rows) // _MAX_PAIRED))
+        sample = range(0, len(rows), ceil(len(rows) / _MAX_PAIRED))
         failing = rows.failing_pairs(sample)
         results.append(
             CaseStability(
@@ -82,20 +81,7 @@ def stability_of(baselines: Sequence[Baseline], policy: Policy, fail_on: Severit
             )
         )
     results.sort(key=lambda case: -case.failing_pairs / max(1, case.pairs))
-    return Stability(tuple(results), suggestions, _unchecked(cases), _uncalled_tools(cases))
-
-
-def varying_fields(rows: GoldenRows) -> dict[str, set[str]]:
-    """Find, for each step, the fields in which its goldens make different choices."""
-    found: dict[str, set[str]] = {}
-    for signal in rows.variation:
-        if signal.kind is CHANGED:
-            found.setdefault(signal.subject, set()).add(signal.detail)
-    for call in (call for reading in rows.readings for call in reading.calls):
-        for leaf in call.leaves or ():
-            if not leaf.key and leaf.type not in (Type.TEXT, Type.FRESH):
-                found.setdefault(call.key, set()).add(leaf.field or "argument")
-    return found
+    return Stability(tuple(results), suggestions, _unchecked(cases), _uncalled_tools(cases, policy))
 
 
 def _variations(rows: GoldenRows) -> Iterator[StepVariation]:
@@ -125,13 +111,9 @@ def _unchecked(cases: Sequence[GoldenRows]) -> list[tuple[Unchecked, list[str]]]
     )
 
 
-def _uncalled_tools(cases: Sequence[GoldenRows]) -> list[str]:
+def _uncalled_tools(cases: Sequence[GoldenRows], policy: Policy) -> list[str]:
     offered = {
         tool for rows in cases for setup in rows.baseline.setups.values() for tool in setup.tools or ()
     }
     called = {step.name for rows in cases for run in rows.baseline.runs for step in run.steps}
-    return sorted(
-        tool
-        for tool in offered - called
-        if not any(rows.policy.name_of(tool) in called for rows in cases[:1])
-    )
+    return sorted(tool for tool in offered - called if policy.name_of(tool) not in called)

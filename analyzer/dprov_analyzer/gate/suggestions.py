@@ -1,14 +1,16 @@
 """Settings under which goldens would fail each other less often."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Final
 
 from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.policy import Policy, StepPolicy
+from dprov_analyzer.features.arguments.comparing import CHANGED
 from dprov_analyzer.features.arguments.family import ARGUMENTS
-from dprov_analyzer.features.arguments.leaves import is_named
+from dprov_analyzer.features.arguments.leaves import Type, is_named
 from dprov_analyzer.features.steps import STEPS
 from dprov_otel.vocabulary import Priority
 
@@ -18,17 +20,15 @@ _MAX_LOWERED: Final = 3
 _AGREEING_SHARE: Final = 1 / 3
 
 
-def suggest(
-    cases: Sequence[GoldenRows], varying: Mapping[int, Mapping[str, set[str]]], policy: Policy
-) -> dict[str, StepPolicy]:
-    """Suggest settings for the noisiest steps first, but none for an effect. `varying` is by `id(rows)`."""
+def suggest(cases: Sequence[GoldenRows], policy: Policy) -> dict[str, StepPolicy]:
+    """Suggest settings for the noisiest steps first, but none for an effect."""
     noise = Counter[str]()
     for rows in cases:
         noise.update({signal.subject: round(sum(found.scores)) for signal, found in rows.variation.items()})
     calls = [call for rows in cases for reading in rows.readings for call in reading.calls]
     eligible = {call.key for call in calls} - {call.key for call in calls if call.is_effect}
     renamed = {pair for rows in cases for pair in _alternatives(rows) if eligible.issuperset(pair)}
-    aliases, fields = _aliases(renamed, policy), _restless_fields(cases, varying)
+    aliases, fields = _aliases(renamed, policy), _noisy_fields(cases)
     noise.update(fields.keys())
     names = [name for name, _ in noise.most_common() if name in eligible]
     incidental = _incidental(cases).difference(*renamed)
@@ -56,16 +56,14 @@ def _alternatives(rows: GoldenRows) -> Iterator[tuple[str, str]]:
     optional = {
         key: table[key] for table in tables for key in table if not all(key in other for other in tables)
     }
-    for name, arguments in optional.items():
-        for other in (
-            other for other in optional if name < other and arguments.known and arguments == optional[other]
-        ):
-            if not any(name in table and other in table for table in tables):
-                yield name, other
+    for name, other in combinations(sorted(optional), 2):
+        is_alike = optional[name].known and optional[name] == optional[other]
+        if is_alike and not any(name in table and other in table for table in tables):
+            yield name, other
 
 
 def _aliases(renamed: set[tuple[str, str]], policy: Policy) -> dict[str, tuple[str, ...]]:
-    """Turn renames into aliases, but for those that two steps claim or that have aliases of their own."""
+    """Turn renames into aliases. Skip an alias that is taken already, or that has aliases of its own."""
     found: dict[str, tuple[str, ...]] = {}
     claimed: set[str] = set()
     for name, alias in sorted(renamed):
@@ -75,9 +73,20 @@ def _aliases(renamed: set[tuple[str, str]], policy: Policy) -> dict[str, tuple[s
     return found
 
 
-def _restless_fields(
-    cases: Sequence[GoldenRows], varying: Mapping[int, Mapping[str, set[str]]]
-) -> dict[str, tuple[str, ...]]:
+def varying_fields(rows: GoldenRows) -> dict[str, set[str]]:
+    """Find, for each step, the fields in which its goldens make different choices."""
+    found: dict[str, set[str]] = {}
+    for signal in rows.variation:
+        if signal.kind is CHANGED:
+            found.setdefault(signal.subject, set()).add(signal.detail)
+    for call in (call for reading in rows.readings for call in reading.calls):
+        for leaf in call.leaves or ():
+            if not leaf.key and leaf.type not in (Type.TEXT, Type.FRESH):
+                found.setdefault(call.key, set()).add(leaf.field or "argument")
+    return found
+
+
+def _noisy_fields(cases: Sequence[GoldenRows]) -> dict[str, tuple[str, ...]]:
     """Find, for each step, the arguments that vary in most cases, as a request's id does."""
     compared, varied = Counter[str](), Counter[tuple[str, str]]()
     for rows in cases:
@@ -87,7 +96,7 @@ def _restless_fields(
         compared.update(key for key, count in holders.items() if count > 1)
         varied.update(
             (key, field)
-            for key, fields in varying[id(rows)].items()
+            for key, fields in varying_fields(rows).items()
             for field in fields
             if not is_named(field, rows.policy.of(key).ignore_arguments)
         )

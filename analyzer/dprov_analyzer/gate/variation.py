@@ -10,9 +10,10 @@ from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.model import Difference, Proof, Signal
 from dprov_analyzer.features.steps import ADDED, REMOVED
 
-# How many goldens have to agree on a step before it is steady. It takes the second number where more than a
-# few steps vary in just one golden each, which says that others may well do so unseen (Good and Turing).
-_GOLDENS_OF_A_STEADY_STEP: Final = (25, 35)
+# How many goldens have to agree on a step before it is steady. It takes more where several steps vary in just
+# one golden each, which says that others may well do so unseen (Good and Turing).
+_GOLDENS_OF_A_STEADY_STEP: Final = 25
+_GOLDENS_AMONG_SLIPS: Final = 35
 _FEW_SINGLE_SLIPS: Final = 2
 # In a suite that is this large and not noisy, any feature is steady if no golden varies in its kind.
 _GOLDENS_OF_A_STEADY_SUITE: Final = 20
@@ -63,17 +64,14 @@ class Variation:
         """
         goldens, shown = self.goldens_of(signal)
         is_quiet = sum(bool(rows.variation) for rows in self.cases) <= len(self.cases) * _MAX_NOISY_SHARE
-        if (
-            is_quiet
-            and self._goldens >= _GOLDENS_OF_A_STEADY_SUITE
-            and all(other.kind.name != signal.kind.name for other in self._shown)
-        ):
+        varies_in_kind = any(other.kind.name == signal.kind.name for other in self._shown)
+        if is_quiet and self._goldens >= _GOLDENS_OF_A_STEADY_SUITE and not varies_in_kind:
             return True
         varies_otherwise = any(other.subject == signal.subject for other in self._shown)
         if shown or signal.kind is ADDED or (signal.kind is not REMOVED and varies_otherwise):
             return False
         singles = sum(count == 1 for other, count in self._shown.items() if other.kind is signal.kind)
-        return goldens >= _GOLDENS_OF_A_STEADY_STEP[singles > _FEW_SINGLE_SLIPS]
+        return goldens >= (_GOLDENS_AMONG_SLIPS if singles > _FEW_SINGLE_SLIPS else _GOLDENS_OF_A_STEADY_STEP)
 
     @cached_property
     def _agrees_on_effects(self) -> bool:
