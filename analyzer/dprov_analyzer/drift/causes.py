@@ -1,4 +1,4 @@
-"""Load whole runs of each side, and find in a few of them the gate's causes of drift."""
+"""Load whole runs of each side, and look in a few of them for what may have caused the drift."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,20 +14,18 @@ from dprov_analyzer.features.calls import step_key
 from dprov_analyzer.features.failures import reported_failure
 from dprov_analyzer.features.model import WHOLE_RUN
 from dprov_analyzer.features.steps import FAILED, RETRIED
-from dprov_analyzer.gate.causes import run_causes
+from dprov_analyzer.gate.causes import run_causes, shared_causes
 from dprov_analyzer.gate.result import Cause
 from dprov_analyzer.population.model import Population, SampledRun
 from dprov_analyzer.runs.model import Run, RunSummary
 
-# Runs that are loaded: drawn from each side, and from before in each context that a run after has.
+# How many runs are loaded: of each side, and of the earlier side for each context of a later run.
 _BEFORE: Final = 24
 _AFTER: Final = 12
 _OF_CONTEXT: Final = 6
 _FINDINGS_EXPLAINED: Final = 12
 _MAX_ERROR_CHARS: Final = 200
 _LOADED_AT_ONCE: Final = 20
-
-_Key = tuple[str, str, str]
 
 
 class RunSource(Protocol):
@@ -71,16 +69,16 @@ def explained(
         _with_causes(finding, [(now[run], causes[run]) for run in finding.runs if run in now], policy)
         for finding in result.findings
     )
-    seen = [item for run in drawn for item in causes.get(run.id, {}).items()]
-    counts = Counter(key for key, _ in seen)
-    every = {_key(cause): cause for finding in findings for cause in finding.causes}
-    every |= {key: cause for key, cause in seen if 2 * counts[key] >= len(drawn)}
+    seen = [cause for run in drawn for cause in causes.get(run.id, ())]
+    counts = Counter(cause.key for cause in seen)
+    every = {cause.key: cause for finding in findings for cause in finding.causes}
+    every |= {cause.key: cause for cause in seen if 2 * counts[cause.key] >= len(drawn)}
     return replace(result, findings=findings, causes=tuple(every.values()))
 
 
 def _causes_by_run(
     now: dict[str, Run], before: Population, after: Population, reader: RunSource
-) -> dict[str, dict[_Key, Cause]]:
+) -> dict[str, list[Cause]]:
     old, new = _shares_of_models(before), _shares_of_models(after)
     # A model that was tried on a few runs before, and now serves twice the share, is still a change.
     usual = {models for models, share in old.items() if not models or 2 * share > new.get(models, 0)}
@@ -97,13 +95,13 @@ def _causes_by_run(
         for context in contexts
         if _OF_CONTEXT <= len(peers := [run for run in earlier if run.context == context]) < len(earlier)
     }
-    found: dict[str, dict[_Key, Cause]] = {}
+    found: dict[str, list[Cause]] = {}
     for name, run in now.items():
         causes = list(run_causes(run, *known.get(run.context, (agents, earlier)), len(agents) > 1))
         # A usual model can be missing from the runs that were loaded, and its prompt with it.
         models = ", ".join(sorted(run.models))
         is_unseen = models and models in usual and any(cause.kind == "model" for cause in causes)
-        found[name] = {} if is_unseen else {_key(cause): cause for cause in causes}
+        found[name] = [] if is_unseen else causes
     return found
 
 
@@ -113,11 +111,9 @@ def _shares_of_models(population: Population) -> dict[str, float]:
 
 
 def _with_causes(
-    finding: DriftFinding, runs: Sequence[tuple[Run, dict[_Key, Cause]]], policy: Policy
+    finding: DriftFinding, runs: Sequence[tuple[Run, list[Cause]]], policy: Policy
 ) -> DriftFinding:
-    shared = (
-        [cause for key, cause in runs[0][1].items() if all(key in own for _, own in runs)] if runs else []
-    )
+    shared = shared_causes([causes for _, causes in runs])
     shared.sort(key=lambda cause: not cause.name or cause.name != finding.step)
     errors: Counter[str] = Counter()
     if finding.kind in (FAILED.name, RETRIED.name) and finding.direction is Direction.WORSE:
@@ -129,7 +125,3 @@ def _error(run: Run, key: str, policy: Policy) -> str:
     steps = [step for step in reversed(run.steps) if step_key(step, policy) == key]
     errors = (step.error if step.failed else reported_failure(step, policy) for step in steps)
     return (run.error if key == WHOLE_RUN else next(filter(None, errors), ""))[:_MAX_ERROR_CHARS]
-
-
-def _key(cause: Cause) -> _Key:
-    return cause.kind, cause.agent, cause.name

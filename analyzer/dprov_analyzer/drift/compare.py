@@ -24,9 +24,9 @@ from dprov_analyzer.settings import DriftSettings
 from dprov_analyzer.stats.stratified import Mask, p_value, visible_share
 
 # The runs are too few if a step that came or went in this share of them could be missed.
-LARGE_CHANGE: Final = 0.5
+_LARGE_CHANGE: Final = 0.5
 # The correlation within sessions that the test of such a change would estimate.
-_LIKENESS: Final = 1 / 3
+_SESSION_CORRELATION: Final = 1 / 3
 
 
 def compare_populations(
@@ -55,21 +55,20 @@ def compare_populations(
         _tested(hypothesis, len(weights) * weights[hypothesis.family] / hypothesis.weight, settings)
         for hypothesis in hypotheses
     )
-    findings = sorted(
-        (_located(found, level) for found in deduplicated(list(filter(None, tested)))), key=_rank
-    )
+    confirmed = deduplicated(list(filter(None, tested)))
+    findings = sorted((_located(found, level) for found in confirmed), key=_rank)
     visible = _visible_share(sample, level / len(Family) / (weights[Family.STEPS] + 1))
-    sides = [
+    old, new = (
         Selection("", population.runs, round(strata.counts(side, EVERY_RUN).sum()), population.incomplete)
         for side, population in enumerate((before, after))
-    ]
-    doubts = () if findings else tuple(_doubts(sides[0], sides[1], sample, visible))
+    )
+    doubts = () if findings else tuple(_doubts(old, new, sample, visible))
     verdict = DriftVerdict.DRIFT if findings else DriftVerdict.INCONCLUSIVE if doubts else DriftVerdict.PASS
     notes = (*strata.notes(level), *spending_notes, *_notes(before, after, sample))
     return DriftResult(
         verdict,
-        sides[0],
-        sides[1],
+        old,
+        new,
         level,
         tuple(findings),
         measures=tuple(spreads),
@@ -84,7 +83,7 @@ def _tested(hypothesis: Hypothesis, tests: float, settings: DriftSettings) -> Co
     if p_value(hypothesis.z) * tests > settings.false_alarm_rate:
         return None
     observed, sample = hypothesis.observed(), hypothesis.sample
-    design = sample.design_effect(observed.values, observed.among, sample.is_after, sample.strata)
+    design = sample.design_effect(observed.values, observed.among, sample.is_after, sample.stratum_of)
     p = p_value(hypothesis.z, design) * tests
     if p > settings.false_alarm_rate or not (finding := hypothesis.finding(design, settings.min_effect)):
         return None
@@ -92,6 +91,7 @@ def _tested(hypothesis: Hypothesis, tests: float, settings: DriftSettings) -> Co
 
 
 def _located(found: Confirmed, level: float) -> DriftFinding:
+    """Add where the change concentrates, and some runs that show it."""
     sample = found.hypothesis.sample
     concentration, inside = concentration_of(found.observed, sample, level) or (None, None)
     runs = _examples(found, sample, inside) or found.hypothesis.examples
@@ -102,13 +102,11 @@ def _examples(found: Confirmed, sample: Sample, inside: Mask | None) -> list[str
     """Choose runs after that show it, first from where it concentrates and where it was least usual."""
     values, among, shows, extent = found.observed
     values = values if extent is None else extent
-    before, size = among & ~sample.is_after, int(sample.strata.max(initial=0)) + 1
-    usual = (np.bincount(sample.strata, before & shows, size) + 1) / (
-        np.bincount(sample.strata, before, size) + 2
-    )
+    before, strata = among & ~sample.is_after, sample.stratum_of
+    usual = (np.bincount(strata, before & shows) + 1) / (np.bincount(strata, before) + 2)
     chosen = np.flatnonzero(among & shows & sample.is_after)
     is_outside = np.zeros(len(chosen), bool) if inside is None else ~inside[chosen]
-    order = np.lexsort((-values[chosen] * found.hypothesis.z, usual[sample.strata[chosen]], is_outside))
+    order = np.lexsort((-values[chosen] * found.hypothesis.z, usual[strata[chosen]], is_outside))
     return [sample.runs[index].id for index in chosen[order[:EXAMPLES]]]
 
 
@@ -118,13 +116,14 @@ def _rank(finding: DriftFinding) -> tuple[object, ...]:
 
 def _visible_share(sample: Sample, level: float) -> float:
     """Estimate the least change that would be found. Small strata and long sessions count as fewer runs."""
-    old, new = (sample.layout.counts(side, EVERY_RUN) for side in (0, 1))
+    old, new = (sample.strata.counts(side, EVERY_RUN) for side in (0, 1))
     both = (old > 0) & (new > 0)
     if not both.any():
         return 1.0
     before, after = old[both].sum(), new[both].sum()
+    # What one run is worth, as a part of an independent one.
     worth = (old * new / np.maximum(old + new, 1)).sum() / (before * after / (before + after))
-    worth /= 1 + (sample.cluster_size - 1) * _LIKENESS
+    worth /= 1 + (sample.cluster_size - 1) * _SESSION_CORRELATION
     return visible_share(float(before * worth), float(after * worth), level)
 
 
@@ -135,12 +134,12 @@ def _doubts(before: Selection, after: Selection, sample: Sample, visible: float)
         yield f"There are no {runs} {' or '.join(empty)}"
     elif not (before.compared and after.compared):
         yield "No context has runs on both sides. `--across-contexts` compares them all the same"
-    elif visible > LARGE_CHANGE:
+    elif visible > _LARGE_CHANGE:
         size = sample.cluster_size
         alike = f", in sessions or small contexts of about {size:,.0f}" if size >= 2 else ""
         yield (
             f"Too few runs to compare: {before.compared:,} before and {after.compared:,} after{alike}. "
-            f"A step that came or went in {LARGE_CHANGE:.0%} of them could have been missed"
+            f"A step that came or went in {_LARGE_CHANGE:.0%} of them could have been missed"
         )
     elif broken := [when for when, side in sides.items() if side.incomplete > side.runs]:
         yield f"Most of the runs {' and '.join(broken)} are incomplete, and a large change could be in those"

@@ -1,4 +1,4 @@
-"""The attribute that a change concentrates in, if a test over all the attributes' values bears one out."""
+"""Find the attribute's value, such as one tenant or model, in whose runs a change concentrates."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -10,23 +10,22 @@ from dprov_analyzer.drift.result import Concentration
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.stats.stratified import Indexes, Mask, Rows, deviate, p_value
 
-CONTEXT: Final = "context"
 _FEWEST_RUNS: Final = 5
 # The rise elsewhere is at most this part of the rise inside, and at least this part of it all is inside.
 _PART: Final = 1 / 3
 
 
 def concentration_of(observed: Observed, sample: Sample, level: float) -> tuple[Concentration, Mask] | None:
-    """Find it, and mark the runs inside. A context is named only if no attribute explains the change."""
+    """Return the concentration and a mask of its runs. A context is named only if no attribute fits."""
     after = observed.among & sample.is_after
     traits = list(_candidates(sample, after))
     contexts = [
-        ((CONTEXT, name), inside)
-        for index, name in enumerate(sample.layout.names)
-        if _divides(inside := sample.strata == index, after)
+        (("context", name), inside)
+        for index, name in enumerate(sample.strata.names)
+        if _divides(inside := sample.stratum_of == index, after)
     ]
     tests = len(traits) + len(contexts)
-    for candidates, within in ((traits, sample.strata), (contexts, np.zeros_like(sample.strata))):
+    for candidates, within in ((traits, sample.stratum_of), (contexts, np.zeros_like(sample.stratum_of))):
         found = [
             (p, index)
             for index, (_, inside) in enumerate(candidates)

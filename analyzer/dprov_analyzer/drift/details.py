@@ -14,6 +14,7 @@ import numpy as np
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.drift.hypothesis import Family, Hypothesis
 from dprov_analyzer.drift.measures import Measure, Quantity
+from dprov_analyzer.drift.result import Direction
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.shares import Share, Words, failing, fault_words, hypotheses_of, taken
 from dprov_analyzer.drift.strata import Scope
@@ -90,7 +91,7 @@ def detail_hypotheses(sample: Sample, read: ReadDetails, level: float) -> Iterat
 def _read_side(
     sample: Sample, rows: list[int], read: ReadDetails
 ) -> tuple[dict[int, Details], dict[str, set[int]]]:
-    """Read in turns the next run of the sample, and the next that takes a rare step.
+    """Read some of a side's runs: alternately the next of the sample, and the next that takes a rare step.
 
     Also return, for each step, the rows that were read and are a fair sample of the runs that take it.
     """
@@ -143,7 +144,7 @@ def _trait_hypotheses(
                 yield from hypotheses_of(share, sample, level)
         elif not _is_serial(amounts, sample):
             quantity = Quantity(trait.kind.name, trait.words, 3, step=subject, detail=trait.detail)
-            for scope in sample.layout.scopes:
+            for scope in sample.strata.scopes:
                 yield from Measure(quantity, amounts, scope, sample).hypotheses(Family.DETAILS, level)
 
 
@@ -154,7 +155,8 @@ def _share(subject: str, trait: Trait, shown: Mask, among: Mask) -> Share:
     def words(before: float, after: float, _: Scope) -> Words:
         sentence = says if trait.value is None else f"{says} is {trait.value}"
         found = fault_words(trait.kind, subject, sentence, before, after)
-        return found._replace(detail=trait.detail) if is_fault else Words(*found[:3], detail=trait.detail)
+        direction = found.direction if is_fault else Direction.CHANGED
+        return found._replace(detail=trait.detail, direction=direction)
 
     topic = trait.kind.name if trait.value is None else "choice", subject, trait.detail
     return Share(topic, Family.OUTCOMES if is_fault else Family.DETAILS, shown, among, words)

@@ -37,7 +37,7 @@ class Hypothesis(NamedTuple):
     family: Family
     # Its part of the family's false-alarm rate is in proportion to this.
     weight: float
-    # How far from chance the runs are, if they are independent. A rise is positive.
+    # The test's z-score, as if the runs were independent. A rise is positive.
     z: float
     sample: Sample
     observed: Callable[[], Observed]
@@ -48,8 +48,16 @@ class Hypothesis(NamedTuple):
 
 
 class Confirmed(NamedTuple):
-    """A hypothesis that the runs bear out."""
+    """A hypothesis whose test found a change that is large enough to report."""
 
     hypothesis: Hypothesis
     observed: Observed
     finding: DriftFinding
+
+    @property
+    def topic(self) -> tuple[str, ...]:
+        return self.hypothesis.topic
+
+    @property
+    def rises(self) -> bool:
+        return self.hypothesis.z > 0

@@ -1,4 +1,4 @@
-"""Harm in the runs that the comparison leaves out: runs that died, and runs of contexts that are new."""
+"""Test the runs that the main comparison leaves out: those that died, and those of new contexts."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -46,7 +46,8 @@ def died(strata: Strata, level: float, now: float) -> Iterator[Hypothesis]:
     before, after = [
         [replace(run, profile=Profile(failed=not run.complete)) for run in side] for side in (before, after)
     ]
-    yield from _tested(share, before, after, level, across_contexts=strata.is_whole or not has_contexts)
+    across = strata.ignores_contexts or not has_contexts
+    yield from hypotheses_of(share, _sample_of(before, after, across_contexts=across), level)
 
 
 def _settled(population: Population, patience: float, now: float) -> list[SampledRun]:
@@ -76,18 +77,10 @@ def failing_in_new_contexts(strata: Strata, level: float) -> Iterator[Hypothesis
             ("new", name), Family.FAILURES, [_RUN_FAILED], [EVERY_RUN], partial(words, name), 1 / len(names)
         )
         own = [marked(run) for run in after.sample if run.context == name]
-        yield from _tested(share, list(map(marked, before.sample)), own, level, across_contexts=True)
+        sample = _sample_of(list(map(marked, before.sample)), own, across_contexts=True)
+        yield from hypotheses_of(share, sample, level)
 
 
-def _tested(
-    share: Share,
-    before: Sequence[SampledRun],
-    after: Sequence[SampledRun],
-    level: float,
-    *,
-    across_contexts: bool,
-) -> Iterator[Hypothesis]:
-    strata = Strata(
-        population_of_sample(before), population_of_sample(after), across_contexts=across_contexts
-    )
-    return hypotheses_of(share, Sample(strata), level)
+def _sample_of(before: Sequence[SampledRun], after: Sequence[SampledRun], *, across_contexts: bool) -> Sample:
+    old, new = population_of_sample(before), population_of_sample(after)
+    return Sample(Strata(old, new, across_contexts=across_contexts))

@@ -50,16 +50,16 @@ _LEAST_PART: Final = 0.4
 class Measure:
     """A quantity in the sampled runs of one scope, like for like.
 
-    Each context's values are scaled to one median. Otherwise the median of a cheap and a dear context would
+    Each context's values are scaled to one median. Otherwise the median of a cheap and a costly context would
     lie in the gap between them, and say nothing of either.
     """
 
     def __init__(self, quantity: Quantity, values: Numbers, scope: Scope, sample: Sample) -> None:
         self._quantity, self._scope, self._sample = quantity, scope, sample
-        known = np.isfinite(values) & scope.holds(sample.strata)
-        before, after = (np.bincount(sample.strata, known & (sample.is_after == side)) for side in (0, 1))
-        self._among = known & (before * after > 0)[sample.strata]
-        rows = Rows.of_runs(sample.strata[self._among], values[self._among], sample.is_after[self._among])
+        known = np.isfinite(values) & scope.holds(sample.stratum_of)
+        before, after = (np.bincount(sample.stratum_of, known & (sample.is_after == side)) for side in (0, 1))
+        self._among = known & (before * after > 0)[sample.stratum_of]
+        rows = Rows.of_runs(sample.stratum_of[self._among], values[self._among], sample.is_after[self._among])
         sizes = _usual_sizes(rows)
         usual = stratified.weights(rows)[0] @ sizes
         scales = np.divide(usual, sizes, out=np.ones(len(sizes)), where=sizes > 0)
@@ -72,7 +72,7 @@ class Measure:
         return before.value, after.value
 
     def hypotheses(self, family: Family, level: float) -> Iterator[Hypothesis]:
-        """Yield one for the bulk of the runs, which compares ranks, and one for each tail."""
+        """Yield a hypothesis on the bulk of the runs, which compares ranks, and one on each tail."""
         rows, quantity, relative = self.rows, self._quantity, self._relative
         sizes = rows.before.sum(), rows.after.sum()
         if len(np.unique(rows.values)) < 2 or stratified.least_p(min(sizes), *sizes) > level:
@@ -84,10 +84,8 @@ class Measure:
         tests += [(tail, True) for runs, tail in tails.items() if stratified.least_p(runs, *sizes) <= level]
         for scores, is_tail in tests:
             z = deviate(rows._replace(values=scores))
-            observed, finding = (
-                partial(self._observed, scores, z, is_tail),
-                partial(self._finding, z, is_tail),
-            )
+            observed = partial(self._observed, scores, z, is_tail)
+            finding = partial(self._finding, z, is_tail)
             topic = quantity.words, quantity.step, quantity.detail
             yield Hypothesis(topic, family, self._scope.weight, z, self._sample, observed, finding)
 
@@ -150,7 +148,7 @@ def spending(sample: Sample, level: float) -> tuple[list[Hypothesis], list[Sprea
     for quantity in _SPENT:
         name = quantity.kind
         values = np.maximum(np.array([getattr(run, name) for run in sample.runs], float), 0)
-        known = Rows.of_runs(sample.strata, np.isfinite(values), sample.is_after)
+        known = Rows.of_runs(sample.stratum_of, np.isfinite(values), sample.is_after)
         before, after = (float(weights @ known.values) for weights in stratified.weights(known))
         shares = f"{figures.percent(before)} of the runs before and {figures.percent(after)} after"
         subject = f"{name.capitalize()} {'are' if name == 'tokens' else 'is'}"
@@ -158,7 +156,7 @@ def spending(sample: Sample, level: float) -> tuple[list[Hypothesis], list[Sprea
             hint = ". `[prices.MODEL]` in the settings gives a model a price" if name == "cost" else ""
             notes.append(f"{subject} not compared, being known for {shares}{hint}")
         elif before and after:
-            measures = [Measure(quantity, values, scope, sample) for scope in sample.layout.scopes]
+            measures = [Measure(quantity, values, scope, sample) for scope in sample.strata.scopes]
             hypotheses += [found for one in measures for found in one.hypotheses(Family.MEASURES, level)]
             if len(measures[0].rows.values):
                 spreads.append(Spread(name, measures[0].statistic("median"), measures[0].statistic("p95")))
@@ -169,28 +167,23 @@ def spending(sample: Sample, level: float) -> tuple[list[Hypothesis], list[Sprea
 
 def score_hypotheses(sample: Sample) -> Iterator[Hypothesis]:
     """Compare the mean of each score, over all the runs that have it."""
-    strata = sample.layout
+    strata = sample.strata
     scored = (fact for fact in strata.facts if fact.about is About.SCORE)
     for name, group in groupby(scored, lambda fact: fact.step):
-        facts = list(group)
-        before, after = (np.array([strata.counts(side, fact) for fact in facts]) for side in (0, 1))
-        which, stratum = np.nonzero(before + after)
-        values = np.array([fact.value for fact in facts])[which]
-        every = Rows(stratum, values, before[which, stratum], after[which, stratum])
+        facts, topic = list(group), (About.SCORE, name)
+        values = np.array([fact.value for fact in facts])
         for scope in strata.scopes:
-            rows = Rows(*(column[scope.holds(stratum)] for column in every)).comparable()
+            rows = strata.rows(facts, values, scope).comparable()
             if len(np.unique(rows.values)) > 1:
                 z = deviate(rows)
                 observed = partial(_observed_score, name, z, scope, sample)
                 finding = partial(_score_finding, name, rows, scope)
-                yield Hypothesis(
-                    (About.SCORE, name), Family.OUTCOMES, scope.weight, z, sample, observed, finding
-                )
+                yield Hypothesis(topic, Family.OUTCOMES, scope.weight, z, sample, observed, finding)
 
 
 def _observed_score(name: str, z: float, scope: Scope, sample: Sample) -> Observed:
     values = np.array([dict(run.profile.scores).get(name, np.nan) for run in sample.runs], float)
-    among = ~np.isnan(values) & scope.holds(sample.strata)
+    among = ~np.isnan(values) & scope.holds(sample.stratum_of)
     middle = values[among].mean() if among.any() else 0
     return Observed(values, among, values > middle if z > 0 else values < middle)
 

@@ -47,7 +47,7 @@ class DriftFinding(Struct, frozen=True, kw_only=True):
     # A sentence without its full stop, and the figures behind it.
     message: str
     evidence: str
-    # What `before` and `after` are, at one mix of contexts: `share`, `mean`, `median`, or such as `p95`.
+    # What `before` and `after` are, with the contexts weighted alike: `share`, `mean`, `p95` and so on.
     statistic: str = "share"
     before: float
     after: float
@@ -96,6 +96,6 @@ class DriftResult(Struct, frozen=True):
     measures: tuple[Spread, ...] = ()
     # A step that came or went in this share of the runs would have been found 9 times in 10.
     visible_share: float = 1.0
-    # Whole sentences: why there is no telling, and what else the reader should know.
+    # Whole sentences: why the result is inconclusive, and what else the reader should know.
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The sampled runs of both sides as columns: for measures, design effects, concentrations and examples."""
+"""The sampled runs of both sides, as arrays with one item for each run. Side 0 is before, and 1 after."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -19,7 +19,8 @@ _LARGEST_SESSION: Final = 0.05
 
 class Sample:
     def __init__(self, strata: Strata) -> None:
-        self.layout, sides = strata, strata.populations
+        self.strata = strata
+        sides = strata.populations
         rows = [
             (side, stratum, run)
             for side, population in enumerate(sides)
@@ -28,7 +29,7 @@ class Sample:
         ]
         self.runs = [run for _, _, run in rows]
         self.is_after: Mask = np.array([side for side, _, _ in rows], bool)
-        self.strata: Indexes = np.array([stratum for _, stratum, _ in rows], np.intp)
+        self.stratum_of: Indexes = np.array([stratum for _, stratum, _ in rows], np.intp)
         drawn = [len(side.sample) / max(side.runs, 1) for side in sides]
         self._drawn: Numbers = np.where(self.is_after, drawn[1], drawn[0])
         fixed = list(map(_fixed_ids, sides))
@@ -39,12 +40,12 @@ class Sample:
         )
         # In the pool, the runs of one context are as alike as those of a session.
         self._contexts = _numbered(
-            (side, run.context) if stratum == strata.pool and not strata.is_whole else index
+            (side, run.context) if stratum == strata.pool and not strata.ignores_contexts else index
             for index, (side, stratum, run) in enumerate(rows)
         )
 
     def design_effect(self, values: Numbers, among: Mask, groups: Mask, strata: Indexes) -> float:
-        """Return that of a test of `values` between the runs in `groups` and the others."""
+        """Return the design effect for a test of `values` between the runs in `groups` and the others."""
         return max(
             design_effect(strata[among], groups[among], values[among], clusters[among], self._drawn[among])
             for clusters in (self._sessions, self._contexts)
@@ -64,8 +65,8 @@ class Sample:
     def counts(self, side: int, facts: Sequence[Fact] | Mask) -> Numbers:
         """Count by stratum all runs of a side that have one of the facts, or the sampled runs in a mask."""
         if isinstance(facts, np.ndarray):
-            return np.bincount(self.strata, facts & (self.is_after == side), self.layout.pool + 1)
-        return self.layout.counts(side, *facts)
+            return np.bincount(self.stratum_of, facts & (self.is_after == side), self.strata.pool + 1)
+        return self.strata.counts(side, *facts)
 
     def holds(self, facts: Sequence[Fact] | Mask) -> Mask:
         """Mark the runs for which one of these facts holds."""

@@ -21,7 +21,7 @@ from dprov_analyzer.population.profile import About, Fact
 from dprov_analyzer.stats import stratified
 from dprov_analyzer.stats.stratified import Mask, Numbers, Rows
 
-# Beside a failure that stays one.
+# The weight of a failure that a retry mends, where one that stays has 1.
 _RETRY_WEIGHT: Final = 0.25
 # Each count of calls that is tested is this many times the one before.
 _CALLS_FACTOR: Final = 1.3
@@ -34,6 +34,8 @@ _PAIRS: Final = About.AHEAD, About.BESIDE
 
 
 class Words(NamedTuple):
+    """How a finding words a change in a share."""
+
     kind: Kind
     step: str
     message: str
@@ -45,9 +47,9 @@ class Words(NamedTuple):
 
 
 class Share(NamedTuple):
-    """Of the runs with a fact in `among`, those with one in `shown`. No run has two facts of one list.
+    """A share to compare: the runs with a fact in `shown`, out of those with a fact in `among`.
 
-    What only the sample shows is given as masks of its runs instead.
+    No run has two facts of one list. What only the sample shows is given as masks of its runs instead.
     """
 
     topic: tuple[str, ...]
@@ -60,12 +62,13 @@ class Share(NamedTuple):
 
 
 def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypothesis]:
-    """Yield one for each scope. Which are made depends on both sides together, never on how they differ."""
-    strata = sample.layout
+    """Yield a hypothesis for each scope. Which are tested never depends on how the sides differ."""
+    strata = sample.strata
     whole = np.array([sample.counts(side, runs) for side in (0, 1) for runs in (share.shown, share.among)])
     shown, runs = whole[0] + whole[2], whole[1] + whole[3]
     varying = np.count_nonzero((shown > 0) & (shown < runs))
-    for scope in strata.scopes[: varying if varying < 2 else None]:
+    # Where only one context varies, its own test would repeat that of the whole.
+    for scope in strata.scopes if varying > 1 else strata.scopes[:varying]:
         counts = scope.of(whole)
         rows = Rows.of_shares(*counts).comparable()
         shown, before, after = rows.values @ (rows.before + rows.after), rows.before.sum(), rows.after.sum()
@@ -81,7 +84,7 @@ def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypoth
 
 def _observed(share: Share, scope: Scope, z: float, sample: Sample) -> Observed:
     values, among = sample.holds(share.shown), sample.holds(share.among)
-    return Observed(values * 1.0, among & scope.holds(sample.strata), values == (z > 0))
+    return Observed(values * 1.0, among & scope.holds(sample.stratum_of), values == (z > 0))
 
 
 def _finding(
@@ -93,12 +96,12 @@ def _finding(
         return None
     if not (words := share.words(before, after, scope)):
         return None
-    old, olds, new, news = (round(row.sum()) for row in counts)
+    old, of_old, new, of_new = (round(row.sum()) for row in counts)
     evidence = (
-        f"{words.counted_as}in {old:,} of {olds:,} runs{words.among} before "
-        f"({figures.percent(old / olds)}), {new:,} of {news:,} after ({figures.percent(new / news)})"
+        f"{words.counted_as}in {old:,} of {of_old:,} runs{words.among} before "
+        f"({figures.percent(old / of_old)}), {new:,} of {of_new:,} after ({figures.percent(new / of_new)})"
     )
-    if abs(after - before - (new / news - old / olds)) > _NOTABLE_ADJUSTMENT:
+    if abs(after - before - (new / of_new - old / of_old)) > _NOTABLE_ADJUSTMENT:
         evidence += f"; at one mix of contexts {figures.percent(before)} -> {figures.percent(after)}"
     return DriftFinding(
         kind=words.kind.name,
@@ -111,8 +114,8 @@ def _finding(
         before=before,
         after=after,
         interval=stratified.interval(*estimates),
-        before_runs=(old, olds),
-        after_runs=(new, news),
+        before_runs=(old, of_old),
+        after_runs=(new, of_new),
         context=scope.context,
     )
 
@@ -166,13 +169,10 @@ def _calls(step: str, facts: Sequence[Fact], strata: Strata) -> Iterator[Share]:
 
 
 def _is_loop(facts: Sequence[Fact], cut: int, side: int, scope: Scope, strata: Strata) -> bool:
-    """Whether the long runs that one side has more of would loop, beside a usual run of the other side."""
-    own, other = (
-        np.array([scope.of(strata.counts(which, fact)) for fact in facts]) for which in (side, 1 - side)
-    )
-    index, stratum = np.nonzero(own + other)
-    rows = Rows(stratum, index, own[index, stratum], other[index, stratum])
-    more, fewer = (np.bincount(index, weights, len(facts)) for weights in stratified.weights(rows))
+    """Whether the long runs that `side` has more of are loops, next to a usual run of the other side."""
+    rows = strata.rows(facts, np.arange(len(facts)), scope)
+    by_side = [np.bincount(rows.values, weights, len(facts)) for weights in stratified.weights(rows)]
+    more, fewer = by_side[side], by_side[1 - side]
     calls = np.array([fact.value for fact in facts])
     usual = calls[np.searchsorted(np.cumsum(fewer), 0.5)]
     longer = np.average(calls[cut:], weights=np.maximum(more - fewer, 0)[cut:])

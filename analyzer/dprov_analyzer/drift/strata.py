@@ -1,7 +1,7 @@
 """Which runs are compared with which: those of one context, as far as the contexts allow."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Final, NamedTuple
@@ -57,17 +57,17 @@ class Strata:
         self.populations = before, after
         self._sizes = old, new = _sizes(before), _sizes(after)
         self._facts = [{counted.fact: counted for counted in side.facts} for side in self.populations]
-        self.is_whole = across_contexts
+        self.ignores_contexts = across_contexts
         # The name before of each context after that both sides have.
-        self._earlier = {} if self.is_whole else {name: name for name in after.contexts if name in old}
-        self._earlier |= {} if self.is_whole else self._renamed()
+        same = {name: name for name in after.contexts if name in old}
+        self._earlier = {} if self.ignores_contexts else same | self._renamed()
         self.names = list(self._earlier)
         self.pool = len(self.names)
         self._shared = [
             {name: index for index, name in enumerate(names)}
             for names in (self._earlier.values(), self.names)
         ]
-        self._pooled = (set(old), set(new)) if self.is_whole else self._small_contexts()
+        self._pooled = (set(old), set(new)) if self.ignores_contexts else self._small_contexts()
         # For each side, the stratum of each of its contexts, and then that of those which it does not list.
         self._places: list[Indexes] = [
             np.array([self.of(side, name) for name in (*population.contexts, None)], np.intp)
@@ -76,28 +76,27 @@ class Strata:
 
     def _renamed(self) -> dict[str, str]:
         """Pair each large new context with the one that it replaced, where only one fits."""
-        gone, new = (
-            {
-                name: share
-                for name in side.contexts
-                if name not in other and (share := own[name] / side.runs) >= _LARGEST_POOLED
-            }
-            for side, own, other in zip(self.populations, self._sizes, self._sizes[::-1], strict=True)
-        )
-        steps_gone, steps_new = (
-            {name: self._steps_of(side, name) for name in names} for side, names in enumerate((gone, new))
-        )
+        gone, new = self._unmatched(0), self._unmatched(1)
+        steps_gone = {name: self._steps_of(0, name) for name in gone}
+        steps_new = {name: self._steps_of(1, name) for name in new}
         pairs = [
             (name, former)
             for name, former in product(new, gone)
             if _overlap(steps_new[name], steps_gone[former]) >= _RENAMED_STEPS
-            and _overlap({"": new[name]}, {"": gone[former]}) >= _RENAMED_TRAFFIC
+            and min(new[name], gone[former]) / max(new[name], gone[former]) >= _RENAMED_TRAFFIC
         ]
         # Two that each serve most of their side are compared whatever they do.
         most = [(name, former) for name, former in product(new, gone) if min(new[name], gone[former]) > 0.5]
         pairs = most + [pair for pair in pairs if not (most and set(pair) & set(most[0]))]
         uses = Counter(name for pair in pairs for name in pair)
         return {name: former for name, former in pairs if uses[name] == uses[former] == 1}
+
+    def _unmatched(self, side: int) -> dict[str, float]:
+        """Give the share of the runs of each large context that the other side lacks."""
+        population, other = self.populations[side], self._sizes[1 - side]
+        names = (name for name in population.contexts if name not in other)
+        shares = {name: self._sizes[side][name] / population.runs for name in names}
+        return {name: share for name, share in shares.items() if share >= _LARGEST_POOLED}
 
     def _steps_of(self, side: int, context: str) -> dict[str, float]:
         """Return the share of a context's runs that take each tool."""
@@ -107,6 +106,7 @@ class Strata:
         return {tool: facts[Fact(About.TAKEN, tool)].runs.get(place, 0) / runs for tool in tools}
 
     def _small_contexts(self) -> tuple[set[str | None], set[str | None]]:
+        """Find, for each side, the contexts that the other lacks and that are pooled."""
         sides = list(zip(self._sizes, self._shared, strict=True))
         is_scattered = any(
             None in sizes or 2 * sum(map(sizes.__getitem__, shared)) < sum(sizes.values())
@@ -144,6 +144,12 @@ class Strata:
         places = self._places[side][[context for context, _ in runs]] - LEFT_OUT
         return np.bincount(places, [count for _, count in runs], self.pool + 2)[1:] * 1.0
 
+    def rows(self, facts: Sequence[Fact], values: Numbers, scope: Scope) -> Rows:
+        """Make the input of a test in which the runs with each of these facts have one of the values."""
+        before, after = (np.array([self.counts(side, fact) for fact in facts]) for side in (0, 1))
+        which, stratum = np.nonzero((before + after) * scope.holds(np.arange(self.pool + 1)))
+        return Rows(stratum, values[which], before[which, stratum], after[which, stratum])
+
     def total(self, fact: Fact) -> int:
         """Count the runs of both sides for which the fact holds."""
         return sum(sum(counted.runs.values()) for side in (0, 1) if (counted := self.counted(side, fact)))
@@ -166,7 +172,7 @@ class Strata:
         return [Scope(), *(Scope(index, self.names[index], _WEIGHT_ALONE / len(alone)) for index in alone)]
 
     def notes(self, level: float) -> Iterator[str]:
-        if self.is_whole:
+        if self.ignores_contexts:
             return
         for name, former in self._earlier.items():
             if name != former:
@@ -185,6 +191,7 @@ class Strata:
             yield f"{pooled:,.0f} runs of small contexts that one side lacks are compared as one group"
 
     def _moved(self, level: float) -> list[str]:
+        """Describe the contexts whose share of the traffic has changed."""
         (old, new), (before, after) = self._sizes, (max(side.runs, 1) for side in self.populations)
         later = {former: name for name, former in self._earlier.items()}
         old = {name and later.get(name, name): runs for name, runs in old.items()}

@@ -1,6 +1,6 @@
 """Compare a new version repeatedly as it gathers runs, at one false-alarm rate for all the looks."""
 
-from dataclasses import replace as changed
+import dataclasses
 from typing import Final
 
 from msgspec import Struct
@@ -25,6 +25,7 @@ class Watch(Struct, frozen=True):
     looks: int = 0
     # How many runs the new version had at the last look.
     runs: int = 0
+    # The changes that have been reported.
     told: tuple[str, ...] = ()
 
 
@@ -44,7 +45,7 @@ def look(
     """Return the findings that no earlier look has reported, and the state for the next one."""
     level = settings.false_alarm_rate
     spent = level_of_look(level, watch.looks)
-    result = compare_populations(before, after, changed(settings, false_alarm_rate=spent), read)
+    result = compare_populations(before, after, dataclasses.replace(settings, false_alarm_rate=spent), read)
     news = [
         replace(finding, p_value=finding.p_value * level / spent)
         for finding in result.findings

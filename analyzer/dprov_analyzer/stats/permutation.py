@@ -58,7 +58,7 @@ def p_values(pools: Sequence[Pool], level: float) -> dict[tuple[Any, int | None]
         # Within one case, the last column only repeats the others.
         standard[:, -1] = 0
         for peaked in np.flatnonzero(standard.max(axis=0) > _ORDINARY):
-            _temper(standard[:, peaked], is_sample=False)
+            _cap_by_rarity(standard[:, peaked], is_sample=False)
         np.maximum(most, standard.max(axis=1)[pick], out=most)
         for column, signal in enumerate(signals):
             if spread[column] > _TOLERANCE:
@@ -70,7 +70,7 @@ def p_values(pools: Sequence[Pool], level: float) -> dict[tuple[Any, int | None]
             for scores, pick, _ in shares:
                 total += scores[pick]
             total /= sum(variance for _, _, variance in shares) ** 0.5
-            _temper(total, is_sample=True)
+            _cap_by_rarity(total, is_sample=True)
             np.maximum(most, total, out=most)
             observed[signal, None] = float(total[0])
     most.sort()
@@ -79,7 +79,7 @@ def p_values(pools: Sequence[Pool], level: float) -> dict[tuple[Any, int | None]
     return {key: float(len(most) - count) / len(most) for key, count in zip(high, below, strict=True)}
 
 
-def _temper(scores: _Table, *, is_sample: bool) -> None:
+def _cap_by_rarity(scores: _Table, *, is_sample: bool) -> None:
     """Lower each score to what its rarity warrants, by the tail bound of a normal distribution.
 
     A signal that is zero in all permutations but one of fifty is seven deviations out in that one. A few such

@@ -16,7 +16,7 @@ Numbers = NDArray[Any]
 Indexes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-# The deviate of an interval with 95% confidence.
+# The z-score of an interval with 95% confidence.
 _INTERVAL_Z: Final = 1.96
 # A count's exact distribution is worked out below this variance, and only where it may be needed.
 _EXACT_VARIANCE: Final = 100
@@ -68,7 +68,7 @@ class Estimate(NamedTuple):
 
 
 def deviate(rows: Rows) -> float:
-    """Test the sum of the values after, and return a normal deviate that is as rare. A rise is positive."""
+    """Test the sum of the values after, and return its z-score. A rise is positive."""
     strata, values, before, after = rows
     distinct = np.unique(values)
     if len(distinct) < 2:
@@ -87,8 +87,8 @@ def deviate(rows: Rows) -> float:
     if len(distinct) == 2 and z >= _EXACT_FROM_Z and variance <= _EXACT_VARIANCE:
         tail = _exact_tail(sums, total - drawn, drawn, round(float(after @ values)), is_rise=excess > 0)
         return -sign * NormalDist().inv_cdf(min(max(tail, _TINY), 0.5))
-    lean = spread * (total - 2 * drawn) / np.maximum(total - 2, 1)
-    skew = sign * float(lean @ np.bincount(strata, runs * centred**3)) / variance**1.5
+    third_moment = spread * (total - 2 * drawn) / np.maximum(total - 2, 1)
+    skew = sign * float(third_moment @ np.bincount(strata, runs * centred**3)) / variance**1.5
     if skew > 1e-6:
         # With sides of unequal size the tail is longer than a normal one: Wilson and Hilferty's correction.
         z = min(z, 6 / skew * ((1 + skew * z / 2) ** (1 / 3) - 1) + skew / 6)
