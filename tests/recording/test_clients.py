@@ -10,7 +10,6 @@ import pytest
 from dprov_analyzer.recording.execution import Execution
 from dprov_analyzer.recording.proxy import Proxy
 from dprov_analyzer.recording.routes import Route
-from dprov_analyzer.recording.traffic import first_miss
 from dprov_analyzer.recording.upstream import Upstream
 from tests.pipeline.programs import execute, tool
 
@@ -89,7 +88,7 @@ def test_a_client_is_played_back_and_does_not_retry_a_miss(ask, tapes, provider)
     with tapes.play() as execution, pytest.raises(Exception, match="no recording has this request"):
         ask("hello")
     assert (len(provider.requests), len(execution.exchanges())) == (made, 1)
-    miss = first_miss(execution, execution.exchanges())
+    miss = execution.first_miss()
     assert miss.part == "user message" and [line[-2:] for line in miss.diff] == ["hi", "lo"]
 
 

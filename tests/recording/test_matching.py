@@ -9,7 +9,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dprov_analyzer.recording.traffic import first_miss
 from tests.recording.client import chat, post
 from tests.recording.provider import events
 
@@ -59,7 +58,7 @@ def record(tapes, take, count=3, context="case"):
 
 
 def miss_of(execution):
-    return first_miss(execution, execution.exchanges())
+    return execution.first_miss()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.recording.traffic import first_miss
 from dprov_analyzer.runner.environment import agent_environment
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.server.redaction import redact_spans
@@ -74,7 +73,7 @@ def test_the_policy_of_the_agents_process_covers_the_recording_and_the_diff(tape
         played = post(customer("987-65-4321", "Joe Roe", "gold"))[1]
         post(customer("987-65-4321", "Joe Roe", "free"))
     assert json.loads(played) == {"name": "refund", "input": {"name": "Joe Roe"}}
-    assert first_miss(execution, execution.exchanges()).diff == ("-plan: gold", "+plan: free")
+    assert execution.first_miss().diff == ("-plan: gold", "+plan: free")
 
 
 @pytest.mark.parametrize("is_child", [True, False])

@@ -11,7 +11,7 @@ import pytest
 from dprov_analyzer.errors import InputError, SettingsError
 from dprov_analyzer.recording.files import read_recordings
 from dprov_analyzer.recording.routes import PLACEHOLDER_KEY
-from dprov_analyzer.recording.traffic import Traffic, first_miss
+from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.settings import load_settings
 from tests.recording.client import chat, opened, post
 from tests.recording.provider import events
@@ -46,7 +46,7 @@ def test_equal_requests_are_served_in_order_and_no_more_often(tapes):
     with tapes.play() as execution:
         assert [post(chat("hi")) for _ in range(3)] == live
         assert post(chat("hi"))[0] == 400
-    assert "more often" in first_miss(execution, execution.exchanges()).message
+    assert "more often" in execution.first_miss().message
 
 
 def test_each_case_and_repeat_keeps_to_its_own_branch(tapes):
@@ -183,7 +183,7 @@ def test_a_miss_that_cannot_go_live_for_want_of_a_key_cuts_the_run_off(tapes, pr
     provider.script.append((401, {}))
     with tapes.play(goes_live=True) as execution:
         post(chat("hello"), headers={"Authorization": f"Bearer {PLACEHOLDER_KEY}"})
-    assert first_miss(execution, execution.exchanges()).is_refused
+    assert execution.first_miss().is_refused
 
 
 def test_a_tool_that_the_settings_name_is_played_back_where_its_variable_is_unset(tapes, provider, tmp_path):

@@ -8,8 +8,8 @@ import click
 
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.result import Verdict
+from dprov_analyzer.report.console import Paint, coloured, plain
 from dprov_analyzer.report.data import json_bytes
-from dprov_analyzer.report.diff_text import Paint, coloured, plain
 from dprov_analyzer.report.text import printable
 
 

@@ -6,7 +6,6 @@ pytest loads this module in every project, so it imports nothing more until a te
 import os
 from argparse import SUPPRESS
 from collections.abc import Generator
-from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,10 +23,10 @@ from dprov_analyzer.pytest_plugin.keys import (
 )
 
 if TYPE_CHECKING:
+    from dprov_analyzer.pytest_plugin.conclusion import Conclusion
     from dprov_analyzer.pytest_plugin.judging import Judge
     from dprov_analyzer.pytest_plugin.project import Project
-    from dprov_analyzer.pytest_plugin.recording import GoldenTrace
-    from dprov_analyzer.pytest_plugin.suite import Suite
+    from dprov_analyzer.pytest_plugin.tracing import GoldenTrace
 
 _COLLECTED = "dprov_collected"
 _PROOFS = "dprov_proofs"
@@ -99,9 +98,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
     if config.getoption("dprov_child"):
-        from dprov_analyzer.pytest_plugin.child import leave_no_trace
+        from dprov_analyzer.pytest_plugin.child import switch_off_reports
 
-        leave_no_trace(config)
+        switch_off_reports(config)
     return (yield)
 
 
@@ -151,7 +150,7 @@ def golden_trace(request: pytest.FixtureRequest) -> "GoldenTrace":
 
 
 def _trace_of(item: pytest.Item) -> "GoldenTrace":
-    from dprov_analyzer.pytest_plugin.recording import GoldenTrace
+    from dprov_analyzer.pytest_plugin.tracing import GoldenTrace
 
     return item.stash.setdefault(_TRACE, GoldenTrace())
 
@@ -183,18 +182,18 @@ class _Hooks:
         return Judge(self._project, getattr(self._config, "workerinput", {}).get(_PROOFS))
 
     @cached_property
-    def _suite(self) -> "Suite":
-        from dprov_analyzer.pytest_plugin.suite import Suite
+    def _conclusion(self) -> "Conclusion":
+        from dprov_analyzer.pytest_plugin.conclusion import Conclusion
 
-        return Suite(self._project)
+        return Conclusion(self._project)
 
     @cached_property
     def _proofs_folder(self) -> str:
         from tempfile import TemporaryDirectory
 
-        stack = ExitStack()
-        self._config.add_cleanup(stack.close)
-        return stack.enter_context(TemporaryDirectory(prefix="dprov-", ignore_cleanup_errors=True))
+        folder = TemporaryDirectory(prefix="dprov-", ignore_cleanup_errors=True)
+        self._config.add_cleanup(folder.cleanup)
+        return folder.name
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -271,7 +270,7 @@ class _Hooks:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, RECORD) and not hasattr(self._config, "workerinput"):
-            self._suite.add(report)
+            self._conclusion.add(report)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -293,8 +292,8 @@ class _Hooks:
         elif self._child_folder or config.getoption("collectonly"):
             return
         elif self._is_used or any(file_option(config, kind) for kind in REPORTS):
-            self._suite.add_crashes(self._crashed)
-            self._suite.conclude(session, self._collected)
+            self._conclusion.add_crashes(self._crashed)
+            self._conclusion.conclude(session, self._collected)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:
@@ -309,6 +308,6 @@ class _Hooks:
             terminalreporter.write_line(
                 f"dprov wrote no baseline, since no traced test ran. Mark one with @pytest.mark.{NAME}."
             )
-        if self._is_used and self._suite.summary:
+        if self._is_used and self._conclusion.summary:
             terminalreporter.section("dprov")
-            terminalreporter.write_line("\n".join(self._suite.summary))
+            terminalreporter.write_line("\n".join(self._conclusion.summary))

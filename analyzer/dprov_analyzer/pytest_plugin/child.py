@@ -58,7 +58,7 @@ def run_in_child(config: pytest.Config, tests: Collection[str]) -> dict[str, Rep
 
 
 def _arguments(config: pytest.Config, folder: Path) -> list[str]:
-    """Give the user's arguments, and then overrides for the options that `leave_no_trace` is too late for."""
+    """List the user's arguments, then overrides for options that `switch_off_reports` is too late for."""
     own = [f"--dprov-child={folder}"]
     if hasattr(config.option, "basetemp"):
         own.append(f"--basetemp={folder / 'temp'}")
@@ -73,7 +73,7 @@ def _arguments(config: pytest.Config, folder: Path) -> list[str]:
     return [*given[:end], *own, *given[end:]]
 
 
-def leave_no_trace(config: pytest.Config) -> None:
+def switch_off_reports(config: pytest.Config) -> None:
     for name in _SWITCHED_OFF:
         if config.getoption(name, None):
             setattr(config.option, name, None)

@@ -10,7 +10,7 @@ from _pytest.skipping import xfailed_key
 
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL, RECORD
-from dprov_analyzer.pytest_plugin.recording import Record, unpacked
+from dprov_analyzer.pytest_plugin.tracing import Record, unpacked
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Execution:
         call = self.call
         if self.failure or not call or call.skipped or not getattr(call, RECORD, ""):
             return None
-        return unpacked(getattr(call, RECORD)).takes[0].spans
+        return unpacked(getattr(call, RECORD)).trials[0].spans
 
 
 class Executions:

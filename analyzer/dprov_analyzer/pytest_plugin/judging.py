@@ -1,8 +1,6 @@
 """Judge one traced test: run it, run it again while it is suspect, and give it its result."""
 
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import pytest
 
@@ -14,8 +12,8 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin.executions import Execution, Executions
 from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL
 from dprov_analyzer.pytest_plugin.project import Project
-from dprov_analyzer.pytest_plugin.proofs import Proof, SharedProofs
-from dprov_analyzer.pytest_plugin.recording import Record
+from dprov_analyzer.pytest_plugin.proofs import Proof, Proofs
+from dprov_analyzer.pytest_plugin.tracing import Record
 from dprov_analyzer.pytest_plugin.wording import PytestCommands, result_text
 from dprov_analyzer.report.text import printable, printable_lines
 from dprov_analyzer.rules.rows import row_rules, unmet_check
@@ -29,26 +27,20 @@ _NOTHING_RECORDED = (
 )
 
 
-class _OwnOutcome(Exception):
-    """An execution did not pass, and that is the test's result."""
-
-    def __init__(self, execution: Execution) -> None:
-        self.execution = execution
+class _TestFailed(Exception):
+    """A re-run failed on its own, and that is the test's result."""
 
 
 class Judge:
     def __init__(self, project: Project, proofs_folder: str | None) -> None:
-        self._project = project
-        self._shared = SharedProofs(Path(proofs_folder)) if proofs_folder else None
-        # Of the tests so far: how many cases have regressed, and in how many each topic is proved.
-        self._regressed, self._proved = 0, Counter[tuple[str, str]]()
+        self._project, self._proofs = project, Proofs(proofs_folder)
 
     def check(self, item: pytest.Item, spans: list[Span]) -> Record:
         """Turn one execution's spans into a record, and fail the test if its runs cannot be judged."""
         test = self._project.test_of(item.nodeid)
         try:
-            take = self._project.take(test, spans)
-            runs = take.runs(test)
+            trial = self._project.trial(test, spans)
+            runs = trial.runs(test)
             problem = self._unfit(test, runs)
             # A test that only asks for the fixture while it runs never came to `run`.
             if not (problem or self._project.is_updating or INNER_PROTOCOL in item.stash):
@@ -57,66 +49,59 @@ class Judge:
             problem = printable_lines(str(error))
         if problem:
             pytest.fail(problem, pytrace=False)
-        return Record([take])
+        return Record([trial])
 
     def run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         executions = Executions(item, nextitem)
-        try:
-            outcome = self._outcome(self._project.test_of(item.nodeid), executions)
-        except _OwnOutcome as own:
-            executions.report(own.execution, None)
-        else:
-            executions.report(*outcome)
+        executions.report(*self._outcome(self._project.test_of(item.nodeid), executions))
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
-    def _outcome(self, test: str, executions: Executions) -> tuple[Execution, Record, str]:
-        takes = []
+    def _outcome(self, test: str, executions: Executions) -> tuple[Execution, Record | None, str]:
+        """Return the execution to report, the record of them all, and why the gate fails the test."""
+        trials = []
         for _ in range(self._project.repeats):
             shown = executions.run()
             if (spans := shown.spans()) is None:
-                raise _OwnOutcome(shown)
-            takes.append(self._project.take(test, spans))
+                return shown, None, ""
+            trials.append(self._project.trial(test, spans))
         if self._project.is_updating:
-            return shown, Record(takes), ""
+            return shown, Record(trials), ""
 
         def execute(wanted: Sequence[str]) -> Batch:
             nonlocal shown
             again = executions.run()
             if (spans := again.spans()) is not None:
                 shown = again
-                takes.append(self._project.take(test, spans, list(wanted)))
-                return Batch(takes[-1].runs(test))
+                trials.append(self._project.trial(test, spans, list(wanted)))
+                return Batch(trials[-1].runs(test))
             if again.failure or executions.is_expected_to_fail:
-                raise _OwnOutcome(again)
+                shown = again
+                raise _TestFailed
             # As the test's result, a skip would hide the suspect. With no run, the case is inconclusive.
             return Batch(())
 
         try:
-            session = self._begin(test, [run for take in takes for run in take.runs(test)])
+            session = self._begin(test, [run for trial in trials for run in trial.runs(test)])
             session.settle(execute)
             result = self._result(session, test)
+        except _TestFailed:
+            return shown, None, ""
         except (DprovError, OSError) as error:
             return shown, Record(), printable_lines(str(error))
-        by_case = session.suite.rulings().by_case
         regressed = sum(case.verdict is Verdict.REGRESSION for case in result.contexts)
-        proof = Proof(regressed, list(proofs_in(by_case).elements()))
         # A failure that is expected makes no verdict certain, so it spares no other test its re-runs.
         if regressed and not executions.is_expected_to_fail:
-            self._count(proof)
-            if self._shared:
-                self._shared.tell(proof)
+            proved = proofs_in(session.suite.rulings().by_case)
+            self._proofs.add(Proof(regressed, list(proved.elements())))
         problem = _problem(result)
-        return shown, Record(takes, dict(session.suite.plan.made), bool(problem)), problem
+        return shown, Record(trials, dict(session.suite.plan.made), bool(problem)), problem
 
     def _begin(self, test: str, runs: Sequence[Run]) -> Session:
-        for proof in self._shared.news() if self._shared else ():
-            self._count(proof)
+        self._proofs.read_others()
         session = self._project.session({run.context: test for run in runs}, is_part=True)
-        session.suite.plan.regressed_elsewhere, session.suite.plan.proved_elsewhere = (
-            self._regressed,
-            self._proved.copy(),
-        )
+        session.suite.plan.regressed_elsewhere = self._proofs.regressed
+        session.suite.plan.proved_elsewhere = self._proofs.proved.copy()
         session.suite.add(runs)
         return session
 
@@ -124,11 +109,8 @@ class Judge:
         commands = PytestCommands(project=self._project, tests=dict.fromkeys(session.suite.cases, test))
         return result_of(session.suite, commands)
 
-    def _count(self, proof: Proof) -> None:
-        self._regressed += proof.regressed
-        self._proved.update(proof.proved)
-
     def _unfit(self, test: str, runs: Sequence[Run]) -> str:
+        """Say why the test's runs cannot be judged or become goldens, if so."""
         if not runs:
             return _NOTHING_RECORDED
         if incomplete := [run for run in runs if not run.complete]:
@@ -140,7 +122,7 @@ class Judge:
             unmet = unmet_check(runs, self._project.settings.policy)
             return unmet and printable(f"No golden may fail a check in its row: {unmet}.")
         baselines, tests = self._project.baselines, {run.context: test for run in runs}
-        # A row with checks has something to be judged by until the agent is fit to give it goldens.
+        # A row's own checks can judge it before it has goldens.
         # The gate itself fails a further run of a test that has a baseline.
         unjudged = (run for run in runs if unnumbered(run.context) not in baselines and not row_rules(run))
         if missing := [run.context for run in unjudged if run.context not in baselines]:

@@ -12,7 +12,6 @@ import pytest
 
 if TYPE_CHECKING:
     from dprov_analyzer.pytest_plugin.playback import Playback
-    from dprov_analyzer.store.opening import StoreLocation
     from dprov_otel.case_files.model import Case
 
 NAME = "golden_trace"
@@ -31,13 +30,3 @@ def file_option(config: pytest.Config, kind: str) -> Path | None:
     """Resolve a file option from where pytest was started, since a test may change directory."""
     given: str | None = config.getoption(f"dprov_{kind}")
     return config.invocation_params.dir / os.path.expanduser(given) if given else None
-
-
-def store_option(config: pytest.Config) -> "StoreLocation | None":
-    from dprov_analyzer.store.opening import StoreLocation
-
-    if not (given := config.getoption("dprov_db")):
-        return None
-    location = StoreLocation(given)
-    path = location.path
-    return location if path is None else StoreLocation(config.invocation_params.dir / path.expanduser())

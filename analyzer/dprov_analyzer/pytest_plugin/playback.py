@@ -12,7 +12,7 @@ from dprov_analyzer.errors import DprovError, SettingsError
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL, RECORDINGS_FOLDER
 from dprov_analyzer.pytest_plugin.project import Project
-from dprov_analyzer.recording.traffic import Traffic, first_miss
+from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.report.text import printable
 from dprov_analyzer.runner.environment import proxy_exceptions
 from dprov_analyzer.runs.build import build_runs
@@ -99,7 +99,7 @@ class Playback:
         if report.when == "call" and report.passed and (failure := self.traffic.failure(self._current)):
             report.outcome, report.longrepr = "failed", f"dprov: {failure}, so this test is not recorded"
         self._has_failed |= report.failed
-        if report.failed and (miss := first_miss(self._current, self._current.exchanges())):
+        if report.failed and (miss := self._current.first_miss()):
             report.sections.append(("dprov playback", "\n".join(map(printable, (miss.message, *miss.diff)))))
         if report.when == "teardown" and not self._is_skipped:
             with _exiting_on_error():

@@ -16,7 +16,8 @@ from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.suite import Suite
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin.keys import CASES, PLAYBACK, RECORDINGS_FOLDER
-from dprov_analyzer.pytest_plugin.recording import PART, Take
+from dprov_analyzer.pytest_plugin.tracing import PART, Trial
+from dprov_analyzer.recording.golden_text import with_recorded_text
 from dprov_analyzer.runner.evaluators import Evaluators
 from dprov_analyzer.runner.session import Session
 from dprov_analyzer.settings import DEFAULT_GOLDENS, Settings, load_settings
@@ -32,6 +33,7 @@ class Project:
         self.folder: Path = config.rootpath / config.getini("dprov_baselines")
         self.is_updating: bool = config.getoption("dprov_update")
         self.repeats: int = config.getoption("dprov_repeat") or (DEFAULT_GOLDENS if self.is_updating else 1)
+        self._traffic = config.stash[PLAYBACK].traffic if PLAYBACK in config.stash else None
 
     @cached_property
     def settings(self) -> Settings:
@@ -52,17 +54,14 @@ class Project:
         """The gate, with every baseline, since a worker does not know which tests the others run."""
         baselines = list(self.baselines.values())
         if (recordings := self.config.rootpath / self.config.getini(RECORDINGS_FOLDER)).is_dir():
-            from dprov_analyzer.recording.golden_text import with_recorded_text
-
             baselines = [with_recorded_text(baseline, recordings) for baseline in baselines]
         return Gate(Side(baselines=baselines), self.settings)
 
     @cached_property
     def evaluators(self) -> Evaluators:
-        playback = self.config.stash.get(PLAYBACK, None)
         golden = None if self.is_updating else self.gate.golden
         cases = self.config.stash.get(CASES, [])
-        return Evaluators(self.settings.evaluators, cases, golden, playback.traffic if playback else None)
+        return Evaluators(self.settings.evaluators, cases, golden, self._traffic)
 
     def session(self, tests: Mapping[str, str], *, is_part: bool) -> Session:
         """Start a session for these cases. `tests` maps each case to its test."""
@@ -70,8 +69,7 @@ class Project:
         suite = Suite(
             self.gate.goldens, plan, is_wanted=tests.__contains__, is_part=is_part, pairs_by_name=True
         )
-        playback = self.config.stash.get(PLAYBACK, None)
-        return Session(suite, playback.traffic if playback else None)
+        return Session(suite, self._traffic)
 
     def test_of(self, nodeid: str) -> str:
         """Give a test's id without the `@group` that xdist may append."""
@@ -80,11 +78,10 @@ class Project:
         )
         return nodeid.rpartition("@")[0] if is_grouped and nodeid.rfind("@") > nodeid.rfind("]") else nodeid
 
-    def take(self, test: str, spans: list[Span], wanted: list[str] | None = None) -> Take:
+    def trial(self, test: str, spans: list[Span], wanted: list[str] | None = None) -> Trial:
         known = [] if self.is_updating else [self.baselines[name] for name in self.contexts_of(test)]
-        return Take(
-            spans, wanted, run_by_run=bool(known) and all(baseline.version == 1 for baseline in known)
-        )
+        is_version_1 = bool(known) and all(baseline.version == 1 for baseline in known)
+        return Trial(spans, wanted, run_by_run=is_version_1)
 
     def contexts_of(self, test: str) -> list[str]:
         """List the test's cases that have a baseline."""

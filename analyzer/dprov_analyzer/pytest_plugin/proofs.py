@@ -1,8 +1,9 @@
-"""What the workers of xdist have proved, shared so that each need not prove it again."""
+"""What the tests so far have proved, so that later tests need not prove it again."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec import Struct, json
@@ -15,24 +16,30 @@ class Proof(Struct, frozen=True):
     proved: list[tuple[str, str]]
 
 
-class SharedProofs:
-    """Shares proofs through a folder, with one file for each worker. A remote worker works alone."""
+class Proofs:
+    """The sum of the proofs. xdist's workers share theirs through a folder, unless they are remote."""
 
-    def __init__(self, folder: Path) -> None:
-        self._own = folder / f"{os.getpid()}.jsonl"
-        self._read_bytes: dict[Path, int] = {}
+    def __init__(self, folder: str | None) -> None:
+        self.regressed, self.proved = 0, Counter[tuple[str, str]]()
+        self._own = Path(folder, f"{os.getpid()}.jsonl") if folder else None
+        self._read_bytes = Counter[Path]()
 
-    def tell(self, proof: Proof) -> None:
-        with suppress(OSError), self._own.open("ab") as file:
-            file.write(json.encode(proof) + b"\n")
+    def add(self, proof: Proof) -> None:
+        self._count(proof)
+        if self._own:
+            with suppress(OSError), self._own.open("ab") as file:
+                file.write(json.encode(proof) + b"\n")
 
-    def news(self) -> Iterator[Proof]:
-        for path in self._own.parent.glob("*.jsonl"):
-            if path == self._own:
-                continue
+    def read_others(self) -> None:
+        """Add what the other workers have written since the last call."""
+        for path in set(self._own.parent.glob("*.jsonl")) - {self._own} if self._own else ():
             with path.open("rb") as file:
-                file.seek(self._read_bytes.setdefault(path, 0))
+                file.seek(self._read_bytes[path])
                 # The last line may be half written.
-                lines = [line for line in file if line.endswith(b"\n")]
-            self._read_bytes[path] += sum(map(len, lines))
-            yield from (json.decode(line, type=Proof) for line in lines)
+                for line in takewhile(lambda line: line.endswith(b"\n"), file):
+                    self._read_bytes[path] += len(line)
+                    self._count(json.decode(line, type=Proof))
+
+    def _count(self, proof: Proof) -> None:
+        self.regressed += proof.regressed
+        self.proved.update(proof.proved)

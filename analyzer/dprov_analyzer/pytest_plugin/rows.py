@@ -56,7 +56,7 @@ def with_scores(item: pytest.Item, spans: list[Span], project: Project) -> list[
         row = parameters.get(_ARGUMENT)
         scores, doubts = project.evaluators.score(
             (run, row if isinstance(row, dict) else {"id": run.context, "input": run.input, **parameters})
-            for run in project.take(test, spans).runs(test)
+            for run in project.trial(test, spans).runs(test)
         )
     except (DprovError, OSError) as error:
         pytest.fail(printable_lines(str(error)), pytrace=False)

@@ -24,7 +24,7 @@ class FileValue(NamedTuple):
 
 
 def dotenv_values() -> dict[str, FileValue]:
-    """The variables in any `.env` file that an agent which starts here may load."""
+    """Read the variables in any `.env` file that an agent which starts here may load."""
     values: dict[str, FileValue] = {}
     here = Path.cwd()
     # Loaders search upwards, from the working directory or from the agent's own file.
@@ -50,7 +50,7 @@ def _dotenv_files(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def anthropic_profile_address(ambient: Mapping[str, str]) -> str | None:
-    """The `base_url` of the profile that Anthropic's client would use, or "". None if it uses no profile."""
+    """Read the `base_url` of the profile that Anthropic's client would use, or "". None if it uses none."""
     if ambient.get("ANTHROPIC_API_KEY") or ambient.get("ANTHROPIC_AUTH_TOKEN"):
         return None
     if os.name == "nt":

@@ -2,14 +2,15 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Final
 
-from dprov_analyzer.recording.execution import Exchange
+from dprov_analyzer.recording.execution import Exchange, Execution
 from dprov_analyzer.runs.call import MODEL_ROLES
 from dprov_analyzer.runs.model import Run, Step
-from dprov_analyzer.runs.playback import CLOCK_SKEW_NS
+from dprov_analyzer.runs.playback import CLOCK_SKEW_NS, Mark
 
 _SHORTEST_ID: Final = 8
 
@@ -40,6 +41,9 @@ class _Owner:
         is_asked = isinstance(asked, str) and json.dumps(asked)[1:-1] in sent
         return has_id, len(asked) if is_asked else 0, self._waiting(exchange) is not None
 
+    def distance_ns(self, time_ns: int) -> int:
+        return max(self.run.start_ns - time_ns, time_ns - self.run.end_ns)
+
     def claim(self, exchange: Exchange) -> None:
         self.exchanges.append(exchange)
         if step := self._waiting(exchange):
@@ -52,7 +56,7 @@ class _Owner:
 
 
 def attribute(exchanges: Sequence[Exchange], runs: Sequence[Run]) -> list[list[Exchange]]:
-    """The calls of each run. A miss that several runs could have made is given to them all."""
+    """List the calls of each run. A miss that several runs could have made is given to them all."""
     owners = [_Owner(run) for run in runs]
     coming = sorted(owners, key=lambda owner: -owner.run.start_ns)
     active: list[_Owner] = []
@@ -65,12 +69,7 @@ def attribute(exchanges: Sequence[Exchange], runs: Sequence[Run]) -> list[list[E
             ended = [max(over, key=lambda owner: owner.run.end_ns)]
             active = [owner for owner in active if owner.run.end_ns >= now]
         # A call between runs, such as one at import, goes with the nearest.
-        likely = active or [
-            min(
-                [*ended, *coming[-1:]],
-                key=lambda owner: max(owner.run.start_ns - now, now - owner.run.end_ns),
-            )
-        ]
+        likely = active or [min([*ended, *coming[-1:]], key=lambda owner: owner.distance_ns(now))]
         if len(likely) > 1:
             sent = json.dumps(exchange.request.body)
             scores = [owner.evidence(exchange, sent) for owner in likely]
@@ -81,10 +80,29 @@ def attribute(exchanges: Sequence[Exchange], runs: Sequence[Run]) -> list[list[E
     return [owner.exchanges for owner in owners]
 
 
-def bypassed(
+def marks_of(execution: Execution, runs: Sequence[Run]) -> Iterator[Mark]:
+    """Yield the mark of each run, which says where its model calls were answered."""
+    exchanges, player = execution.exchanges(), execution.player
+    made = attribute(exchanges, runs)
+    # Within one test case, a miss affects every run that follows it.
+    shared = execution.first_miss(exchanges) if execution.context is not None else None
+    counted: set[str] = set()
+    for run, own, unseen in zip(runs, made, _bypassed(runs, made, exchanges), strict=True):
+        miss = execution.first_miss(own, run.context) if execution.context is None else None
+        if shared and (run.end_ns >= shared.time_ns or any(exchange.is_miss for exchange in own)):
+            miss = shared
+        name, unused = execution.context or run.context, 0
+        if player and name in player.library.recordings and name not in counted and not (miss or shared):
+            counted.add(name)
+            unused = player.unused(name)
+        outcomes = Counter(exchange.outcome for exchange in own)
+        yield Mark(outcomes["played"], outcomes["live"], unseen, unused, miss)
+
+
+def _bypassed(
     runs: Sequence[Run], own: Sequence[Sequence[Exchange]], exchanges: Sequence[Exchange]
 ) -> list[int]:
-    """For each run, how many of its model calls the proxy cannot have seen."""
+    """Count, for each run, the model calls that the proxy cannot have seen."""
     times = sorted(exchange.time_ns for exchange in exchanges if exchange.is_of_a_model)
     steps = list(map(model_calls, runs))
     # Counts for single runs rest on the attribution, so they are used only if the sum is short too.

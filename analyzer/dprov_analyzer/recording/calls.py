@@ -66,7 +66,7 @@ class Take(Struct, frozen=True):
 
 
 def request_line(service: str, method: str, path: str, query: str) -> str:
-    """The first line of a request, with its parameters sorted and those that hold a key left out."""
+    """Build a request's first line, with its parameters sorted and those that hold a key left out."""
     pairs = sorted(parse_qsl(query, keep_blank_values=True), key=lambda pair: pair[0])
     kept = [(name, value) for name, value in pairs if not is_key_parameter(name, value)]
     line = f"{service} {method} {path or '/'}"

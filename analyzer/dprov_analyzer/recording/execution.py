@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 
 from msgspec import structs
 
+from dprov_analyzer.errors import ServerError
 from dprov_analyzer.recording.calls import (
     Reply,
     Request,
@@ -20,12 +21,14 @@ from dprov_analyzer.recording.calls import (
     request_line,
 )
 from dprov_analyzer.recording.matching import Player
+from dprov_analyzer.recording.misses import describe_miss
 from dprov_analyzer.recording.parts import as_text, parts_of
 from dprov_analyzer.recording.provider_state import PlayedResponses, Uploads, for_client
 from dprov_analyzer.recording.proxy import Incoming, Outgoing, refusal
 from dprov_analyzer.recording.replies import is_lasting, is_stream, whole_reply
 from dprov_analyzer.recording.routes import PLACEHOLDER_KEY, is_model_call
-from dprov_analyzer.recording.upstream import Upstream
+from dprov_analyzer.recording.upstream import LiveReply, Upstream
+from dprov_analyzer.runs.playback import Miss
 from dprov_otel.credentials import credentials_in_environment
 from dprov_otel.privacy import Privacy, combined, redactor
 from dprov_otel.wording import masked
@@ -97,6 +100,19 @@ class Execution:
             self._changed.wait_for(lambda: not self._in_flight, _LAST_PIECES_SECONDS)
             return self._exchanges[:]
 
+    def first_miss(self, exchanges: Sequence[Exchange] | None = None, context: str = "") -> Miss | None:
+        """Describe the first refused miss, else the first miss, among these exchanges or among all."""
+        exchanges = self.exchanges() if exchanges is None else exchanges
+        misses = [exchange for exchange in exchanges if exchange.is_miss]
+        if not (misses and self.player):
+            return None
+        first = next((exchange for exchange in misses if exchange.outcome == "refused"), misses[0])
+        self.player.use_policy(self.policy, self.credentials)
+        miss = describe_miss(first.request, self.player, self.context or context)
+        if self.policy.hash_only:
+            miss = structs.replace(miss, diff=(), change="")
+        return structs.replace(miss, time_ns=first.time_ns, is_refused=first.outcome == "refused")
+
     def answer(self, incoming: Incoming) -> Outgoing:
         now, route = time.time_ns(), incoming.route
         line = request_line(
@@ -160,15 +176,16 @@ class Execution:
         return "" if route.upstream else f"{route.variable} is not set, so this call cannot be made live"
 
     def _live(self, incoming: Incoming, exchange: Exchange) -> Outgoing:
-        reply = self._send(incoming, exchange.request.body)
-        if isinstance(reply.body, bytes):
-            exchange.failure = json.loads(reply.body)["error"]["message"].removeprefix("dprov: ")
-            return reply
+        try:
+            reply = self._send(incoming, exchange.request.body)
+        except ServerError as error:
+            exchange.failure = str(error)
+            return refusal(502, str(error))
         if exchange.is_miss and reply.status in (401, 403) and _has_placeholder(incoming):
             exchange.outcome = "refused"
         if not is_lasting(reply.status, exchange.is_of_a_model):
             exchange.failure = f"the provider answered {reply.status}" if reply.status >= 400 else ""
-            return reply
+            return Outgoing(*reply)
         content_type = next((value for name, value in reply.headers if name.lower() == "content-type"), "")
         with self._changed:
             kept_headers = self._uploads.to_record(incoming, reply.headers)
@@ -195,14 +212,14 @@ class Execution:
                 self._count(-1)
 
         passed_on = [(name, value) for name, value in reply.headers if name.lower() not in kept_headers]
-        return Outgoing(reply.status, passed_on + for_client(kept_headers, incoming), noted(reply.body))
+        return Outgoing(reply.status, passed_on + for_client(kept_headers, incoming), noted(reply.pieces))
 
-    def _send(self, incoming: Incoming, body: dict[str, Any]) -> Outgoing:
+    def _send(self, incoming: Incoming, body: dict[str, Any]) -> LiveReply:
         """Send a request upstream, with whatever it needs that was only played back."""
         if start := self._uploads.played_start(incoming):
             begun = self._upstream.send(start, {})
             self._uploads.to_record(start, begun.headers, incoming.path)
-            for _ in () if isinstance(begun.body, bytes) else begun.body:
+            for _ in begun.pieces:
                 pass
         if (whole := self._responses.spelled_out(body)) is not body:
             incoming = replace(incoming, body=json.dumps(whole).encode())
@@ -214,16 +231,17 @@ class Execution:
             self._changed.notify_all()
 
 
-def settled(exchanges: Sequence[Exchange]) -> tuple[list[Exchange], str]:
-    """The exchanges to record, and the first failure that no retry made good.
+def recordable(exchanges: Sequence[Exchange]) -> tuple[list[Exchange], str]:
+    """Return the exchanges to record, and the first failure that no retry made good.
 
     An attempt that failed, or that the client gave up on, is left out if the same request then succeeded.
     """
-    is_flawed = any(not exchange.reply or exchange.is_abandoned for exchange in exchanges)
+    if all(exchange.reply and not exchange.is_abandoned for exchange in exchanges):
+        return list(exchanges), ""
     kept, failure, answered = [], "", set()
     texts: dict[int, str] = {}
     for exchange in reversed(exchanges):
-        parts = parts_of(exchange.request) if is_flawed else []
+        parts = parts_of(exchange.request)
         for part in parts:
             if id(part.value) not in texts:
                 texts[id(part.value)] = masked("", as_text("", part.value))
@@ -247,7 +265,7 @@ def _played(reply: Reply, incoming: Incoming) -> Outgoing:
 
 
 def _credentials_of(incoming: Incoming) -> set[str]:
-    """The keys that a request is sent with. The agent may have read them from a file."""
+    """Find the keys that a request is sent with. The agent may have read them from a file."""
     headers = {name: value.removeprefix("Bearer ") for name, value in incoming.headers}
     parameters = {
         f"{name}_api_key": value for name, value in parse_qsl(incoming.query) if is_key_parameter(name, value)

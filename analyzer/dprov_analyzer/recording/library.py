@@ -1,10 +1,12 @@
 """A folder of recordings, indexed so that the calls which a request may match are found quickly."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
+from itertools import zip_longest
 from typing import Any, Final, NamedTuple
 
 from dprov_analyzer.recording.calls import Call, Take
@@ -14,12 +16,11 @@ from dprov_analyzer.recording.redaction import Vault
 from dprov_analyzer.recording.replies import reply_data, reply_text
 from dprov_analyzer.recording.routes import AZURE_V1
 from dprov_analyzer.recording.templates import Hole, Pattern, split_at_holes
-from dprov_analyzer.recording.tokens import MASK_END, MASK_START
+from dprov_analyzer.recording.tokens import MASK_END, MASK_START, tokens_in
 from dprov_analyzer.recording.volatile import (
     MIN_DISTINCT_CHARS,
     Input,
     TakeEvidence,
-    Tokens,
     Volatile,
     learn_volatile,
 )
@@ -39,7 +40,8 @@ class RecordedCall:
     context: str
     take: int
     # The take's place among the contexts, and the call's within the take.
-    order: tuple[int, int]
+    order: int
+    place: int
     # When the take began. None in a version 1 file.
     time: datetime | None
     # One for each part of the request.
@@ -49,14 +51,14 @@ class RecordedCall:
 
     @property
     def key(self) -> tuple[str, int, int]:
-        return self.context, self.take, self.order[1]
+        return self.context, self.take, self.place
 
 
 @dataclass(eq=False)
 class Node:
     """The requests that begin with the same parts."""
 
-    by_text: dict[str, "Node"] = field(default_factory=dict)
+    by_text: dict[str, "Node"] = field(default_factory=lambda: defaultdict(Node))
     # Grouped by the lengths of the literal text at both ends, and then by that text.
     by_pattern: dict[tuple[int, int], dict[tuple[str, str], dict[Pattern, "Node"]]] = field(
         default_factory=dict
@@ -65,11 +67,9 @@ class Node:
     calls: dict[str, list[RecordedCall]] = field(default_factory=dict)
 
     def child(self, pattern: Pattern) -> "Node":
-        """The node that follows with this part, which is added if it is new."""
+        """Return the node that follows with this part, and add it if it is new."""
         if len(pattern.literals) == 1:
-            return self.by_text.get(pattern.literals[0]) or self.by_text.setdefault(
-                pattern.literals[0], Node()
-            )
+            return self.by_text[pattern.literals[0]]
         head, tail = pattern.literals[0][:_END_CHARS], pattern.literals[-1][-_END_CHARS:]
         children = self.by_pattern.setdefault((len(head), len(tail)), {}).setdefault((head, tail), {})
         return children.get(pattern) or children.setdefault(pattern, Node())
@@ -87,13 +87,13 @@ class Library:
         self.root = Node()
         self.calls: dict[str, list[RecordedCall]] = {}
         self._masks = [re.compile(mask) for mask in masks]
-        self._tokens = Tokens()
+        self._tokenize = cache(tokens_in)
         self._patterns: dict[tuple[tuple[str, ...], tuple[bool, ...]], Pattern] = {}
         # By field and the id of the value, since the calls of a recording share theirs.
         self._texts: dict[tuple[str, int], str] = {}
         self._version_1_vault = Vault(redactor().policy, by_name=True)
         evidence = [list(map(self._evidence, recording.takes)) for recording in recordings]
-        learned = learn_volatile(evidence, self._tokens)
+        learned = learn_volatile(evidence, self._tokenize)
         for recording, inputs, volatile in zip(recordings, evidence, learned, strict=True):
             self.calls[recording.context] = [
                 call
@@ -108,7 +108,7 @@ class Library:
         return {line.partition(" ")[0] for line in lines} | ({AZURE_V1} if is_v1 else set())
 
     def normalised(self, value: Any) -> Any:
-        """The value with the user's masks marked, and whole numbers written alike."""
+        """Mark what the user's masks match in a value, and write whole numbers alike."""
         if isinstance(value, dict):
             return {name: self.normalised(item) for name, item in value.items()}
         if isinstance(value, list):
@@ -129,21 +129,20 @@ class Library:
 
     def _evidence(self, take: Take) -> TakeEvidence:
         evidence, namer, seen, sources = TakeEvidence(), PartNamer(), set[str](), Counter[str]()
-        for index, call in enumerate(take.calls):
+        for index, (call, following) in enumerate(zip_longest(take.calls, take.calls[1:])):
             for part in parts_of(call.request):
-                if (text := self._text(part, take)) not in seen and not is_from_model(part):
-                    source = namer.name(part)
-                    evidence.inputs.append(
-                        Input(text, source, sources[source], tuple(namer.tool_calls), index)
-                    )
-                    sources[source] += 1
-                elif text not in seen:
-                    namer.note_calls(part.value)
+                if (text := self._text(part, take)) in seen:
+                    continue
                 seen.add(text)
+                if is_from_model(part):
+                    namer.note_calls(part.value)
+                    continue
+                source = namer.name(part)
+                evidence.inputs.append(Input(text, source, sources[source], tuple(namer.tool_calls), index))
+                sources[source] += 1
             evidence.replies.append(reply_text(call.reply))
-            if any(
-                "previous_response_id" in later.request.body for later in take.calls[index + 1 : index + 2]
-            ):
+            # Such a request does not repeat the reply's tool calls.
+            if following and "previous_response_id" in following.request.body:
                 namer.note_calls(reply_data(call.reply)[-1:])
         return evidence
 
@@ -154,7 +153,7 @@ class Library:
         fresh = {
             token.text
             for text, shapes in volatile.items()
-            for token in self._tokens.of(text, all_words=True)
+            for token in self._tokenize(text, all_words=True)
             if token.start in shapes
         }
         distinct = {value for value in fresh if len(value) >= MIN_DISTINCT_CHARS}
@@ -165,15 +164,15 @@ class Library:
             node, own = self.root, []
             for part in parts_of(call.request):
                 if (text := self._text(part, take)) not in templates:
-                    all_words = any(word in text for word in plain_words)
-                    tokens = self._tokens.of(text, all_words)
+                    has_plain_word = any(word in text for word in plain_words)
+                    tokens = self._tokenize(text, all_words=True) if has_plain_word else self._tokenize(text)
                     literals, holes = split_at_holes(text, tokens, volatile.get(text, {}), fresh - ambiguous)
                     key = literals, tuple(hole.kind == "secret" for hole in holes)
                     templates[text] = Template(self._patterns.setdefault(key, Pattern(*key)), holes)
                 own.append(templates[text])
                 node = node.child(templates[text].pattern)
             recorded = RecordedCall(
-                call, recording.context, number, (take.order, place), take.time, own, ambiguous
+                call, recording.context, number, take.order, place, take.time, own, ambiguous
             )
             node.calls.setdefault(recording.context, []).append(recorded)
             yield recorded
@@ -182,8 +181,8 @@ class Library:
         """Yield the fresh values that the agent had already sent, or sends with them, as fixed ones."""
         introduced: set[str] = set()
         for part in evidence.inputs if fresh else ():
-            shapes, tokens = volatile.get(part.text, {}), self._tokens.of(part.text)
-            for token in tokens:
+            shapes = volatile.get(part.text, {})
+            for token in self._tokenize(part.text):
                 if token.start in shapes:
                     introduced.add(token.text)
                 elif token.text in fresh and token.text not in introduced and token.text.isdigit():
@@ -192,8 +191,7 @@ class Library:
 
 def _marked(match: re.Match[str]) -> str:
     """Put marks around a mask's match. Masks may overlap, and their marks must not nest."""
-    is_inside = match.string.rfind(MASK_START, 0, match.start()) > match.string.rfind(
-        MASK_END, 0, match.start()
-    )
+    whole, start = match.string, match.start()
+    is_inside = whole.rfind(MASK_START, 0, start) > whole.rfind(MASK_END, 0, start)
     text = match[0].replace(MASK_START, "").replace(MASK_END, "")
     return match[0] if is_inside else f"{MASK_START}{text}{MASK_END}"

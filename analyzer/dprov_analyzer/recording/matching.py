@@ -40,7 +40,7 @@ class SentPart:
 
 
 class Player:
-    """Serves one execution. The nth execution of a context gets its nth take, and then they go round."""
+    """Serves one execution. The nth execution of a context gets its nth take, in a cycle."""
 
     def __init__(self, library: Library, context: str | None, number: int) -> None:
         self.library, self._context, self._number = library, context, number
@@ -67,7 +67,7 @@ class Player:
         return self._bindings.setdefault((recorded.context, recorded.take), Bindings())
 
     def unused(self, context: str) -> int:
-        """How many calls are left of the take that was followed furthest."""
+        """Count the calls that are left of the take that was followed furthest."""
         takes = enumerate(self.library.recordings[context].takes)
         return min(
             sum((context, number, place) not in self.served for place in range(len(take.calls)))
@@ -75,7 +75,7 @@ class Player:
         )
 
     def prepared(self, request: Request) -> list[SentPart]:
-        """The request's parts. Equal parts of one execution must be the same objects, and stay alive."""
+        """Prepare the request's parts. Equal parts of an execution must be one object, which stays alive."""
         parts, is_protocol = parts_of(request), is_model_call(request)
         for part in parts:
             if (part.field, id(part.value)) not in self._parts:
@@ -85,50 +85,57 @@ class Player:
         return [self._parts[part.field, id(part.value)] for part in parts]
 
     def conceal(self, part: Part, request: Request) -> Any:
-        """The part's value, as it may be shown."""
+        """Redact the part's value, so that it may be shown."""
         return self._vaults[0].conceal_part(part, is_model_call(request))
 
     def answer(self, request: Request) -> Reply | None:
         parts, now = self.prepared(request), datetime.now(UTC)
-        best: tuple[tuple[bool, bool], RecordedCall, Bindings] | None = None
-        waiting, looked_at = self._waiting(parts), 0
-        for recorded in waiting:
-            # Another take will do only where the execution's own has no such request.
-            if best and self._rank(recorded)[:2] != self._rank(best[1])[:2]:
-                break
-            if recorded.key in self.served or (bindings := self._bind(recorded, parts, now)) is None:
-                continue
-            place = recorded.order[1]
-            is_next = not place or (recorded.context, recorded.take, place - 1) in self.served
-            distance = recorded.call.request != request, not is_next
-            if not best or distance < best[0]:
-                best = distance, recorded, bindings
-            looked_at += 1
-            # First requests are served in their order, whatever their volatile values happen to be.
-            if not best[1].order[1] or not any(distance) or looked_at == _LOOK_AHEAD:
-                break
-        if not best or self._is_used_up(best[1], parts, now):
+        if not (best := self._best_match(request, parts, now)):
             return None
-        _, recorded, bindings = best
+        recorded, bindings = best
+        if self._is_used_up(recorded, parts, now):
+            return None
         self.served.add(recorded.key)
         self._bindings[recorded.context, recorded.take] = bindings
         return _Substitution(bindings, recorded.ambiguous, self._vaults[0]).apply(recorded.call.reply)
 
-    def _rank(self, recorded: RecordedCall) -> tuple[bool, bool, int, tuple[int, int]]:
-        """Rank a recorded call: this context and take come first. Another's will do, as after a rename."""
+    def _best_match(
+        self, request: Request, parts: Sequence[SentPart], now: datetime
+    ) -> tuple[RecordedCall, Bindings] | None:
+        """Choose among the unserved calls that match: an identical one, else the one that comes next."""
+        best: tuple[RecordedCall, Bindings] | None = None
+        least, looked_at = (True, True), 0
+        for recorded in self._candidates_for(parts):
+            # Another take will do only where the execution's own has no such request.
+            if best and self._remoteness(recorded) != self._remoteness(best[0]):
+                break
+            if recorded.key in self.served or (bindings := self._bind(recorded, parts, now)) is None:
+                continue
+            previous = recorded.context, recorded.take, recorded.place - 1
+            distance = recorded.call.request != request, recorded.place > 0 and previous not in self.served
+            if not best or distance < least:
+                best, least = (recorded, bindings), distance
+            looked_at += 1
+            # First requests are served in their order, whatever their volatile values happen to be.
+            if best[0].place == 0 or not any(distance) or looked_at == _LOOK_AHEAD:
+                break
+        return best
+
+    def _remoteness(self, recorded: RecordedCall) -> tuple[bool, bool]:
+        """Whether the call is of another context, as after a rename, and whether of another take."""
         is_foreign = self._context is not None and recorded.context != self._context
-        return is_foreign, recorded.take != self.take_of(recorded.context), recorded.take, recorded.order
+        return is_foreign, recorded.take != self.take_of(recorded.context)
 
     def _is_used_up(self, chosen: RecordedCall, parts: Sequence[SentPart], now: datetime) -> bool:
         """Whether a nearer take had this request, and it has been made more often than there."""
-        rank = self._rank(chosen)[:2]
-        return any(rank) and any(
-            self._rank(recorded)[:2] < rank and self._bind(recorded, parts, now) is not None
-            for recorded in self._waiting(parts)
+        remoteness = self._remoteness(chosen)
+        return any(remoteness) and any(
+            self._remoteness(recorded) < remoteness and self._bind(recorded, parts, now) is not None
+            for recorded in self._candidates_for(parts)
         )
 
-    def _waiting(self, parts: Sequence[SentPart]) -> list[RecordedCall]:
-        """The calls whose literal text is that of the request, in the order in which to try them."""
+    def _candidates_for(self, parts: Sequence[SentPart]) -> list[RecordedCall]:
+        """List the calls whose literal text is that of the request, in the order in which to try them."""
         nodes = [self.library.root]
         for part in parts:
             nodes = [child for node in nodes for child in _children(node, part)]
@@ -136,13 +143,14 @@ class Player:
         if key not in self._candidates:
             own = [call for node in nodes for call in node.calls.get(self._context or "", ())]
             calls = own or [call for node in nodes for listed in node.calls.values() for call in listed]
-            self._candidates[key] = sorted(calls, key=self._rank)
+            self._candidates[key] = sorted(
+                calls, key=lambda call: (self._remoteness(call), call.take, call.order, call.place)
+            )
         return self._candidates[key]
 
     def _bind(self, recorded: RecordedCall, parts: Sequence[SentPart], now: datetime) -> Bindings | None:
-        """The take's bindings with those of this request, or None if a value may not stand where it does."""
-        before = self.bindings_of(recorded)
-        bindings = Bindings({old: new[:] for old, new in before.values.items()}, dict(before.leads))
+        """Return the take's bindings with this request's added, or None if the request does not match."""
+        bindings = self.bindings_of(recorded).copy()
         pairs = zip(recorded.templates, parts, strict=True)
         is_match = all(fits(template, part, bindings, recorded.time, now) for template, part in pairs)
         return bindings if is_match else None

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from itertools import takewhile, zip_longest
 from typing import Any, Final, NamedTuple
 
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.recording.calls import Request
 from dprov_analyzer.recording.library import RecordedCall
 from dprov_analyzer.recording.matching import Player, SentPart, fits
@@ -28,12 +28,18 @@ _LINE_WIDTH: Final = 160
 _LEAD_IN: Final = 40
 # Fields that hold the text of a message, and so say nothing as a name.
 _TEXT_FIELDS: Final = ("", "content", "text", "output")
+# The field of a line that holds JSON text as it was laid out.
+_LAYOUT: Final = "(layout)"
 _NO_MARKS: Final = str.maketrans("", "", MASK_START + MASK_END)
 
 
 class _Line(NamedTuple):
     field: str
     text: str
+
+
+# A recorded line, and the one that replaced it.
+_Pair = tuple[_Line | None, _Line | None]
 
 
 class _Difference(NamedTuple):
@@ -60,7 +66,7 @@ def describe_miss(request: Request, player: Player, context: str) -> Miss:
             part[:2] in by_place and by_place[part[:2]].match(template.pattern) is not None
             for part, template in pairs
         )
-        # A call that was served already is what this one follows, and not what it stands in for.
+        # A call that was served already came before this one, so one that is still open is likelier.
         is_open = recorded.key not in player.served
         is_on_branch = recorded.take == player.take_of(recorded.context)
         return 2 * shared - abs(len(recorded.templates) - len(sent)), is_open, is_on_branch
@@ -96,11 +102,10 @@ def _differences(
     """Yield the parts that differ. The set-up comes before the history, since it explains more."""
     old, new = ({part[:2]: part for part in parts_of(side)} for side in (nearest.call.request, request))
     templates = dict(zip(old, nearest.templates, strict=True))
-    names = [
-        {place: namer.name(part) for place, part in side.items()}
-        for side, namer in ((old, PartNamer()), (new, PartNamer()))
-    ]
-    bindings, now = deepcopy(player.bindings_of(nearest)), datetime.now(UTC)
+    old_names, new_names = (
+        dict(zip(side, map(PartNamer().name, side.values()), strict=True)) for side in (old, new)
+    )
+    bindings, now = player.bindings_of(nearest).copy(), datetime.now(UTC)
     for place in sorted(old.keys() | new.keys(), key=lambda place: (place[1] is not None, place)):
         if place in old and place in new and fits(templates[place], sent[place], bindings, nearest.time, now):
             continue
@@ -109,7 +114,7 @@ def _differences(
         prompts = [part if part and role_name(part) == SYSTEM_PROMPT else None for part in pair]
         before, after = prompts if any(prompts) else pair
         holes = templates[place].holes if before else ()
-        yield _Difference(names[1 if after else 0][place], before, after, holes)
+        yield _Difference((new_names if after else old_names)[place], before, after, holes)
 
 
 def _lines(value: Any, field: str = "") -> Iterator[_Line]:
@@ -123,7 +128,7 @@ def _lines(value: Any, field: str = "") -> Iterator[_Line]:
     elif isinstance(value, str) and isinstance(inner := _parsed(value), dict | list):
         yield from _lines(inner, field)
         # It differs by itself only if the layout or the order of the fields does.
-        yield _Line("(layout)", value)
+        yield _Line(_LAYOUT, value)
     else:
         text = REDACTION.sub(REDACTED, value) if isinstance(value, str) else json.dumps(value)
         yield from (_Line("" if field in _TEXT_FIELDS else field, line) for line in text.split("\n"))
@@ -138,8 +143,8 @@ def _parsed(text: str) -> Any:
 
 def _changed_lines(
     old: Sequence[_Line], new: Sequence[_Line], holes: Sequence[Hole], may_differ: Callable[[Hole, str], bool]
-) -> list[tuple[_Line | None, _Line | None]]:
-    """Pairs of a recorded line and the one that replaced it, without those that differ only as they may."""
+) -> list[_Pair]:
+    """Pair the lines that differ, leaving out those that differ only in volatile values."""
     by_value = {hole.old: hole for hole in holes if hole.kind != "echo" or len(hole.old) > 2}
 
     def is_harmless(before: _Line | None, after: _Line | None) -> bool:
@@ -153,9 +158,9 @@ def _changed_lines(
             for one, other in tokens
         )
 
-    def changed(is_layout: bool) -> list[tuple[_Line | None, _Line | None]]:
+    def changed(is_layout: bool) -> list[_Pair]:
         before, after = (
-            [line for line in side if (line.field == "(layout)") == is_layout] for side in (old, new)
+            [line for line in side if (line.field == _LAYOUT) == is_layout] for side in (old, new)
         )
         skip = sum(takewhile(bool, map(_Line.__eq__, before, after)))
         before, after = before[skip : skip + _MAX_LINES_COMPARED], after[skip : skip + _MAX_LINES_COMPARED]
@@ -170,31 +175,29 @@ def _changed_lines(
     return changed(is_layout=False) or changed(is_layout=True)
 
 
-def _summary(pairs: Sequence[tuple[_Line | None, _Line | None]]) -> tuple[str, str]:
-    """What differs in a few words, and a key that is the same for the same change in another case."""
+def _summary(pairs: Sequence[_Pair]) -> tuple[str, str]:
+    """Say what differs in a few words. Also returns the new words, which identify the change across cases."""
     if pairs and all(old and new and old.text.rstrip("\r") == new.text.rstrip("\r") for old, new in pairs):
         return "its line ends are not as recorded", ""
     fields = list(dict.fromkeys(line.field for pair in pairs for line in pair if line and line.field))
-    if fields == ["(layout)"]:
+    if fields == [_LAYOUT]:
         return "the layout of its JSON is not as recorded", ""
     old, new = (
         {word for pair in pairs if (line := pair[side]) for word in re.findall(r"\b[^\W\d]+\b", line.text)}
         for side in (0, 1)
     )
     named = ", ".join(fields[:_MAX_FIELDS_NAMED]) + (" and more" if len(fields) > _MAX_FIELDS_NAMED else "")
-    return f"not as recorded, at {named}" if fields else "not as recorded", " ".join(sorted(new - old))[
-        :_LINE_WIDTH
-    ]
+    summary = f"not as recorded, at {named}" if fields else "not as recorded"
+    return summary, " ".join(sorted(new - old))[:_LINE_WIDTH]
 
 
-def _diff(pairs: Sequence[tuple[_Line | None, _Line | None]]) -> Iterator[str]:
+def _diff(pairs: Sequence[_Pair]) -> Iterator[str]:
     for pair in pairs[: _MAX_LINES // 2]:
         texts = [line.text.translate(_NO_MARKS).replace("\r", "\\r") if line else "" for line in pair]
         # Cutting a long line at its end could hide the very place where it differs.
-        skip = shared_start(*texts) - _LEAD_IN
+        if max(map(len, texts)) > _LINE_WIDTH and (skip := shared_start(*texts) - _LEAD_IN) > 0:
+            texts = [f"...{text[skip:]}" for text in texts]
         for sign, line, text in zip("-+", pair, texts, strict=True):
             if line:
-                shown = f"...{text[skip:]}" if skip > 0 and max(map(len, texts)) > _LINE_WIDTH else text
-                shown = f"{shown[:_LINE_WIDTH]}..." if len(shown) > _LINE_WIDTH else shown
-                is_named = line.field not in ("", "(layout)")
-                yield f"{sign}{line.field}: {shown}" if is_named else sign + shown
+                name = "" if line.field in ("", _LAYOUT) else f"{line.field}: "
+                yield sign + name + shorten(text, _LINE_WIDTH)

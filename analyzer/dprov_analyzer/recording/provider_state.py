@@ -33,7 +33,7 @@ class PlayedResponses:
                 }
 
     def spelled_out(self, body: dict[str, Any]) -> dict[str, Any]:
-        """The body with the played responses and items themselves in place of their ids."""
+        """Put the played responses and items into the body, in place of their ids."""
         if not self._responses:
             return body
         items, earlier, seen = _input_items(body), body, set()
@@ -46,9 +46,8 @@ class PlayedResponses:
         whole = [own for item in items if (own := self._self_contained(item)) is not None]
         if not seen and whole == items:
             return body
-        return {key: value for key, value in body.items() if key != "previous_response_id" or not seen} | {
-            "input": whole
-        }
+        kept = {key: value for key, value in body.items() if key != "previous_response_id" or not seen}
+        return kept | {"input": whole}
 
     def _self_contained(self, item: Any) -> Any:
         if not isinstance(item, dict) or str(item.get("id")) not in self._items:
@@ -63,13 +62,9 @@ class PlayedResponses:
 
 def _input_items(body: dict[str, Any]) -> list[Any]:
     value = body.get("input")
-    return (
-        [{"role": "user", "content": value}]
-        if isinstance(value, str)
-        else value
-        if isinstance(value, list)
-        else []
-    )
+    if isinstance(value, str):
+        return [{"role": "user", "content": value}]
+    return value if isinstance(value, list) else []
 
 
 class Uploads:
@@ -87,11 +82,11 @@ class Uploads:
         return self._urls.get(incoming.path, "")
 
     def played_start(self, incoming: Incoming) -> Incoming | None:
-        """The request to send again before this one can go live."""
+        """Return the request to send again before this one can go live."""
         return self._played.pop(incoming.path, None)
 
     def to_record(self, incoming: Incoming, headers: Headers, path: str = "") -> dict[str, str]:
-        """The headers of a live reply that a recording needs. `path` is the upload's, if it has one."""
+        """Pick the headers of a live reply that a recording needs. `path` is the upload's, if it has one."""
         kept = {name.lower(): value for name, value in headers if name.lower() in _KEPT_HEADERS}
         if _UPLOAD_URL in kept:
             path = path or f"/upload/session-{len(self._urls) + len(self._played) + 1}"

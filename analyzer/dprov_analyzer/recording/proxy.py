@@ -56,7 +56,7 @@ class Outgoing:
 
 
 def refusal(status: int, message: str) -> Outgoing:
-    """An error reply, in a shape that the clients of OpenAI, Anthropic and Google all show."""
+    """Build an error reply, in a shape that the clients of OpenAI, Anthropic and Google all show."""
     error = {"type": "dprov_error", "code": status, "message": f"dprov: {message}"}
     headers = [("Content-Type", "application/json")]
     if status < 500:
@@ -89,11 +89,9 @@ class Proxy(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
     def variables(self) -> dict[str, str]:
-        """The variables that lead clients to the proxy. A closing slash is kept, as a client may need it."""
+        """Return the variables that lead clients here. A closing slash is kept, as a client may need it."""
         return {
-            route.variable: f"{self.base_url(route)}/"
-            if route.upstream.endswith("/")
-            else self.base_url(route)
+            route.variable: self.base_url(route) + ("/" if route.upstream.endswith("/") else "")
             for route in self._routes
         }
 

@@ -75,7 +75,7 @@ class Vault:
         return f"[REDACTED {self.numbers[value]}]" if is_numbered else REDACTED
 
     def reveal(self, redaction: str, in_json: bool) -> str:
-        """The value that a redaction of this vault stands for. Any other text is returned as it is."""
+        """Return the value that a redaction of this vault stands for. Other text is returned as it is."""
         values = (value for value, number in self.numbers.items() if redaction == f"[REDACTED {number}]")
         value = next(values, redaction)
         # A value that was found inside JSON text still has its escapes.
@@ -85,9 +85,8 @@ class Vault:
         return self._redactor.redact(text, self._stand_in)
 
     def conceal_data(self, value: Any, is_protocol: bool = True) -> Any:
-        return DataRedactor(self._redactor, self._stand_in, _PROTOCOL_FIELDS if is_protocol else ()).redact(
-            value
-        )
+        kept_fields = _PROTOCOL_FIELDS if is_protocol else ()
+        return DataRedactor(self._redactor, self._stand_in, kept_fields).redact(value)
 
     def conceal_part(self, part: Part, is_protocol: bool = True) -> Any:
         if not part.field:

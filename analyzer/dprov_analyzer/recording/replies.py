@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.recording.calls import Reply
 
-# Errors that the request itself earns. The others tell of a key, a quota or the server's day.
+# Errors that the request itself causes. The others come from a key, a quota or an outage.
 _LASTING_ERRORS: Final = (400, 404, 405, 410, 413, 415, 422)
 # An HTTP tool may refuse on purpose, and a case may test just that.
 _TOOL_ERRORS: Final = (402, 403, 409, 412, 423)
@@ -49,7 +49,7 @@ def is_lasting(status: int, is_of_a_model: bool) -> bool:
 
 
 def whole_reply(status: int, content_type: str, pieces: Sequence[bytes]) -> Reply | None:
-    """The reply as a recording holds it, or None if it broke off or turned into an error."""
+    """Build the reply for a recording, or return None if it broke off or turned into an error."""
     content_type = "".join(character for character in content_type if " " <= character <= "~")
     decoder = codecs.getincrementaldecoder("utf-8")()
     try:
@@ -95,12 +95,12 @@ def _is_cut(text: str, events: Sequence[Any], content_type: str) -> bool:
 
 
 def reply_data(reply: Reply) -> list[Any]:
-    """The reply's JSON, or that of each of its events."""
+    """List the reply's JSON, or that of each of its events."""
     return [reply.json] if reply.json is not UNSET else _events("".join(reply.chunks))
 
 
 def reply_text(reply: Reply) -> str:
-    """All the text in a reply, with what a stream gave out piece by piece put together."""
+    """Return all the text in a reply, with a stream's deltas joined."""
     if reply.json is not UNSET:
         return json.dumps(reply.json, ensure_ascii=False)
     joined = (
@@ -110,7 +110,7 @@ def reply_text(reply: Reply) -> str:
 
 
 def rewritten(reply: Reply, change_text: Callable[[str], str], change_data: Callable[[Any], Any]) -> Reply:
-    """The reply with its JSON, and any text outside of JSON, changed by these functions."""
+    """Change the reply's JSON, and any text outside of JSON, by these functions."""
     if reply.json is not UNSET:
         return replace(reply, json=change_data(reply.json))
     text = "".join(reply.chunks)
@@ -151,7 +151,7 @@ def _rewritten_stream(text: str, change_text: Callable[[str], str], change_data:
 
 
 def _texts(events: Sequence[Any]) -> Iterable[tuple[tuple[Any, ...], list[dict[str, Any]]]]:
-    """For each text of a stream: its place, ending in the field's name, and the objects with its pieces."""
+    """List a stream's texts: the place, ending in the field's name, and the objects with its pieces."""
     texts: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     for event in events:
         for place, holder in _deltas(event, ()):
@@ -188,7 +188,7 @@ def _deltas(value: Any, place: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...
 
 
 def with_usage_folded(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """A chat stream with its token usage moved into the chunk before, which says why the reply ended.
+    """Move a chat stream's token usage into the chunk before, which says why the reply ended.
 
     A client that did not ask for usage may fail on the extra chunk, which has no choices.
     """

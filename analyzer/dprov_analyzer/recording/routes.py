@@ -87,7 +87,7 @@ class Route:
         return f"/{self.variable}/v1" if self.service == "openai" or self.ends_in_v1 else f"/{self.variable}"
 
     def recorded_path(self, path: str) -> str:
-        """The path without its version, which some clients add and others expect in the variable."""
+        """Drop the path's version, which some clients add and others expect in the variable."""
         version = _VERSION.match(path) if self._version else None
         return path[version.end() :] if version else path
 
@@ -144,6 +144,7 @@ def _routes_of(
         for variable in service.variables
         if variable in in_files and in_files[variable].value.rstrip("/") != service.default
     ]
+    was_v1 = name == "azure" and AZURE_V1 in recorded
     for variable in service.variables:
         follows = service.follows_first and first in named and not (rivals or variable in loadable)
         if variable in named or follows:
@@ -157,13 +158,13 @@ def _routes_of(
                 f"{in_files[culprit].path} sets {culprit}, and dprov cannot tell whether the agent loads "
                 f"that file. Export {culprit} with the address that the agent should call"
             )
-            yield Route(variable, name, "", doubt=doubt, ends_in_v1=name == "azure" and AZURE_V1 in recorded)
+            yield Route(variable, name, "", doubt=doubt, ends_in_v1=was_v1)
         elif has_address:
             continue
         elif service.default and not rivals:
             yield Route(variable, name, service.default, is_default=True)
         elif name in recorded and (variable == first or not service.default):
-            yield Route(variable, name, "", ends_in_v1=name == "azure" and AZURE_V1 in recorded)
+            yield Route(variable, name, "", ends_in_v1=was_v1)
 
 
 def _checked(variable: str, url: str) -> str:
@@ -183,7 +184,7 @@ def _checked(variable: str, url: str) -> str:
 def placeholder_keys(
     ambient: Mapping[str, str], recorded: Collection[str], goes_live: bool = False
 ) -> dict[str, str]:
-    """Keys for the recorded providers that have none. Others get none, as an agent may choose by its keys.
+    """Make up keys for the recorded providers that have none. An agent may choose a provider by its keys.
 
     If calls may go live, a key that the agent could load from a file is not overridden.
     """

@@ -35,6 +35,9 @@ class Bindings:
     # The word before each, by which a short one is recognised in a reply.
     leads: dict[str, str] = field(default_factory=dict)
 
+    def copy(self) -> "Bindings":
+        return Bindings({old: new[:] for old, new in self.values.items()}, dict(self.leads))
+
     def add(self, hole: Hole, new: str) -> None:
         # Each side numbers its redactions by itself, so equal ones may stand for different values.
         unchanged = "" if hole.kind == "secret" else hole.old
@@ -51,7 +54,7 @@ class Pattern:
     is_secret: tuple[bool, ...]
 
     def match(self, text: str) -> list[str] | None:
-        """What the text has in each hole, or None if it differs elsewhere."""
+        """Return what the text has in each hole, or None if it differs elsewhere."""
         if not text.startswith(self.literals[0]):
             return None
         position, values = len(self.literals[0]), []
@@ -70,7 +73,7 @@ class Pattern:
 def split_at_holes(
     text: str, tokens: Sequence[Token], shapes: Mapping[int, Shape], echoes: Collection[str]
 ) -> tuple[tuple[str, ...], tuple[Hole, ...]]:
-    """The literals and the holes between them. `shapes` has the volatile tokens, by their start."""
+    """Split a text into literals and holes. `shapes` has the volatile tokens, by their start."""
     literals, holes, done = [], [], 0
     for token in tokens:
         shape = shapes.get(token.start)

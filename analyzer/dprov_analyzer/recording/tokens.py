@@ -62,9 +62,10 @@ class Token(NamedTuple):
     lead: str
 
 
-def tokens_in(text: str, tokenizer: re.Pattern[str] = NOTABLE_TOKEN) -> list[Token]:
+def tokens_in(text: str, all_words: bool = False) -> list[Token]:
+    """List the notable tokens of a text, or with `all_words` the plain words too."""
     tokens = []
-    for match in tokenizer.finditer(text):
+    for match in (ANY_TOKEN if all_words else NOTABLE_TOKEN).finditer(text):
         if match.lastgroup != "blob":
             lead = lead_word(text, match.start())
             is_epoch = read_epoch(match[0]) and is_time_key(lead)

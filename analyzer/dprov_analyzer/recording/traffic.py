@@ -11,25 +11,23 @@ from pathlib import Path
 from typing import Any, Final
 
 import msgspec
-from msgspec.structs import replace
 
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.otlp.span import Span, with_names
 from dprov_analyzer.recording.address_files import dotenv_values
-from dprov_analyzer.recording.attribution import attribute, bypassed, model_calls
+from dprov_analyzer.recording.attribution import attribute, marks_of, model_calls
 from dprov_analyzer.recording.calls import Call, Take
-from dprov_analyzer.recording.execution import Exchange, Execution, settled
+from dprov_analyzer.recording.execution import Execution, recordable
 from dprov_analyzer.recording.files import path_of, read_recordings, write_recording
 from dprov_analyzer.recording.library import Library
 from dprov_analyzer.recording.matching import Player
-from dprov_analyzer.recording.misses import describe_miss
 from dprov_analyzer.recording.proxy import Incoming, Outgoing, Proxy, refusal
 from dprov_analyzer.recording.redaction import redacted_take
 from dprov_analyzer.recording.routes import Route, placeholder_keys, routes
 from dprov_analyzer.recording.upstream import Upstream
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
-from dprov_analyzer.runs.playback import MARK, Mark, Miss
+from dprov_analyzer.runs.playback import MARK
 from dprov_analyzer.settings import RecordingSettings
 from dprov_otel.credentials import credentials_in_environment
 from dprov_otel.privacy import POLICY_URL_VARIABLE, Privacy, from_json, redactor
@@ -58,12 +56,11 @@ class Traffic:
         self._routes = routes(ambient, settings.variables, recorded)
         self._keys = placeholder_keys(ambient, recorded, goes_live)
         in_files = {name: found.value for name, found in dotenv_values().items()}
-        self._credentials = credentials_in_environment(in_files) | credentials_in_environment(
-            {**ambient, **self._keys}
-        )
+        self._credentials = credentials_in_environment(in_files)
+        self._credentials |= credentials_in_environment({**ambient, **self._keys})
         self._upstream, self._lock = Upstream(ambient), threading.Lock()
         self._is_live = False
-        self.is_keeping = record is not None
+        self._is_keeping = record is not None
         self._executions = Counter[str | None]()
         self._takes: dict[str, list[Take]] = {}
         # The contexts in which a call failed. Their old recordings stay.
@@ -76,15 +73,15 @@ class Traffic:
     @contextmanager
     def live(self, *, keep: bool = False) -> Iterator[None]:
         """Play nothing back within this block. With `keep`, its calls become the new recordings."""
-        before = self._is_live, self.is_keeping
-        self._is_live, self.is_keeping = True, keep
+        before = self._is_live, self._is_keeping
+        self._is_live, self._is_keeping = True, keep
         if keep:
             self._takes.clear()
             self._failed.clear()
         try:
             yield
         finally:
-            self._is_live, self.is_keeping = before
+            self._is_live, self._is_keeping = before
 
     def serve(self, current: Callable[[], Execution]) -> tuple[Proxy, dict[str, str]]:
         """Start a proxy for whichever execution is current. Returns it, and the variables that lead to it."""
@@ -127,7 +124,7 @@ class Traffic:
 
     def marked(self, execution: Execution, spans: Sequence[Span], runs: Sequence[Run]) -> list[Span]:
         """Add to each span the mark of its run, which says where its model calls were answered."""
-        marks = _marks(execution, runs)
+        marks = marks_of(execution, runs)
         execution.answers |= _answers(execution, runs)
         texts = {
             (span.trace_id, span.span_id): mark.text()
@@ -151,7 +148,7 @@ class Traffic:
 
         Returns why they cannot be kept, if a call failed: the agent then ran without its model.
         """
-        if not self.is_keeping:
+        if not self._is_keeping:
             return ""
         exchanges, policy = execution.exchanges(), execution.policy
         if policy.hash_only and exchanges:
@@ -162,10 +159,10 @@ class Traffic:
                 by_context.setdefault(run.context, []).extend(own)
         places = {exchange: place for place, exchange in enumerate(exchanges)}
         # A recording with no calls is right only if the agent made none.
-        went_round = not exchanges and any(map(model_calls, runs))
+        is_bypassed = not exchanges and any(map(model_calls, runs))
         answers, first_failure = execution.answers | _answers(execution, runs), ""
         for context, own in by_context.items():
-            kept, failure = settled(sorted(own, key=places.__getitem__))
+            kept, failure = recordable(sorted(own, key=places.__getitem__))
             first_failure = first_failure or failure
             calls = [Call(exchange.request, exchange.reply) for exchange in kept if exchange.reply]
             began = datetime.fromtimestamp(kept[0].time_ns // 10**9 if kept else int(time.time()), UTC)
@@ -174,13 +171,13 @@ class Traffic:
             take = redacted_take(take, policy, credentials)
             with self._lock:
                 self._takes.setdefault(context, []).append(take)
-                if failure or went_round:
+                if failure or is_bypassed:
                     self._failed.add(context)
         return first_failure
 
     def failure(self, execution: Execution) -> str:
-        """Why `keep` would refuse the calls so far, if it would."""
-        return settled(execution.exchanges())[1] if self.is_keeping else ""
+        """Say why `keep` would refuse the calls so far, if it would."""
+        return recordable(execution.exchanges())[1] if self._is_keeping else ""
 
     def save(self, contexts: Collection[str] | None = None) -> dict[Path, int]:
         """Write what was kept of these contexts, or of all, and forget the rest. Counts each file's calls."""
@@ -194,14 +191,14 @@ class Traffic:
         return written
 
     def unused(self) -> dict[str, Path]:
-        """The recordings whose context has not run, and of which nothing was played."""
+        """List the recordings whose context has not run, and of which nothing was played."""
         recordings = self._library.recordings if self._library else {}
         used = self._used | self._executions.keys()
         return {context: recording.path for context, recording in recordings.items() if context not in used}
 
 
 def _answers(execution: Execution, runs: Sequence[Run]) -> dict[str, Any]:
-    """The answer of each context. One that made several unrelated runs has none."""
+    """Find the answer of each context. One that made several unrelated runs has none."""
     own: dict[str, list[Any]] = {}
     for run in conversations(runs):
         own.setdefault(execution.context or run.context, []).append(run.answer)
@@ -217,37 +214,3 @@ def _check_can_record(folder: Path) -> None:
         raise SettingsError(_HASH_ONLY)
     if not next(path for path in (folder, *folder.absolute().parents) if path.exists()).is_dir():
         raise SettingsError(f"{folder} cannot be a folder of recordings: a file is in the way")
-
-
-def first_miss(execution: Execution, exchanges: Sequence[Exchange], context: str = "") -> Miss | None:
-    misses = [exchange for exchange in exchanges if exchange.is_miss]
-    if not (misses and execution.player):
-        return None
-    first = next((exchange for exchange in misses if exchange.outcome == "refused"), misses[0])
-    execution.player.use_policy(execution.policy, execution.credentials)
-    miss = describe_miss(first.request, execution.player, execution.context or context)
-    if execution.policy.hash_only:
-        miss = replace(miss, diff=(), change="")
-    return replace(miss, time_ns=first.time_ns, is_refused=first.outcome == "refused")
-
-
-def _marks(execution: Execution, runs: Sequence[Run]) -> Iterator[Mark]:
-    exchanges, player = execution.exchanges(), execution.player
-    made = attribute(exchanges, runs)
-    # One test case is one story: what follows a miss in it is affected, whichever run that is.
-    shared = first_miss(execution, exchanges) if execution.context is not None else None
-    counted: set[str] = set()
-    for run, own, unseen in zip(runs, made, bypassed(runs, made, exchanges), strict=True):
-        if execution.context is None:
-            miss = first_miss(execution, own, run.context)
-        else:
-            is_reached = shared and (
-                run.end_ns >= shared.time_ns or any(exchange.is_miss for exchange in own)
-            )
-            miss = shared if is_reached else None
-        name, unused = execution.context or run.context, 0
-        if player and name in player.library.recordings and name not in counted and not (miss or shared):
-            counted.add(name)
-            unused = player.unused(name)
-        outcomes = Counter(exchange.outcome for exchange in own)
-        yield Mark(outcomes["played"], outcomes["live"], unseen, unused, miss)

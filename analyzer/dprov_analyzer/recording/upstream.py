@@ -3,16 +3,17 @@
 import json
 import threading
 from collections.abc import Generator, Mapping
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from dprov_analyzer.recording.proxy import Incoming, Outgoing, refusal
+from dprov_analyzer.errors import ServerError
+from dprov_analyzer.recording.proxy import Headers, Incoming
 from dprov_analyzer.recording.replies import is_stream, with_usage_folded
 from dprov_analyzer.store.http_client import failure_cause, is_loopback, new_client, request_errors
 
 if TYPE_CHECKING:
     import httpx
 
-# The client has its own patience, and a model may think for long.
+# The client has its own timeout, and a model may think for long.
 _TIMEOUTS_SECONDS: Final = {"connect": 30.0, "read": 3600.0, "write": 600.0, "pool": None}
 
 # Where Node, Deno, requests, curl, gRPC and boto look for a company's certificate authority.
@@ -20,6 +21,13 @@ _CA_VARIABLES: Final = (
     "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "DENO_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "AWS_CA_BUNDLE",
 )  # fmt: skip
+
+
+class LiveReply(NamedTuple):
+    status: int
+    headers: Headers
+    # Raises ConnectionError if the reply breaks off.
+    pieces: Generator[bytes, None, None]
 
 
 class Upstream:
@@ -32,7 +40,7 @@ class Upstream:
         for client in self._clients.values():
             client.close()
 
-    def send(self, incoming: Incoming, body: dict[str, Any], url: str = "") -> Outgoing:
+    def send(self, incoming: Incoming, body: dict[str, Any], url: str = "") -> LiveReply:
         """Forward a request. `body` is its parsed body, and `url` replaces the address of its route."""
         import httpx
 
@@ -52,9 +60,8 @@ class Upstream:
             )
             response = self._client(route.upstream).send(request, stream=True, follow_redirects=False)
         except request_errors() as error:
-            return refusal(
-                502, f"the server behind {route.variable} cannot be reached: {failure_cause(error)}"
-            )
+            cause = failure_cause(error)
+            raise ServerError(f"the server behind {route.variable} cannot be reached: {cause}") from None
         is_folded = adds_usage and is_stream(response.headers.get("content-type", ""))
 
         def pieces() -> Generator[bytes, None, None]:
@@ -67,7 +74,7 @@ class Upstream:
 
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in response.headers.raw]
         decoded = [(name, value) for name, value in headers if name.lower() != "content-encoding"]
-        return Outgoing(response.status_code, decoded, pieces())
+        return LiveReply(response.status_code, decoded, pieces())
 
     def _client(self, url: str) -> "httpx.Client":
         """Return a client that uses the company's proxy, as the agent would, unless `url` is local."""

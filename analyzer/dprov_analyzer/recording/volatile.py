@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Final, NamedTuple
 
-from dprov_analyzer.recording.tokens import ANY_TOKEN, NOTABLE_TOKEN, Token, tokens_in
+from dprov_analyzer.recording.tokens import NOTABLE_TOKEN, Token
 from dprov_otel.wording import words_of
 
 _NUMBER: Final = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?(ms|s|us|ns|secs?)?")
 _UNIT_AFTER: Final = re.compile(r" ?(?:ms|µs|s|secs?|(?:milli)?seconds)\b")
 _TIMING_WORDS: Final = frozenset({"ms", "elapsed", "took", "latency", "millis", "runtime", "uptime"})
 _DURATION_WORDS: Final = frozenset({"duration", "time", "seconds", "secs", "s"})
-# A status code that differs shows a flaky tool, and a third one would be news.
+# A status code that differs shows a flaky tool. A code that no take has must still be a miss.
 _STATE_WORDS: Final = frozenset({"status", "code", "http", "exit", "returncode", "errno"})
 _ID_WORDS: Final = frozenset(
     {
@@ -117,28 +117,18 @@ class _Sighting(NamedTuple):
     token: Token
 
 
-class Tokens:
-    """Tokenizes each text once, since takes and cases share most of theirs."""
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[str, bool], list[Token]] = {}
-
-    def of(self, text: str, all_words: bool = False) -> list[Token]:
-        if (text, all_words) not in self._known:
-            self._known[text, all_words] = tokens_in(text, ANY_TOKEN if all_words else NOTABLE_TOKEN)
-        return self._known[text, all_words]
-
-
+# `tokens_in`, with a cache, since takes and cases share most of their texts.
+Tokenize = Callable[..., list[Token]]
 # For one take: the volatile tokens of each input, by its text and the token's start.
 Volatile = dict[str, dict[int, Shape]]
 
 
-def learn_volatile(cases: Sequence[Sequence[TakeEvidence]], tokens: Tokens) -> list[list[Volatile]]:
-    """For each take of each case, the values that may differ in another run.
+def learn_volatile(cases: Sequence[Sequence[TakeEvidence]], tokenize: Tokenize) -> list[list[Volatile]]:
+    """Find, for each take of each case, the values that may differ in another run.
 
     What one case shows of a tool's field also holds in others, unless their own takes contradict it.
     """
-    slots = [_sightings(takes, tokens) for takes in cases]
+    slots = [_sightings(takes, tokenize) for takes in cases]
     learned: list[dict[Slot, Shape]] = []
     pooled: dict[tuple[str, str], Shape] = {}
     for takes, own in zip(cases, slots, strict=True):
@@ -160,24 +150,24 @@ def learn_volatile(cases: Sequence[Sequence[TakeEvidence]], tokens: Tokens) -> l
                     volatile[take][part.text][token.start] = found
         for slot, shape in shapes.items():
             for take in set(range(len(takes))) - {sighting.take for sighting in own[slot]}:
-                for part, token in _overlooked(slot, shape, takes[take], tokens):
+                for part, token in _ids_without_digits(slot, shape, takes[take], tokenize):
                     volatile[take][part.text][token.start] = shape
         results.append(volatile)
     return results
 
 
-def _overlooked(
-    slot: Slot, shape: Shape, take: TakeEvidence, tokens: Tokens
+def _ids_without_digits(
+    slot: Slot, shape: Shape, take: TakeEvidence, tokenize: Tokenize
 ) -> Iterator[tuple[Input, Token]]:
     """Yield a random id that happens to have no digit, and so was taken for a plain word."""
     for part in take.inputs:
         if (part.source, part.source_number) == slot[:2]:
-            after_lead = [token for token in tokens.of(part.text, all_words=True) if token.lead == slot.lead]
+            after_lead = [token for token in tokenize(part.text, all_words=True) if token.lead == slot.lead]
             if after_lead and len(after_lead[-1].text) >= 6 and shape.fits(after_lead[-1].text):
                 yield part, after_lead[-1]
 
 
-def _sightings(takes: Sequence[TakeEvidence], tokens: Tokens) -> dict[Slot, list[_Sighting]]:
+def _sightings(takes: Sequence[TakeEvidence], tokenize: Tokenize) -> dict[Slot, list[_Sighting]]:
     sightings: dict[Slot, list[_Sighting]] = defaultdict(list)
     sent = Counter(part.text for take in takes for part in take.inputs)
     for number, take in enumerate(takes):
@@ -185,7 +175,7 @@ def _sightings(takes: Sequence[TakeEvidence], tokens: Tokens) -> dict[Slot, list
             if sent[part.text] >= len(takes) > 1 and not part.source.startswith("result of "):
                 continue
             leads = Counter[str]()
-            for token in tokens.of(part.text):
+            for token in tokenize(part.text):
                 if token.kind in ("word", "time"):
                     slot = Slot(part.source, part.source_number, token.lead, leads[token.lead])
                     leads[token.lead] += 1

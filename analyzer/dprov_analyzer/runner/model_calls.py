@@ -9,7 +9,7 @@ from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.recording.attribution import model_calls
 from dprov_analyzer.recording.execution import Execution
-from dprov_analyzer.recording.traffic import Traffic, first_miss
+from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.model import Run
 
@@ -40,7 +40,7 @@ class Proxied:
         runs = build_runs(spans)
         if (keeps_failures or not diagnostics) and (failure := self.traffic.keep(self.execution, runs)):
             diagnostics = [*diagnostics, Diagnostic(f"{failure}, so this run is not recorded", (_TRY_AGAIN,))]
-        miss = first_miss(self.execution, self.execution.exchanges()) if diagnostics else None
+        miss = self.execution.first_miss() if diagnostics else None
         if miss and miss.is_refused:
             why = "a request was refused" if runs else f"a request was refused ({miss.message})"
             diagnostics = [Diagnostic(f"{diagnostic.what} after {why}") for diagnostic in diagnostics]

@@ -21,7 +21,7 @@ from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
 from dprov_otel.runs import TracedRun, traced_run
-from dprov_otel.vocabulary import CASE_ID, EXECUTION_ID
+from dprov_otel.vocabulary import CASE_ID, CONTEXT_ID, EXECUTION_ID
 
 # Between a test's id and what tells its runs apart.
 PART = " # "
@@ -63,7 +63,7 @@ class GoldenTrace:
             yield
 
 
-class Take(Struct, frozen=True):
+class Trial(Struct, frozen=True):
     """The spans of one execution."""
 
     spans: list[Span]
@@ -73,16 +73,26 @@ class Take(Struct, frozen=True):
     run_by_run: bool = False
     execution: str = field(default_factory=lambda: secrets.token_hex(8))
 
-    def marked_spans(self, test: str) -> list[Span]:
+    def _marked_spans(self, test: str) -> list[Span]:
         """Tag the spans with this execution, so that a hard-coded thread id does not join repeats."""
         return with_names(self.spans, {EXECUTION_ID: self.execution, CASE_ID: values.text(test)})
 
-    def runs(self, test: str) -> list[Run]:
-        return [run for run in self.all_runs(test) if self.wanted is None or run.context in self.wanted]
+    def spans_to_store(self, test: str) -> list[Span]:
+        """Tag each span with the context of its run, so that a store names the runs as the gate does."""
+        contexts = {
+            (span.trace_id, span.span_id): run.context for run in self._all_runs(test) for span in run.spans
+        }
+        groups: dict[str, list[Span]] = {}
+        for span in self._marked_spans(test):
+            groups.setdefault(contexts.get((span.trace_id, span.span_id), test), []).append(span)
+        return [span for name, group in groups.items() for span in with_names(group, {CONTEXT_ID: name})]
 
-    def all_runs(self, test: str) -> list[Run]:
+    def runs(self, test: str) -> list[Run]:
+        return [run for run in self._all_runs(test) if self.wanted is None or run.context in self.wanted]
+
+    def _all_runs(self, test: str) -> list[Run]:
         """Build the runs, named after the test. Further runs add their block's name or their number."""
-        made = [run for run in build_runs(self.marked_spans(test)) if run.steps]
+        made = [run for run in build_runs(self._marked_spans(test)) if run.steps]
         runs, unnamed = [], 0
         for run in made if self.run_by_run else conversations(made):
             part = run.context.removeprefix(_NAMED) if run.context.startswith(_NAMED) else ""
@@ -96,11 +106,11 @@ class Take(Struct, frozen=True):
 class Record(Struct, frozen=True):
     """What the process that ran a test tells the one that judges the suite."""
 
-    takes: list[Take] = []
+    trials: list[Trial] = []
     # How often each context was run again.
     made: dict[str, int] = {}
     # The test failed for what its runs show, and for nothing else.
-    is_faulted: bool = False
+    failed_by_gate: bool = False
 
     def packed(self) -> str:
         return b64encode(msgpack.encode(self)).decode()

@@ -1,7 +1,7 @@
 """Conclude a session's traced tests: give the suite's verdict and reports, or write baselines."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -10,10 +10,12 @@ from dprov_analyzer.gate.baseline_writing import plan_baselines
 from dprov_analyzer.gate.judge import result_of
 from dprov_analyzer.gate.playback import call_counts
 from dprov_analyzer.gate.result import Diagnostic, GateResult, Verdict
+from dprov_analyzer.otlp import values
+from dprov_analyzer.otlp.span import with_names
 from dprov_analyzer.pytest_plugin.child import run_in_child
-from dprov_analyzer.pytest_plugin.keys import PLAYBACK, RECORD, REPORTS, file_option, store_option
+from dprov_analyzer.pytest_plugin.keys import PLAYBACK, RECORD, REPORTS, file_option
 from dprov_analyzer.pytest_plugin.project import Project, possible_tests
-from dprov_analyzer.pytest_plugin.recording import Record, unpacked
+from dprov_analyzer.pytest_plugin.tracing import Record, unpacked
 from dprov_analyzer.pytest_plugin.wording import OPTION_NAMES, PytestCommands, result_text
 from dprov_analyzer.report.files import write_reports
 from dprov_analyzer.report.stability import plan_lines
@@ -21,15 +23,20 @@ from dprov_analyzer.report.terminal import gate_text
 from dprov_analyzer.report.text import counted, printable, printable_lines
 from dprov_analyzer.report.view import playback_lines
 from dprov_analyzer.runner.evaluators import RECORDING_SUFFIX
+from dprov_analyzer.runner.recorder import Recorder
 from dprov_analyzer.runner.session import Batch
 from dprov_analyzer.runs.model import Run
+from dprov_analyzer.store.opening import StoreLocation
+from dprov_otel.vocabulary import LABEL
 
 _VERDICT = "dprov::suite"
 _MOST_LISTED = 20
 _MOST_NAMED = 3
 
 
-class Suite:
+class Conclusion:
+    """Gathers the tests' records, and acts on them all once the last test has run."""
+
     def __init__(self, project: Project) -> None:
         self._project, self._config = project, project.config
         # Of the tests that passed their own assertions.
@@ -47,7 +54,7 @@ class Suite:
         """Keep a test's record, unless the test failed on its own or was expected to fail."""
         test, packed = self._project.test_of(report.nodeid), getattr(report, RECORD)
         record = unpacked(packed) if packed else Record()
-        if record.takes and (record.is_faulted or (report.passed and not hasattr(report, "wasxfail"))):
+        if record.trials and (record.failed_by_gate or (report.passed and not hasattr(report, "wasxfail"))):
             self._records[test] = record
         if report.failed:
             self._failed.add(test)
@@ -59,7 +66,7 @@ class Suite:
     def conclude(self, session: pytest.Session, collected: Collection[str]) -> None:
         runs = []
         for test in sorted(self._records):
-            own = [run for take in self._records[test].takes for run in take.runs(test)]
+            own = [run for trial in self._records[test].trials for run in trial.runs(test)]
             self._tests.update((run.context, test) for run in own)
             runs += own
         with self._noting_errors():
@@ -109,7 +116,7 @@ class Suite:
         if not is_cut_short:
             session.settle(self._execute)
         result = result_of(suite, PytestCommands(project=self._project, tests=self._tests))
-        if runs and not is_cut_short and self._has_news(result, unjudged):
+        if runs and not is_cut_short and self._has_unreported_failure(result, unjudged):
             self._problems += [result_text(result), *self._rerun_failure_texts()]
             self.summary.append(f"Suite verdict: {result.verdict}. See {_VERDICT} among the failures.")
         elif self._failed:
@@ -138,9 +145,9 @@ class Suite:
         runs, diagnostics = [], []
         for test, reply in run_in_child(self._config, wanted).items():
             if reply.spans is not None:
-                take = self._project.take(test, reply.spans, wanted[test])
-                self._records[test].takes.append(take)
-                runs += take.runs(test)
+                trial = self._project.trial(test, reply.spans, wanted[test])
+                self._records[test].trials.append(trial)
+                runs += trial.runs(test)
             elif reply.failure:
                 self._rerun_failures.setdefault(reply.failure, test)
                 diagnostics.append(
@@ -152,9 +159,9 @@ class Suite:
         for failure, test in list(self._rerun_failures.items())[:_MOST_NAMED]:
             yield f"When {printable(test)} was run again:\n{printable_lines(failure)}"
 
-    def _has_news(self, result: GateResult, unjudged: Sequence[Diagnostic]) -> bool:
+    def _has_unreported_failure(self, result: GateResult, unjudged: Sequence[Diagnostic]) -> bool:
         """Whether the suite fails for a reason that no test has reported."""
-        told = {context for context, test in self._tests.items() if self._records[test].is_faulted}
+        told = {context for context, test in self._tests.items() if self._records[test].failed_by_gate}
         said = {finding.topic for finding in result.findings if finding.fails and finding.context in told}
         return (
             any(case.verdict is not Verdict.PASS and case.context not in told for case in result.contexts)
@@ -163,7 +170,7 @@ class Suite:
         )
 
     def _outline(self, result: GateResult) -> Iterator[str]:
-        """Tell what is about the whole suite, since the failures above have told of their cases."""
+        """Report on the suite as a whole. Each failed test has reported on its own cases."""
         yield gate_text(result, names=OPTION_NAMES, with_cases=False)
         passed = {context for context, test in self._tests.items() if test not in self._failed}
         suspects = [finding for finding in result.suspects if finding.context in passed]
@@ -176,17 +183,22 @@ class Suite:
             yield f"  ... and {len(suspects) - _MOST_LISTED:,} more; see --dprov-json or --dprov-html."
 
     def _store(self) -> None:
-        if db := store_option(self._config):
-            from dprov_analyzer.pytest_plugin.storing import store_runs
-
-            takes = {test: record.takes for test, record in self._records.items()}
-            store_runs(takes, db, self._config.getoption("dprov_label"), self._project.settings)
+        if not (given := self._config.getoption("dprov_db")):
+            return
+        db, settings = StoreLocation(given), self._project.settings
+        if db.path:
+            db = StoreLocation(self._config.invocation_params.dir / db.path.expanduser())
+        label = self._config.getoption("dprov_label")
+        names = {LABEL: values.text(label)} if label else {}
+        with closing(Recorder(db, settings.rules, settings.prices)) as recorder:
+            for test, record in self._records.items():
+                for trial in record.trials:
+                    recorder.write(with_names(trial.spans_to_store(test), names), {})
 
     def _unused(self, collected: Collection[str]) -> Iterator[str]:
         # Given one test's id, or --lf, pytest collects no others from its file.
-        is_partial = any("::" in argument for argument in self._config.args) or self._config.getoption(
-            "lf", False
-        )
+        has_ids = any("::" in argument for argument in self._config.args)
+        is_partial = has_ids or self._config.getoption("lf", False)
         files = [(name, f"baseline: {baseline.source}") for name, baseline in self._project.baselines.items()]
         if playback := self._config.stash.get(PLAYBACK, None):
             files += [
