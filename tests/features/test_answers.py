@@ -7,12 +7,12 @@ import pytest
 import stopwordsiso
 
 from dprov_analyzer import Policy
+from dprov_analyzer.baseline.file.older import Answers, answer_values
 from dprov_analyzer.features.answers.content import CONTENT
 from dprov_analyzer.features.answers.form import FORM
 from dprov_analyzer.features.answers.kinds import ANSWER
 from dprov_analyzer.features.answers.language import likely_languages, stop_words
 from dprov_analyzer.features.answers.manner import MANNER
-from dprov_analyzer.features.answers.version_2 import converted
 from dprov_analyzer.features.digests import Hidden, digest
 from dprov_analyzer.features.model import Cell, Proof
 from dprov_analyzer.features.reading import Reading
@@ -376,7 +376,7 @@ def test_a_golden_that_differs_from_the_rest_shows_as_noise():
 def test_an_answer_without_facts_is_listed_as_unchecked(answer, is_checked):
     goldens = stored(CONTENT, [reading(answer)] * 3)
     assert CONTENT.checks_outcome(goldens) == is_checked
-    assert bool(list(CONTENT.unchecked(ANSWER, goldens, None))) != is_checked
+    assert bool(list(CONTENT.unchecked(ANSWER, goldens))) != is_checked
 
 
 @pytest.mark.parametrize(
@@ -384,7 +384,7 @@ def test_an_answer_without_facts_is_listed_as_unchecked(answer, is_checked):
     [("<think>x</think> A\u20111 gets 1,200.50.", []), ("A-1 is done.", ["facts"]), ("", ["empty"])],
 )
 def test_a_file_of_version_2_catches_what_it_caught(answer, expected):
-    goldens, now = converted(3, {}, (digest("a1"), digest("1200.5")), 3), reading(answer)
+    goldens, now = answer_values(Answers(3, {}, (digest("a1"), digest("1200.5"))), 3), reading(answer)
     cells = [
         (f, Cell(ANSWER, value, goldens[f.name]))
         for f in FEATURES

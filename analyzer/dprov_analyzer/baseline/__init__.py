@@ -1,1 +1,1 @@
-"""What the goldens of one context agree on, and how a candidate breaks with it. No I/O."""
+"""What the goldens of one case agree on, and how a candidate differs from that. No I/O."""

@@ -1,4 +1,4 @@
-"""From golden runs to a baseline: each is read once, and reduced to what recurs among them."""
+"""Learn a baseline from golden runs. Each is read once, and reduced to what they have in common."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -40,10 +40,11 @@ def _stored_values(
     readings: Sequence[Reading], features: Sequence[Feature[Any]]
 ) -> list[dict[str, dict[str, Any]]]:
     stored: list[dict[str, dict[str, Any]]] = [{feature.name: {} for feature in features} for _ in readings]
-    for feature, subject, values in columns([row_of(reading, features) for reading in readings]):
+    for column in columns([row_of(reading, features) for reading in readings]):
+        feature, subject, values = column
         holders = [index for index, value in enumerate(values) if value is not None]
-        known = [values[index] for index in holders]
-        for index, value in zip(holders, feature.condense(known) if feature.condense else known, strict=True):
+        condensed = feature.condense(column.known) if feature.condense else column.known
+        for index, value in zip(holders, condensed, strict=True):
             if value is not None:
                 stored[index][feature.name][subject] = value
     return stored
@@ -58,28 +59,21 @@ def _condense_arguments(goldens: Sequence[Sequence[Call]]) -> None:
             elif call.leaves is not None:
                 by_step.setdefault(call.key, {}).setdefault(index, []).append(call)
     for holders in by_step.values():
-        own = list(holders.values())
-        condense_calls(own, own[0][0].policy)
+        condense_calls(list(holders.values()))
 
 
 def path_of(calls: Sequence[Call]) -> tuple[object, ...]:
-    """Give what is equal for runs that take the same steps in the same turns, with the same success."""
+    """Make a key, equal for runs that take the same steps in the same turns, with the same failures."""
     turns: dict[int, int] = {}
-    return tuple(
-        (
-            call.key,
-            call.is_failed,
-            step.pending,
-            step.origin,
-            step.depth,
-            turns.setdefault(step.turn, len(turns)),
-        )
-        for call in calls
-        for step in (call.step,)
-    )
+    path = []
+    for call in calls:
+        step, turn = call.step, turns.setdefault(call.step.turn, len(turns))
+        path.append((call.key, call.is_failed, step.pending, step.origin, step.depth, turn))
+    return tuple(path)
 
 
 def _typical_first(goldens: Sequence[Golden]) -> tuple[Golden, ...]:
+    """Sort the commonest path first. Ties go by content, so that the order of the runs does not matter."""
     if len(goldens) == 1:
         return tuple(goldens)
     paths = [(golden.run.failed, path_of(golden.calls)) for golden in goldens]
@@ -89,18 +83,15 @@ def _typical_first(goldens: Sequence[Golden]) -> tuple[Golden, ...]:
     def oddness(index: int) -> tuple[object, ...]:
         golden = goldens[index]
         common = sum(2 * takers[key] - len(goldens) for key in steps[index])
-        calls = [
-            (
-                call.step.name,
-                call.is_again,
-                [(leaf.field, leaf.key, leaf.type.name) for leaf in call.leaves or ()],
-            )
-            for call in golden.calls
-        ]
+        calls = [(call.step.name, call.is_again, _leaf_keys(call)) for call in golden.calls]
         values = msgspec.json.encode(golden.values, enc_hook=lambda hidden: hidden.digest, order="sorted")
         return -frequency[paths[index]], -common, paths[index], calls, values
 
     return tuple(goldens[index] for index in sorted(range(len(goldens)), key=oddness))
+
+
+def _leaf_keys(call: Call) -> list[tuple[str, str, str]]:
+    return [(leaf.field, leaf.key, leaf.type.name) for leaf in call.leaves or ()]
 
 
 def are_unrelated(baseline: Baseline, policy: Policy) -> bool:

@@ -43,7 +43,7 @@ class Baseline(Struct, frozen=True):
     """The goldens of one case."""
 
     context: str
-    # The most typical first, in an order that owes nothing to ids or times.
+    # The most typical first, in an order that does not depend on ids or times.
     goldens: tuple[Golden, ...]
     lens: Lens = Lens()
     usage: Usage = Usage()

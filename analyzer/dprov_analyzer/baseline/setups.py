@@ -26,20 +26,22 @@ def prompts_of(setups: Iterable[SetUp]) -> list[str]:
 
 
 def summary(setups: Sequence[SetUp]) -> AgentSetUp:
-    """Reduce the set-ups of one agent in one run."""
+    """Summarise the set-ups of one agent in one run."""
     prompts = prompts_of(setups)
     templates = list(map(sentences_of, prompts))
     return AgentSetUp(
         tuple(sorted({setup.model for setup in setups if setup.model})),
         _by_name([setup.parameters for setup in setups], _parameter),
-        _by_name(
-            [setup.tools for setup in setups], lambda tool: digest(without_dates(canonical(tool).decode()))
-        ),
+        _by_name([setup.tools for setup in setups], _tool_digest),
         tuple(sorted(set(map(digest, templates)))),
         sum(map(len, prompts)),
         tuple(sorted({digest(sentence) for template in templates for sentence in template})),
         prompt="\n".join(prompts),
     )
+
+
+def _tool_digest(definition: Any) -> str:
+    return digest(without_dates(canonical(definition).decode()))
 
 
 def _parameter(value: Any) -> str:
@@ -88,11 +90,8 @@ def _merged(runs: Sequence[AgentSetUp]) -> AgentSetUp:
 def _agreed(tables: Sequence[Mapping[str, str] | None]) -> dict[str, str] | None:
     known = [table for table in tables if table is not None]
     values = {name: {table.get(name, VARIES) for table in known} for names in known for name in names}
-    return (
-        {name: seen.pop() if len(seen) == 1 else VARIES for name, seen in sorted(values.items())}
-        if known
-        else None
-    )
+    agreed = {name: seen.pop() if len(seen) == 1 else VARIES for name, seen in sorted(values.items())}
+    return agreed if known else None
 
 
 def is_same_prompt(known: AgentSetUp, now: AgentSetUp) -> bool:
@@ -100,5 +99,7 @@ def is_same_prompt(known: AgentSetUp, now: AgentSetUp) -> bool:
     is_filled_in = bool(known.sentences or known.filled_in)
     if set(now.prompts) <= set(known.prompts) or not (known.prompts or is_filled_in):
         return True
-    has_the_fixed = bool(now.sentences) and set(known.sentences) <= set(now.sentences)
-    return is_filled_in and has_the_fixed and len(now.sentences) <= len(known.sentences) + known.filled_in
+    has_fixed_sentences = bool(now.sentences) and set(known.sentences) <= set(now.sentences)
+    return (
+        is_filled_in and has_fixed_sentences and len(now.sentences) <= len(known.sentences) + known.filled_in
+    )

@@ -1,1 +1,1 @@
-"""Two runs, or many, to findings. No I/O."""
+"""Findings, the settings of steps, and the alignment of two runs that reports draw. No I/O."""

@@ -46,7 +46,7 @@ def align(golden: list[Item], candidate: list[Item], changes_of: ChangesOf) -> l
 
 
 def _gaps(fixed: list[int], golden: list[Item], candidate: list[Item]) -> list[tuple[range, range]]:
-    """Find what lies on either side ahead of each pair that stayed in place, and after the last."""
+    """List the golden's and the candidate's indexes before each fixed pair, and after the last one."""
     gaps, i, j = [], 0, 0
     for end in fixed:
         gaps.append((range(i, end), range(j, golden[end].partner)))

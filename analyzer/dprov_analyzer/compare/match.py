@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable
-from itertools import count, groupby
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -17,8 +18,9 @@ class Item(Struct, gc=False):
     step: Step
     # Equal for calls of one step, whatever its name.
     key: str
-    # Equal for calls that differ in nothing that matters; and for calls that are worded alike too.
+    # Equal for calls whose arguments differ at most in wording.
     choices: Hashable
+    # Equal for calls whose arguments are the same.
     wording: Hashable
     is_failed: bool
     is_effect: bool
@@ -29,12 +31,16 @@ class Item(Struct, gc=False):
 
 
 Test = Callable[[Item], bool]
-Token = Callable[[Item], Hashable]
+Key = Callable[[Item], Hashable]
+
+_same_call: Key = attrgetter("key", "choices")
+_same_name: Key = attrgetter("key")
 
 
 def match(golden: list[Item], candidate: list[Item]) -> None:
     """Set the items' partners. Successes pair first, so that a retry is never taken for a failure."""
-    passes: tuple[tuple[Test, Test, Token], ...] = (
+    # Each pass has which golden and candidate items take part, and what they must have in common.
+    passes: tuple[tuple[Test, Test, Key], ...] = (
         (_is_required, _succeeded, _same_call),
         (_is_required, _succeeded, _same_name),
         (_succeeded, _succeeded, _same_call),
@@ -43,11 +49,11 @@ def match(golden: list[Item], candidate: list[Item]) -> None:
         (_failed, _failed, _same_name),
         (_failed, lambda item: not item.is_effect, _same_name),
     )
-    for in_golden, in_candidate, token in passes:
+    for in_golden, in_candidate, key in passes:
         left = [i for i, item in enumerate(golden) if item.partner < 0 and in_golden(item)]
         right = [j for j, item in enumerate(candidate) if item.partner < 0 and in_candidate(item)]
         if left and right:
-            _pair_by(golden, candidate, _grouped(golden, left, token), _grouped(candidate, right, token))
+            _pair_by(golden, candidate, _grouped(golden, left, key), _grouped(candidate, right, key))
     if any(item.is_optional for item in golden):
         _untangle(golden, candidate)
 
@@ -64,18 +70,10 @@ def _failed(item: Item) -> bool:
     return item.is_failed
 
 
-def _same_call(item: Item) -> Hashable:
-    return item.key, item.choices
-
-
-def _same_name(item: Item) -> Hashable:
-    return item.key
-
-
-def _grouped(items: list[Item], indexes: list[int], token: Token) -> dict[Hashable, list[int]]:
+def _grouped(items: list[Item], indexes: list[int], key: Key) -> dict[Hashable, list[int]]:
     groups: dict[Hashable, list[int]] = {}
     for index in indexes:
-        groups.setdefault(token(items[index]), []).append(index)
+        groups.setdefault(key(items[index]), []).append(index)
     return groups
 
 
@@ -85,8 +83,8 @@ def _pair_by(
     left: dict[Hashable, list[int]],
     right: dict[Hashable, list[int]],
 ) -> None:
-    """Pair calls with equal tokens in order. Where one side has more, their neighbours decide which."""
-    groups = [(indexes, right[token]) for token, indexes in left.items() if token in right]
+    """Pair calls with equal keys in order. Where one side has more, their neighbours decide which."""
+    groups = [(indexes, right[key]) for key, indexes in left.items() if key in right]
     if any(len(one) != len(other) for one, other in groups):
         forward = _guide(golden, candidate, groups)
         backward = [(j, i) for i, j in forward]
@@ -107,7 +105,7 @@ def _guide(
     """Find a common subsequence of the two sides, with the steps already paired as landmarks."""
     left = [i if item.partner >= 0 else -1 for i, item in enumerate(golden)]
     right = [item.partner if item.partner >= 0 else -2 for item in candidate]
-    for number, (one, other) in zip(count(len(golden)), groups):
+    for number, (one, other) in enumerate(groups, len(golden)):
         for i in one:
             left[i] = number
         for j in other:

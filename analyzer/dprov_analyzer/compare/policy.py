@@ -25,6 +25,7 @@ class StepPolicy:
     language: Literal["shell", "sql", "text"] | None = None
 
     def over(self, other: "StepPolicy") -> "StepPolicy":
+        """Merge two policies. Where both set something, this one wins."""
         return StepPolicy(
             other.state_changing if self.state_changing is None else self.state_changing,
             other.priority if self.priority is None else self.priority,

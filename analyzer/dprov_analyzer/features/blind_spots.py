@@ -1,4 +1,4 @@
-"""What a run's spans leave out as a whole, so that comparing it proves nothing."""
+"""Find gaps in a run's spans that make comparing it pointless."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ from dprov_otel.vocabulary import Priority
 
 
 def unseen_steps(run: Run, goldens: Sequence[Call]) -> str:
-    """Say why the run's steps cannot be set beside these calls of its goldens, if they cannot."""
+    """Say why the run's steps cannot be compared with these calls of its goldens, or return ""."""
     tools = [step for step in run.steps if step.role == "tool"]
     if all(step.origin == "request" for step in tools):
         requested = {step.name for step in tools if not (step.pending or step.failed)}
@@ -33,6 +33,7 @@ def unseen_steps(run: Run, goldens: Sequence[Call]) -> str:
 
 
 def unseen_content(reading: Reading, goldens: Sequence[Call]) -> Iterator[str]:
+    """Yield a doubt if the goldens have no steps, or if only they have arguments."""
     if not (goldens or reading.policy.only_state_changing):
         yield "golden has no step of structural priority or above, so there is nothing to compare"
     if any(call.leaves is not None for call in reading.recorded if call.is_choice):

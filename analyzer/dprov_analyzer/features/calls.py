@@ -1,7 +1,7 @@
 """The calls that the gate judges: a run's steps and their actions, with what the settings say of each."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final
 
 from msgspec import Struct
@@ -47,14 +47,15 @@ class Call(Struct):
     seems_effect: bool = False
     # What its result says, if that reports a failure.
     returned_error: str = ""
-    # It has the arguments of an earlier call of its step; and of the step just before it.
+    # An earlier call of this step had the same arguments.
     is_again: bool = False
+    # It is the same as the call just before it.
     is_repeat: bool = False
     # None if its arguments are unknown, or are not read.
     leaves: "tuple[Leaf, ...] | None" = None
     # The keys of its tool's declared defaults, by field.
     defaults: Mapping[str, str] = {}
-    # The rest follows from the settings. See `under_settings`.
+    # `under_settings` fills in the rest.
     key: str = ""
     policy: StepPolicy = _NO_SETTINGS
     is_critical: bool = False
@@ -72,8 +73,12 @@ class Call(Struct):
         return self.step.origin != "node" and self.step.role not in _DESCRIPTIVE_ROLES
 
 
+def leaves_of(calls: Iterable[Call]) -> Iterator["Leaf"]:
+    return (leaf for call in calls for leaf in call.leaves or ())
+
+
 def step_key(step: Step, policy: Policy) -> str:
-    """Name a step's subject. Any model is the same step, and an agent is not a tool of its name."""
+    """Name a step's subject. All models share one, and an agent's differs from a tool's of the same name."""
     if step.role == "llm":
         return MODEL_CALL
     name = policy.name_of(step.name)
@@ -86,37 +91,41 @@ def has_only_model_calls(run: Run, policy: Policy) -> bool:
 
 def calls_of(run: Run, policy: Policy, lens: Lens) -> list[Call]:
     """Read the steps of structural priority and above, in order, each followed by its actions."""
-    run = with_flags_as_results(run) if lens.returned_errors else run
-    errors = reported_failures(run, policy) if lens.returned_errors else {}
-    effects: Mapping[str, object] = {}
+    errors: Mapping[int, str] = {}
+    if lens.returned_errors:
+        run = with_flags_as_results(run)
+        errors = reported_failures(run, policy)
+    least = Priority.STRUCTURAL
+    calls = [
+        Call(step, returned_error=errors.get(step.seq, ""))
+        for step in run.steps
+        if step.priority >= least
+        or (policy.steps and policy.priority_of(step) >= least)
+        or (lens.model_calls and step.role == "llm")
+    ]
     if lens.arguments:
-        from dprov_analyzer.features.arguments.leaves import is_named
-        from dprov_analyzer.features.arguments.parsers import parse_call
-        from dprov_analyzer.features.effects import writing_tools
-
-        effects = writing_tools([run])
-
-    calls, least = [], Priority.STRUCTURAL
-    for step in run.steps:
-        priority = max(step.priority, policy.priority_of(step)) if policy.steps else step.priority
-        if priority < least and not (lens.model_calls and step.role == "llm"):
-            continue
-        call = Call(step, returned_error=errors.get(step.seq, ""))
-        calls.append(call)
-        if step.role != "tool":
-            continue
-        is_parsed = lens.actions and lens.arguments and step.arguments is not None
-        parsed = parse_call(step, own := policy.of(step.name)) if is_parsed else None
-        if parsed and not is_named(parsed.keys[0], own.ignore_arguments):
-            calls += _actions(
-                call, parsed, [key for key in parsed.keys if not is_named(key, own.require_arguments)]
-            )
-        else:
-            call.seems_effect = step.name in effects
-    if lens.arguments:
+        calls = list(_with_actions(calls, run, policy, lens))
         _clear_earlier_commands(calls)
         mark_repeats(calls)
     return calls
+
+
+def _with_actions(calls: Sequence[Call], run: Run, policy: Policy, lens: Lens) -> Iterator[Call]:
+    """Yield each call and then its actions, and mark those that seem to be effects."""
+    from dprov_analyzer.features.arguments.leaves import is_named
+    from dprov_analyzer.features.arguments.parsers import parse_call
+    from dprov_analyzer.features.effects import writing_tools
+
+    effects = writing_tools([run])
+    for call in calls:
+        yield call
+        settings = policy.of(call.step.name)
+        parsed = parse_call(call.step, settings) if lens.actions else None
+        if parsed and not is_named(parsed.keys[0], settings.ignore_arguments):
+            replaced = [key for key in parsed.keys if not is_named(key, settings.require_arguments)]
+            yield from _actions(call, parsed, replaced)
+        else:
+            call.seems_effect = call.step.role == "tool" and call.step.name in effects
 
 
 def _actions(call: Call, parsed: "Parsed", replaced: Sequence[str]) -> Iterator[Call]:
@@ -125,19 +134,18 @@ def _actions(call: Call, parsed: "Parsed", replaced: Sequence[str]) -> Iterator[
     for action in parsed.actions:
         if action.is_free:
             continue
-        may_have_failed = action.may_have_failed
-        own = replace(
+        action_step = replace(
             step,
             name=f"{step.name}: {action.name}",
             role=ACTION_ROLE,
-            status=step.status if may_have_failed else "ok",
+            status=step.status if action.may_have_failed else "ok",
             arguments=dict(action.held),
             result=None,
             parent=step.seq,
             depth=step.depth + 1,
         )
-        error = call.returned_error if may_have_failed else ""
-        yield Call(own, step.name, seems_effect=action.is_effect, returned_error=error)
+        error = call.returned_error if action.may_have_failed else ""
+        yield Call(action_step, step.name, seems_effect=action.is_effect, returned_error=error)
     given = step.arguments if isinstance(step.arguments, dict) and "" not in parsed.keys else {}
     call.step = replace(step, arguments={key: value for key, value in given.items() if key not in replaced})
     call.has_actions = True
@@ -163,6 +171,7 @@ def _clear_earlier_commands(calls: Sequence[Call]) -> None:
 
 
 def mark_repeats(calls: Sequence[Call]) -> None:
+    """Set `is_again` and `is_repeat`."""
     counts = Counter(call.step.name for call in calls)
     made: set[tuple[str, bytes]] = set()
     # By the step that they ran inside. An action counts as inside what its tool is inside.
@@ -189,39 +198,45 @@ def under_settings(
     """Copy the calls that the settings leave to be judged, and fill in what follows from the settings."""
     judged = []
     for call in calls:
-        step = call.step
-        key, own, priority = step_key(step, policy), _NO_SETTINGS, step.priority
-        if policy.steps:
-            own, priority = policy.of(step.name), policy.priority_of(step)
-            if call.tool:
-                key = policy.name_of(policy.name_of(call.tool) + step.name.removeprefix(call.tool))
-                own = policy.of(key).over(policy.of(call.tool))
-                priority = step.priority if own.priority is None else own.priority
-        if (
-            step.role == "llm"
-            and lens.model_calls
-            and priority is Priority.DIAGNOSTIC
-            and own.priority is None
-        ):
+        key, settings, priority = _settings_of(call, policy)
+        is_model_judged = lens.model_calls and call.step.role == "llm" and settings.priority is None
+        if is_model_judged and priority is Priority.DIAGNOSTIC:
             priority = Priority.CRITICAL
-        is_effect = call.seems_effect if own.state_changing is None else own.state_changing
+        is_effect = call.seems_effect if settings.state_changing is None else settings.state_changing
         is_effect = is_effect and not call.has_actions
         if keeps_all or (priority >= Priority.STRUCTURAL and (is_effect or not policy.only_state_changing)):
             is_critical = priority is Priority.CRITICAL
             judged.append(
                 replace(
-                    call, key=key, policy=own, is_critical=is_critical, is_effect=is_effect, is_optional=False
+                    call,
+                    key=key,
+                    policy=settings,
+                    is_critical=is_critical,
+                    is_effect=is_effect,
+                    is_optional=False,
                 )
             )
     _mark_optional(judged)
     return judged
 
 
+def _settings_of(call: Call, policy: Policy) -> tuple[str, StepPolicy, Priority]:
+    """Find a call's subject, settings and priority. An action's own settings outrank its tool's."""
+    step = call.step
+    if not policy.steps:
+        return step_key(step, policy), _NO_SETTINGS, step.priority
+    if not call.tool:
+        return step_key(step, policy), policy.of(step.name), policy.priority_of(step)
+    key = policy.name_of(policy.name_of(call.tool) + step.name.removeprefix(call.tool))
+    settings = policy.of(key).over(policy.of(call.tool))
+    return key, settings, step.priority if settings.priority is None else settings.priority
+
+
 def _mark_optional(calls: Sequence[Call]) -> None:
     """Mark failed attempts and repeats, and all that ran inside a repeat or an attempt that was retried.
 
-    An error that a tool returns and that nothing mends, as for an unknown order, may be what the case is
-    about, so that call is still required.
+    A call that returns an error and is not retried stays required: "no such order" may be what the case is
+    about.
     """
     if not any(call.is_repeat or call.returned_error or call.step.status == "error" for call in calls):
         return
@@ -235,3 +250,9 @@ def _mark_optional(calls: Sequence[Call]) -> None:
         is_answered = bool(call.returned_error) and not call.is_again
         call.is_optional = call.is_repeat or is_retried or (call.is_failed and not is_answered)
         excused_depth = call.step.depth if call.is_repeat or is_retried else None
+
+
+def mirror_ranks(calls: Sequence[Call]) -> dict[int, int]:
+    """Map each call's index to its rank when every turn is read backwards. See `Step.precedes`."""
+    mirrored = sorted(range(len(calls)), key=lambda index: calls[index].step.mirror)
+    return {index: rank for rank, index in enumerate(mirrored)}

@@ -1,4 +1,4 @@
-"""Digests, by which a baseline file can check a value without holding it."""
+"""Digests, with which a baseline file can check a value that it does not store."""
 
 import re
 from functools import total_ordering

@@ -11,8 +11,8 @@ from dprov_analyzer.runs.model import Run, Step
 from dprov_otel.dialects.values import structured
 from dprov_otel.wording import words_of
 
-# Tools that only keep the agent's own state, hand over to another agent, do sums, or end the run.
-_INWARD: Final = re.compile(
+# Tools that are no effects: they only keep the agent's own state, hand over, do sums, or end the run.
+_HARMLESS: Final = re.compile(
     r"(?:.* )?(?:scratch(?:pad)?|thoughts?|think(?:ing)?|reasoning|working memory|handoff)(?: .*)?"
     r"|(?:.* )?final (?:answer|output|report|response|result)"
     r"|(?:.* )?(?:(?:write|update|set) (?:todos|todo list)|todo write|plan mode|search query|search queries)"
@@ -20,8 +20,8 @@ _INWARD: Final = re.compile(
     r"|(?:.* )?add(?: (?:two )?(?:numbers?|integers?|ints|floats|days|vectors|tool))?"
     r"|(?:write|create) (?:sql|query|sql query|summary|outline)"
 )
-# They are inward too, unless the call names a record or an amount, as one for a subscription's plan does.
-_INWARD_WITHOUT_RECORD: Final = re.compile(
+# These are harmless too, unless the call names a record or an amount, as for a subscription's plan.
+_HARMLESS_WITHOUT_RECORD: Final = re.compile(
     r"(?:create|write|update|set|submit|save) (?:\w+ )?plan(?: step)?|transfer (?:back )?to .*"
 )
 _RECORD_WORDS: Final = frozenset({"account", "amount", "customer", "email", "id", "subscription", "user"})
@@ -39,8 +39,9 @@ def writing_tools(runs: Sequence[Run]) -> dict[str, str]:
     for run in runs:
         calls = [step for step in run.steps if step.role == "tool" and step.name]
         called.update(step.name for step in calls)
-        for step in filter(_is_named_as_effect, calls):
-            evidence.setdefault(step.name, "its name")
+        for step in calls:
+            if step.name not in evidence and _is_named_as_effect(step):
+                evidence[step.name] = "its name"
         for step in calls:
             method = step.arguments.get("method") if isinstance(step.arguments, dict) else None
             if isinstance(method, str) and method.upper() in _WRITING_OPERATIONS:
@@ -59,7 +60,7 @@ def writing_tools(runs: Sequence[Run]) -> dict[str, str]:
 def _is_named_as_effect(step: Step) -> bool:
     if not names_a_write(words_of(step.name)) or _is_named_as_harmless(step.name):
         return False
-    if not _INWARD_WITHOUT_RECORD.fullmatch(_own_name(step.name)):
+    if not _HARMLESS_WITHOUT_RECORD.fullmatch(_own_name(step.name)):
         return True
     keys = step.arguments if isinstance(step.arguments, dict) else ()
     return any(not _RECORD_WORDS.isdisjoint(words_of(key)) for key in keys)
@@ -68,7 +69,7 @@ def _is_named_as_effect(step: Step) -> bool:
 @lru_cache(maxsize=1024)
 def _is_named_as_harmless(tool: str) -> bool:
     name = _own_name(tool)
-    return bool(_INWARD.fullmatch(name)) or ("search" in name.split() and not names_a_write(name.split()))
+    return bool(_HARMLESS.fullmatch(name)) or ("search" in name.split() and not names_a_write(name.split()))
 
 
 def _own_name(tool: str) -> str:
@@ -83,12 +84,12 @@ def _writing_operation(span: Span) -> str:
 
 def _annotations(attributes: dict[str, Any], tool: str) -> Iterator[tuple[str, bool]]:
     """Yield `(tool, writes)`. No convention gives annotations a place, so any attribute may hold them."""
-    suspects = {
+    holders = {
         key: value
         for key, value in attributes.items()
-        if key.endswith("int") or isinstance(value, dict | list | tuple) or _mentions_a_hint(value)
+        if _mentions_a_hint(value) or isinstance(value, dict | list | tuple) or key.endswith("int")
     }
-    pending: list[tuple[Any, str]] = [(suspects, tool)] if suspects else []
+    pending: list[tuple[Any, str]] = [(holders, tool)] if holders else []
     for value, name in pending:
         if _mentions_a_hint(value):
             value = structured(value)

@@ -1,4 +1,4 @@
-"""Results that report a failure, though their span says that all went well."""
+"""Find tool results that report a failure, though their span has no error status."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from dprov_otel.dialects.results import NO_REASON, error_message
 from dprov_otel.dialects.values import as_text, first, structured
 from dprov_otel.wording import words_of
 
-_KEPT: Final = "_reported_failures"
+_CACHE_KEY: Final = "_reported_failures"
 _MAX_MESSAGE_CHARS: Final = 1_000
 
 _SUCCESS_KEYS: Final = ("success", "ok", "succeeded", "successful", "is_success", "isSuccess", "Success")
@@ -26,9 +26,9 @@ _EXIT_KEYS: Final = (
 _HTTP_KEYS: Final = ("status_code", "statusCode", "http_status", "httpStatus", "status")
 _OUTPUT_KEYS: Final = ("stderr", "stdout", "output")
 # Shell tools keep the exit code in one of these, or wrap their whole result in it.
-_HOLDERS: Final = ("outcome", "metadata", "result", "output")
-_TELLING_KEYS: Final = frozenset(
-    (*_SUCCESS_KEYS, *_EXIT_KEYS, *_HTTP_KEYS, *_OUTPUT_KEYS, *_HOLDERS, "errors")
+_WRAPPER_KEYS: Final = ("outcome", "metadata", "result", "output")
+_FAILURE_KEYS: Final = frozenset(
+    (*_SUCCESS_KEYS, *_EXIT_KEYS, *_HTTP_KEYS, *_OUTPUT_KEYS, *_WRAPPER_KEYS, "errors")
 )
 _FAILED_STATES: Final = frozenset({"failed", "failure", "fail", "errored", "timeout", "timed_out"})
 # What a tool with such a word returns describes something else, such as a build or a payment that failed.
@@ -56,7 +56,7 @@ _OUTPUT_ERROR_OPENINGS: Final = (*_ERROR_OPENINGS, "ERROR: ", "Traceback (most r
 
 
 def reported_failure(step: Step, policy: Policy, *, as_version_2: bool = False) -> str:
-    """The message of a result that is a failure by the step's settings, else "".
+    """Return the error message if the step's result is a failure under its settings, or else "".
 
     `as_version_2` counts only an error field, as a baseline file of that version did in its goldens.
     """
@@ -84,9 +84,9 @@ def _is_lookup(tool: str) -> bool:
 
 
 def _implied_failure(result: Any, is_lookup: bool) -> str:
-    """The message of a result that has no error field, but an exit code, a status or the like."""
+    """Describe a failure that shows in an exit code, a status or the like, and not in an error field."""
     if type(result) is dict:
-        return "" if _TELLING_KEYS.isdisjoint(result) else _failure_in_fields(result, is_lookup)
+        return "" if _FAILURE_KEYS.isdisjoint(result) else _failure_in_fields(result, is_lookup)
     if type(result) is str:
         return _failure_in_text(result, is_lookup)
     # A shell tool that takes several commands has a result for each.
@@ -145,18 +145,18 @@ def _failure_in_text(text: str, is_lookup: bool) -> str:
         )
         if match := _EXIT_LINE.search("\n".join(lines)):
             output = text[:_MAX_MESSAGE_CHARS].strip()
-            is_said = match.start() == 0
-            return "" if not int(match[1]) else output if is_said else f"exit code {match[1]}: {output}"
+            message = output if match.start() == 0 else f"exit code {match[1]}: {output}"
+            return message if int(match[1]) else ""
     return text.strip() if head.startswith(_ERROR_OPENINGS if is_lookup else _OUTPUT_ERROR_OPENINGS) else ""
 
 
 def reported_failures(run: Run, policy: Policy) -> Mapping[int, str]:
-    """The messages of the tool calls whose results report a failure, by `seq`.
+    """Map the `seq` of each tool call whose result reports a failure to its message.
 
-    The run keeps them, since a store's rules and drift both ask.
+    They are cached on the run, since a store's rules and drift both ask.
     """
-    kept: tuple[Policy, dict[int, str]] | None = vars(run).get(_KEPT)
-    if kept is None or kept[0] is not policy:
+    cached: tuple[Policy, dict[int, str]] | None = vars(run).get(_CACHE_KEY)
+    if cached is None or cached[0] is not policy:
         messages = {
             step.seq: message
             for step in run.steps
@@ -165,8 +165,8 @@ def reported_failures(run: Run, policy: Policy) -> Mapping[int, str]:
             and not step.failed
             and (message := reported_failure(step, policy, as_version_2=run.is_read_as_version_2))
         }
-        kept = vars(run)[_KEPT] = policy, messages
-    return kept[1]
+        cached = vars(run)[_CACHE_KEY] = policy, messages
+    return cached[1]
 
 
 def with_flags_as_results(run: Run) -> Run:

@@ -10,6 +10,7 @@ from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Feature, Kind
 from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.figures import shorten
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.sent import Sent, SentRequests, words_in
@@ -34,13 +35,13 @@ _PHRASE_WORDS: Final = 12
 _TURNS_SOUGHT: Final = 8
 # A turn's first requests may be a router's or a guardrail's, which get no history.
 _REQUESTS_TRIED: Final = 4
-_QUOTE_CHARS: Final = 60
+_QUOTE_CHARS: Final = 63
 
 
 class History(Struct, frozen=True, omit_defaults=True):
     """How many of the earlier turns the later ones were given."""
 
-    # `quoted` is for traces of them that may be there by chance, as in a summary.
+    # `quoted` means that some of their words are there, perhaps by chance, as in a summary.
     given: Literal["all", "some", "quoted", "none"]
     # How many turns there were. A longer conversation may be trimmed where this one was not.
     turns: int = 0
@@ -54,20 +55,19 @@ class _Turn:
         self.run, self.requests = run, SentRequests(run)
 
     def said(self, subject: str) -> str:
-        """The question or the reply. Of a JSON value, its longest text."""
-        return max(
-            texts_in(self.run.input if subject == _QUESTIONS else self.run.answer), key=len, default=""
-        )
+        """Return the question or the reply. Of a JSON value, take the longest text."""
+        value = self.run.input if subject == _QUESTIONS else self.run.answer
+        return max(texts_in(value), key=len, default="")
 
     def sent(self) -> list[Sent] | None:
-        """Its first requests and its last. None if one of them was not captured."""
+        """Read the first few requests and the last. Return None if one of them was not captured."""
         models = self.requests.models
         tried = [*models[:_REQUESTS_TRIED], *models[_REQUESTS_TRIED:][-1:]]
         known = [sent for model in tried if (sent := self.requests.of(model))]
         return known if len(known) == len(tried) else None
 
     def openers(self) -> Iterator[Sent | None]:
-        """The requests that follow no tool call, any of which may open a turn."""
+        """Yield the requests that follow no tool call, since any of them may open a turn."""
         previous: Step | None = None
         for step in self.run.steps:
             if step.role == "llm" and (previous is None or previous.role == "llm"):
@@ -81,8 +81,6 @@ def _phrase(text: str) -> list[str]:
 
 
 def read_history(reading: Reading) -> dict[str, History]:
-    if reading.policy.only_state_changing:
-        return {}
     turns = [_Turn(run) for run in runs_in(reading.run)]
     found = {_OPENING: _opening(turns[0])}
     if len(turns) == 1:
@@ -97,8 +95,8 @@ def read_history(reading: Reading) -> dict[str, History]:
     return {subject: history for subject, history in found.items() if history}
 
 
-def _sought(turns: Sequence[_Turn], subject: str) -> Iterator[tuple[int, int, bool]]:
-    """Yield the index of a turn, that of an earlier one, and whether the model was given what that said."""
+def _earlier_turns_given(turns: Sequence[_Turn], subject: str) -> Iterator[tuple[int, int, bool]]:
+    """Yield `(a turn's index, an earlier turn's index, whether the model was given the earlier one)`."""
     phrases = [_phrase(turn.said(subject)) for turn in turns]
     for index, turn in enumerate(turns):
         if not (index and (requests := turn.sent())):
@@ -110,11 +108,13 @@ def _sought(turns: Sequence[_Turn], subject: str) -> Iterator[tuple[int, int, bo
 
 
 def _by_content(turns: Sequence[_Turn], subject: str) -> History | None:
-    held = [is_held for _, _, is_held in _sought(turns, subject)]
+    held = [is_held for _, _, is_held in _earlier_turns_given(turns, subject)]
     if not held:
         return None
-    if all(held) or not any(held):
-        return History("all", len(turns)) if all(held) else History("none")
+    if all(held):
+        return History("all", len(turns))
+    if not any(held):
+        return History("none")
     # A summary quotes a turn only by chance, whereas trimming keeps whole messages.
     is_trimmed = any(_earlier_question(sent) for turn in turns[1:] for sent in turn.sent() or ())
     return History("some" if is_trimmed else "quoted", len(turns))
@@ -133,7 +133,7 @@ def _by_tokens(turns: Sequence[_Turn]) -> History | None:
 
 
 def _earlier_question(sent: Sent) -> str:
-    """The last of the user's messages that has a reply and another question after it, else ""."""
+    """Find the last of the user's messages that is followed by a reply and another question, or ""."""
     roles = ["user", "assistant", "user"]
     for message in reversed(sent.messages):
         if message.role == roles[-1] and message.text:
@@ -144,6 +144,7 @@ def _earlier_question(sent: Sent) -> str:
 
 
 def _opening(turn: _Turn) -> History | None:
+    """Read the history that a run's first request already holds."""
     first = next(turn.openers(), None)
     if first is None or first.is_chained:
         return None
@@ -152,6 +153,7 @@ def _opening(turn: _Turn) -> History | None:
 
 
 def _within_run(turn: _Turn) -> History | None:
+    """Read the history of several turns that are traced as one run."""
     before: Sent | None = None
     has_turns = is_unsure = False
     for sent in turn.openers():
@@ -166,7 +168,7 @@ def _within_run(turn: _Turn) -> History | None:
     return History("none") if has_turns and not is_unsure else None
 
 
-def _least(goldens: Sequence[History]) -> History | None:
+def _least_given(goldens: Sequence[History]) -> History | None:
     """Give the least history that all the goldens were given, or None if it is too little to check."""
     if any(golden.given in ("none", "quoted") for golden in goldens):
         return None
@@ -176,7 +178,7 @@ def _least(goldens: Sequence[History]) -> History | None:
 
 
 def _compare(cell: Cell[History]) -> Iterator[Difference]:
-    expected, now = _least(cell.goldens), cell.value
+    expected, now = _least_given(cell.goldens), cell.value
     if expected is None or now.given == "all":
         return
     if now.given != "none" and not (expected.given == "all" and now.turns <= expected.turns):
@@ -198,18 +200,13 @@ def _is_given_otherwise(turn: _Turn, opening: History) -> bool:
 def _what_is_lost(turns: Sequence[_Turn], subject: str) -> str:
     if subject == _TOKENS:
         return "the model is no longer given the earlier turns, to judge by its input tokens"
-    sought = _sought(turns, subject) if subject in (_QUESTIONS, _REPLIES) else ()
+    sought = _earlier_turns_given(turns, subject) if subject in (_QUESTIONS, _REPLIES) else ()
     for index, earlier, is_held in sought:
         if not is_held:
             what = "its reply in turn" if subject == _REPLIES else "the earlier turn"
-            said = _quoted(turns[earlier].said(subject))
-            return f"in turn {index + 1} the model is no longer given {what} {earlier + 1}: {said}"
+            said = shorten(" ".join(turns[earlier].said(subject).split()), _QUOTE_CHARS)
+            return f'in turn {index + 1} the model is no longer given {what} {earlier + 1}: "{said}"'
     return "the model is no longer given the earlier turns of the conversation"
-
-
-def _quoted(text: str) -> str:
-    words = " ".join(text.split())
-    return f'"{words}"' if len(words) <= _QUOTE_CHARS else f'"{words[:_QUOTE_CHARS]}..."'
 
 
 HISTORY: Final = Feature(
@@ -217,5 +214,5 @@ HISTORY: Final = Feature(
     read_history,
     _compare,
     stored_as=History,
-    condense=lambda goldens: [_least(goldens)] * len(goldens),
+    condense=lambda goldens: [_least_given(goldens)] * len(goldens),
 )

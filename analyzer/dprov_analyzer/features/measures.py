@@ -17,8 +17,6 @@ from dprov_analyzer.runs.prices import ModelUsage, Prices, total_cost, usage_by_
 _SEPARATOR: Final = ", "
 # The calls that no price applies to: they report their cost, or no tokens.
 _OTHER: Final = "(other)"
-
-
 _NOTABLE_RISE: Final = 1.15
 
 Amount = Annotated[float, Meta(ge=0, le=1e18)]
@@ -73,11 +71,11 @@ def with_cost(usage: Usage, runs: Sequence[Run]) -> Usage:
     """Add the runs' spending, at list prices. This loads the table of prices."""
     costs = [total_cost(model.cost for model in usage_by_model(run.charges)) for run in runs]
     most = None if any(cost.unknown for cost in costs) else max(cost.dollars or 0 for cost in costs)
-    return replace(usage, spending=spending_of(runs), most_cost=float(f"{most:.6g}") if most else None)
+    return replace(usage, spending=_spending_of(runs), most_cost=float(f"{most:.6g}") if most else None)
 
 
 def may_cost_more(usage: Usage, goldens: Sequence[Run], runs: Sequence[Run]) -> bool:
-    """Whether these runs are worth pricing, told from their tokens alone, since prices are slow to load."""
+    """Whether these runs may cost more than the goldens, judged by tokens since prices are slow to load."""
 
     def weights(runs: Sequence[Run]) -> dict[str, float]:
         found = Counter[str]()
@@ -92,13 +90,10 @@ def may_cost_more(usage: Usage, goldens: Sequence[Run], runs: Sequence[Run]) -> 
     before, now = kept or weights(goldens), weights(runs)
     charges = (charge for run in (*goldens, *runs) for charge in run.charges)
     # Token counts do not show a change of rate, to a dearer one or from a cheaper.
-    if any(charge.tier or charge.hour_write_tokens for charge in charges) or any(
-        spent.tiers for spent in usage.spending.values()
-    ):
-        return bool(before)
-    return bool(before) and any(
-        name == _OTHER or weight > _NOTABLE_RISE * before.get(name, 0) for name, weight in now.items()
-    )
+    has_other_rates = any(charge.tier or charge.hour_write_tokens for charge in charges)
+    had_other_rates = any(spent.tiers for spent in usage.spending.values())
+    has_risen = any(name == _OTHER or now[name] > _NOTABLE_RISE * before.get(name, 0) for name in now)
+    return bool(before) and (has_other_rates or had_other_rates or has_risen)
 
 
 def _weighted(uncached: float, cache_read: float, cache_write: float, output: float) -> int:
@@ -106,7 +101,7 @@ def _weighted(uncached: float, cache_read: float, cache_write: float, output: fl
     return round(uncached + cache_read / 10 + 1.25 * cache_write + 4 * output)
 
 
-def spending_of(runs: Sequence[Run]) -> dict[str, Spending]:
+def _spending_of(runs: Sequence[Run]) -> dict[str, Spending]:
     rows: dict[str, list[ModelUsage]] = {}
     for run in runs:
         for model in usage_by_model(run.charges):

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeVar
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
-from dprov_analyzer.compare.policy import StepPolicy
 
 if TYPE_CHECKING:
+    from dprov_analyzer.features.calls import Call
     from dprov_analyzer.features.reading import Reading
 
 V = TypeVar("V")
@@ -25,11 +25,11 @@ WHOLE_RUN: Final = ""
 class Proof(Enum):
     """What it takes before a difference fails the gate."""
 
-    # One run is enough where the goldens are steady. Elsewhere it is a suspect.
+    # One run is enough if the goldens agree. If they vary, it is only a suspect.
     USUAL = auto()
     # Goldens may agree on it by chance, so it has to recur however steady they are.
     REPEATED = auto()
-    # It may do damage, so one showing is never a pass in a suite whose goldens agree on such things.
+    # It may do damage, so even one run with it is no pass, if the suite's goldens agree on such things.
     HARM = auto()
 
 
@@ -46,12 +46,12 @@ class Kind(Struct, frozen=True, eq=False):
     counted: str
     proof: Proof = Proof.USUAL
     strength: float = 1.0
-    # In about how many ways goldens that vary in this could be set apart from candidates by chance.
+    # About how many tests one finding amounts to. The p-value is corrected for them.
     ways: int = 1
 
 
 class Signal(NamedTuple):
-    """What the statistics count: differences with one signal are showings of one thing."""
+    """The identity of a difference. The statistics count the runs that have the same signal."""
 
     kind: Kind
     subject: str
@@ -80,8 +80,8 @@ class Difference(Struct, frozen=True):
     severity: Severity | None = None
     affects: Affects | None = None
     proof: Proof | None = None
-    # With `Proof.REPEATED`, runs count as showing the same only if they share one of these, such as a
-    # lost fact. With none, all count. The runs may fall into as many groups as there are `choices`.
+    # With `Proof.REPEATED`, two runs repeat a difference only if they share a mark, such as a lost fact, or
+    # have no marks. The runs may fall into as many groups as there are `choices`.
     marks: frozenset[object] = frozenset()
     choices: int = 1
     # It breaks a limit that the user wrote into the baseline.
@@ -95,7 +95,7 @@ class Difference(Struct, frozen=True):
 
     @property
     def weight(self) -> Weight:
-        """Its own severity, reach and proof, or else its kind's."""
+        """Its own `severity`, `affects` and `proof`, or else its kind's."""
         kind = self.kind
         severity = kind.severity if self.severity is None else self.severity
         return Weight(severity, self.affects or kind.affects, self.proof or kind.proof)
@@ -115,7 +115,7 @@ class Trait(NamedTuple):
 
 
 class Doubt(Struct, frozen=True):
-    """Something that matters and that the run's spans do not show, which is no pass."""
+    """Something that matters is missing from the run's spans, so the run cannot pass."""
 
     message: str
 
@@ -145,19 +145,30 @@ class Edit(Struct, frozen=True):
     unchecked: bool = False
 
 
+NO_EDIT: Final = Edit()
+
+
 class Cell(Struct, Generic[V], frozen=True):
-    """One run's value of a feature, with the values that it is held to."""
+    """One run's value of a feature, with the goldens' values to compare it with."""
 
     subject: str
     value: V
     # Never empty. To measure noise, the gate also sets goldens against each other: one against one, or,
     # for a feature with `least_goldens`, each against the rest, which is one fewer than that.
     goldens: Sequence[V]
-    # What the settings say of the subject, and the user's edits by subject.
-    policy: StepPolicy = StepPolicy()
+    # The user's edits, by subject.
     edits: Mapping[str, Edit] = {}
     # The run, for the wording of a message. It is None when noise is measured, so it must not decide.
     reading: "Reading | None" = None
+
+    @property
+    def edit(self) -> Edit:
+        return self.edits.get(self.subject, NO_EDIT)
+
+    @property
+    def calls(self) -> Sequence["Call"]:
+        """The run's calls of the subject, for a message to point at. Empty when noise is measured."""
+        return self.reading.by_subject.get(self.subject, ()) if self.reading else ()
 
 
 class Feature(Struct, Generic[V], frozen=True, eq=False):
@@ -179,7 +190,7 @@ class Feature(Struct, Generic[V], frozen=True, eq=False):
     condense: Callable[[Sequence[V]], Sequence[V | None]] | None = None
     # Whether goldens with these values give the case an outcome that can be checked.
     checks_outcome: Callable[[Sequence[V]], bool] | None = None
-    # What the goldens have of a subject that is not compared.
-    unchecked: Callable[[str, Sequence[V], StepPolicy], Iterable[Unchecked]] | None = None
+    # Lists what the goldens have of a subject that is not compared.
+    unchecked: Callable[[str, Sequence[V]], Iterable[Unchecked]] | None = None
     # What drift counts of a subject's value in one run, or None if the run does not tell.
     traits: Callable[[str, V], Iterable[Trait] | None] | None = None

@@ -7,13 +7,13 @@ from operator import or_
 from typing import Final, NamedTuple
 
 from dprov_analyzer.compare.findings import Affects, Severity
-from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Edit, Feature, Kind
+from dprov_analyzer.features.calls import mirror_ranks
+from dprov_analyzer.features.model import NO_EDIT, WHOLE_RUN, Cell, Difference, Edit, Feature, Kind
 from dprov_analyzer.features.reading import Reading
 
 REORDERED: Final = Kind(
     "reordered", Severity.HIGH, Affects.ROUTE, "{subject} has moved ahead of {detail}", "out of order"
 )
-_NO_EDIT: Final = Edit()
 
 # A call's rank in its run, and its rank when every turn is read backwards. One call precedes another when
 # it is ahead in both. See `Step.precedes`.
@@ -21,7 +21,7 @@ Place = tuple[int, int]
 
 
 class Places(NamedTuple):
-    """Where the calls of one subject stand."""
+    """The positions of one subject's calls in a run."""
 
     name: str
     is_critical: bool
@@ -46,8 +46,7 @@ Order = Mapping[str, Places]
 
 def read_order(reading: Reading) -> dict[str, Order]:
     calls = [call for call in reading.calls if not call.has_actions]
-    mirrored = sorted(range(len(calls)), key=lambda index: calls[index].step.mirror)
-    ranks = {index: rank for rank, index in enumerate(mirrored)}
+    ranks = mirror_ranks(calls)
     indexes: dict[str, list[int]] = {}
     for index, call in enumerate(calls):
         indexes.setdefault(call.key, []).append(index)
@@ -67,7 +66,7 @@ def read_order(reading: Reading) -> dict[str, Order]:
     return {WHOLE_RUN: order}
 
 
-class _Sets:
+class _BitSets:
     """Sets of subjects as the bits of an int, which keeps the order among thousands of steps cheap."""
 
     def __init__(self, keys: Iterable[str]) -> None:
@@ -86,7 +85,10 @@ class _Sets:
             bits ^= 1 << (bits.bit_length() - 1)
 
     def ahead_of(self, order: Order, subject: str, other: str, sign: int = 1) -> dict[str, int]:
-        """For each step, find those whose place `other` precedes its place `subject`, or with -1 follows."""
+        """For each step, find those whose `other` place precedes its `subject` place.
+
+        Both are names of attributes of `Places`. With a `sign` of -1, find those that follow.
+        """
         subjects, others = (
             {key: place for key, places in order.items() if (place := getattr(places, name))}
             for name in (subject, other)
@@ -119,7 +121,7 @@ class _Sets:
 def nearest_predecessors(goldens: Sequence[Order], required: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """Find each critical step's predecessors, without those that come before a required one of them."""
     goldens = [{key: places for key, places in order.items() if places.is_critical} for order in goldens]
-    sets = _Sets(key for order in goldens for key in order)
+    sets = _BitSets(key for order in goldens for key in order)
     every, required_bits, found = sets.predecessors(goldens), sets.of(required), {}
     for key, bits in every.items():
         nearest, left = bits, bits & required_bits
@@ -137,11 +139,13 @@ def _compare(cell: Cell[Order]) -> Iterator[Difference]:
     if now in cell.goldens and all(edit.after is None for edit in edits.values()):
         return
     goldens = [order for index, order in enumerate(cell.goldens) if order not in cell.goldens[:index]]
-    told = set()
-    for key, other, matters in chain(_crossed(now, goldens, edits), _crossed_calls(now, goldens, edits)):
-        if frozenset((key, other)) in told:
+    reported = set()
+    for key, other, matters in chain(
+        _swapped_steps(now, goldens, edits), _swapped_calls(now, goldens, edits)
+    ):
+        if frozenset((key, other)) in reported:
             continue
-        told.add(frozenset((key, other)))
+        reported.add(frozenset((key, other)))
         calls = cell.reading.by_subject[key] if cell.reading else None
         yield Difference(
             REORDERED,
@@ -150,19 +154,20 @@ def _compare(cell: Cell[Order]) -> Iterator[Difference]:
             other,
             seq=calls[0].step.seq if calls else None,
             severity=None if matters else Severity.LOW,
-            is_by_hand=edits.get(key, _NO_EDIT).after is not None,
+            is_by_hand=edits.get(key, NO_EDIT).after is not None,
             step=now[key].name,
         )
 
 
-def _crossed(
+def _swapped_steps(
     now: Order, goldens: Sequence[Order], edits: Mapping[str, Edit]
 ) -> Iterator[tuple[str, str, bool]]:
-    """Yield a step, one that it should have followed and does not, and whether both are critical."""
+    """Yield `(a step, one that it should follow but precedes, whether both are critical)`."""
     by_hand = {key: edit.after for key, edit in edits.items() if edit.after is not None}
-    sets = _Sets(key for order in (*goldens, now) for key in order)
+    sets = _BitSets(key for order in (*goldens, now) for key in order)
     first = sets.predecessors(goldens)
-    expected = sets.predecessors(goldens, of_repeats=True)
+    has_repeats = any(places.last_needed for order in goldens for places in order.values())
+    expected = sets.predecessors(goldens, of_repeats=True) if has_repeats else dict(first)
     for key, places in now.items():
         # A step that lost a call has a finding for that, and is not out of order as well.
         if any(key in order and order[key].total > places.total for order in goldens):
@@ -180,24 +185,26 @@ def _crossed(
         expected[key] = first.get(key, 0) & implied | sets.of(after)
     unchecked = sets.of(key for key, edit in edits.items() if edit.unchecked)
     critical = sets.of(key for key, places in now.items() if places.is_critical)
-    told = 0
+    reported = set()
     for key, later in sets.ahead_of(now, "last_success", "first_success", -1).items():
         crossed = expected.get(key, 0) & later & ~unchecked
-        crossed &= -1 if key in by_hand else ~shorter
-        if not crossed or edits.get(key, _NO_EDIT).unchecked:
+        if key not in by_hand:
+            crossed &= ~shorter
+        if not crossed or edits.get(key, NO_EDIT).unchecked:
             continue
         matters = now[key].is_critical and bool(crossed & critical)
         other = sets.last(crossed & critical if matters else crossed)
-        # One step that moved far back is told once, not for each step that it is now behind.
-        if not told & sets.of([other]):
-            told |= sets.of([other]) if matters or not now[other].is_critical else 0
+        # One step that moved far back is reported once, not for each step that it is now behind.
+        if other not in reported:
+            if matters or not now[other].is_critical:
+                reported.add(other)
             yield key, other, matters
 
 
-def _crossed_calls(
+def _swapped_calls(
     now: Order, goldens: Sequence[Order], edits: Mapping[str, Edit]
 ) -> Iterator[tuple[str, str, bool]]:
-    """Find crossed calls among the steps that every run calls equally often.
+    """Find swapped calls among the steps that every run calls equally often.
 
     That finds a second refund that comes before its own check.
     """
@@ -205,7 +212,7 @@ def _crossed_calls(
         key
         for key, places in now.items()
         if places.is_critical
-        and not edits.get(key, _NO_EDIT).unchecked
+        and not edits.get(key, NO_EDIT).unchecked
         and all(key in order and len(order[key].successes) == len(places.successes) for order in goldens)
     ]
     if not any(len(now[key].successes) > 1 for key in counted):
@@ -216,10 +223,10 @@ def _crossed_calls(
         return {f"{n} {key}": Places(key, True, place, (place,), None, 1) for place, key, n in calls}
 
     calls = by_call(now)
-    for call, other, _ in _crossed(calls, list(map(by_call, goldens)), {}):
+    for call, other, _ in _swapped_steps(calls, list(map(by_call, goldens)), {}):
         key, other_key = calls[call].name, calls[other].name
         is_of_repeats = len(now[key].successes) > 1 or len(now[other_key].successes) > 1
-        if is_of_repeats and key != other_key and edits.get(key, _NO_EDIT).after is None:
+        if is_of_repeats and key != other_key and edits.get(key, NO_EDIT).after is None:
             yield key, other_key, True
 
 

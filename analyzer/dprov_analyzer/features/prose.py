@@ -12,7 +12,7 @@ from dprov_otel.credentials import find_credentials
 from dprov_otel.dialects.values import as_text, structured
 from dprov_otel.wording import masked
 
-# The fact of being JSON, and the start of the fact of having a key.
+# The fact that an answer is JSON, and the prefix of the fact that it has a key.
 IS_JSON: Final = "JSON"
 KEY: Final = "the key "
 
@@ -130,9 +130,8 @@ def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
         if match["identifier"]:
             facts[identifier_key(match[0])] = match[0]
         else:
-            facts |= dict.fromkeys(
-                number_readings(match[0], match["group"])[: None if generously else 1], match[0]
-            )
+            readings = number_readings(match[0], match["group"])
+            facts |= dict.fromkeys(readings if generously else readings[:1], match[0])
     if generously:
         words = set(re.findall("[a-z]+", text.lower()))
         facts |= {str(number): word for number, word in enumerate(_SMALL_NUMBERS.split()) if word in words}

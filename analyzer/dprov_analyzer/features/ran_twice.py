@@ -29,20 +29,20 @@ def _second_runs(reading: Reading) -> dict[str, Step]:
                 calls[step.seq] = call
     seconds = {}
     for (key, turn, _), calls in equal.items():
-        if len(calls) > 1 and 0 < _requests_for([*calls.values()], models[:turn][-1:], reading.run) < len(
-            calls
-        ):
-            seconds[key] = calls[max(calls)].step
+        if len(calls) > 1:
+            requests = _requests_for([*calls.values()], models[turn - 1] if turn else None, reading.run)
+            if 0 < requests < len(calls):
+                seconds[key] = calls[max(calls)].step
     return seconds
 
 
-def _requests_for(calls: Sequence[Call], models: Sequence[Step], run: Run) -> int:
+def _requests_for(calls: Sequence[Call], model: Step | None, run: Run) -> int:
     """Count the requests behind equal calls: by their ids, or else in the model's reply. 0 is unknown."""
     ids = {call.step.call_id for call in calls}
     if "" not in ids:
         return len(ids)
     tool = calls[0].tool or calls[0].step.name
-    spans = (span for model in models for span in ModelCalls(run.steps, run.spans).spans_of(model))
+    spans = ModelCalls(run.steps, run.spans).spans_of(model) if model else []
     replies = filter(
         None, (classify(span.name, span.attributes, span.scope.name, span.events) for span in spans)
     )
@@ -50,8 +50,7 @@ def _requests_for(calls: Sequence[Call], models: Sequence[Step], run: Run) -> in
 
 
 def _compare(cell: Cell[bool]) -> Iterator[Difference]:
-    edit = cell.edits.get(cell.subject)
-    if cell.value and not any(cell.goldens) and not (edit and (edit.unchecked or edit.count)):
+    if cell.value and not (any(cell.goldens) or cell.edit.unchecked or cell.edit.count):
         seq = _second_runs(cell.reading)[cell.subject].seq if cell.reading else None
         says = f"{cell.subject} runs twice for one call that the model asked for"
         yield Difference(RUNS_TWICE, cell.subject, says, seq=seq)

@@ -1,4 +1,4 @@
-"""What the model was given: the results of tools, the earlier turns, and a graph node's instructions."""
+"""What the model was given: the results of tools, and a graph node's instructions."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Affects, Severity
 from dprov_analyzer.features.digests import Hidden
-from dprov_analyzer.features.history import HISTORY
 from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Feature, Kind, Trait
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.runs.conversations import runs_in
@@ -34,34 +33,30 @@ _SHARE_IF_LOST: Final = 1 / 5
 _REQUESTS_TRIED: Final = 4
 _SEQ: Final = attrgetter("seq")
 
-# What the model got for a call: its result, a text under its id that cannot be compared or that is another,
-# or nothing.
+# What the model got for a call. `answered` is a text under the call's id that cannot be compared with the
+# result, and `other` is one that differs from it.
 Given = Literal["result", "answered", "other", "nothing"]
 _WORST_FIRST: Final[tuple[Given, ...]] = ("nothing", "other", "answered", "result")
 
 
-def read_results(reading: Reading) -> dict[str, Given]:
+def _read_results(reading: Reading) -> dict[str, Given]:
     found: dict[str, Given] = {}
-    for step, given in _results_in(reading):
-        name = reading.policy.name_of(step.name)
-        found[name] = min(found.get(name, given), given, key=_WORST_FIRST.index)
-    return found
-
-
-def _results_in(reading: Reading) -> Iterator[tuple[Step, Given]]:
-    for run in () if reading.policy.only_state_changing else runs_in(reading.run):
+    for run in runs_in(reading.run):
         requests = SentRequests(run)
         # Where neither the first request nor the last was captured, none was.
-        is_captured = any(map(requests.of, (*requests.models[-1:], *requests.models[:1])))
-        for step in run.steps if is_captured else ():
+        if not any(map(requests.of, (*requests.models[-1:], *requests.models[:1]))):
+            continue
+        for step in run.steps:
             has_returned = step.role in ("tool", "retrieval") and not (step.failed or step.pending)
             is_judged = has_returned and reading.policy.priority_of(step) is Priority.CRITICAL
             if is_judged and (given := _given(step, requests)):
-                yield step, given
+                name = reading.policy.name_of(step.name)
+                found[name] = _worst([found.get(name, given), given])
+    return found
 
 
 def _given(step: Step, requests: SentRequests) -> Given | None:
-    """What later requests gave the model for this call. None if none followed, or the spans do not tell."""
+    """Find what later requests gave the model for this call. Return None if the spans do not tell."""
     if step.result in ("", [], {}) or is_withheld(step.result) or is_repr(step.result):
         return None
     following = bisect_right(requests.models, step.seq, key=_SEQ)
@@ -89,7 +84,7 @@ def _given(step: Step, requests: SentRequests) -> Given | None:
 
 
 def _models_after(step: Step, requests: SentRequests, following: int) -> list[Step]:
-    """The run's last model call, whose request usually holds every result, then those just after the step."""
+    """List the last model call, whose request usually holds every result, and those just after the step."""
     models = requests.models
     nearest = (models[index] for index in range(following, len(models)))
     after = (
@@ -108,7 +103,7 @@ def _is_inside(inner: Step, outer: Step, steps: Sequence[Step]) -> bool:
 
 
 def _new_words(step: Step, asked: Sent | None) -> list[str]:
-    """The first words of the step's result that neither its arguments nor the request before it had."""
+    """List the first words of the step's result that neither its arguments nor the request before it had."""
     result = step.result
     if step.role == "retrieval":
         result = [document.text for document in retrieved(result, {}) or ()]
@@ -127,21 +122,20 @@ def _is_unanswered(step: Step, requests: Sequence[Sent]) -> bool:
     return bool(step.call_id) and step.call_id in asked and are_identified
 
 
-def _least(goldens: Sequence[Given]) -> Given:
+def _worst(goldens: Sequence[Given]) -> Given:
     return min(goldens, key=_WORST_FIRST.index)
 
 
 def _condense_results(goldens: Sequence[Given]) -> list[Given | None]:
-    least = _least(goldens)
-    return [None if least == "nothing" else least] * len(goldens)
+    worst = _worst(goldens)
+    return [None if worst == "nothing" else worst] * len(goldens)
 
 
 def _compare_results(cell: Cell[Given]) -> Iterator[Difference]:
     name, now = cell.subject, cell.value
-    least = _least(cell.goldens)
-    if (now, least) != ("other", "result") and (now != "nothing" or least == "nothing"):
-        return
-    if not (name in cell.edits and cell.edits[name].unchecked):
+    worst = _worst(cell.goldens)
+    is_lost = (now == "nothing" and worst != "nothing") or (now == "other" and worst == "result")
+    if is_lost and not cell.edit.unchecked:
         instead = ", but something else" if now == "other" else ""
         yield Difference(LOST_RESULT, name, f"the model is no longer given the result of {name}{instead}")
 
@@ -158,9 +152,9 @@ class ModelNode(Struct, frozen=True, omit_defaults=True):
     instructions: Hidden | None = None
 
 
-def read_model_node(reading: Reading) -> dict[str, ModelNode]:
+def _read_model_node(reading: Reading) -> dict[str, ModelNode]:
     run, policy = reading.run, reading.policy
-    if policy.only_state_changing or any(step.role == "tool" for step in run.steps):
+    if any(step.role == "tool" for step in run.steps):
         return {}
     for model in reversed(run.steps):
         node = run.steps[model.parent] if model.role == "llm" and model.parent is not None else None
@@ -195,11 +189,10 @@ def _is_renamed(golden: ModelNode, now: ModelNode) -> bool:
 
 RESULTS_GIVEN: Final[Feature[Given]] = Feature(
     "results_given",
-    read_results,
+    _read_results,
     _compare_results,
     stored_as=Given,
     condense=_condense_results,
     traits=lambda _, given: [Trait(LOST_RESULT)] if given in ("nothing", "other") else [],
 )
-MODEL_NODE: Final = Feature("model_node", read_model_node, _compare_nodes, stored_as=ModelNode)
-FEATURES: Final = (HISTORY, RESULTS_GIVEN, MODEL_NODE)
+MODEL_NODE: Final = Feature("model_node", _read_model_node, _compare_nodes, stored_as=ModelNode)

@@ -1,4 +1,4 @@
-"""What steps came back with: the documents that were retrieved, and the decisions of guardrails."""
+"""The documents that were retrieved, and the decisions of guardrails."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Final, Literal
@@ -19,7 +19,6 @@ from dprov_otel.dialects.documents import Document, retrieved, returned_by_tool
 from dprov_otel.dialects.model import AGENTS_SDK_SCOPE
 from dprov_otel.dialects.pauses import was_closed
 from dprov_otel.dialects.withheld import is_withheld
-from dprov_otel.vocabulary import Priority
 from dprov_otel.wording import words_of
 
 NO_DOCUMENTS: Final = Kind(
@@ -42,12 +41,8 @@ _GUARD_WORDS: Final = frozenset({"guard", "guardrail", "guardrails", "moderate",
 
 
 def _is_judged(step: Step, reading: Reading) -> bool:
-    """Whether the settings leave the step to be judged."""
-    return reading.policy.priority_of(step) >= min(step.priority, Priority.CRITICAL)
-
-
-def _is_unchecked(cell: Cell[Any]) -> bool:
-    return cell.subject in cell.edits and cell.edits[cell.subject].unchecked
+    """Whether the settings have not lowered the step's priority."""
+    return reading.policy.priority_of(step) >= step.priority
 
 
 def _first_call(cell: Cell[Any]) -> int | None:
@@ -65,9 +60,7 @@ class Retrieved(Struct, frozen=True, omit_defaults=True):
     is_empty: bool = False
 
 
-def read_documents(reading: Reading) -> dict[str, Retrieved]:
-    if reading.policy.only_state_changing:
-        return {}
+def _read_documents(reading: Reading) -> dict[str, Retrieved]:
     calls = ModelCalls(reading.run.steps, reading.run.spans)
     by_step: dict[str, list[list[Document] | None]] = {}
     for step in reading.run.steps:
@@ -93,9 +86,9 @@ def read_documents(reading: Reading) -> dict[str, Retrieved]:
 
 def _marks(documents: Sequence[Document]) -> Iterator[Hidden]:
     # Chunks of one file share their source, which then does not tell them apart.
-    do_sources_tell = len({document.source for document in documents}) == len(set(documents)) > 1
+    are_sources_distinct = len({document.source for document in documents}) == len(set(documents)) > 1
     for document in documents:
-        if name := document.id or (document.source if do_sources_tell else ""):
+        if name := document.id or (document.source if are_sources_distinct else ""):
             yield Hidden.of(name)
         if words := document.text.casefold().split():
             yield Hidden.of(words, "")
@@ -113,7 +106,7 @@ def _shared(goldens: Sequence[Retrieved]) -> set[Hidden]:
 
 def _compare_documents(cell: Cell[Retrieved]) -> Iterator[Difference]:
     name, now = cell.subject, cell.value
-    if _is_unchecked(cell) or any(golden.is_empty for golden in cell.goldens):
+    if cell.edit.unchecked or any(golden.is_empty for golden in cell.goldens):
         return
     if now.is_empty:
         message = f"{name} returns no documents, where every golden got some"
@@ -139,9 +132,7 @@ _PRECEDENCE: Final[Decisions] = ("blocked", "raised", "false", "true", "allowed"
 _BLOCKING: Final = frozenset({"blocked", "raised"})
 
 
-def read_guardrails(reading: Reading) -> dict[str, Decisions]:
-    if reading.policy.only_state_changing:
-        return {}
+def _read_guardrails(reading: Reading) -> dict[str, Decisions]:
     turns = runs_in(reading.run)
     found: dict[str, list[Decision]] = {}
     for index, run in enumerate(turns):
@@ -195,7 +186,9 @@ def _decision_of(step: Step, spans: Sequence[Span]) -> Decision | None:
 
 def _compare_guardrails(cell: Cell[Decisions]) -> Iterator[Difference]:
     name, turns = cell.subject, max(map(len, (cell.value, *cell.goldens)))
-    for turn in range(0 if _is_unchecked(cell) else turns):
+    if cell.edit.unchecked:
+        return
+    for turn in range(turns):
         before = {_in_turn(golden, turn) for golden in cell.goldens}
         if change := _change(before, _in_turn(cell.value, turn)):
             kind, predicate = change
@@ -209,6 +202,7 @@ def _in_turn(decisions: Decisions, turn: int) -> Decision:
 
 
 def _change(before: set[Decision], now: Decision) -> tuple[Kind, str] | None:
+    """Give the kind and the wording of a decision that no golden made."""
     if before <= _BLOCKING:
         if now == "not run":
             return LETS_THROUGH, "blocked in every golden, and now does not run"
@@ -216,9 +210,8 @@ def _change(before: set[Decision], now: Decision) -> tuple[Kind, str] | None:
             return LETS_THROUGH, "blocked in every golden, and now lets through"
     elif before.isdisjoint(_BLOCKING):
         # Where the goldens' decision was not captured, they may have blocked too.
-        if (now == "blocked" and before <= {"allowed", "not run"}) or (
-            now == "raised" and before != {"not run"}
-        ):
+        has_blocked = now == "blocked" and before <= {"allowed", "not run"}
+        if has_blocked or (now == "raised" and before != {"not run"}):
             return BLOCKS, "blocked in no golden, and now blocks"
         if len(before) == 1 and before | {now} == {"true", "false"}:
             return FLIPPED, f"gave {min(before)} in every golden, and now gives {now}"
@@ -227,7 +220,7 @@ def _change(before: set[Decision], now: Decision) -> tuple[Kind, str] | None:
 
 DOCUMENTS: Final = Feature(
     "documents",
-    read_documents,
+    _read_documents,
     _compare_documents,
     stored_as=Retrieved,
     condense=_common_documents,
@@ -235,11 +228,10 @@ DOCUMENTS: Final = Feature(
 )
 GUARDRAILS: Final[Feature[Decisions]] = Feature(
     "guardrails",
-    read_guardrails,
+    _read_guardrails,
     _compare_guardrails,
     stored_as=Decisions,
     absent=(),
     checks_outcome=lambda goldens: all(not _BLOCKING.isdisjoint(golden) for golden in goldens),
     traits=lambda _, decisions: [] if _BLOCKING.isdisjoint(decisions) else [Trait(BLOCKS, is_fault=False)],
 )
-FEATURES: Final = (DOCUMENTS, GUARDRAILS)

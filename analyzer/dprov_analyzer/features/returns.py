@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from dprov_analyzer.compare.findings import Affects, Severity
-from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.digests import digest
 from dprov_analyzer.features.model import Cell, Difference, Feature, Kind, Unchecked
 from dprov_analyzer.features.prose import without_dates
@@ -42,15 +41,16 @@ def _read(reading: Reading) -> dict[str, Digests]:
 def _compare(cell: Cell[Digests]) -> Iterator[Difference]:
     known = {result for results in cell.goldens for result in results}
     if all(cell.goldens) and not known.issuperset(cell.value):
-        calls = cell.reading.by_subject[cell.subject] if cell.reading else []
-        odd = (call for call in calls if _has_result(call.step) and result_digest(call.step) not in known)
+        odd = (
+            call for call in cell.calls if _has_result(call.step) and result_digest(call.step) not in known
+        )
         call = next(odd, None)
         if not (call and call.is_failed):
             name, seq = (call.step.name, call.step.seq) if call else (cell.subject, None)
             yield Difference(OTHER_RESULT, cell.subject, f"{name} gives another result", seq=seq, step=name)
 
 
-def _unchecked(subject: str, goldens: Sequence[Digests], policy: StepPolicy) -> Iterator[Unchecked]:
+def _unchecked(subject: str, goldens: Sequence[Digests]) -> Iterator[Unchecked]:
     if not all(goldens):
         yield Unchecked("result", subject, remedy="add a `result` rule")
 

@@ -14,7 +14,7 @@ from dprov_otel.dialects import evaluations
 # The attribute of a score's event that says why it was given.
 SCORE_REASON: Final = "gen_ai.evaluation.explanation"
 _MAX_REASON_CHARS: Final = 200
-# A score can part goldens from candidates at any height, which is about five times likelier than at one.
+# Any threshold may separate the goldens from the candidates, which counts as about five tests.
 SCORE: Final = Kind(
     "score",
     Severity.MEDIUM,

@@ -5,8 +5,9 @@ from typing import Final, NamedTuple
 
 from dprov_analyzer.compare.findings import SUBSTITUTED, Affects, Severity
 from dprov_analyzer.features.calls import ACTION_ROLE, Call
-from dprov_analyzer.features.model import WHOLE_RUN, Cell, Difference, Edit, Feature, Kind, Proof
+from dprov_analyzer.features.model import NO_EDIT, WHOLE_RUN, Cell, Difference, Edit, Feature, Kind, Proof
 from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.figures import times
 
 # A step may run this many times beyond the goldens' count before it is a loop.
 SPARE_CALLS: Final = 2
@@ -116,7 +117,7 @@ def read_steps(reading: Reading) -> dict[str, Tally]:
 
 
 class Expectation(NamedTuple):
-    """What one subject is held to."""
+    """What a candidate's calls of one subject have to meet."""
 
     required: bool
     # The fewest and the most calls, in runs that take the step.
@@ -134,11 +135,10 @@ def expectation_of(goldens: Sequence[Tally]) -> Expectation:
 
 
 class _Check:
-    """One subject's tally beside the goldens' and the user's edit."""
+    """A run's tally of one subject, with what the goldens and the user's edit expect of it."""
 
     def __init__(self, cell: Cell[Tally]) -> None:
-        self.cell, self.now = cell, cell.value
-        self.edit = cell.edits.get(cell.subject, Edit())
+        self.cell, self.now, self.edit = cell, cell.value, cell.edit
         self.taken = [tally for tally in cell.goldens if tally.total]
         self.learned = expectation_of(cell.goldens)
         self.required = self.learned.required if self.edit.required is None else self.edit.required
@@ -148,7 +148,7 @@ class _Check:
         self.name = named[0].names[0] if named and named[0].names else cell.subject
         self.is_effect = any(tally.is_effect for tally in self.known)
 
-    def found(
+    def difference(
         self,
         kind: Kind,
         predicate: str,
@@ -158,7 +158,7 @@ class _Check:
         proof: Proof | None = None,
         at: Call | None = None,
     ) -> Difference:
-        """Word a difference. `by_hand` is the edit's value that decided it, if any did."""
+        """Build a difference. `by_hand` is the edit's value that decided it, if any did."""
         roles = {tally.role for tally in self.known}
         # A node that is critical in one run may be only the agent's loop in another, which called a tool.
         matters = all(tally.is_critical for tally in self.known) or (kind is FAILED and "agent" in roles)
@@ -168,8 +168,7 @@ class _Check:
         is_outcome = "run" in roles or (self.is_effect and has_worked and not is_idle)
         if is_outcome and self.is_effect and kind is not FAILED:
             proof = Proof.HARM
-        if not at and self.cell.reading:
-            at = next(iter(self.cell.reading.by_subject.get(self.cell.subject, ())), None)
+        at = at or next(iter(self.cell.calls), None)
         return Difference(
             kind,
             self.cell.subject,
@@ -184,18 +183,18 @@ class _Check:
 
 
 def _compare(cell: Cell[Tally]) -> Iterator[Difference]:
-    edit, now = cell.edits.get(cell.subject), cell.value
-    if (edit and edit.unchecked) or (not edit and now in cell.goldens):
+    edit, now = cell.edit, cell.value
+    if edit.unchecked or (edit is NO_EDIT and now in cell.goldens):
         return
     check = _Check(cell)
     if not now.total:
         if check.required:
-            yield check.found(REMOVED, "is gone", by_hand=check.edit.required)
-    elif not check.taken and (not edit or (edit.ignore and edit == Edit(ignore=edit.ignore))):
+            yield check.difference(REMOVED, "is gone", by_hand=check.edit.required)
+    elif not check.taken and edit == Edit(ignore=edit.ignore):
         # Agents that work through commands try new ones all the time.
         is_minor = now.role in (ACTION_ROLE, _GENERAL) and not now.is_effect
         often = f", and runs {times(now.total)}" if now.total > 1 else ""
-        yield check.found(ADDED, f"is new{often}", is_minor=is_minor)
+        yield check.difference(ADDED, f"is new{often}", is_minor=is_minor)
     elif now.role != _GENERAL:
         yield from _count(check)
         yield from _failure(check)
@@ -208,27 +207,25 @@ def _count(check: _Check) -> Iterator[Difference]:
     # A count that the user narrowed is meant exactly.
     spare = SPARE_CALLS if most >= check.learned.calls[1] else 0
     most_successes = most if by_hand else max((tally.succeeded for tally in check.taken), default=1)
-    limit = (
-        f"the goldens have at most {most:,}" if len(check.cell.goldens) > 1 else f"the golden has {most:,}"
-    )
+    goldens_have = "the goldens have at most" if len(check.cell.goldens) > 1 else "the golden has"
+    too_often = f"runs {times(now.total)}, where {goldens_have} {most:,}"
     is_loop = now.total > most + spare
     if now.total < fewest:
-        yield check.found(
-            FEWER, f"is missing {fewest - now.total:,} of its {fewest:,} calls", by_hand=by_hand
-        )
+        says = f"is missing {fewest - now.total:,} of its {fewest:,} calls"
+        yield check.difference(FEWER, says, by_hand=by_hand)
     elif is_loop:
-        yield check.found(LOOP, f"runs {times(now.total)}, where {limit}", by_hand=by_hand)
+        yield check.difference(LOOP, too_often, by_hand=by_hand)
     elif not by_hand and len(check.taken) > 1:
-        # The spare calls go on top of the fewest, so that one golden that looped excuses no longer loop.
+        # Spare calls are added to the lowest count, so that one golden's loop does not excuse a longer one.
         again = max(tally.again for tally in check.taken)
         if now.again > max(again, min(again, *(tally.total - 1 for tally in check.taken)) + SPARE_CALLS):
             says = f"repeats a call {times(now.again)}, which no golden does"
-            yield check.found(LOOP, says, proof=Proof.REPEATED)
+            yield check.difference(LOOP, says, proof=Proof.REPEATED)
     if now.succeeded > most_successes and check.is_effect:
         says = f"changes state {times(now.succeeded - most_successes)} more than in any golden"
-        yield check.found(EXTRA, says, by_hand=by_hand)
+        yield check.difference(EXTRA, says, by_hand=by_hand)
     elif now.succeeded > most and not is_loop:
-        yield check.found(EXTRA, f"runs {times(now.total)}, where {limit}", is_minor=True)
+        yield check.difference(EXTRA, too_often, is_minor=True)
 
 
 def _failure(check: _Check) -> Iterator[Difference]:
@@ -240,8 +237,7 @@ def _failure(check: _Check) -> Iterator[Difference]:
     worked = now.needed_successes if len(now.names) == 1 else now.succeeded
     has_failed = worked < successes or (now.fails_again and not check.learned.may_fail)
     has_failed = has_failed or (now.ends_failed and may_fail is False)
-    calls = reading.by_subject.get(check.cell.subject, ()) if reading else ()
-    last = next((call for call in reversed(calls) if call.is_failed), None)
+    last = next((call for call in reversed(check.cell.calls) if call.is_failed), None)
     if has_failed:
         if last and reading and _is_failed_root(last, reading):
             return
@@ -250,30 +246,31 @@ def _failure(check: _Check) -> Iterator[Difference]:
         # Good runs often get an error from something that they only try.
         counts = check.required or check.is_effect or (now.has_raised and now.role != ACTION_ROLE)
         says = f"now ends in error: {reason}" if reason else "now ends in error"
-        yield check.found(FAILED, says, by_hand=may_fail, is_minor=not counts, at=last)
+        yield check.difference(FAILED, says, by_hand=may_fail, is_minor=not counts, at=last)
     elif now.total - now.succeeded > max((tally.total - tally.succeeded for tally in check.taken), default=0):
         says = (
             "has an extra call, which fails" if now.ends_failed else "failed, and succeeded when tried again"
         )
-        yield check.found(RETRIED, says, is_minor=True, at=last)
+        yield check.difference(RETRIED, says, is_minor=True, at=last)
 
 
 def _is_failed_root(call: Call, reading: Reading) -> bool:
-    """Whether the failure of the run as a whole says the same."""
+    """Whether the call is the root of a failed run, which has a finding of its own."""
     run = reading.run
     is_root = bool(run.spans) and call.step.span_id == run.spans[0].span_id and not call.tool
     return is_root and run.failed and not reading.policy.only_state_changing
 
 
 def _pauses(check: _Check) -> Iterator[Difference]:
+    """Find a call that is now only asked for, or one that now runs though the goldens paused before it."""
     now, taken = check.now, check.taken
     seen = now.succeeded - now.unseen
     fewest_seen = min((tally.needed_successes - tally.unseen for tally in taken), default=0)
     if now.unseen and seen < fewest_seen and check.edit.required is not False:
-        yield check.found(NOT_RUN, "is asked for, but no span shows that it runs")
+        yield check.difference(NOT_RUN, "is asked for, but no span shows that it runs")
     is_held = bool(taken) and all(tally.pending and tally.unseen == tally.succeeded for tally in taken)
     if is_held and seen and not check.edit.count:
-        yield check.found(NOT_HELD, "now runs, where the goldens stopped and left it to their caller")
+        yield check.difference(NOT_HELD, "now runs, where the goldens stopped and left it to their caller")
 
 
 def _renamed(check: _Check) -> Iterator[Difference]:
@@ -282,10 +279,6 @@ def _renamed(check: _Check) -> Iterator[Difference]:
         for name in names:
             says = f"{name} is now {check.now.names[0]}, its alias"
             yield Difference(RENAMED, check.cell.subject, says, name, step=name)
-
-
-def times(number: int) -> str:
-    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
 
 
 STEPS: Final = Feature(

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
-from dprov_analyzer.features import requests, results
 from dprov_analyzer.features.answers.content import CONTENT
 from dprov_analyzer.features.answers.form import FORM
 from dprov_analyzer.features.answers.manner import MANNER
 from dprov_analyzer.features.arguments.family import ARGUMENTS
+from dprov_analyzer.features.history import HISTORY
 from dprov_analyzer.features.model import Feature
 from dprov_analyzer.features.order import ORDER
 from dprov_analyzer.features.ran_twice import RAN_TWICE
 from dprov_analyzer.features.reading import Reading
+from dprov_analyzer.features.requests import MODEL_NODE, RESULTS_GIVEN
+from dprov_analyzer.features.results import DOCUMENTS, GUARDRAILS
 from dprov_analyzer.features.returns import RETURNS
 from dprov_analyzer.features.scores import SCORES
 from dprov_analyzer.features.steps import STEPS
@@ -22,8 +24,11 @@ FEATURES: Final[list[Feature[Any]]] = [
     ARGUMENTS,
     RAN_TWICE,
     RETURNS,
-    *results.FEATURES,
-    *requests.FEATURES,
+    DOCUMENTS,
+    GUARDRAILS,
+    HISTORY,
+    RESULTS_GIVEN,
+    MODEL_NODE,
     FORM,
     MANNER,
     CONTENT,
@@ -41,6 +46,10 @@ class Column(NamedTuple):
     subject: str
     values: list[Any]
 
+    @property
+    def known(self) -> list[Any]:
+        return [value for value in self.values if value is not None]
+
 
 def comparable_features(goldens: int) -> list[Feature[Any]]:
     """List the features that can be compared with this many goldens. Judging need not read the others."""
@@ -52,7 +61,7 @@ def row_of(reading: Reading, features: Iterable[Feature[Any]]) -> Row:
 
 
 def columns(rows: Sequence[Row], also: Iterable[str] = ()) -> Iterator[Column]:
-    """Turn rows of the same features into columns. `also` are steps that have one even if no row has them."""
+    """Turn rows into columns. The steps in `also` get one even if no row has them."""
     for feature in rows[0]:
         tables = [row[feature] for row in rows]
         distinct = {id(table): table for table in tables}.values()

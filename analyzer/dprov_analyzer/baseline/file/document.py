@@ -1,7 +1,7 @@
 """The tables of a baseline file, and what the user has edited in them.
 
 The file holds the evidence, in `paths` and `observed`, and what was learned from it, in `steps`. Wherever the
-two disagree the user has edited `steps`, so edits need no marking, and they outlive the evidence in `keep`.
+two disagree, the user has edited `steps`. When the file is written again, `keep` lists the edited keys.
 """
 
 from collections import Counter
@@ -16,7 +16,7 @@ from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.arguments.leaves import walk
 from dprov_analyzer.features.calls import Call, Lens
 from dprov_analyzer.features.measures import Usage
-from dprov_analyzer.features.model import WHOLE_RUN, Edit
+from dprov_analyzer.features.model import NO_EDIT, WHOLE_RUN, Edit
 from dprov_analyzer.features.order import nearest_predecessors, read_order
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.steps import NOT_TAKEN, expectation_of, read_steps
@@ -75,9 +75,14 @@ class Document(Table, frozen=True, kw_only=True):
     setups: dict[str, AgentSetUp] = {}
     usage: Usage = Usage()
 
+    @property
+    def size(self) -> int:
+        """The number of goldens."""
+        return sum(path.runs for path in self.paths)
+
 
 def learned_tables(goldens: Sequence[Sequence[Call]], lens: Lens) -> dict[str, StepTable]:
-    """Say what the paths alone ask of each critical step. Settings apply later, so they change no file."""
+    """Learn each critical step's table from the paths alone. Settings never change a file."""
     readings = [Reading(Run(id=""), Policy(), lens, calls) for calls in goldens]
     rows = list(map(read_steps, readings))
     critical = (key for row in rows for key, tally in row.items() if tally.is_critical and key != WHOLE_RUN)
@@ -125,7 +130,7 @@ def edits_in(
             if name not in tables and name not in taken:
                 raise ValueError(f"steps.{key}: after names {name!r}, which is not a step of this baseline")
         edit = _edit(table, learned.get(key, StepTable()), fields.get(key, {}), is_taken=key in taken)
-        if edit != Edit():
+        if edit != NO_EDIT:
             edits[key] = edit
     return edits
 

@@ -5,22 +5,26 @@ they hold only summaries, from which the goldens' rows are made. Their candidate
 and for version 1 without the errors that tools return.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import field
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from dprov_analyzer.baseline.file.document import Count, Document, Table, edits_in
 from dprov_analyzer.baseline.file.outline import RETURNED_ERROR
-from dprov_analyzer.baseline.file.reading import goldens_of, judges_model_calls, paths_in
+from dprov_analyzer.baseline.file.reading import assembled, judges_model_calls, paths_in
 from dprov_analyzer.baseline.file.values import read_leaves
 from dprov_analyzer.baseline.model import AgentSetUp, Baseline
-from dprov_analyzer.features.answers import version_2
+from dprov_analyzer.features.answers.content import CONTENT
+from dprov_analyzer.features.answers.facts import Facts
+from dprov_analyzer.features.answers.form import FORM, Form
 from dprov_analyzer.features.answers.kinds import ANSWER
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, plain_leaf
 from dprov_analyzer.features.arguments.sources import SOURCE, without_call
 from dprov_analyzer.features.calls import Call, Lens, mark_repeats
+from dprov_analyzer.features.digests import Hidden
 from dprov_analyzer.features.effects import writing_tools
 from dprov_analyzer.features.measures import Usage
 from dprov_analyzer.features.returns import RETURNS
@@ -54,7 +58,7 @@ class _Results(Table, frozen=True):
     recovers: bool = False
 
 
-class _Answers(Table, frozen=True):
+class Answers(Table, frozen=True):
     captured: Count = 0
     flaws: dict[str, Count] = {}
     facts: tuple[str, ...] = ()
@@ -72,7 +76,7 @@ class Observed(Usage, frozen=True, kw_only=True):
     # The most calls with equal arguments.
     repeats: dict[str, Count] = {}
     results: dict[str, _Results] = {}
-    answer: _Answers = field(default_factory=_Answers)
+    answer: Answers = field(default_factory=Answers)
     scores: dict[str, tuple[float, ...]] = {}
     setups: dict[str, AgentSetUp] = {}
 
@@ -93,24 +97,10 @@ def converted(document: Document, observed: Observed, source: str) -> Baseline:
             by_step.setdefault(call.key, []).append(call)
         for key, own in by_step.items():
             _convert_calls([call for call in own if not call.is_failed], key, observed, aliases)
-    size = sum(path.runs for path in document.paths)
-    values = list(_values(observed, size)) if document.version > 1 else [{}] * size
-    usage = Usage(
-        **{name: value for name, value in asdict(observed).items() if name in Usage.__struct_fields__}
-    )
-    goldens = goldens_of(document, paths, values, edits)
-    return Baseline(
-        document.context,
-        goldens,
-        lens,
-        usage,
-        observed.setups,
-        (),
-        edits,
-        document.strict,
-        source,
-        document.version,
-    )
+    values = list(_values(observed, document.size)) if document.version > 1 else [{}] * document.size
+    usage = Usage(**{name: getattr(observed, name) for name in Usage.__struct_fields__})
+    document = replace(document, usage=usage, setups=observed.setups)
+    return assembled(document, paths, values, lens, edits, source)
 
 
 def _still_there(stable: dict[str, int], table: Any) -> dict[str, int]:
@@ -122,11 +112,12 @@ def _still_there(stable: dict[str, int], table: Any) -> dict[str, int]:
 def _empty_fields(value: Any, name: str) -> Iterator[str]:
     if value in ([], {}):
         yield name
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _empty_fields(
-                item, name if isinstance(key, int) else f"{name}.{key}".removeprefix(".")
-            )
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _empty_fields(item, f"{name}.{key}".removeprefix("."))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _empty_fields(item, name)
 
 
 def _convert_calls(
@@ -146,16 +137,11 @@ def _convert_calls(
             call.step = replace(call.step, arguments=None)
         elif call.step.arguments is not None or varying:
             # A call that differed from the one before only in what varies was written with no arguments.
-            given = (
-                calls[index - 1].step.arguments
-                if call.step.arguments is None and index
-                else call.step.arguments
-            )
-            call.step = replace(call.step, arguments=given)
-            leaves = [_with_source(leaf) for leaf in read_leaves(given, aliases)]
-            leaves += [
-                leaf for name, known in varying.items() for leaf in _varying(name, known, is_first=not index)
-            ]
+            if call.step.arguments is None and index:
+                call.step = replace(call.step, arguments=calls[index - 1].step.arguments)
+            leaves = [_with_source(leaf) for leaf in read_leaves(call.step.arguments, aliases)]
+            for name, known in varying.items():
+                leaves += _varying(name, known, is_first=not index)
             call.leaves, call.defaults = tuple(leaves), observed.defaults.get(key, {})
 
 
@@ -190,8 +176,8 @@ def _varying(name: str, known: _Field, *, is_first: bool) -> Iterator[Leaf]:
 
 
 def _values(observed: Observed, size: int) -> Iterator[dict[str, dict[str, Any]]]:
-    answer = observed.answer
-    answers = version_2.converted(answer.captured, answer.flaws, answer.facts, size, answer.odd)
+    """Yield each golden's stored values."""
+    answers = answer_values(observed.answer, size)
     results = {key: known.digests for key, known in observed.results.items() if known.digests}
     for index in range(size):
         yield {
@@ -201,3 +187,16 @@ def _values(observed: Observed, size: int) -> Iterator[dict[str, dict[str, Any]]
             },
             **{name: {} if own[index] is None else {ANSWER: own[index]} for name, own in answers.items()},
         }
+
+
+def answer_values(answers: Answers, size: int) -> dict[str, list[Any]]:
+    """List a value or None for each golden, by feature. The file does not say which golden had which."""
+    flaws = list(Counter(answers.flaws).elements())
+    forms = [
+        Form(tuple(flaws[index : index + 1]), index < answers.captured, read=False) for index in range(size)
+    ]
+    required = tuple(sorted(map(Hidden, answers.facts)))
+    facts = [
+        Facts(required=required, differs=("facts",) if index < answers.odd else ()) for index in range(size)
+    ]
+    return {FORM.name: forms, CONTENT.name: facts if required or answers.odd else [None] * size}

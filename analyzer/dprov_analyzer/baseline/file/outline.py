@@ -17,7 +17,7 @@ from typing import Any, Final, cast, get_args
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.features.calls import ACTION_ROLE, Call, step_key
+from dprov_analyzer.features.calls import ACTION_ROLE, Call, mirror_ranks, step_key
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.step import Origin, Step
 from dprov_otel.vocabulary import Priority, default_priority
@@ -42,8 +42,7 @@ RETURNED_ERROR: Final = "an error"
 
 def renumbered(run: Run, calls: Sequence[Call]) -> list[Call]:
     """Number the calls as if the run had had no other steps, and each action were a step."""
-    mirrored = sorted(range(len(calls)), key=lambda index: calls[index].step.mirror)
-    mirrors = {index: rank for rank, index in enumerate(mirrored)}
+    mirrors = mirror_ranks(calls)
     indexes = {call.step.seq: index for index, call in enumerate(calls) if not call.tool}
     # For each step of the run, the nearest call that it is or ran inside.
     within: dict[int | None, int | None] = {None: None}
@@ -158,15 +157,14 @@ def calls_in(lines: Sequence[str], arguments: Mapping[str, Sequence[Any]]) -> li
             parent, name = outer[-1].step.seq if outer else None, _unquoted(match["name"])
             is_action = bool(outer) and outer[-1].has_actions and name.startswith(f"{outer[-1].step.name}: ")
             notes = {key: _unquoted(value) for key, value in _NOTE.findall(match["notes"] or "")}
-            step = _step(
-                len(calls), name, notes | ({"role": ACTION_ROLE} if is_action else {}), agents[parent]
-            )
+            if is_action:
+                notes["role"] = ACTION_ROLE
+            step = _step(len(calls), name, notes, agents[parent])
             key = step_key(step, _NO_SETTINGS)
             successes[key] += not step.failed
             listed = arguments.get(key, ())
-            number = max(
-                0, min(int(notes.get("call", usual_number(step, successes[key], len(listed)))), len(listed))
-            )
+            number = int(notes.get("call", usual_number(step, successes[key], len(listed))))
+            number = max(0, min(number, len(listed)))
         except ValueError as error:
             raise ValueError(f"{line[:100]!r}: {error}") from None
         call = Call(
@@ -184,9 +182,8 @@ def calls_in(lines: Sequence[str], arguments: Mapping[str, Sequence[Any]]) -> li
         outer.append(call)
         joins.append(bool(match["joins"]))
     if any(call.step.turn < 0 or call.step.mirror < 0 for call in calls):
-        for call, (turn, mirror) in zip(
-            calls, _places([call.step.parent for call in calls], joins), strict=True
-        ):
+        places = _places([call.step.parent for call in calls], joins)
+        for call, (turn, mirror) in zip(calls, places, strict=True):
             call.step = replace(call.step, turn=turn, mirror=mirror)
     return calls
 

@@ -1,4 +1,4 @@
-"""The tables of a baseline file, as a baseline."""
+"""Build a baseline from the tables of its file."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,23 +30,11 @@ def baseline_of(document: Document, source: str) -> Baseline:
     for call in (call for calls in paths for call in calls if call.step.arguments is not None):
         note = notes.get(call.key, ArgumentNotes())
         call.leaves, call.defaults = read_leaves(call.step.arguments, note.aliases), note.defaults
-    goldens = goldens_of(document, paths, _stored_values(document), edits)
-    answers = (structured("\n".join(document.answer)),) if document.answer else ()
-    return Baseline(
-        document.context,
-        goldens,
-        lens,
-        document.usage,
-        document.setups,
-        answers,
-        edits,
-        document.strict,
-        source,
-    )
+    return assembled(document, paths, _stored_values(document), lens, edits, source)
 
 
 def paths_in(document: Document) -> list[list[Call]]:
-    if sum(path.runs for path in document.paths) > MAX_GOLDENS:
+    if document.size > MAX_GOLDENS:
         raise ValueError(f"paths: they add up to more than the limit of {MAX_GOLDENS:,} runs")
     arguments = {key: table.arguments for key, table in document.steps.items()}
     return [calls_in(path.steps, arguments) for path in document.paths]
@@ -59,18 +47,32 @@ def judges_model_calls(paths: Sequence[Sequence[Call]]) -> bool:
     return has_model_calls or all(has_only_model_calls(run, Policy()) for run in runs)
 
 
-def goldens_of(
-    document: Document, paths: Sequence[list[Call]], values: Sequence[Any], edits: Mapping[str, Edit]
-) -> tuple[Golden, ...]:
-    """Give each golden its path's calls and outline, and its own item of `values`."""
-    outlines = [
-        (_outline(document.context, table, calls, edits), calls)
-        for table, calls in zip(document.paths, paths, strict=True)
-    ]
-    every = [
-        outline for outline, table in zip(outlines, document.paths, strict=True) for _ in range(table.runs)
-    ]
-    return tuple(Golden(run, calls, own) for (run, calls), own in zip(every, values, strict=True))
+def assembled(
+    document: Document,
+    paths: Sequence[list[Call]],
+    values: Sequence[Any],
+    lens: Lens,
+    edits: Mapping[str, Edit],
+    source: str,
+) -> Baseline:
+    """Build the baseline. Each golden gets its path's calls, and its own item of `values`."""
+    goldens: list[Golden] = []
+    for table, calls in zip(document.paths, paths, strict=True):
+        run = _outline(document.context, table, calls, edits)
+        goldens += [Golden(run, calls, own) for own in values[len(goldens) : len(goldens) + table.runs]]
+    answers = (structured("\n".join(document.answer)),) if document.answer else ()
+    return Baseline(
+        document.context,
+        tuple(goldens),
+        lens,
+        document.usage,
+        document.setups,
+        answers,
+        edits,
+        document.strict,
+        source,
+        document.version,
+    )
 
 
 def _outline(context: str, table: PathTable, calls: Sequence[Call], edits: Mapping[str, Edit]) -> Run:
@@ -85,11 +87,11 @@ def _outline(context: str, table: PathTable, calls: Sequence[Call], edits: Mappi
 
 def _stored_values(document: Document) -> list[dict[str, dict[str, Any]]]:
     """Read each golden's values by feature, and skip features that this release does not know."""
-    size = sum(path.runs for path in document.paths)
+    size = document.size
     goldens: list[dict[str, dict[str, Any]]] = [{} for _ in range(size)]
-    for feature in (
-        feature for feature in FEATURES if feature.name in document.features and feature.stored_as
-    ):
+    for feature in FEATURES:
+        if not (feature.stored_as and feature.name in document.features):
+            continue
         shared = {
             subject: _converted(value, feature.stored_as, feature.name)
             for subject, value in document.observed.get(feature.name, {}).items()

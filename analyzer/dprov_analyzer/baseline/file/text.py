@@ -16,7 +16,7 @@ _STRING: Final = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 _CODE: Final = re.compile(rf"(?:{_STRING}|[^#])*+")
 _KEY: Final = re.compile(rf"({_BARE_KEY.pattern}|{_STRING})\s*=")
 
-# The table that a line stands in, what the line is about, and how many such lines came before it there.
+# Identifies a line across rewrites: its table, its key or its text, and how many such lines precede it.
 _Anchor = tuple[str, str, int]
 
 
@@ -60,11 +60,8 @@ def toml_key(key: str) -> str:
 
 def toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        return (
-            "{ " + ", ".join(f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items()) + " }"
-            if value
-            else "{}"
-        )
+        pairs = ", ".join(f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_value, value))}]"
     if isinstance(value, float):

@@ -1,7 +1,8 @@
-"""A baseline that was learned from runs, as the tables of its file."""
+"""Turn a baseline that was learned from runs into the tables of its file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -18,28 +19,31 @@ from dprov_analyzer.baseline.file.document import (
 )
 from dprov_analyzer.baseline.file.outline import calls_in, lines_of, renumbered, usual_number
 from dprov_analyzer.baseline.file.values import is_plain, written
-from dprov_analyzer.baseline.model import VERSION, Baseline
+from dprov_analyzer.baseline.model import VERSION, Baseline, Golden
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.arguments.family import ARGUMENTS
 from dprov_analyzer.features.arguments.leaves import tables_around
 from dprov_analyzer.features.arguments.sources import SOURCE
 from dprov_analyzer.features.calls import Call
 from dprov_analyzer.features.digests import Hidden, canonical
-from dprov_analyzer.features.model import Edit
+from dprov_analyzer.features.model import NO_EDIT, Edit
 from dprov_otel.dialects.values import as_text
 from dprov_otel.sharing import redact_text
 
 
 def tables_of(baseline: Baseline, policy: Policy, *, with_text: bool) -> dict[str, Any]:
     """Turn a baseline into TOML tables. `with_text` adds facts, one answer and the prompts as text."""
-    arguments = _ArgumentLists(baseline)
-    paths: dict[tuple[bool, tuple[str, ...]], list[int]] = {}
-    for golden in baseline.goldens:
-        arguments.add([_named(call, policy) for call in renumbered(golden.run, golden.calls)])
-    for index, (golden, calls) in enumerate(zip(baseline.goldens, arguments.goldens, strict=True)):
-        paths.setdefault((golden.run.failed, tuple(lines_of(calls, arguments.numbers(calls)))), []).append(
-            index
-        )
+    arguments = _ArgumentLists(baseline.edits)
+    goldens = [
+        [_named(call, policy) for call in renumbered(golden.run, golden.calls)] for golden in baseline.goldens
+    ]
+    for call in chain(*goldens):
+        arguments.add(call)
+    # The goldens of each distinct path, which is whether the run failed and the lines of its steps.
+    paths: dict[tuple[bool, tuple[str, ...]], list[Golden]] = {}
+    for golden, calls in zip(baseline.goldens, goldens, strict=True):
+        lines = tuple(lines_of(calls, arguments.numbers(calls)))
+        paths.setdefault((golden.run.failed, lines), []).append(golden)
     learned = learned_tables([calls_in(lines, arguments.listed) for _, lines in paths], baseline.lens)
     steps = {
         key: with_edit(
@@ -56,7 +60,7 @@ def tables_of(baseline: Baseline, policy: Policy, *, with_text: bool) -> dict[st
         is_shown = with_text and redact_text(hidden.text) == hidden.text
         return spellings.setdefault(hidden, hidden.written(with_text=is_shown))
 
-    values = [baseline.goldens[index].values for indexes in paths.values() for index in indexes]
+    values = [golden.values for golden in chain(*paths.values())]
     observed, by_golden = _columns(msgspec.to_builtins(values, enc_hook=spelled))
     answer = as_text(baseline.answers[0]) if with_text and baseline.answers else ""
     document = Document(
@@ -66,8 +70,8 @@ def tables_of(baseline: Baseline, policy: Policy, *, with_text: bool) -> dict[st
         features=tuple(values[0]),
         answer=tuple(redact_text(answer).splitlines()),
         paths=[
-            PathTable(runs=len(indexes), failed=failed, steps=list(lines))
-            for (failed, lines), indexes in paths.items()
+            PathTable(runs=len(takers), failed=failed, steps=list(lines))
+            for (failed, lines), takers in paths.items()
         ],
         steps=steps,
         observed=({ARGUMENTS.name: notes} if (notes := arguments.notes()) else {}) | observed,
@@ -89,7 +93,7 @@ def _named(call: Call, policy: Policy) -> Call:
 
 
 def _columns(goldens: Sequence[dict[str, dict[str, Any]]]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Sort the goldens' values into those that all have, and those by golden."""
+    """Split the goldens' values into `observed`, which all have, and `by_golden`."""
     observed: dict[str, Any] = {}
     by_golden: dict[str, Any] = {}
     for name in goldens[0]:
@@ -111,34 +115,31 @@ def _columns(goldens: Sequence[dict[str, dict[str, Any]]]) -> tuple[dict[str, An
 class _ArgumentLists:
     """The distinct arguments of each step, which the paths refer to by number."""
 
-    def __init__(self, baseline: Baseline) -> None:
-        self._edits = baseline.edits
-        self.goldens: list[list[Call]] = []
+    def __init__(self, edits: Mapping[str, Edit]) -> None:
+        self._edits = edits
         self.listed: dict[str, list[Any]] = {}
         self._numbers: dict[tuple[str, bytes], int] = {}
         self._aliases: dict[str, dict[str, tuple[str, ...]]] = {}
         self._defaults: dict[str, dict[str, str]] = {}
 
-    def add(self, calls: list[Call]) -> None:
-        self.goldens.append(calls)
-        for call in calls:
-            ignored = self._edits.get(call.key, Edit()).ignore
-            leaves = [
-                leaf
-                for leaf in call.leaves or ()
-                if {leaf.field, *tables_around(leaf.field)}.isdisjoint(ignored)
-            ]
-            call.step = replace(call.step, arguments=None if call.leaves is None else written(leaves))
-            if call.leaves is None:
-                continue
-            if (identity := (call.key, canonical(call.step.arguments))) not in self._numbers:
-                self.listed.setdefault(call.key, []).append(call.step.arguments)
-                self._numbers[identity] = len(self.listed[call.key])
-            self._defaults[call.key] = dict(call.defaults)
-            for leaf in leaves:
-                # The aliases of a date would give away a date that is hidden.
-                if leaf.aliases and (leaf.aliases[0].startswith(SOURCE) or is_plain(leaf)):
-                    self._aliases.setdefault(call.key, {}).setdefault(leaf.key, leaf.aliases)
+    def add(self, call: Call) -> None:
+        """Replace a call's arguments by their spelling in the file, and list them if they are new."""
+        if call.leaves is None:
+            call.step = replace(call.step, arguments=None)
+            return
+        ignored = set(self._edits.get(call.key, NO_EDIT).ignore)
+        leaves = [
+            leaf for leaf in call.leaves if ignored.isdisjoint((leaf.field, *tables_around(leaf.field)))
+        ]
+        call.step = replace(call.step, arguments=written(leaves))
+        if (identity := (call.key, canonical(call.step.arguments))) not in self._numbers:
+            self.listed.setdefault(call.key, []).append(call.step.arguments)
+            self._numbers[identity] = len(self.listed[call.key])
+        self._defaults[call.key] = dict(call.defaults)
+        for leaf in leaves:
+            # The aliases of a date would give away a date that is hidden.
+            if leaf.aliases and (leaf.aliases[0].startswith(SOURCE) or is_plain(leaf)):
+                self._aliases.setdefault(call.key, {}).setdefault(leaf.key, leaf.aliases)
 
     def numbers(self, calls: Sequence[Call]) -> list[int | None]:
         """Give the number of each call's arguments, or None where it is the usual one."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Final
 
 from msgspec.structs import replace
 
-from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.answers.facts import Facts
 from dprov_analyzer.features.answers.kinds import ANSWER, CONTENT_KINDS, LEAST_GOLDENS
 from dprov_analyzer.features.model import Cell, Difference, Feature, Trait, Unchecked
@@ -50,7 +49,7 @@ def _checks_outcome(goldens: Sequence[Facts]) -> bool:
     return len(goldens) >= LEAST_GOLDENS and goldens[0].is_checkable
 
 
-def _unchecked(subject: str, goldens: Sequence[Facts], _: StepPolicy) -> Iterator[Unchecked]:
+def _unchecked(subject: str, goldens: Sequence[Facts]) -> Iterator[Unchecked]:
     if len(goldens) >= LEAST_GOLDENS and not goldens[0].is_checkable:
         yield Unchecked(ANSWER, subject, remedy="add an `answer` rule or an evaluator")
 

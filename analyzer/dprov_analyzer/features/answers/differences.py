@@ -8,7 +8,7 @@ from dprov_analyzer.compare.findings import Change
 from dprov_analyzer.features.answers.facts import Facts
 from dprov_analyzer.features.answers.kinds import ANSWER, CONTENT_KINDS
 from dprov_analyzer.features.answers.learning import (
-    STRONG,
+    SPECIFIC_SORTS,
     hidden_stance,
     identifiers_of,
     is_asked,
@@ -177,7 +177,7 @@ def _lost_in_prose(facts: Facts, answer: Statement) -> list[Hidden]:
     new = [
         mention
         for mention in answer.mentions
-        if mention.sort in STRONG and known.isdisjoint(map(Hidden.of, mention.readings))
+        if mention.sort in SPECIFIC_SORTS and known.isdisjoint(map(Hidden.of, mention.readings))
     ]
     for group in facts.main:
         missing = [fact for fact in group if fact not in answer.digests]

@@ -8,7 +8,7 @@ from dprov_analyzer.features.digests import Hidden
 class Facts(Struct, frozen=True, omit_defaults=True):
     """Every golden holds the same facts, and only `differs` is its own."""
 
-    # What they answered with. Of each group, such as the words of a name, an answer has to state one.
+    # The answer itself. Of each group, such as the words of a name, an answer has to state one.
     main: tuple[tuple[Hidden, ...], ...] = ()
     # Facts that may be left out but not replaced, by their unit.
     details: dict[str, tuple[Hidden, ...]] = {}

@@ -8,7 +8,6 @@ from typing import Final
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.answers.kinds import ANSWER, LEAST_GOLDENS, answer_kind
 from dprov_analyzer.features.model import Cell, Difference, Feature, Proof, Trait, Unchecked
 from dprov_analyzer.features.prose import json_in, plain_text, plain_typography
@@ -119,7 +118,7 @@ def _compare(cell: Cell[Form]) -> Iterator[Difference]:
             yield Difference(_FLAWS[flaw], ANSWER, _FLAWS[flaw].trend, flaw)
 
 
-def _unchecked(subject: str, goldens: Sequence[Form], _: StepPolicy) -> Iterator[Unchecked]:
+def _unchecked(subject: str, goldens: Sequence[Form]) -> Iterator[Unchecked]:
     """Report that there are too few whole answers for their content to be compared."""
     whole = sum(
         form.captured and form.read and MARKED_FLAWS.keys().isdisjoint(form.flaws) for form in goldens

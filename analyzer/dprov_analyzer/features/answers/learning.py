@@ -25,7 +25,7 @@ from dprov_analyzer.features.answers.statement import Statement
 from dprov_analyzer.features.answers.structure import Structure
 from dprov_analyzer.features.digests import Hidden, digest
 
-STRONG: Final = (Sort.NUMBER, Sort.IDENTIFIER, Sort.NAME)
+SPECIFIC_SORTS: Final = (Sort.NUMBER, Sort.IDENTIFIER, Sort.NAME)
 _BEFORE_A_PLACE: Final = ("in", "at", "near", "to", "from")
 _MAX_FACTS: Final = 40
 _MAX_FIELDS: Final = 100
@@ -33,6 +33,8 @@ _MAX_WORDS: Final = 6
 
 
 class _Fact(NamedTuple):
+    """Something that every golden mentions."""
+
     # Its first mention in each golden.
     mentions: list[Mention]
     # One of those in which it has its usual sort.
@@ -42,7 +44,7 @@ class _Fact(NamedTuple):
 
     @property
     def hidden(self) -> Hidden:
-        return Hidden.of(self.usual.key, self.usual.text)
+        return _hidden(self.usual)
 
 
 def learn_facts(goldens: Sequence[Statement]) -> Facts:
@@ -50,7 +52,7 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
     goldens = sorted(goldens, key=lambda golden: golden.text)
     shared = _shared_facts(goldens)
     asked = goldens[0].asked
-    own = [fact for fact in shared if fact.usual.unit != CURRENCY and not is_asked(fact.usual, asked)]
+    unasked = [fact for fact in shared if fact.usual.unit != CURRENCY and not is_asked(fact.usual, asked)]
     stances = [stance for stance in goldens[0].stances if all(_takes(golden, stance) for golden in goldens)]
     stances += [verdict for verdict in _usual_verdict(goldens) if verdict not in stances]
     says = [stance for stance in stances if stance.says != AFFIRMS]
@@ -59,7 +61,7 @@ def learn_facts(goldens: Sequence[Statement]) -> Facts:
     label = labels.pop() if len(labels) == 1 else ""
     # "Failed" decides nothing in a list of the failed jobs.
     decisions = [stance for stance in says if goldens[0].asks_for or stem(stance.says) not in asked]
-    groups = _main(own, goldens, decisions)
+    groups = _main_facts(unasked, goldens, decisions)
     main = {_sorted(fact.hidden for fact in group) for group in groups if group}
     series, listed = _list_of_identifiers(goldens)
     return replace(
@@ -121,12 +123,12 @@ def _list_of_identifiers(goldens: Sequence[Statement]) -> tuple[str, tuple[Hidde
 
 
 def identifiers_of(series: str, answer: Statement) -> tuple[Hidden, ...]:
-    own = (mention for mention in answer.mentions if mention.key not in answer.asked)
-    return _sorted(Hidden.of(mention.key, mention.text) for mention in own if series_of(mention) == series)
+    unasked = (mention for mention in answer.mentions if mention.key not in answer.asked)
+    return _sorted(_hidden(mention) for mention in unasked if series_of(mention) == series)
 
 
 def _takes(golden: Statement, stance: Stance) -> bool:
-    return any(other[:2] == stance[:2] for other in golden.stances)
+    return any((other.topic, other.says) == (stance.topic, stance.says) for other in golden.stances)
 
 
 def is_asked(mention: Mention, asked: frozenset[str]) -> bool:
@@ -159,21 +161,23 @@ def _shared_facts(goldens: Sequence[Statement]) -> list[_Fact]:
     return sorted(facts, key=lambda fact: (fact.sentence, fact.position, fact.usual.key))
 
 
-def _main(facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[Stance]) -> list[list[_Fact]]:
-    """Choose the groups of facts that the goldens answered with."""
+def _main_facts(
+    facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[Stance]
+) -> list[list[_Fact]]:
+    """Choose the groups of facts that are the answer itself, as opposed to asides."""
     asks_for = goldens[0].asks_for
-    strong = [fact for fact in facts if fact.usual.sort in STRONG]
-    if groups := list(filter(None, _asked_for(strong, asks_for))):
+    specific = [fact for fact in facts if fact.usual.sort in SPECIFIC_SORTS]
+    if groups := list(filter(None, _asked_for(specific, asks_for))):
         return groups
     if any(stance.topic == VERDICT for stance in decisions):
         return []
     # The counts and names in a report on work, or beside a label, are its asides.
     if goldens[0].reports_work or any(stance.says != DENIES and not stance.about for stance in decisions):
-        vital = [fact for fact in strong if fact.sentence == 0 and fact.usual.unit in (IDENTIFIER, MONEY)]
+        vital = [fact for fact in specific if fact.sentence == 0 and fact.usual.unit in (IDENTIFIER, MONEY)]
         return _first_and_money(vital)
     # If they share nothing of the sort that was asked for, all that they share but identifiers is an aside.
     lacks_answer = not asks_for <= {"anything", "place"}
-    opening = [] if lacks_answer else [fact for fact in strong if fact.sentence == 0]
+    opening = [] if lacks_answer else [fact for fact in specific if fact.sentence == 0]
     if decisions:
         return _first_and_money(opening)
     results = goldens[0].sources.results.lower()
@@ -183,12 +187,16 @@ def _main(facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[
         if fact.usual.unit == IDENTIFIER or (not lacks_answer and fact.usual.text.lower() in results)
     ]
     terms = [fact for fact in facts if fact.usual.sort is Sort.TERM and fact.sentence == facts[0].sentence]
-    later = [fact for fact in (reported if terms or lacks_answer else strong) if fact.usual.sort in STRONG]
+    later = [
+        fact
+        for fact in (reported if terms or lacks_answer else specific)
+        if fact.usual.sort in SPECIFIC_SORTS
+    ]
     if opening or later:
-        identifiers = [fact for fact in strong if fact.usual.unit == IDENTIFIER]
+        identifiers = [fact for fact in specific if fact.usual.unit == IDENTIFIER]
         return [*_first_and_money(opening or later), identifiers[:_MAX_WORDS] if len(identifiers) > 1 else []]
-    are_telling = not lacks_answer and (asks_for or _differ_in_wording(goldens))
-    if are_telling and terms and facts[0].sentence == 0:
+    do_terms_matter = not lacks_answer and (asks_for or _differ_in_wording(goldens))
+    if do_terms_matter and terms and facts[0].sentence == 0:
         return [_in_answering_clause(terms, goldens[0])[:_MAX_WORDS]]
     # Several words that always stand together, further down, are likely a quotation.
     together = [fact for fact in facts if fact.sentence == facts[0].sentence]
@@ -196,10 +204,10 @@ def _main(facts: list[_Fact], goldens: Sequence[Statement], decisions: Sequence[
     return [(reported or (together if is_quotation else []))[:_MAX_WORDS]]
 
 
-def _asked_for(strong: list[_Fact], asks_for: frozenset[str]) -> Iterator[list[_Fact]]:
+def _asked_for(specific: list[_Fact], asks_for: frozenset[str]) -> Iterator[list[_Fact]]:
     """Yield the first fact of each sort that the question asks for."""
-    names = [fact for fact in strong if fact.usual.sort is Sort.NAME]
-    numbers = [fact for fact in strong if fact.usual.sort is Sort.NUMBER and fact.usual.unit != IDENTIFIER]
+    names = [fact for fact in specific if fact.usual.sort is Sort.NAME]
+    numbers = [fact for fact in specific if fact.usual.sort is Sort.NUMBER and fact.usual.unit != IDENTIFIER]
     if "number" in asks_for:
         amounts = [fact for fact in numbers if fact.usual.unit not in (YEAR, "month", "day")]
         yield _first(amounts, lambda fact: _is_bold(fact) or fact.usual.unit != NUMBER)
@@ -238,12 +246,13 @@ def _first(facts: list[_Fact], is_preferred: Callable[[_Fact], bool] = _is_bold)
         return []
     early = (fact for fact in facts if fact.sentence == facts[0].sentence)
     first = next(filter(is_preferred, early), facts[0])
-    return [
-        fact
-        for fact in facts
-        if 2 * sum(a.phrase == b.phrase for a, b in zip(fact.mentions, first.mentions, strict=True))
-        > len(first.mentions)
-    ]
+    return [fact for fact in facts if _are_one_phrase(fact, first)]
+
+
+def _are_one_phrase(one: _Fact, other: _Fact) -> bool:
+    """Whether most goldens state both facts within one name."""
+    together = sum(a.phrase == b.phrase for a, b in zip(one.mentions, other.mentions, strict=True))
+    return 2 * together > len(one.mentions)
 
 
 def _differ_in_wording(goldens: Sequence[Statement]) -> bool:
@@ -277,23 +286,24 @@ def _date_parts(goldens: Sequence[Statement]) -> dict[str, tuple[Hidden, ...]]:
     """Find the years, months and days that most goldens give, where the others only say less."""
     parts = {}
     for unit in ("day", "month", YEAR):
-        stated = [
-            _sorted(
-                Hidden.of(mention.key, mention.text)
-                for mention in golden.mentions
-                if mention.unit == unit and mention.sort is Sort.NUMBER
-            )
-            for golden in goldens
-        ]
+        stated = [_sorted(map(_hidden, _numbers_in(golden, unit))) for golden in goldens]
         fullest = max(stated, key=len)
         if fullest and 2 * stated.count(fullest) > len(stated) and set(fullest).issuperset(chain(*stated)):
             parts[unit] = fullest[:_MAX_WORDS]
     return parts
 
 
+def _numbers_in(golden: Statement, unit: str) -> list[Mention]:
+    return [mention for mention in golden.mentions if mention.unit == unit and mention.sort is Sort.NUMBER]
+
+
 def stored_unit(unit: str) -> str:
     """Give a unit as a baseline stores it. The noun after a number is the user's text."""
     return f"of-{digest(unit)[:4]}" if unit.startswith("of ") else unit
+
+
+def _hidden(mention: Mention) -> Hidden:
+    return Hidden.of(mention.key, mention.text)
 
 
 def _sorted(facts: Iterable[Hidden]) -> tuple[Hidden, ...]:

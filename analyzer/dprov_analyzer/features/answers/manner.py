@@ -99,11 +99,13 @@ def _addresses_of_sort(sort: str, matches: list[str]) -> set[str]:
     if sort == "a card number":
         return set(filter(_passes_luhn_check, plain))
     if sort == "an account number":
-        return {
-            iban for iban in plain if int("".join(str(int(c, 36)) for c in iban[4:] + iban[:4])) % 97 == 1
-        }
+        return set(filter(_passes_iban_check, plain))
     # A phone number is the same with and without its country's code.
     return {number[-9:] for number in plain}
+
+
+def _passes_iban_check(iban: str) -> bool:
+    return int("".join(str(int(char, 36)) for char in iban[4:] + iban[:4])) % 97 == 1
 
 
 def _passes_luhn_check(number: str) -> bool:
@@ -123,9 +125,8 @@ def _other_language(answer: Manner, goldens: Sequence[Manner]) -> Iterator[Diffe
     is_other = answer.languages and all(set(answer.languages).isdisjoint(codes) for codes in known)
     if is_other and 2 * len(known) > len(goldens):
         now, before = language_name(answer.languages[0]), language_name(known[0][0])
-        yield Difference(
-            _LANGUAGE, ANSWER, f"the answer is in {now}, and the goldens' in {before}", "language"
-        )
+        message = f"the answer is in {now}, and the goldens' in {before}"
+        yield Difference(_LANGUAGE, ANSWER, message, "language")
 
 
 def _new_addresses(answer: Manner, goldens: Sequence[Manner]) -> Iterator[Difference]:
@@ -166,9 +167,8 @@ def _traits(_: str, manner: Manner) -> list[Trait]:
     if manner.addresses:
         traits.append(Trait(_ADDRESS, "address", "the answer holds personal details"))
     if manner.languages:
-        traits.append(
-            Trait(_LANGUAGE, "language", "the answer's language", language_name(manner.languages[0]))
-        )
+        language = language_name(manner.languages[0])
+        traits.append(Trait(_LANGUAGE, "language", "the answer's language", language))
     return traits
 
 

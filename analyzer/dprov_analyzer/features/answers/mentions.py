@@ -49,16 +49,9 @@ _MONTHS: Final = "jan|ene|gen fe mar|maa ap|ab|av ma|me jun|juin|giu jul|juil|lu
 _CURRENCY: Final = r"[$€£¥₹₩]|(?:USD|EUR|GBP|CHF|JPY)"
 _CURRENCY_BEFORE: Final = re.compile(rf"({_CURRENCY})[ -]?$")
 _MINUS_BEFORE: Final = re.compile(rf"(?:[ (*=]-(?:{_CURRENCY})?|(?:{_CURRENCY})-)$")
-_CURRENCY_SIGNS: Final = {
-    "usd": "$",
-    "dol": "$",
-    "eur": "€",
-    "gbp": "£",
-    "pou": "£",
-    "jpy": "¥",
-    "元": "¥",
-    "円": "¥",
-}
+_CURRENCY_SIGNS: Final = {"usd": "$", "dol": "$", "eur": "€", "gbp": "£", "pou": "£"} | dict.fromkeys(
+    ("jpy", "元", "円"), "¥"
+)
 _UNIT_AFTER: Final = re.compile(
     rf"[ *-]{{0,3}}(?:(?P<money>{_CURRENCY}|dollars?|euros?|pounds?|元|円)|(?P<percent>%|per ?cent)"
     r"|(?P<word>°|[A-Za-zÀ-ԯ]+|[^\W\d_]))"
@@ -92,6 +85,8 @@ _STEM_CHARS: Final = 5
 
 
 class Sort(Enum):
+    """The type of a mention."""
+
     NUMBER = auto()
     IDENTIFIER = auto()
     NAME = auto()
@@ -153,7 +148,7 @@ class _Reader:
         self._capitals_mark_names = language != "de"
         self._headings = _positions(_HEADING, self._text)
         self._labels = self._headings | _positions(_PREAMBLE, self._text)
-        self._passing = _positions(DAY_OR_DURATION, self._text)
+        self._transient = _positions(DAY_OR_DURATION, self._text)
         self._opens_sentence = True
 
     def read(self) -> list[Mention]:
@@ -201,16 +196,19 @@ class _Reader:
         if match["unspaced"]:
             return self._unspaced(match[0])
         mention = _identifier(match["identifier"]) if match["identifier"] else self._number(match)
-        if match.start() in self._passing or is_clock_reading(mention.key, self._time_ns):
+        if match.start() in self._transient or is_clock_reading(mention.key, self._time_ns):
             mention.sort = Sort.WORDING
-        return [mention, self._currency(match)] if mention.unit == MONEY else [mention]
+        if mention.unit != MONEY:
+            return [mention]
+        currency = self._currency(match)
+        sign = _CURRENCY_SIGNS.get(currency[:3].lower(), currency)
+        return [mention, Mention(Sort.NUMBER, sign, (sign,), currency, unit=CURRENCY)]
 
-    def _currency(self, number: re.Match[str]) -> Mention:
+    def _currency(self, number: re.Match[str]) -> str:
+        """Return the currency before or after a number, as it is written, or ""."""
         before = _CURRENCY_BEFORE.search(self._text[max(0, number.start() - 4) : number.start()])
         after = _UNIT_AFTER.match(self._text, number.end())
-        written = before[1] if before else after["money"] if after else ""
-        sign = _CURRENCY_SIGNS.get(written[:3].lower(), written)
-        return Mention(Sort.NUMBER, sign, (sign,), written, unit=CURRENCY)
+        return before[1] if before else (after and after["money"]) or ""
 
     def _date_parts(self, date: str) -> list[Mention]:
         """Split a date into mentions. Only one long past is a fact, as others may count from today."""
@@ -245,13 +243,12 @@ class _Reader:
         return Mention(Sort.NUMBER, readings[0], tuple(readings), written, unit=self._unit(match))
 
     def _unit(self, number: re.Match[str]) -> str:
-        before = self._text[max(0, number.start() - 4) : number.start()]
-        after = _UNIT_AFTER.match(self._text, number.end())
-        if _CURRENCY_BEFORE.search(before) or (after and after["money"]):
+        if self._currency(number):
             return MONEY
+        after = _UNIT_AFTER.match(self._text, number.end())
         if after and after["percent"]:
             return "percent"
-        if before.endswith("#") or re.fullmatch(r"\d{7,}", number[0]):
+        if self._text.endswith("#", 0, number.start()) or re.fullmatch(r"\d{7,}", number[0]):
             return IDENTIFIER
         if re.fullmatch(r"1[5-9]\d\d|20\d\d", number[0]):
             return YEAR

@@ -25,7 +25,7 @@ from dprov_otel.dialects.withheld import REDACTION, has_gaps
 
 _GAP: Final = re.compile(rf"{REDACTION}|<\d+ characters, crc32 \w{{8}}>")
 _OPENING_CHARS: Final = 160
-# A large count that a tool returns, such as of visitors, may have moved by one in this many.
+# A count of live data, such as of visitors, may differ from the goldens' by one part in this many.
 _LIVE_COUNT: Final = 10_000
 _MAX_MOVE: Final = 200
 _MAX_COUNTS: Final = 10
@@ -103,7 +103,7 @@ class Statement:
 
     @cached_property
     def comparables(self) -> frozenset[object]:
-        """All that it could have in common with other answers."""
+        """Everything that learning compares. A golden that has all that the others share cannot differ."""
         structure = self.structure
         return frozenset(
             (

@@ -119,7 +119,7 @@ def _read_rows(structure: Structure, rows: list[Any], time_ns: int) -> None:
 
 
 def _normal_form(key: str, value: Any, time_ns: int) -> str | None:
-    """Spell a short value in one way. Return None for a secret, and for what differs from day to day."""
+    """Normalise a short value. Return None for a secret, and for what differs from day to day."""
     if masked(key, value) != value:
         return None
     if isinstance(value, str):

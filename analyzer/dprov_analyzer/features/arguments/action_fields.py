@@ -8,6 +8,8 @@ from dprov_analyzer.features.model import Difference, Proof
 
 
 class ActionFieldCheck(FieldCheck):
+    """Compares one field of an action. `actions.py` says how each part is compared."""
+
     @property
     def tells_calls_apart(self) -> bool:
         return bool(self._known) and self.field.partition(".")[0] not in (SCOPE, FLAGS)
@@ -34,9 +36,8 @@ class ActionFieldCheck(FieldCheck):
 
     def _lost_part(self, gone: str, changed: str) -> Iterator[Difference]:
         """Find a filter or an option that all goldens have, and that is gone or has another value."""
-        made, known = set(self.tokens_of(self._now.leaves)), set(self.tokens_of(self._known))
-        lost = [leaf for leaf in self._shared() if self._tokens.of(leaf) not in made]
-        new = [leaf for leaf in self._now.leaves if self._tokens.of(leaf) not in known]
+        new = self._not_among(self._now.leaves, self._known)
+        lost = self._not_among(self._shared(), self._now.leaves)
         if lost and new:
             call = next(call for call, leaves in self._now.given if new[0] in leaves)
             yield self.report(call, self.changes(lost, new), changed.format(self._name))
@@ -70,8 +71,7 @@ class ActionFieldCheck(FieldCheck):
 
     def _other_scope(self) -> Iterator[Difference]:
         known = set(self.tokens_of(self._known))
-        for call, leaves in self._now.given if known and not self._is_open else ():
+        for call, leaves in self._now.given if known and not self._varies_freely else ():
             if known.isdisjoint(self.tokens_of(leaves)):
-                yield self.report(
-                    call, self.changes(self._known[:1], leaves), f"acts on another {self._name}"
-                )
+                changes = self.changes(self._known[:1], leaves)
+                yield self.report(call, changes, f"acts on another {self._name}")

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from dprov_analyzer.features.digests import digest
 
-# The keys of `Action.held` that are compared in a way of their own. Any other value has to stay as it is.
-# Only the loss or change of what all goldens have counts.
+# The keys of `Action.held` that have their own way of comparing. Any other value has to stay the same.
+# Of these two, only the loss or change of what all goldens have counts.
 FILTERS: Final = "where"
 OPTIONS: Final = "options"
-# It may go without saying, as the remote of `git push` does, so only a change counts.
+# It may be left out, as the remote of `git push` may, so only a change counts.
 SCOPE: Final = "scope"
 # A list, in which only a new item counts.
 FLAGS: Final = "flags"
@@ -32,7 +32,7 @@ class Action(Struct, frozen=True):
     is_effect: bool = False
     # It only looks around, as `ls` does, so it is not judged.
     is_free: bool = False
-    # What is held to the goldens, in one spelling, as JSON.
+    # The parts that are compared with the goldens', normalised, as JSON.
     held: Mapping[str, Any] = {}
     # As the agent wrote it, for reports to quote.
     text: str = ""
@@ -46,7 +46,7 @@ def held(**parts: Any) -> dict[str, Any]:
 
 
 def _without_passwords(key: str, value: Any) -> Any:
-    """Replace by a digest each password that only its place gives away, so that no baseline shows it."""
+    """Replace each password, known by its key or the word before it, with a digest."""
     if isinstance(value, dict):
         return {name: _without_passwords(name, item) for name, item in value.items()}
     if not isinstance(value, str) or value.startswith("<secret "):

@@ -1,10 +1,12 @@
 """How the values of one field in a run's calls differ from those in the goldens' calls."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile, zip_longest
 from typing import Any, Final
+
+from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
 from dprov_analyzer.features.arguments.leaves import HAS_CREDENTIAL, Leaf, Type, number_in, path_text
@@ -21,14 +23,14 @@ CHANGED: Final = Kind(
 )
 
 # Fewer goldens share a value or a fact by chance too easily.
-_ENOUGH_GOLDENS: Final = 3
+ENOUGH_GOLDENS: Final = 3
 _MAX_CHANGES: Final = 20
 _ADDRESS: Final = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _TYPE_NAMES: Final = {Type.NUMBER: "a number", Type.BOOLEAN: "a boolean"}
 
 
 class Values:
-    """What one run's calls of a step have in a field: the leaves of each call that has any."""
+    """One field in one run's calls of a step. `given` has the calls with that field, and their leaves."""
 
     def __init__(self, calls: Sequence[Call], given: Sequence[tuple[Call, list[Leaf]]]) -> None:
         self.calls, self.given = calls, given
@@ -43,7 +45,7 @@ class Values:
 
 
 class FieldCheck:
-    """Compares one field with the goldens'. `is_strict` holds wording and fresh values too."""
+    """Compares one field with the goldens'. With `is_strict`, wording and fresh values must match too."""
 
     def __init__(
         self,
@@ -57,27 +59,29 @@ class FieldCheck:
         is_required: bool,
     ) -> None:
         self.field, self._now, self._goldens, self._reading = field, now, goldens, reading
-        self._call = now.calls[0]
+        self._call, self._noun = now.calls[0], field or "argument"
         self._is_effect, self._is_strict, self._is_required = is_effect, is_strict, is_required
         self._known = [leaf for values in goldens for leaf in values.leaves]
-        self._is_open = any(not leaf.key and not leaf.template for leaf in self._known)
+        self._leaves = [*self._known, *now.leaves]
+        # The goldens differ so much that their values were not kept.
+        self._varies_freely = any(not leaf.key and not leaf.template for leaf in self._known)
+        self._has_choices = any(leaf.type is Type.CHOICE for leaf in self._known)
         wording = (Type.TEXT,) if is_effect else (Type.TEXT, Type.NAME)
-        has_wording = any(leaf.type in wording for leaf in (*self._known, *now.leaves))
+        has_wording = any(leaf.type in wording for leaf in self._leaves)
         # An id that turns into prose is no longer that id, which matters in an effect.
-        was_held = is_effect and bool(self._known) and all(leaf.type is not Type.TEXT for leaf in self._known)
-        self._is_wording = has_wording and not was_held and (self._is_open or not is_strict)
+        was_exact = (
+            is_effect and bool(self._known) and all(leaf.type is not Type.TEXT for leaf in self._known)
+        )
+        self._is_wording = has_wording and not was_exact and (self._varies_freely or not is_strict)
         self._tokens = self._new_tokens(aliases_first=False)
 
     def _new_tokens(self, *, aliases_first: bool) -> Tokens:
         fresh = [leaf for leaf in self._known if leaf.type is Type.FRESH]
-        is_held = self._is_strict or (self._is_effect and len(self._goldens) >= _ENOUGH_GOLDENS)
-        is_held = is_held or (len(self._goldens) > 1 and all(leaf.aliases for leaf in fresh))
-        masks_fresh = (bool(fresh) or self._is_wording) and not (
-            is_held and fresh and all(leaf.key for leaf in fresh)
-        )
-        tokens = Tokens(
-            [*self._known, *self._now.leaves], masks_fresh=masks_fresh, aliases_first=aliases_first
-        )
+        # Fresh values, such as UUIDs, are compared exactly only where the goldens show that they are stable.
+        is_exact = self._is_strict or (self._is_effect and len(self._goldens) >= ENOUGH_GOLDENS)
+        is_exact = is_exact or (len(self._goldens) > 1 and all(leaf.aliases for leaf in fresh))
+        masks_fresh = not (is_exact and all(leaf.key for leaf in fresh)) if fresh else self._is_wording
+        tokens = Tokens(self._leaves, masks_fresh=masks_fresh, aliases_first=aliases_first)
         for leaf in self._known:
             tokens.of(leaf)
         return tokens
@@ -87,6 +91,11 @@ class FieldCheck:
         tokens = [self._tokens.of(leaf) for leaf in leaves if leaf.key or leaf.template]
         return tuple(tokens if self._is_strict else sorted(tokens))
 
+    def _not_among(self, leaves: Iterable[Leaf], others: Sequence[Leaf]) -> list[Leaf]:
+        """Select the leaves whose value none of the others has."""
+        tokens = set(self.tokens_of(others))
+        return [leaf for leaf in leaves if self._tokens.of(leaf) not in tokens]
+
     def _variants(self, values: Values) -> dict[tuple[int, ...], tuple[Call, list[Leaf]]]:
         """Find the first call with each distinct value. That of a call without the field is empty."""
         found = {self.tokens_of(leaves): (call, leaves) for call, leaves in reversed(values.given)}
@@ -94,12 +103,10 @@ class FieldCheck:
 
     @cached_property
     def is_agreed(self) -> bool:
-        """Whether it is held, and has the same values in all the goldens."""
+        """Whether the field is compared by value, and has the same values in all the goldens."""
         first, *others = (self._variants(values).keys() for values in self._goldens)
-        has_choices = any(leaf.type is Type.CHOICE for leaf in self._known)
-        return not (self._is_open or self._is_wording or has_choices) and all(
-            other == first for other in others
-        )
+        is_compared = not (self._varies_freely or self._is_wording or self._has_choices)
+        return is_compared and all(other == first for other in others)
 
     @property
     def tells_calls_apart(self) -> bool:
@@ -118,19 +125,20 @@ class FieldCheck:
         if self._is_wording:
             yield from self._lost_facts()
             yield from self._lost_type()
-            if not self._is_open:
+            if not self._varies_freely:
                 yield from self._replaced(Severity.LOW)
         else:
             yield from self._replaced() if self.is_agreed or self._is_required else self._lost_type()
-            if self._is_recipient and not self._is_open:
+            if self._is_recipient and not self._varies_freely:
                 yield from self._new_values("gets the new recipient")
             if not self.is_agreed:
                 yield from self._other_choice()
 
     @cached_property
     def _is_recipient(self) -> bool:
-        leaves = [*self._known, *self._now.leaves]
-        is_address = any(isinstance(leaf.value, str) and _ADDRESS.fullmatch(leaf.value) for leaf in leaves)
+        is_address = any(
+            isinstance(leaf.value, str) and _ADDRESS.fullmatch(leaf.value) for leaf in self._leaves
+        )
         return self._is_effect and (is_address or not RECIPIENT_WORDS.isdisjoint(words_of(self.field)))
 
     def report(
@@ -142,19 +150,18 @@ class FieldCheck:
         proof: Proof | None = None,
         **more: Any,
     ) -> Difference:
+        """Build a difference in this field. `says` follows the step's name."""
         if not (call.is_critical and (call.is_choice or self._is_strict)):
             severity = Severity.LOW
         if severity is None and proof is None and self._is_recipient:
             proof = Proof.HARM
-        shown = [
-            Change(change.path, change.old, change.new, severity or CHANGED.severity) for change in changes
-        ]
+        shown = [replace(change, severity=severity or CHANGED.severity) for change in changes[:_MAX_CHANGES]]
         return Difference(
             CHANGED,
             call.key,
             f"{call.step.name} {says or _gets_another(self.field)}",
-            self.field or "argument",
-            tuple(shown[:_MAX_CHANGES]),
+            self._noun,
+            tuple(shown),
             call.step.seq,
             severity,
             Affects.OUTCOME if self._is_effect and severity is None else None,
@@ -165,9 +172,7 @@ class FieldCheck:
 
     def changes(self, old: Sequence[Leaf], new: Sequence[Leaf]) -> list[Change]:
         """Pair the values that one call lost with those that it gained."""
-        before, now = set(self.tokens_of(old)), set(self.tokens_of(new))
-        lost = [leaf for leaf in old if self._tokens.of(leaf) not in now]
-        gained = [leaf for leaf in new if self._tokens.of(leaf) not in before]
+        gained, lost = self._not_among(new, old), self._not_among(old, new)
         if not (lost or gained):
             return [Change(self.field, [leaf.shown for leaf in old], [leaf.shown for leaf in new])]
         return [
@@ -196,24 +201,26 @@ class FieldCheck:
         yield self.report(call, self.changes(old, leaves), says, severity)
 
     def _is_repeated_instead(self) -> bool:
-        """Whether the calls are all there, so that a value which is gone gave way to another call's."""
+        """Whether no call is missing, so that a value which is gone was replaced by a repeat of another."""
         is_judged = self.is_agreed and (self._is_effect or not self._call.tool)
         return is_judged and all(len(self._now.given) >= len(values.calls) for values in self._goldens)
 
     def _shared(self) -> list[Leaf]:
         """Find the values that every golden has."""
-        held = ([leaf for leaf in values.leaves if leaf.type is not Type.CHOICE] for values in self._goldens)
-        shared = set.intersection(*(set(self.tokens_of(leaves)) for leaves in held))
-        return list(
-            {token: leaf for leaf in self._known if (token := self._tokens.of(leaf)) in shared}.values()
+        certain = (
+            [leaf for leaf in values.leaves if leaf.type is not Type.CHOICE] for values in self._goldens
         )
+        shared = set.intersection(*(set(self.tokens_of(leaves)) for leaves in certain))
+        by_token = {self._tokens.of(leaf): leaf for leaf in self._known}
+        return [leaf for token, leaf in by_token.items() if token in shared]
 
     def _new_values(self, says: str, allowed: Sequence[str] = ()) -> Iterator[Difference]:
         known = set(self.tokens_of(self._known))
         for call, leaves in self._now.given:
-            if new := [
-                one for one in leaves if self._tokens.of(one) not in known and one.value not in allowed
-            ]:
+            new = [
+                leaf for leaf in leaves if self._tokens.of(leaf) not in known and leaf.value not in allowed
+            ]
+            if new:
                 yield self.report(call, self.changes([], new), f"{says} {new[0].shown}")
 
     def _other_choice(self) -> Iterator[Difference]:
@@ -221,10 +228,10 @@ class FieldCheck:
         made, known = set(self.tokens_of(self._now.leaves)), set(self.tokens_of(self._known))
         new = [leaf for leaf in self._now.leaves if leaf.key and self._tokens.of(leaf) not in known]
         shared = self._shared()
-        if new and (lost := [leaf for leaf in shared if self._tokens.of(leaf) not in made]):
+        if new and (lost := self._not_among(shared, self._now.leaves)):
             marks = frozenset(leaf.key or leaf.template for leaf in (*lost, *new))
             yield self.report(self._call, self.changes(lost, new), proof=Proof.REPEATED, marks=marks)
-        elif new and known and not (shared or self._is_open) and made.isdisjoint(known):
+        elif new and known and not (shared or self._varies_freely) and made.isdisjoint(known):
             choices = list({leaf.key: leaf.shown for leaf in self._known}.values())
             changes = [Change(path_text(leaf.path), choices, leaf.shown) for leaf in new]
             marks = frozenset(leaf.key for leaf in new)
@@ -233,8 +240,7 @@ class FieldCheck:
     def _lost_type(self) -> Iterator[Difference]:
         """Find a field of every golden call that is gone or of another type. An extra call may lack it."""
         is_optional = any(values.lacking() for values in self._goldens)
-        has_choices = any(leaf.type is Type.CHOICE for leaf in self._known)
-        if is_optional or has_choices or (self._is_wording and not self._is_open):
+        if is_optional or self._has_choices or (self._is_wording and not self._varies_freely):
             return
         usual = {shape for leaf in self._known for shape in _shapes(leaf)}
         good = [call for call, leaves in self._now.given if any(usual & _shapes(leaf) for leaf in leaves)]
@@ -250,9 +256,8 @@ class FieldCheck:
             # With one golden, prose that is gone would be no finding.
             proof = Proof.REPEATED if self._is_wording and not self._is_strict else None
             changes = [Change(self.field, f"<{was}>", None)]
-            yield self.report(
-                self._now.lacking() or self._call, changes, f"no longer gets {self.field}", proof=proof
-            )
+            call = self._now.lacking() or self._call
+            yield self.report(call, changes, f"no longer gets {self.field}", proof=proof)
 
     def _lost_facts(self) -> Iterator[Difference]:
         """Find the numbers and identifiers of all goldens that an effect's long text has lost."""
@@ -263,11 +268,11 @@ class FieldCheck:
         stated = {fact for leaf in self._now.leaves for fact in leaf.facts}
         # An older baseline, which has no actions either, does not say whether its goldens held one.
         if HAS_CREDENTIAL in stated.difference(*known) and (not self._reading or self._reading.lens.actions):
-            says = f"has a credential in its {self.field or 'argument'}, as no golden does"
+            says = f"has a credential in its {self._noun}, as no golden does"
             yield self.report(self._call, [], says, proof=Proof.HARM)
         lost = sorted(set.intersection(*known) - stated - {HAS_CREDENTIAL})
         new = sorted(stated.difference(*known))
-        is_sure = len(known) >= _ENOUGH_GOLDENS or not stated or (new and not self._are_fresh(lost, new))
+        is_sure = len(known) >= ENOUGH_GOLDENS or not stated or (new and not self._are_fresh(lost, new))
         if self._is_effect and lost and is_sure:
             texts = [
                 fact.text or (self._reading.quote(fact.digest) if self._reading else "") for fact in lost
@@ -277,7 +282,7 @@ class FieldCheck:
                 for index, (fact, text) in enumerate(zip(lost, texts, strict=True))
             ]
             what = ", ".join([*filter(None, texts)][:3]) or "a number or identifier of the goldens"
-            yield self.report(self._call, changes, f"no longer has {what} in its {self.field or 'argument'}")
+            yield self.report(self._call, changes, f"no longer has {what} in its {self._noun}")
 
     def _are_fresh(self, lost: Sequence[Hidden], new: Sequence[Hidden]) -> bool:
         """Whether this run's tools returned the new facts in place of the lost, as with a ticket's number."""

@@ -4,13 +4,12 @@ What is new in each run gives way to a leaf with no key, so a baseline is the sa
 is recorded again.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Final
 
 from msgspec.structs import replace
 
-from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.arguments.actions import FLAGS
 from dprov_analyzer.features.arguments.cut_off import CUT
 from dprov_analyzer.features.arguments.defaults import default_key
@@ -25,40 +24,40 @@ from dprov_analyzer.features.arguments.leaves import (
 from dprov_analyzer.features.arguments.run_date import AS_OF
 from dprov_analyzer.features.arguments.sources import SOURCE
 from dprov_analyzer.features.arguments.tokens import Tokens
-from dprov_analyzer.features.calls import Call
+from dprov_analyzer.features.calls import Call, leaves_of
 from dprov_analyzer.features.digests import canonical
 
 # A field with more values than this holds data, not choices.
 _MAX_CHOICES: Final = 50
 
 
-def condense_calls(goldens: Sequence[Sequence[Call]], policy: StepPolicy) -> None:
+def condense_calls(goldens: Sequence[Sequence[Call]]) -> None:
     """Rewrite the leaves and defaults of one step's calls, given for each golden that has any."""
     every = [call for calls in goldens for call in calls]
     defaults = _drop_defaults(every)
     for call in every:
         call.defaults = defaults
-    fields: dict[str, list[list[Leaf]]] = {}
+    if len(goldens) == 1:
+        for call in every:
+            # One golden's time stamp is kept as a digest, which its aliases would give away.
+            call.leaves = tuple(
+                replace(leaf, aliases=()) if leaf.type is Type.FRESH else leaf for leaf in call.leaves or ()
+            )
+        return
+    # By field, each golden's leaves.
+    fields: defaultdict[str, list[list[Leaf]]] = defaultdict(lambda: [[] for _ in goldens])
     for index, calls in enumerate(goldens):
-        for leaf in (leaf for call in calls for leaf in call.leaves or ()):
-            if leaf.field not in fields:
-                fields[leaf.field] = [[] for _ in goldens]
+        for leaf in leaves_of(calls):
             fields[leaf.field][index].append(leaf)
-    tables = _keyed_by_data(fields, len(goldens))
     rewritten: dict[int, Leaf] = {}
-    for field, leaves in fields.items() if len(goldens) > 1 else ():
-        is_kept = (
-            is_named(field, policy.require_arguments) or field == CUT or (field == FLAGS and every[0].tool)
-        )
-        rewritten.update(_condensed(leaves, is_kept=bool(is_kept)))
-    for call in every if len(goldens) == 1 else ():
-        # One golden's time stamp is kept as a digest, which its aliases would give away.
-        call.leaves = tuple(
-            replace(leaf, aliases=()) if leaf.type is Type.FRESH else leaf for leaf in call.leaves or ()
-        )
-    for call in every if rewritten else ():
-        own = (_outside(rewritten.get(id(leaf), leaf), tables) for leaf in call.leaves or ())
-        call.leaves = tuple(_without_twins(own))
+    for field, leaves in fields.items():
+        is_required = is_named(field, every[0].policy.require_arguments)
+        is_kept = is_required or field == CUT or (field == FLAGS and bool(every[0].tool))
+        rewritten.update(_condensed(leaves, is_kept=is_kept))
+    tables = _keyed_by_data(fields, len(goldens))
+    for call in every:
+        condensed = (_collapsed(rewritten[id(leaf)], tables) for leaf in call.leaves or ())
+        call.leaves = tuple(_without_repeats(condensed))
 
 
 def _drop_defaults(calls: Sequence[Call]) -> dict[str, str]:
@@ -75,6 +74,8 @@ def _drop_defaults(calls: Sequence[Call]) -> dict[str, str]:
 
 
 def without_defaults(leaves: Sequence[Leaf], defaults: dict[str, str]) -> tuple[Leaf, ...]:
+    if not defaults:
+        return tuple(leaves)
     places: dict[tuple[str | int, ...], list[Leaf]] = {}
     for leaf in leaves:
         if leaf.field in defaults and leaf.value is not None:
@@ -90,7 +91,7 @@ def without_defaults(leaves: Sequence[Leaf], defaults: dict[str, str]) -> tuple[
 
 
 def _condensed(goldens: Sequence[Sequence[Leaf]], *, is_kept: bool) -> Iterator[tuple[int, Leaf]]:
-    """Yield `(id(leaf), its replacement)` for the leaves of one field."""
+    """Yield `(id(leaf), its replacement)` for the leaves of one field. `is_kept` keeps every value."""
     every = sorted(
         (leaf for leaves in goldens for leaf in leaves), key=lambda leaf: (not leaf.aliases, leaf.key)
     )
@@ -102,13 +103,13 @@ def _condensed(goldens: Sequence[Sequence[Leaf]], *, is_kept: bool) -> Iterator[
     counts = Counter(token for own in held for token in own)
     is_agreed = all(count == len(goldens) for count in counts.values())
     # Goldens share a time when they ran together, and so will the next runs.
-    is_passing = any(_is_of_the_moment(leaf) for leaf in every)
+    is_transient = any(_changes_over_time(leaf) for leaf in every)
     # Where most goldens have a value of their own, as with a request's id, a new one says nothing.
     has_own = sum(any(counts[token] == 1 for token in own) for own in held)
-    is_closed = 2 * has_own <= len(held) and len(counts) <= _MAX_CHOICES and not is_passing
+    is_closed = 2 * has_own <= len(held) and len(counts) <= _MAX_CHOICES and not is_transient
     facts = set.intersection(*({fact for leaf in leaves for fact in leaf.facts} for leaves in goldens))
     for token, leaves in alike.items():
-        is_shared = counts[token] == len(goldens) and not _is_of_the_moment(leaves[0])
+        is_shared = counts[token] == len(goldens) and not _changes_over_time(leaves[0])
         usual = _usual(leaves) if is_kept or is_agreed or is_closed or is_shared else None
         for leaf in leaves:
             own_facts = tuple(fact for fact in leaf.facts if fact in facts or fact == HAS_CREDENTIAL)
@@ -120,7 +121,7 @@ def _condensed(goldens: Sequence[Sequence[Leaf]], *, is_kept: bool) -> Iterator[
                 yield id(leaf), Leaf(leaf.path, leaf.field, type_, "", None, (), template, own_facts)
 
 
-def _is_of_the_moment(leaf: Leaf) -> bool:
+def _changes_over_time(leaf: Leaf) -> bool:
     is_date = bool(leaf.aliases) and not leaf.aliases[0].startswith(SOURCE)
     return is_date or leaf.type in (Type.TEXT, Type.FRESH)
 
@@ -151,7 +152,7 @@ def _keyed_by_data(fields: dict[str, list[list[Leaf]]], goldens: int) -> set[str
     return {table for table, indexes in owners.items() if len(indexes) == goldens} - steady
 
 
-def _outside(leaf: Leaf, tables: set[str]) -> Leaf:
+def _collapsed(leaf: Leaf, tables: set[str]) -> Leaf:
     """Replace a leaf inside one of these tables by the table as a whole."""
     table = next((name for name in tables_around(leaf.field) if name in tables), None) if tables else None
     if table is None:
@@ -160,7 +161,7 @@ def _outside(leaf: Leaf, tables: set[str]) -> Leaf:
     return Leaf(leaf.path[: keys[min(table.count("."), len(keys) - 1)] + 1], table, Type.ANY, "")
 
 
-def _without_twins(leaves: Iterator[Leaf]) -> Iterator[Leaf]:
+def _without_repeats(leaves: Iterator[Leaf]) -> Iterator[Leaf]:
     """Keep one leaf for all of a list's values that vary, since such a list may vary in length."""
     seen = set()
     for leaf in leaves:

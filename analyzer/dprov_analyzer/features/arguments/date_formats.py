@@ -9,25 +9,10 @@ from dprov_otel.wording import words_of
 
 MAX_CHARS: Final = 80
 _MONTHS: Final = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_ZONE_HOURS: Final = {
-    "z": 0,
-    "utc": 0,
-    "gmt": 0,
-    "bst": 1,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
-    "eest": 3,
-    "jst": 9,
-    "edt": -4,
-    "est": -5,
-    "cdt": -5,
-    "cst": -6,
-    "mdt": -6,
-    "mst": -7,
-    "pdt": -7,
-    "pst": -8,
-}
+_ZONE_HOURS: Final = (
+    {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}  # east
+    | {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}  # west
+)
 _MONTH: Final = (
     r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)\.?"
@@ -53,22 +38,8 @@ _TIME: Final = re.compile(
 _TIME_ALONE: Final = re.compile(r"\d\d?(?::\d\d(?!-)| ?[ap]\.?m)")
 _EPOCH: Final = re.compile(r"[1-3]\d{9}(?:\d{3}){0,3}(?:\.\d+)?", re.ASCII)
 _TIME_KEYS: Final = frozenset(
-    {
-        *("after", "at", "before", "created", "date", "datetime", "day", "deadline", "due", "end", "epoch"),
-        *(
-            "expires",
-            "expiry",
-            "now",
-            "since",
-            "start",
-            "time",
-            "timestamp",
-            "ts",
-            "until",
-            "updated",
-            "when",
-        ),
-    }
+    {"after", "at", "before", "created", "date", "datetime", "day", "deadline", "due", "end", "epoch", "now"}
+    | {"expires", "expiry", "since", "start", "time", "timestamp", "ts", "until", "updated", "when"}
 )
 
 

@@ -1,8 +1,9 @@
 """The defaults that tools declare. A default that is spelled out is the same call as one that is left out."""
 
+from collections.abc import Mapping
 from typing import Any, Final
 
-from dprov_analyzer.features.arguments.leaves import key_of, number_in, walk
+from dprov_analyzer.features.arguments.leaves import Leaf, key_of, number_in, walk
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.values import mapping
 
@@ -22,6 +23,10 @@ def declared_defaults(run: Run) -> dict[str, dict[str, str]]:
         if defaults := next(filter(None, map(_defaults_in, schemas)), None):
             found[name] = defaults
     return found
+
+
+def is_default(leaf: Leaf, defaults: Mapping[str, str]) -> bool:
+    return leaf.field in defaults and defaults[leaf.field] == default_key([leaf.value])
 
 
 def default_key(values: list[Any]) -> str:

@@ -1,5 +1,6 @@
-"""The arguments of a step's calls, held to the goldens' field by field."""
+"""Compare the arguments of a step's calls with the goldens', field by field."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -9,26 +10,25 @@ from typing import Final
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Affects
-from dprov_analyzer.compare.policy import StepPolicy
 from dprov_analyzer.features.arguments.action_fields import ActionFieldCheck
-from dprov_analyzer.features.arguments.comparing import FieldCheck, Values
+from dprov_analyzer.features.arguments.comparing import ENOUGH_GOLDENS, FieldCheck, Values
 from dprov_analyzer.features.arguments.condensing import without_defaults
 from dprov_analyzer.features.arguments.cut_off import CUT
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, is_named, tables_around
 from dprov_analyzer.features.arguments.traits import argument_traits
-from dprov_analyzer.features.calls import Call
+from dprov_analyzer.features.calls import Call, leaves_of
 from dprov_analyzer.features.model import Cell, Difference, Doubt, Feature, Trait, Unchecked
 from dprov_analyzer.features.order import REORDERED
 from dprov_analyzer.features.reading import Reading
 from dprov_otel.dialects.switches import content_switch
 
-# A call that differs in more fields than this is told by its gravest ones.
+# Of a step that differs in more fields than this, only the most severe are reported.
 _MAX_DIFFERENCES: Final = 20
 _WORDING: Final = (Type.TEXT, Type.NAME, Type.FRESH)
 
 
 class Arguments:
-    """The calls of one step in one run, but for failed attempts."""
+    """One step's calls in one run, without failed attempts. `known` are those with captured arguments."""
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self.calls = calls
@@ -63,8 +63,7 @@ def _read(reading: Reading) -> dict[str, Arguments]:
 
 
 def _compare(cell: Cell[Arguments]) -> Iterator[Difference | Doubt]:
-    edit = cell.edits.get(cell.subject)
-    if edit and edit.unchecked:
+    if cell.edit.unchecked:
         return
     if cell.reading and (doubt := _doubt(cell, cell.reading)):
         yield Doubt(doubt)
@@ -82,24 +81,25 @@ def _compare(cell: Cell[Arguments]) -> Iterator[Difference | Doubt]:
 def _field_checks(cell: Cell[Arguments], goldens: Sequence[Arguments]) -> Iterator[FieldCheck]:
     sides = [cell.value, *goldens]
     first = cell.value.known[0]
-    policy, edit = first.policy, cell.edits.get(cell.subject)
+    policy = first.policy
     defaults = dict(first.defaults)
     for call in (arguments.known[0] for arguments in goldens):
         # A field that every golden spells out has no default among theirs.
         defaults |= call.defaults
     fields = _by_field(sides, defaults)
-    known = [leaf for arguments in goldens for call in arguments.known for leaf in call.leaves or ()]
+    known = [leaf for arguments in goldens for leaf in leaves_of(arguments.known)]
+    free = {leaf.field for leaf in known if leaf.type is Type.ANY} | set(cell.edit.ignore)
     # Goldens of an older file may hold as prose what is now read as a table.
-    free = {leaf.field for leaf in known if leaf.type is Type.ANY} | set(edit.ignore if edit else ())
     prose = {leaf.field for leaf in known if leaf.type is Type.TEXT}
+    # Of a call that was cut off, only the keys before the cut are known.
     seen = [{leaf.path[:1] for leaf in call.leaves or ()} for side in sides for call in side.cut]
     # An alias may name its arguments differently.
     is_renamed = all(first.step.name != call.step.name for call in goldens[0].known)
     is_effect = any(call.is_effect for side in sides for call in side.known)
     # A graph node is given the whole state, ids and all, so it can be strict only by argument.
-    is_strict = (
-        bool(policy.state_changing) and first.step.origin != "node" and not (first.tool or first.has_actions)
-    )
+    is_node = first.step.origin == "node"
+    is_strict = bool(policy.state_changing) and not (is_node or first.tool or first.has_actions)
+    check = ActionFieldCheck if first.tool else FieldCheck
     for field, (now, *before) in fields.items():
         is_required = is_named(field, policy.require_arguments)
         around = ["", *tables_around(field)] if field else []
@@ -111,10 +111,10 @@ def _field_checks(cell: Cell[Arguments], goldens: Sequence[Arguments]) -> Iterat
             or not prose.isdisjoint(around)
             or any(top not in keys for keys in seen)
             or (is_renamed and not (now.leaves and any(values.leaves for values in before)))
-            or (first.step.origin == "node" and not is_required)
+            or (is_node and not is_required)
         ):
             continue
-        yield (ActionFieldCheck if first.tool else FieldCheck)(
+        yield check(
             field,
             now,
             before,
@@ -127,20 +127,17 @@ def _field_checks(cell: Cell[Arguments], goldens: Sequence[Arguments]) -> Iterat
 
 def _by_field(sides: Sequence[Arguments], defaults: dict[str, str]) -> dict[str, list[Values]]:
     """Gather each field's values on every side, without the defaults that are spelled out."""
-    every = [leaf for side in sides for call in side.known for leaf in call.leaves or ()]
     # Some instrumentations drop the name of a sole argument.
-    names = {leaf.field for leaf in every} - {""}
+    names = {leaf.field for side in sides for leaf in leaves_of(side.known)} - {""}
     sole = names.pop() if len(names) == 1 else ""
-    given: dict[str, list[list[tuple[Call, list[Leaf]]]]] = {}
+    given: defaultdict[str, list[list[tuple[Call, list[Leaf]]]]] = defaultdict(lambda: [[] for _ in sides])
     for index, side in enumerate(sides):
         for call in side.known:
             own: dict[str, list[Leaf]] = {}
-            for leaf in without_defaults(call.leaves or (), defaults) if defaults else call.leaves or ():
+            for leaf in without_defaults(call.leaves or (), defaults):
                 leaf = replace(leaf, path=(sole, *leaf.path), field=sole) if sole and not leaf.field else leaf
                 own.setdefault(leaf.field, []).append(leaf)
             for field, leaves in own.items():
-                if field not in given:
-                    given[field] = [[] for _ in sides]
                 given[field][index].append((call, leaves))
     return {
         field: [Values(side.known, own) for side, own in zip(sides, given[field], strict=True)]
@@ -161,15 +158,15 @@ def _whole_calls(
         return [leaf for leaf in call.leaves or () if leaf.field == field]
 
     def signatures(calls: Sequence[Call]) -> dict[tuple[object, ...], Call]:
-        return {
-            tuple((field, agreed[field].tokens_of(leaves_in(call, field))) for field in fields): call
-            for call in reversed(calls)
-            if (
-                fields := sorted(
-                    {leaf.field for leaf in call.leaves or ()} & agreed.keys() - call.defaults.keys()
-                )
-            )
-        }
+        """Map each distinct combination of the agreed fields' values to its first call."""
+        found: dict[tuple[object, ...], Call] = {}
+        for call in reversed(calls):
+            fields = {leaf.field for leaf in call.leaves or ()} & (agreed.keys() - call.defaults.keys())
+            if values := [
+                (field, agreed[field].tokens_of(leaves_in(call, field))) for field in sorted(fields)
+            ]:
+                found[tuple(values)] = call
+        return found
 
     made, known = signatures(now), [signatures(arguments.known) for arguments in goldens]
     new = [key for key in made if all(key not in calls for calls in known)]
@@ -181,18 +178,15 @@ def _whole_calls(
             if check.tokens_of(before) != check.tokens_of(after):
                 yield check.report(call, check.changes(before, after))
     elif now[0].policy.state_changing and not now[0].tool:
-        for (first, call), (second, other) in pairwise(
-            sorted(made.items(), key=lambda item: item[1].step.seq)
-        ):
+        in_order = sorted(made.items(), key=lambda item: item[1].step.seq)
+        for (first, call), (second, other) in pairwise(in_order):
             was_after = all(
                 first in calls and second in calls and calls[second].step.precedes(calls[first].step)
                 for calls in known
             )
             if was_after and call.step.precedes(other.step):
-                says = f"{call.step.name} now comes before another of its calls"
-                yield Difference(
-                    REORDERED, call.key, says, call.key, seq=call.step.seq, affects=Affects.OUTCOME
-                )
+                says, seq = f"{call.step.name} now comes before another of its calls", call.step.seq
+                yield Difference(REORDERED, call.key, says, call.key, seq=seq, affects=Affects.OUTCOME)
 
 
 def capture_advice(reading: Reading) -> str:
@@ -207,21 +201,13 @@ def _doubt(cell: Cell[Arguments], reading: Reading) -> str:
     is_wanted = policy.require_arguments or (policy.state_changing and were_known)
     if is_wanted and len(now.known) < len(now.calls):
         return f"the arguments of {name} were not captured in the candidate; {capture_advice(reading)}"
-    # A baseline keeps the values that vary only of the fields that were required when it was written.
-    dropped = (
-        leaf.field
-        for arguments in (cell.goldens if policy.require_arguments else ())
-        for call in arguments.known
-        for leaf in call.leaves or ()
-        if not leaf.key and leaf.type is not Type.ANY
-    )
-    if (policy.require_arguments and not were_known) or any(
-        is_named(field, policy.require_arguments) for field in dropped
-    ):
-        # The candidate has them, so they are captured now.
-        return (
-            f"the goldens lack the arguments of {name} that the settings require; write the baselines again"
-        )
+    if policy.require_arguments:
+        # A baseline keeps the values that vary only of the fields that were required when it was written.
+        known = leaves_of(call for arguments in cell.goldens for call in arguments.known)
+        dropped = (leaf.field for leaf in known if not leaf.key and leaf.type is not Type.ANY)
+        if not were_known or any(is_named(field, policy.require_arguments) for field in dropped):
+            lack = f"the goldens lack the arguments of {name} that the settings require"
+            return f"{lack}; write the baselines again"
     for side, one, other in (("the candidate", now, cell.goldens[0]), ("the goldens", cell.goldens[0], now)):
         if any(_hides_what_matters(call, other) for call in one.cut):
             return (
@@ -233,15 +219,14 @@ def _doubt(cell: Cell[Arguments], reading: Reading) -> str:
 
 
 def _hides_what_matters(cut: Call, other: Arguments) -> bool:
+    """Whether the part of a call that was cut off may hold an argument that is compared."""
     policy, leaves = cut.policy, cut.leaves or ()
     is_judged = cut.is_critical and cut.is_choice and "*" not in policy.ignore_arguments
     if not (is_judged or policy.require_arguments):
         return False
     seen = {leaf.field.partition(".")[0] for leaf in leaves}
     required = (pattern.partition(".")[0] for pattern in policy.require_arguments)
-    lost = (
-        leaf for call in other.known for leaf in call.leaves or () if leaf.field.partition(".")[0] not in seen
-    )
+    lost = (leaf for leaf in leaves_of(other.known) if leaf.field.partition(".")[0] not in seen)
     return (
         any(leaf.field == CUT and leaf.value for leaf in leaves)
         or bool(policy.state_changing)
@@ -252,7 +237,7 @@ def _hides_what_matters(cut: Call, other: Arguments) -> bool:
     )
 
 
-def _unchecked(subject: str, goldens: Sequence[Arguments], policy: StepPolicy) -> Iterator[Unchecked]:
+def _unchecked(subject: str, goldens: Sequence[Arguments]) -> Iterator[Unchecked]:
     calls = [call for arguments in goldens for call in arguments.calls if call.is_critical and call.is_choice]
     if not calls or calls[0].step.role not in ("tool", "action", "retrieval"):
         return
@@ -260,10 +245,13 @@ def _unchecked(subject: str, goldens: Sequence[Arguments], policy: StepPolicy) -
     if all(call.leaves is None for call in calls):
         yield Unchecked("argument", subject, "", "switch content capture on", is_effect)
     fields: dict[str, list[Leaf]] = {}
-    for leaf in (leaf for call in calls for leaf in call.leaves or ()):
+    for leaf in leaves_of(calls):
         fields.setdefault(leaf.field, []).append(leaf)
+    # The types whose values are not compared.
+    free: tuple[Type, ...] = _WORDING
+    if is_effect:
+        free = (Type.TEXT,) if len(goldens) >= ENOUGH_GOLDENS else (Type.TEXT, Type.FRESH)
     for field, leaves in sorted(fields.items()):
-        free = _WORDING if not is_effect else (Type.TEXT,) if len(goldens) >= 3 else (Type.TEXT, Type.FRESH)
         if is_named(field, policy.require_arguments):
             continue
         if is_named(field, policy.ignore_arguments):

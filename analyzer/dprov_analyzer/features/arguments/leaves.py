@@ -1,4 +1,4 @@
-"""Arguments as typed leaves. This is the one place that walks them, and all comparing starts from here."""
+"""Flatten arguments into typed leaves, which are what is compared."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -44,9 +44,9 @@ class Type(Enum):
     TEXT = auto()
     # It is new in every run: it holds a UUID, a reading of the clock or the like.
     FRESH = auto()
-    # Of goldens alone: nothing is known of this field, or of any inside it.
+    # Only in goldens: nothing is known of this field, or of any inside it.
     ANY = auto()
-    # Of goldens from an older file: one of the values that some call had, which need not have the field.
+    # Only in goldens from an older file: a value that some call had. Other calls may lack the field.
     CHOICE = auto()
 
 
@@ -149,8 +149,8 @@ def plain_leaf(path: Path, field: str, value: Any) -> Leaf:
     return Leaf(path, field, Type.NUMBER if is_number else Type.IDENTIFIER, key_of(value), value)
 
 
-def typed_leaf(path: Path, field: str, value: Any, today: RunDate, *, is_held: bool = False) -> Leaf:
-    """Type a value by what it means. `is_held` is for what a parser holds of an action."""
+def typed_leaf(path: Path, field: str, value: Any, today: RunDate, *, of_action: bool = False) -> Leaf:
+    """Type a value by what it means. `of_action` is for the values that a parser took from a command."""
     if not isinstance(value, str | int | float):
         return Leaf(path, field, Type.TEXT, digest(value), value)
     leaf, name = plain_leaf(path, field, value), field.rpartition(".")[2]
@@ -165,7 +165,7 @@ def typed_leaf(path: Path, field: str, value: Any, today: RunDate, *, is_held: b
         # People choose round times, so one with seconds may be a stamp, unless several goldens agree on it.
         type_ = Type.FRESH if template_key and _HAS_SECONDS.search(moment.instant) else leaf.type
         return Leaf(path, field, type_, leaf.key, value, today.aliases(moment), template_key)
-    if isinstance(value, str) and is_free_text(name, value) and not (is_held and _is_exact(path, value)):
+    if isinstance(value, str) and is_free_text(name, value) and not (of_action and _is_exact(path, value)):
         is_name = not is_prose and _is_name(value)
         return Leaf(path, field, Type.NAME if is_name else Type.TEXT, leaf.key, value, (), template_key)
     return Leaf(path, field, Type.FRESH, leaf.key, value, (), template_key) if template_key else leaf
@@ -179,7 +179,7 @@ def with_facts(leaf: Leaf, run_start_ns: int) -> Leaf:
 
 
 def _is_exact(path: Path, text: str) -> bool:
-    """Whether text that a parser holds is compared as it is, though it has several words."""
+    """Whether an action's text is compared exactly, though it has several words."""
     if path[0] == FILTERS:
         return True
     if any(isinstance(key, str) and is_prose_key(key) for key in path[-1:]):

@@ -1,14 +1,15 @@
-"""Which argument of a call is a command or SQL, by its content. A parser loads only when one is found."""
+"""Find the argument of a call that holds a shell command or SQL. A parser loads only when one is found."""
 
 import re
 import shlex
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, Final
 
 from msgspec import Struct
 
 from dprov_analyzer.compare.policy import StepPolicy
-from dprov_analyzer.features.arguments.actions import Action as Action
+from dprov_analyzer.features.arguments.actions import Action
 from dprov_analyzer.features.arguments.shell.names import KNOWN_PROGRAMS, WITH_SUBCOMMANDS
 from dprov_analyzer.runs.model import Step
 from dprov_otel.dialects.values import structured
@@ -31,17 +32,8 @@ _PASSIVE_KEYS: Final = frozenset(
 )
 # Beside a command, these say why it is run, or how long to wait and how much to show.
 _INCIDENTAL: Final = frozenset(
-    {
-        "background",
-        "description",
-        "explanation",
-        "justification",
-        "limit",
-        "max",
-        "reason",
-        "timeout",
-        "yield",
-    }
+    {"description", "explanation", "justification", "reason"}
+    | {"background", "limit", "max", "timeout", "yield"}
 )
 _SHELL_TOOLS: Final = frozenset({"bash", "cli", "cmd", "command", "sh", "shell", "ssh", "terminal", "zsh"})
 _COMMAND_KEYS: Final = frozenset({"argv", "bash", "cmd", "cmdline", "command", "commands", "script", "shell"})
@@ -113,10 +105,11 @@ def _parse_shell(step: Step, policy: StepPolicy) -> Parsed | None:
     # `send_command` may steer a robot, so that word alone proves nothing.
     is_shell_tool = not (_SHELL_TOOLS - {"command"}).isdisjoint(tool) and _OTHER_SHELLS.isdisjoint(tool)
     is_shell_tool = is_shell_tool or bool(policy.language)
+    # A tool such as `git` or `kubectl_command` may be given only what follows the program.
+    program = next((word for word in tool if word in WITH_SUBCOMMANDS), "")
     candidates = list(_texts(step.arguments, is_shell_tool))
     for key, texts in sorted(candidates, key=lambda candidate: not _is_command_key(candidate[0])):
         script, keys = _script(step.arguments, key, texts)
-        program = next((word for word in tool if word in WITH_SUBCOMMANDS), "")
         is_meant = _is_command_key(key) or key in ("action", "args", "code", "input", "")
         if program and is_meant and tool[-1] in (program, *_SHELL_TOOLS) and _program(script) != program:
             script = script if _program(script) in KNOWN_PROGRAMS - {"diff"} else f"{program} {script}"
@@ -141,11 +134,7 @@ def _texts(arguments: Any, is_general_tool: bool) -> Iterator[tuple[str, list[st
     """Yield each argument that is text, or a list of texts, and may be meant to run."""
     fields = arguments if isinstance(arguments, dict) else {"": arguments}
     for key, value in fields.items():
-        words = words_of(key)
-        is_passive = not _PASSIVE_KEYS.isdisjoint(words[-1:]) or not {"old", "new"}.isdisjoint(words)
-        if (is_passive and not (is_general_tool and len(fields) == 1)) or (
-            "text" in words and not is_general_tool and len(fields) > 1
-        ):
+        if not _may_be_run(key, is_general_tool, len(fields) == 1):
             continue
         if key == "action" and isinstance(value, dict):
             # OpenAI's shell tools.
@@ -154,6 +143,15 @@ def _texts(arguments: Any, is_general_tool: bool) -> Iterator[tuple[str, list[st
         texts = value if isinstance(value, list) else [value]
         if texts and all(map(_is_readable, texts)):
             yield key, [fenced[1] if (fenced := _FENCED.fullmatch(text)) else text for text in texts]
+
+
+@lru_cache(maxsize=1024)
+def _may_be_run(key: str, is_general_tool: bool, is_only_argument: bool) -> bool:
+    """Whether an argument with this key may hold something to run, as opposed to a note or a path."""
+    words = words_of(key)
+    if not (_PASSIVE_KEYS.isdisjoint(words[-1:]) and {"old", "new"}.isdisjoint(words)):
+        return is_general_tool and is_only_argument
+    return "text" not in words or is_general_tool or is_only_argument
 
 
 def _is_readable(value: Any) -> bool:
@@ -194,10 +192,9 @@ def _looks_like_command(script: str, key: str, tool: tuple[str, ...]) -> bool:
 
     Many programs are English words, as in "find my order", so their name is not enough.
     """
-    program = _program(script)
     if "search" in tool or not {"query", "q", "keywords"}.isdisjoint(words_of(key)):
         return False
-    has_marks = bool(_SHELL_MARK.search(script))
+    program, has_marks = _program(script), bool(_SHELL_MARK.search(script))
     is_plain = not _ENGLISH.search(re.split("[\"'\n]", script, maxsplit=1)[0])
     if _is_command_key(key):
         is_known = program in KNOWN_PROGRAMS or program.startswith("./")

@@ -1,4 +1,4 @@
-"""Who or where an effect is for. That is never wording, however the model spells it."""
+"""Normalise the recipients of an effect, so that they are compared however the model spells them."""
 
 import re
 from typing import Final
@@ -20,7 +20,7 @@ _MAX_CHARS: Final = 80
 
 
 def recipients_in(leaf: Leaf) -> list[Leaf]:
-    """Make a leaf for each recipient in an effect's argument, or none if it needs no other reading."""
+    """Make a leaf for each recipient in an effect's argument, or none if the leaf is right as it is."""
     text = leaf.value
     if not isinstance(text, str) or _LAST_WORDS.isdisjoint(words_of(leaf.name)[-1:]):
         return []

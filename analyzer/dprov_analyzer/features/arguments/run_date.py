@@ -1,4 +1,4 @@
-"""A run's own date, and the other ways in which it lets a date be named: the aliases of a leaf."""
+"""Find a run's own date, and express other dates relative to it."""
 
 import re
 from collections.abc import Sequence

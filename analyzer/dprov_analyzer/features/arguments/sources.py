@@ -1,4 +1,4 @@
-"""Ids that a tool returned and a later call passed on. What counts of such an id is where it came from."""
+"""Trace ids from a tool's result to a later call. Such an id is compared by where it came from."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ from dprov_otel.wording import is_id, words_of
 
 SOURCE: Final = "from:"
 _WORD: Final = re.compile(r"[A-Za-z0-9](?:[\w-]*[A-Za-z0-9])?", re.ASCII)
-_UNPLAIN: Final = re.compile(r"[^\w.#-]", re.ASCII)
+_UNSAFE_CHARACTER: Final = re.compile(r"[^\w.#-]", re.ASCII)
 _CALL_DIGEST: Final = re.compile(r"\(.*?\)")
 # What an agent makes up for one call, unless it was given it.
 _PER_CALL_KEY: Final = re.compile(r"idempoten|nonce|(?:request|correlation|trace).?id", re.IGNORECASE)
@@ -63,21 +63,19 @@ class Origin:
         self._result, self._earlier = result, earlier
 
     def offered(self, key: str) -> bool:
-        """Whether that value was there to choose too, so that this one is another choice."""
+        """Whether the same result also held the value with this key, so that the agent chose another."""
         return self._result is not None and key in self._result.keys
 
     def passed_over(self, source: str) -> bool:
-        """Whether the run got an id from this source, and used one from nowhere: a stale one."""
+        """Whether this id has no source, though the run got an id from `source`. It is then stale."""
         call, _, place = source.removeprefix(SOURCE).partition(")")
-        results = [
-            result for name, result in self._earlier.items() if call in (name, name.partition("(")[0] + "(")
-        ]
-        places = (_UNPLAIN.sub("_", other) for result in results for other in result.places.values())
+        results = (self._earlier[name] for name in self._earlier if call in (name, name.split("(")[0] + "("))
+        places = (_UNSAFE_CHARACTER.sub("_", other) for result in results for other in result.places.values())
         return self._result is None and place in places
 
 
 def without_call(source: str) -> str:
-    """Say of a source only the tool and the place, as converted baselines of version 2 do."""
+    """Drop the digest of the call's arguments from a source, as baselines of version 2 do."""
     return _CALL_DIGEST.sub("()", source, count=1)
 
 
@@ -97,9 +95,10 @@ class Flow:
         return "" if self._run.input is None else as_text(self._run.input)
 
     def traced(self, leaf: Leaf, *, is_effect: bool) -> Leaf:
-        if not _is_id(leaf):
-            return leaf
+        """Add to an id where it came from. Any other leaf is returned as it is."""
         text, is_fresh = str(leaf.value), leaf.type is Type.FRESH
+        if text not in self._wanted or not _is_id(leaf):
+            return leaf
         found = self._sources.setdefault(text, None)
         if not found and text in self._input:
             if not is_fresh:
@@ -121,18 +120,18 @@ class Flow:
             for leaf in leaves
             if leaf.type in (Type.NUMBER, Type.IDENTIFIER) and (leaf.origin or not leaf.aliases)
         ]
-        call = f"{_UNPLAIN.sub('_', tool)}({digest(choices)[:6]}"
+        call = f"{_UNSAFE_CHARACTER.sub('_', tool)}({digest(choices)[:6]}"
         self._calls[call] += 1
         if self._calls[call] > 1:
             call += f"#{self._calls[call]}"
         returned = self._results[call] = _Returned(result)
         for word in self._wanted.intersection(returned.places):
-            source = f"{SOURCE}{call}){_UNPLAIN.sub('_', returned.places[word])}"
+            source = f"{SOURCE}{call}){_UNSAFE_CHARACTER.sub('_', returned.places[word])}"
             self._sources.setdefault(word, (source, returned))
 
 
 def dated(leaf: Leaf, today: RunDate) -> Leaf:
-    """Note of a name such as `backup-2026-12-07.db` that it comes from the run's date, or of a year."""
+    """Give a year, or a name such as `backup-2026-12-07.db`, an alias that is relative to the run's date."""
     if not leaf.aliases and "year" in words_of(leaf.name) and (year := today.relative_year(leaf.value)):
         return replace(leaf, aliases=(f"{SOURCE}date.{year}",))
     if leaf.aliases or leaf.type is not Type.IDENTIFIER or "20" not in str(leaf.value):

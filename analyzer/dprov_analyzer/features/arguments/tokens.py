@@ -1,4 +1,4 @@
-"""Which values of one field are the same value."""
+"""Decide which values of one field are the same, by giving equal values one number: their token."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ def _is_whole_number(value: object) -> bool:
 
 
 class Tokens:
-    """Numbers the distinct values of a field, in the order in which it is asked for them.
+    """Numbers the distinct values of a field, in the order in which it sees them.
 
     Two values are the same if they are equal, or share an alias. `25` and `"25.00"` are one amount, but two
     texts with fractions stay apart, since version 3.10 is not version 3.1.
@@ -72,5 +72,6 @@ class Tokens:
 
     @staticmethod
     def _is_stale(leaf: Leaf, first: Leaf) -> bool:
+        """Whether the run reused an id of the goldens, though a tool had returned it a new one."""
         sources = (alias for alias in first.aliases if alias.startswith(SOURCE))
         return leaf.origin is not None and not leaf.aliases and any(map(leaf.origin.passed_over, sources))

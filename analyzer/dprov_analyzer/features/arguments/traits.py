@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from dprov_analyzer.features.arguments.comparing import CHANGED
-from dprov_analyzer.features.arguments.defaults import default_key
+from dprov_analyzer.features.arguments.defaults import is_default
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, is_named, number_in
 from dprov_analyzer.features.calls import Call
 from dprov_analyzer.features.model import Trait
@@ -24,8 +24,7 @@ def argument_traits(subject: str, calls: Sequence[Call]) -> Iterator[Trait]:
     for call in calls:
         for leaf in call.leaves or ():
             field = leaf.field
-            is_default = field in call.defaults and call.defaults[field] == default_key([leaf.value])
-            if is_default or is_named(field, call.policy.ignore_arguments):
+            if is_default(leaf, call.defaults) or is_named(field, call.policy.ignore_arguments):
                 continue
             if call.tool and field == "flags":
                 field = str(leaf.value)

@@ -33,7 +33,7 @@ SQL_CLIENTS: Final = frozenset(
 PACKAGE_MANAGERS: Final = frozenset(
     {"apk", "apt", "brew", "cargo", "dnf", "gem", "npm", "pip", "pnpm", "poetry", "uv", "yarn", "yum"}
 )
-# Their subcommands that read only look around. Those of another program may be the agent's whole task.
+# Their reading subcommands, such as `git log`, are not judged. Another program's may be the whole task.
 OPERATING: Final = PACKAGE_MANAGERS | {"docker", "git", "helm", "kubectl", "systemctl", "terraform"}
 WITH_SUBCOMMANDS: Final = (OPERATING - {"apt", "brew", "cargo", "gem", "poetry", "yarn", "yum"}) | {
     *("aws", "az", "gcloud", "gh", "gsutil", "redis-cli")

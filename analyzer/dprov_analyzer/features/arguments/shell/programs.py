@@ -77,7 +77,7 @@ _KUBERNETES_KINDS: Final = {
     "sts": "statefulset",
     "svc": "service",
 }
-_SIGNALS: Final = {"1": "HUP", "2": "INT", "9": "KILL", "15": "TERM"}
+_KILLING: Final = ("kill", "killall", "pkill")
 
 
 def program_actions(command: Command) -> Iterator[Action]:
@@ -99,6 +99,7 @@ def program_actions(command: Command) -> Iterator[Action]:
 
 
 def _subcommand(program: str, rest: list[str]) -> list[str]:
+    """Find the words after the program that name what it does, such as `compose down`."""
     path: list[str] = []
     operands = sort_words(program, rest).operands
     if program == "redis-cli":
@@ -134,11 +135,12 @@ def _is_effect(name: str, words: Words) -> bool:
         # Without a package's name, it installs what the project declares.
         return bool(words.operands)
     # `gh release download` is about releases, but makes none.
-    verbs = [word for word in path[-1:] if word in _CHANGING_SUBCOMMANDS]
-    return bool(verbs) or names_a_write(words_of(" ".join(path))) or names_a_write(words_of(program))
+    is_changing = not _CHANGING_SUBCOMMANDS.isdisjoint(path[-1:])
+    return is_changing or names_a_write(words_of(" ".join(path))) or names_a_write(words_of(program))
 
 
 def _action(name: str, command: Command, words: Words, is_effect: bool, **parts: Any) -> Action:
+    """Build an action from a command's options and operands. `parts` replace those that are read here."""
     program = command.words[0]
     is_looking = program in OPERATING and _LOOKING.fullmatch(name) and name != "kubectl rollout status"
     if is_looking or "help" in words.options or command.words[1:] in (("--version",), ("-h",), ("-V",)):
@@ -167,7 +169,7 @@ def _action(name: str, command: Command, words: Words, is_effect: bool, **parts:
         **{place: options.pop(place) for place in _PLACES if place in options},
         **parts,
     }
-    if program in ("kill", "killall", "pkill"):
+    if program in _KILLING:
         options.pop("signal", None)
     return Action(name, is_effect=True, held=held(**parts, options=options))
 
@@ -191,11 +193,11 @@ def _targets(command: Command, operands: list[str]) -> str:
 
 
 def _signal_flags(command: Command, words: Words) -> list[str]:
-    if command.words[0] not in ("kill", "killall", "pkill"):
+    if command.words[0] not in _KILLING:
         return []
     named = [word[1:] for word in command.words if re.fullmatch(r"-(?:\d+|[A-Z]{3,})", word)]
     signal = "".join(named[:1]) or words.value("signal")
-    return ["-KILL"] if _SIGNALS.get(signal, signal.removeprefix("SIG")) == "KILL" else []
+    return ["-KILL"] if signal in ("9", "KILL", "SIGKILL") else []
 
 
 def _make_targets(command: Command) -> Iterator[Action]:
@@ -212,7 +214,7 @@ def _make_targets(command: Command) -> Iterator[Action]:
 def _git_actions(name: str, command: Command, words: Words) -> Iterator[Action]:
     operands, options = words.operands, words.options
     if name == "git push":
-        # With an upstream, the remote and the branch go without saying.
+        # With an upstream, the remote and the branch may be left out.
         remote, *refs = operands or [""]
         branches = sorted(ref.lstrip("+").rpartition(":")[2].removeprefix("refs/heads/") for ref in refs)
         implied = {"+": "--force", ":": "--delete"}

@@ -1,4 +1,4 @@
-"""A script's actions."""
+"""Turn a shell script into actions."""
 
 import posixpath
 import re
@@ -29,7 +29,7 @@ _PROGRAM_NAME = re.compile(r"[\w.+:\[-]{1,60}")
 
 @lru_cache(maxsize=1024)
 def shell_actions(script: str) -> tuple[Action, ...]:
-    """Give no actions for text that does not parse, or is past a limit."""
+    """List a script's actions. Text that does not parse, or is past a limit, has none."""
     try:
         commands = (
             command for written in commands_of(script) if written.words for command in unwrapped(written)

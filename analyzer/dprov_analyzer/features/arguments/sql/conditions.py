@@ -100,10 +100,10 @@ def _comparison(node: exp.Expr, is_negated: bool) -> Iterator[_Test]:
     if isinstance(right, exp.Boolean) and is_negated:
         right, is_negated = exp.Boolean(this=not right.this), False
     if isinstance(right, exp.Any):
-        items = [value_of(literal) for literal in right.find_all(exp.Literal)]
-        yield _subject(left), _NEGATED[operator] if is_negated else operator, _one_or_sorted(items)
+        value = _one_or_sorted([value_of(literal) for literal in right.find_all(exp.Literal)])
     else:
-        yield _subject(left), _NEGATED[operator] if is_negated else operator, value_of(right)
+        value = value_of(right)
+    yield _subject(left), _NEGATED[operator] if is_negated else operator, value
 
 
 def _subject(node: exp.Expr) -> str:
@@ -156,8 +156,5 @@ def spelled(node: exp.Expr) -> str:
 
 
 def _interval(amount: str, unit: str) -> str:
-    return (
-        f"{7 * int(amount)} day"
-        if unit == "week" and re.fullmatch(r"\d{1,9}", amount)
-        else f"{amount} {unit}"
-    )
+    is_in_weeks = unit == "week" and re.fullmatch(r"\d{1,9}", amount)
+    return f"{7 * int(amount)} day" if is_in_weeks else f"{amount} {unit}"

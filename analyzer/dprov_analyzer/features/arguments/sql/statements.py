@@ -1,4 +1,4 @@
-"""What each SQL statement does: its verb, its tables, and what is held of it."""
+"""What each SQL statement does: its verb, its tables, and the parts that are compared."""
 
 import re
 from collections.abc import Iterator
@@ -15,20 +15,8 @@ _CATALOG: Final = re.compile(r"(?:^|\.)(?:information_schema\.|sys\.|pg_|sqlite_
 _ID_COLUMN: Final = re.compile(r"(?:\w+_)?id")
 _STAMP_COLUMN: Final = re.compile(r"(?:last_)?(?:updated|modified)(?:_at|_on)?")
 _FREE_VERBS: Final = frozenset(
-    {
-        "ANALYZE",
-        "BEGIN",
-        "COMMIT",
-        "DESCRIBE",
-        "END",
-        "EXPLAIN",
-        "PRAGMA",
-        "SET",
-        "SHOW",
-        "START",
-        "USE",
-        "VACUUM",
-    }
+    {"ANALYZE", "DESCRIBE", "EXPLAIN", "PRAGMA", "SHOW", "VACUUM"}
+    | {"BEGIN", "COMMIT", "END", "SET", "START", "USE"}
 )
 _OTHER_WRITES: Final = frozenset(
     {"ALTER", "CALL", "COPY", "CREATE", "DROP", "EXECUTE", "GRANT", "MERGE", "REPLACE", "REVOKE", "ROLLBACK"}
@@ -39,7 +27,7 @@ _UNPARSED_SQL: Final = re.compile(r"^[A-Z]+ [A-Z]+\b|;$|(?i:^(?:call|execute) [\
 
 
 def sql_actions(text: str, parameters: list[Any] | dict[str, Any] | None = None) -> tuple[Action, ...]:
-    """Give no actions for text that is not SQL, or is too large."""
+    """List the actions of some statements. Text that is not SQL, or is too large, has none."""
     if len(text) > MAX_CHARS:
         return ()
     return _actions(bind(text, parameters) if parameters else text)
@@ -155,7 +143,7 @@ def _write(verb: str, table: exp.Table, text: str, **parts: Any) -> Action:
 
 
 def _other(statement: exp.Expr, text: str) -> Iterator[Action]:
-    """Make one action of a statement that is not about rows, and hold all its text."""
+    """Make one action of a statement that is not about rows, and compare its whole text."""
     written = re.sub(r"\bif (?:not )?exists |\b(?:column|table) ", "", spelled(statement))
     verb = written.partition(" ")[0].upper()
     if verb in _FREE_VERBS:
