@@ -1,15 +1,14 @@
-"""What many runs add up to. A database sums parts of a selection, and the parts are added here."""
+"""Totals over many runs. A store gives partial sums, and they are added up here."""
 
 from collections.abc import Iterable
-from functools import reduce
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec import Struct
 
 from dprov_analyzer.errors import QueryError
 from dprov_analyzer.runs.model import RunSummary
 
-# Costs are added up in these parts of a dollar, so the order of the runs makes no difference.
+# Costs are added up in whole trillionths of a dollar, so the order of the runs makes no difference.
 COST_UNITS: Final = 1e12
 _WIDEST_BUCKET_SECONDS: Final = 10**9
 
@@ -55,7 +54,7 @@ class Release(Struct, frozen=True):
     last_start_ns: int
 
 
-class Sums(Struct, frozen=True):
+class Sums(NamedTuple):
     """The sums of one run or more."""
 
     runs: int
@@ -68,34 +67,6 @@ class Sums(Struct, frozen=True):
     cost_units: float
     first_start_ns: int
     last_start_ns: int
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(
-            self.runs + other.runs,
-            self.failed + other.failed,
-            self.anomalous + other.anomalous,
-            self.duration_ns + other.duration_ns,
-            self.runs_with_tokens + other.runs_with_tokens,
-            self.tokens + other.tokens,
-            self.runs_with_cost + other.runs_with_cost,
-            self.cost_units + other.cost_units,
-            min(self.first_start_ns, other.first_start_ns),
-            max(self.last_start_ns, other.last_start_ns),
-        )
-
-    def totals(self) -> Totals:
-        return Totals(
-            runs=self.runs,
-            failed=self.failed,
-            anomalous=self.anomalous,
-            duration_seconds=self.duration_ns / 1e9,
-            tokens_at_least=int(self.tokens) if self.runs_with_tokens else None,
-            cost_at_least=self.cost_units / COST_UNITS if self.runs_with_cost else None,
-            runs_without_tokens=self.runs - self.runs_with_tokens,
-            runs_without_cost=self.runs - self.runs_with_cost,
-            first_start_ns=self.first_start_ns,
-            last_start_ns=self.last_start_ns,
-        )
 
 
 def sums_of(run: RunSummary) -> Sums:
@@ -115,9 +86,23 @@ def sums_of(run: RunSummary) -> Sums:
 
 
 def totals_of(parts: Iterable[Sums]) -> Totals:
-    rest = iter(parts)
-    first = next(rest, None)
-    return Totals() if first is None else reduce(Sums.__add__, rest, first).totals()
+    columns = list(zip(*parts, strict=True))
+    if not columns:
+        return Totals()
+    *summed, first_starts, last_starts = columns
+    total = Sums._make([*map(sum, summed), min(first_starts), max(last_starts)])
+    return Totals(
+        runs=total.runs,
+        failed=total.failed,
+        anomalous=total.anomalous,
+        duration_seconds=total.duration_ns / 1e9,
+        tokens_at_least=int(total.tokens) if total.runs_with_tokens else None,
+        cost_at_least=total.cost_units / COST_UNITS if total.runs_with_cost else None,
+        runs_without_tokens=total.runs - total.runs_with_tokens,
+        runs_without_cost=total.runs - total.runs_with_cost,
+        first_start_ns=total.first_start_ns,
+        last_start_ns=total.last_start_ns,
+    )
 
 
 def bucket_ns(seconds: float) -> int:
@@ -128,11 +113,10 @@ def bucket_ns(seconds: float) -> int:
 
 def buckets_of(parts: Iterable[Sums], width_ns: int) -> list[Bucket]:
     """Add up sums by period. Each part must lie within one period."""
-    found: dict[int, Sums] = {}
+    periods: dict[int, list[Sums]] = {}
     for part in parts:
-        start = part.first_start_ns // width_ns * width_ns
-        found[start] = found[start] + part if start in found else part
-    return [Bucket(start, found[start].totals()) for start in sorted(found)]
+        periods.setdefault(part.first_start_ns // width_ns * width_ns, []).append(part)
+    return [Bucket(start, totals_of(periods[start])) for start in sorted(periods)]
 
 
 def releases_of(parts: Iterable[Release]) -> list[Release]:

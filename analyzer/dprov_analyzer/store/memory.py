@@ -1,9 +1,10 @@
-"""A store that lives and dies with its process."""
+"""A store that keeps everything in this process's memory."""
 
 import copy
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Final, Literal, Self
@@ -21,14 +22,12 @@ from dprov_analyzer.runs.prices import LIST_PRICES, Prices
 from dprov_analyzer.store import aggregates, arrivals, derivation, deriver
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.listing import Excerpt, Order, excerpt_and_words, in_order
-from dprov_analyzer.store.memory_traces import MemoryTraces, Trace
+from dprov_analyzer.store.memory_traces import MemoryTraces, StoredRun, Trace
 from dprov_analyzer.store.outbox import InMemoryOutbox, anomaly_body
-from dprov_analyzer.store.protocol import NameKind, Pruned, StoreStats, TraceRecord, TraceState
+from dprov_analyzer.store.protocol import NameKind, Pruned, StoreStats, TraceRecord, TraceState, TraceStore
 from dprov_analyzer.store.retention import cutoff_ns
 
 if TYPE_CHECKING:
-    from opentelemetry.sdk.trace import ReadableSpan
-
     from dprov_analyzer.population.model import Population
 
 _NAMES: Final[dict[str, Callable[[Run], Iterable[str]]]] = {
@@ -40,7 +39,7 @@ _NAMES: Final[dict[str, Callable[[Run], Iterable[str]]]] = {
 }
 
 
-class InMemoryTraceStore:
+class InMemoryTraceStore(TraceStore):
     """For tests and short scripts. See `TraceStore` for what each method promises."""
 
     name = "memory"
@@ -49,13 +48,7 @@ class InMemoryTraceStore:
         self._traces = MemoryTraces(deriver.Criteria(rules or RuleSet(), prices or LIST_PRICES))
         self._lock = self._traces.lock
         self._waits = True
-        self.outbox = InMemoryOutbox()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._outbox = InMemoryOutbox()
 
     def close(self) -> None:
         """There is nothing to release, and the runs stay readable."""
@@ -67,6 +60,10 @@ class InMemoryTraceStore:
         view = copy.copy(self)
         view._waits = False
         return view
+
+    @property
+    def outbox(self) -> InMemoryOutbox:
+        return self._outbox
 
     @property
     def rules(self) -> RuleSet:
@@ -82,31 +79,16 @@ class InMemoryTraceStore:
         return True
 
     def add_spans(self, spans: Sequence[Span]) -> int:
-        now_ns, refused = time.time_ns(), 0
         with self._lock:
-            for trace_id, arrived in arrivals.by_trace(spans).items():
-                trace = self._traces.by_id.setdefault(trace_id, Trace(trace_id))
-                if trace.overflowed:
-                    refused += len(arrived)
-                    continue
-                admitted = self._traces.admit(trace, arrived)
-                refused += admitted.refused
-                trace.resent += admitted.resent
-                trace.received_ns = now_ns
-                trace.active_ns = max(trace.active_ns, arrivals.last_activity(arrived, now_ns))
-        return refused
+            return sum(self._traces.add(*trace) for trace in arrivals.by_trace(spans).items())
 
     def append(self, spans: Sequence[Span] | CheckedRequest) -> int:
         return self.add_spans(decoded(spans))
 
-    def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
-        from dprov_analyzer.otlp.sdk import from_sdk
-
-        self.add_spans(from_sdk(spans))
-
     def get_run(self, run_id: str) -> Run | None:
-        found = self._find(run_id)
-        return None if found is None else _named(*found)
+        with self._derived() as traces:
+            stored = traces.find(run_id)
+            return None if stored is None else traces.shown(stored)
 
     def get_runs(self, summaries: Iterable[RunSummary]) -> Iterator[Run]:
         return (run for summary in summaries if (run := self.get_run(summary.id)))
@@ -124,14 +106,20 @@ class InMemoryTraceStore:
     def find_runs(
         self, *, id_prefix: str = "", context: str | None = None, label: str | None = None
     ) -> list[RunSummary]:
-        return [
-            _named(shown, run).summary()
-            for shown, run in self._runs().items()
-            if run.id.startswith(id_prefix) and context in (None, run.context) and label in (None, run.label)
-        ]
+        def is_wanted(run: Run) -> bool:
+            return (
+                run.id.startswith(id_prefix) and context in (None, run.context) and label in (None, run.label)
+            )
+
+        with self._derived() as traces:
+            return [
+                traces.shown(stored).summary() for stored in traces.newest_first() if is_wanted(stored.run)
+            ]
 
     def query_runs(self, query: QueryLike | None = None, *, limit: int | None = None) -> list[Run]:
-        return [_named(*match) for match in self._matching(query, limit)]
+        found = self._matching(query, limit)
+        with self._lock:
+            return list(map(self._traces.shown, found))
 
     def list_runs(
         self,
@@ -148,21 +136,18 @@ class InMemoryTraceStore:
         return [run.summary() for run in in_order(runs, order, ascending)[offset:end]]
 
     def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
-        runs = {run_id: named[1] for run_id in run_ids if (named := self._find(run_id))}
+        runs = {run_id: run for run_id in run_ids if (run := self.get_run(run_id))}
         return {run_id: excerpt_and_words(run, self.rules.policy)[0] for run_id, run in runs.items()}
 
     def count_runs(self, query: QueryLike | None = None) -> int:
         return len(self._matching(query))
 
     def run_counts(self, field: Literal["context", "label"]) -> dict[str, int]:
-        return dict(sorted(Counter(getattr(run, field) for run in self._runs().values()).items()))
-
-    def step_names(self) -> list[str]:
-        return self.names("step")
+        return dict(sorted(Counter(getattr(run, field) for run in self.query_runs()).items()))
 
     def names(self, kind: NameKind) -> list[str]:
         names_of = _NAMES.get(kind, lambda run: [getattr(run, kind)])
-        return sorted({name for run in self._runs().values() for name in names_of(run)})
+        return sorted({name for run in self.query_runs() for name in names_of(run)})
 
     def totals(self, query: QueryLike | None = None) -> Totals:
         return aggregates.totals_of(map(aggregates.sums_of, self.query_runs(query)))
@@ -180,19 +165,18 @@ class InMemoryTraceStore:
     def population(self, query: QueryLike | None = None) -> "Population":
         from dprov_analyzer.population.gather import population_of_profiles
 
-        with self._lock:
+        with self._derived() as traces:
             return population_of_profiles(
-                (_named(shown, run), self._trace(run.trace_id).profiles[run.id] or b"")
-                for shown, run in self._matching(query)
+                (traces.shown(stored), stored.profile or b"") for stored in self._matching(query)
             )
 
     def get_anomalies(self, run_ids: Iterable[str] | None = None) -> list[Finding]:
-        with self._lock:
-            runs = self._runs() if run_ids is None else dict(filter(None, map(self._find, run_ids)))
+        with self._derived() as traces:
+            runs = traces.newest_first() if run_ids is None else filter(None, map(traces.find, run_ids))
             return [
-                replace(finding, run_id=shown)
-                for shown, run in runs.items()
-                for finding in self._trace(run.trace_id).anomalies.get(run.id, ())
+                replace(finding, run_id=traces.shown(stored).id)
+                for stored in dict.fromkeys(runs)
+                for finding in stored.anomalies
             ]
 
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
@@ -208,7 +192,7 @@ class InMemoryTraceStore:
             self._traces.derive()
             if progress is not None:
                 progress(len(self._traces.by_id), len(self._traces.by_id))
-            return len(self._runs())
+            return self.count_runs()
 
     def stats(self) -> StoreStats:
         with self._lock:
@@ -216,7 +200,7 @@ class InMemoryTraceStore:
             return StoreStats(
                 runs=sum(len(trace.runs) for trace in traces),
                 spans=sum(len(trace.spans) for trace in traces),
-                anomalies=sum(len(found) for trace in traces for found in trace.anomalies.values()),
+                anomalies=sum(len(stored.anomalies) for trace in traces for stored in trace.runs),
                 pending_traces=len(self._traces.pending_ids),
                 size_bytes=sum(trace.size_bytes for trace in traces),
             )
@@ -225,20 +209,19 @@ class InMemoryTraceStore:
         return self._traces.version
 
     def pin(self, run_id: str, pinned: bool = True) -> None:
-        with self._lock:
-            found = self._find(run_id)
-            if found is None:
+        with self._derived() as traces:
+            if (stored := traces.find(run_id)) is None:
                 raise derivation.no_such_run(run_id)
-            pins = self._trace(found[1].trace_id).pins
-            (pins.add if pinned else pins.discard)(found[1].id)
-            self._traces.version += 1
+            pins = self._trace(stored.run.trace_id).pins
+            (pins.add if pinned else pins.discard)(stored.run.id)
+            traces.version += 1
 
     def pinned_runs(self) -> list[RunSummary]:
-        with self._lock:
+        with self._derived() as traces:
             return [
-                _named(shown, run).summary()
-                for shown, run in self._runs().items()
-                if run.id in self._trace(run.trace_id).pins
+                traces.shown(stored).summary()
+                for stored in traces.newest_first()
+                if stored.run.id in self._trace(stored.run.trace_id).pins
             ]
 
     def prune(
@@ -268,8 +251,7 @@ class InMemoryTraceStore:
             return [self._trace(trace_id).state() for trace_id in trace_ids if self.has_trace(trace_id)]
 
     def export_traces(self, trace_ids: Sequence[str]) -> list[TraceRecord]:
-        with self._lock:
-            self._runs()
+        with self._derived():
             return [self._trace(trace_id).record() for trace_id in trace_ids if self.has_trace(trace_id)]
 
     def restore_traces(self, records: Sequence[TraceRecord]) -> None:
@@ -280,32 +262,26 @@ class InMemoryTraceStore:
     def _trace(self, trace_id: str) -> Trace:
         return self._traces.by_id.get(trace_id) or Trace(trace_id)
 
-    def _find(self, run_id: str) -> tuple[str, Run] | None:
-        runs = self._runs()
-        if run_id in runs:
-            return run_id, runs[run_id]
-        plain, trace_id = derivation.readings(run_id)[-1]
-        return (plain, runs[plain]) if plain in runs and runs[plain].trace_id == trace_id else None
-
-    def _matching(self, query: QueryLike | None, limit: int | None = None) -> list[tuple[str, Run]]:
-        node, runs = as_query(query), self._runs()
+    def _matching(self, query: QueryLike | None, limit: int | None = None) -> list[StoredRun]:
+        """Return the matching runs, newest first. They are tested without the lock, so writes go on."""
+        node = None if query is None else as_query(query)
+        with self._derived() as traces:
+            runs = traces.newest_first()
         deadline = time.monotonic() + checks.MAX_SECONDS
-        found: list[tuple[str, Run]] = []
-        for shown, run in runs.items():
+        found: list[StoredRun] = []
+        for stored in runs:
             if limit is not None and len(found) >= limit:
                 break
             if time.monotonic() > deadline:
                 raise checks.too_slow(checks.MAX_SECONDS)
-            if matches(node, run):
-                found.append((shown, run))
+            if node is None or matches(node, stored.run):
+                found.append(stored)
         return found
 
-    def _runs(self) -> dict[str, Run]:
+    @contextmanager
+    def _derived(self) -> Iterator[MemoryTraces]:
+        """Lock the traces, and derive those that are pending."""
         with self._lock:
             if self._waits:
                 self._traces.derive()
-            return self._traces.listed()
-
-
-def _named(shown: str, run: Run) -> Run:
-    return run if shown == run.id else replace(run, id=shown)
+            yield self._traces

@@ -3,8 +3,9 @@
 import threading
 import time
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -13,11 +14,19 @@ from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.store import arrivals
-from dprov_analyzer.store.derivation import Identity, anomaly_identity
+from dprov_analyzer.store.derivation import Identity, anomaly_identity, readings
 from dprov_analyzer.store.deriver import Committed, Criteria, Loaded, anomalies_of, judged
 from dprov_analyzer.store.protocol import TraceRecord, TraceState
 
-_Order = tuple[int, str, str]
+_order = attrgetter("start_ns", "id", "trace_id")
+_stored_order = attrgetter("run.start_ns", "run.id", "run.trace_id")
+
+
+@dataclass(eq=False)
+class StoredRun:
+    run: Run
+    profile: bytes | None
+    anomalies: list[Finding] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -31,10 +40,7 @@ class Trace:
     received_ns: int = 0
     active_ns: int = 0
     pins: set[str] = field(default_factory=set)
-    # These three are by the run's id.
-    runs: dict[str, Run] = field(default_factory=dict)
-    profiles: dict[str, bytes | None] = field(default_factory=dict)
-    anomalies: dict[str, list[Finding]] = field(default_factory=dict)
+    runs: list[StoredRun] = field(default_factory=list)
     announced: set[Identity] = field(default_factory=set)
     # See `Committed`.
     unannounced: frozenset[Identity] | None = None
@@ -47,9 +53,7 @@ class Trace:
         return TraceState(self.id, len(self.spans), self.resent, self.overflowed, *times, pins)
 
     def record(self) -> TraceRecord:
-        found = frozenset(
-            anomaly_identity(finding) for findings in self.anomalies.values() for finding in findings
-        )
+        found = frozenset(anomaly_identity(finding) for stored in self.runs for finding in stored.anomalies)
         return TraceRecord(self.state(), list(self.spans), found - self.announced)
 
 
@@ -62,10 +66,20 @@ class MemoryTraces:
         self.by_id: dict[str, Trace] = {}
         self.pending_ids: dict[str, None] = {}
         self.version = 0
-        self._history = _History()
-        self._listing: dict[str, Run] | None = None
+        self._index = _Index()
 
-    def admit(self, trace: Trace, spans: Sequence[Span]) -> arrivals.Admitted:
+    def add(self, trace_id: str, spans: Sequence[Span]) -> int:
+        """Add spans to a trace. Returns how many were refused because it is full."""
+        trace, now_ns = self.by_id.setdefault(trace_id, Trace(trace_id)), time.time_ns()
+        if trace.overflowed:
+            return len(spans)
+        admitted = self._admit(trace, spans)
+        trace.resent += admitted.resent
+        trace.received_ns = now_ns
+        trace.active_ns = max(trace.active_ns, arrivals.last_activity(spans, now_ns))
+        return admitted.refused
+
+    def _admit(self, trace: Trace, spans: Sequence[Span]) -> arrivals.Admitted:
         admitted = trace.copies.admit(spans)
         trace.spans += admitted.spans
         trace.size_bytes += len(msgpack.encode(admitted.spans))
@@ -77,7 +91,7 @@ class MemoryTraces:
     def restore(self, record: TraceRecord) -> None:
         state = record.state
         trace = self.by_id.setdefault(state.id, Trace(state.id))
-        self.admit(trace, record.spans)
+        self._admit(trace, record.spans)
         trace.resent, trace.overflowed = max(trace.resent, state.resent), trace.overflowed or state.overflowed
         trace.received_ns, trace.active_ns = state.received_ns, max(trace.active_ns, state.active_ns)
         trace.pins.update(state.pins)
@@ -85,45 +99,49 @@ class MemoryTraces:
 
     def adopt(self, criteria: Criteria) -> None:
         self.criteria = criteria
-        for trace in self.by_id.values():
-            trace.runs = {key: replace(run, prices=criteria.prices) for key, run in trace.runs.items()}
-        self._listing, self.version = None, self.version + 1
+        for stored in self.newest_first():
+            stored.run = replace(stored.run, prices=criteria.prices)
+        self.version += 1
 
     def take_new_anomalies(self, quiet_seconds: float) -> list[tuple[Finding, Run]]:
         """Return the anomalies of quiet runs that were not announced yet, and mark them as announced."""
         news = []
-        for shown, run in reversed(self.listed().items()):
-            trace, patience = self.by_id[run.trace_id], 1 if run.complete else arrivals.INCOMPLETE_PATIENCE
-            if (
-                run.anomalous
-                and trace.id not in self.pending_ids
-                and trace.is_quiet(quiet_seconds * patience)
-            ):
+        for stored in self._index.runs(None):
+            trace = self.by_id[stored.run.trace_id]
+            if not stored.anomalies or trace.id in self.pending_ids:
+                continue
+            if trace.is_quiet(quiet_seconds * (1 if stored.run.complete else arrivals.INCOMPLETE_PATIENCE)):
                 fresh = [
-                    finding
-                    for finding in trace.anomalies[run.id]
-                    if anomaly_identity(finding) not in trace.announced
+                    found for found in stored.anomalies if anomaly_identity(found) not in trace.announced
                 ]
                 trace.announced.update(map(anomaly_identity, fresh))
-                news += [(replace(finding, run_id=shown), replace(run, id=shown)) for finding in fresh]
+                run = self.shown(stored)
+                news += [(replace(finding, run_id=run.id), run) for finding in fresh]
         return news
 
     def delete(self, trace: Trace) -> None:
-        self._history.remove(trace)
+        self._index.remove(trace)
         del self.by_id[trace.id]
-        self._listing, self.version = None, self.version + 1
+        self.version += 1
 
-    def listed(self) -> dict[str, Run]:
-        """Return the runs by the id that is shown, newest first. The dict is never changed in place."""
-        if self._listing is None:
-            runs = [run for trace in self.by_id.values() for run in trace.runs.values()]
-            self._listing = {}
-            for run in sorted(runs, key=_order, reverse=True):
-                self._listing[f"{run.id}@{run.trace_id}" if run.id in self._listing else run.id] = run
-        return self._listing
+    def newest_first(self) -> list[StoredRun]:
+        return self._index.runs(None)[::-1]
+
+    def find(self, run_id: str) -> StoredRun | None:
+        for plain, trace_id in readings(run_id):
+            for stored in reversed(self._index.runs(plain)):
+                if trace_id in (None, stored.run.trace_id):
+                    return stored
+        return None
+
+    def shown(self, stored: StoredRun) -> Run:
+        """Return a run under the id to show, which is `ID@TRACE_ID` if a newer run has the same id."""
+        run, same_id = stored.run, self._index.runs(stored.run.id)
+        is_newest = not same_id or same_id[-1].run.trace_id == run.trace_id
+        return run if is_newest else replace(run, id=f"{run.id}@{run.trace_id}")
 
     def derive(self, quiet_seconds: float = 0) -> None:
-        """Derive the pending traces that have been quiet for so long, and those that this overtakes."""
+        """Derive the pending traces that have been quiet for so long, and those that this makes stale."""
         due = [trace for key in self.pending_ids if (trace := self.by_id[key]).is_quiet(quiet_seconds)]
         while due:
             due = self._derive(due)
@@ -133,55 +151,63 @@ class MemoryTraces:
         committed = []
         for trace, of_trace in zip(traces, runs, strict=True):
             committed.append(Committed(trace.id, of_trace, trace.announced, trace.unannounced))
-            self._history.remove(trace)
-            trace.runs = {result.run.id: result.run for result in of_trace}
-            trace.profiles = {result.run.id: result.profile for result in of_trace}
-            trace.anomalies, trace.announced, trace.unannounced = {}, set(), None
-            self._history.add(trace)
+            self._index.remove(trace)
+            trace.runs = [StoredRun(result.run, result.profile) for result in of_trace]
+            trace.announced, trace.unannounced = set(), None
+            self._index.add(trace)
             del self.pending_ids[trace.id]
-        found, overtaken = anomalies_of(committed, self.criteria.rules, self._history)
+        found, overtaken = anomalies_of(committed, self.criteria.rules, self._index)
         for anomaly in found:
-            trace, run_id = self.by_id[anomaly.key], anomaly.finding.run_id
-            trace.runs[run_id] = replace(trace.runs[run_id], anomalous=True)
-            trace.anomalies.setdefault(run_id, []).append(anomaly.finding)
+            trace = self.by_id[anomaly.key]
+            stored = trace.runs[anomaly.ordinal]
+            stored.run = replace(stored.run, anomalous=True)
+            stored.anomalies.append(anomaly.finding)
             if anomaly.announced:
                 trace.announced.add(anomaly_identity(anomaly.finding))
-        self._listing, self.version = None, self.version + 1
+        self.version += 1
         self.pending_ids |= dict.fromkeys(overtaken)
         return [self.by_id[key] for key in overtaken]
 
 
-class _History:
+class _Index:
+    """Lists of runs, oldest first. It is also the `History` that rules ask.
+
+    Every run is under None and under its id. A complete one is also under (context, fingerprint) and
+    (context, None).
+    """
+
     def __init__(self) -> None:
-        # By context and then by fingerprint, or None for any. Each list is sorted.
-        self._runs: dict[str, dict[str | None, list[_Order]]] = {}
+        self._lists: dict[Hashable, list[StoredRun]] = {}
+
+    def runs(self, key: Hashable) -> list[StoredRun]:
+        return self._lists.get(key, [])
 
     def add(self, trace: Trace) -> None:
-        for peers, order in self._places(trace):
-            insort(peers, order)
+        for stored in trace.runs:
+            for key in _keys(stored.run):
+                insort(self._lists.setdefault(key, []), stored, key=_stored_order)
 
     def remove(self, trace: Trace) -> None:
-        for peers, order in self._places(trace):
-            del peers[bisect_left(peers, order)]
+        for stored in trace.runs:
+            for key in _keys(stored.run):
+                runs = self._lists[key]
+                del runs[bisect_left(runs, _order(stored.run), key=_stored_order)]
+                if not runs:
+                    del self._lists[key]
 
     def has_earlier(self, run: Run, path: str | None) -> bool:
-        return bisect_left(self._peers(run, path), _order(run)) > 0
+        runs = self.runs((run.context, path))
+        return bool(runs) and _order(runs[0].run) < _order(run)
 
     def first_later(self, run: Run, path: str | None) -> str | None:
-        peers = self._peers(run, path)
-        place = bisect_right(peers, _order(run))
-        return peers[place][2] if place < len(peers) else None
+        runs = self.runs((run.context, path))
+        place = bisect_right(runs, _order(run), key=_stored_order)
+        return runs[place].run.trace_id if place < len(runs) else None
 
     def paths(self, context: str) -> list[str]:
-        return [path for path in self._runs.get(context, ()) if path is not None]
-
-    def _peers(self, run: Run, path: str | None) -> list[_Order]:
-        return self._runs.setdefault(run.context, {}).setdefault(path, [])
-
-    def _places(self, trace: Trace) -> list[tuple[list[_Order], _Order]]:
-        complete = [run for run in trace.runs.values() if run.complete]
-        return [(self._peers(run, path), _order(run)) for run in complete for path in (run.fingerprint, None)]
+        return list({stored.run.fingerprint for stored in self.runs((context, None))})
 
 
-def _order(run: Run) -> _Order:
-    return run.start_ns, run.id, run.trace_id
+def _keys(run: Run) -> list[Hashable]:
+    history = [(run.context, run.fingerprint), (run.context, None)] if run.complete else []
+    return [None, run.id, *history]

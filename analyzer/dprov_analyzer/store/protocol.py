@@ -40,7 +40,7 @@ class StoreStats(Struct, frozen=True):
     # Traces with spans that their runs do not show yet. Reading any run brings them up to date.
     pending_traces: int
     size_bytes: int
-    # Of the requests that hold such spans, before compression.
+    # The size of the requests that hold such spans, before compression.
     backlog_bytes: int = 0
 
 
@@ -60,7 +60,7 @@ class TraceState(Struct, frozen=True):
     resent: int
     overflowed: bool
     received_ns: int
-    # What its age is counted from.
+    # The time that its age is counted from.
     active_ns: int
     # The ids of its pinned runs.
     pins: tuple[str, ...]
@@ -77,7 +77,7 @@ class TraceRecord(Struct, frozen=True):
 
 
 class RunReader(Protocol):
-    """The reading half, which an analyzer on another machine offers too. It sees every stored span.
+    """The reads that work on a local store and on a remote analyzer alike. They see every stored span.
 
     The ids that it hands out are unique. Where several traces hold a run of one id, the newest keeps
     that id and the others go by `ID@TRACE_ID`, a form that names any run.
@@ -88,10 +88,10 @@ class RunReader(Protocol):
         """The rules that are applied to runs as they are derived."""
 
     def get_run(self, run_id: str) -> Run | None:
-        """The run with exactly this id. If its spans are damaged, an incomplete one that has none."""
+        """Return the run with exactly this id. If its spans are damaged, it is incomplete and has none."""
 
     def get_runs(self, summaries: Iterable[RunSummary]) -> Iterator[Run]:
-        """The whole runs, in any order, reading each trace once. Those that are gone are left out."""
+        """Yield the whole runs in any order, reading each trace once. Those that are gone are left out."""
 
     def find_runs(
         self, *, id_prefix: str = "", context: str | None = None, label: str | None = None
@@ -115,10 +115,10 @@ class RunReader(Protocol):
     def count_runs(self, query: "QueryLike | None" = None) -> int: ...
 
     def step_names(self) -> list[str]:
-        """Every name that a step has, sorted."""
+        return self.names("step")
 
     def names(self, kind: NameKind) -> list[str]:
-        """The distinct values, sorted. For `attribute`, the keys."""
+        """Return the distinct values, sorted. For `attribute`, return the keys."""
 
     def totals(self, query: "QueryLike | None" = None) -> Totals: ...
 
@@ -129,19 +129,19 @@ class RunReader(Protocol):
         """Return each version's runs, in the order in which the versions first ran."""
 
     def population(self, query: "QueryLike | None" = None) -> "Population":
-        """What drift compares. It comes from what is kept of each run, not from spans."""
+        """Return the counts and the sample that drift compares. No span is read."""
 
     def get_anomalies(self, run_ids: Iterable[str] | None = None) -> list[Finding]:
-        """What the rules found when these runs, or all runs, last changed."""
+        """Return what the rules found when these runs, or all runs, were last derived."""
 
     def duplicate_count(self, trace_id: str) -> int:
-        """How many spans of a trace were exact resends."""
+        """Count the spans of a trace that were exact resends."""
 
     def close(self) -> None: ...
 
 
 class StoreReader(RunReader, Protocol):
-    """What can be read by those who have the store itself."""
+    """The further reads that only a local store has."""
 
     @property
     def name(self) -> str:
@@ -158,10 +158,10 @@ class StoreReader(RunReader, Protocol):
         """Whether any span of the trace is stored. It derives nothing, so it is quick."""
 
     def get_spans(self, trace_id: str) -> list[Span]:
-        """One copy of each span of a trace, whether or not it is a run."""
+        """Return one copy of each span of a trace, whether or not it is a run."""
 
     def run_counts(self, field: Literal["context", "label"]) -> dict[str, int]:
-        """How many runs each context or label has, sorted by name."""
+        """Count the runs of each context or label, sorted by name."""
 
     def pinned_runs(self) -> list[RunSummary]:
         """Return the pinned runs, newest first."""
@@ -170,14 +170,20 @@ class StoreReader(RunReader, Protocol):
         """Count what the store holds. It derives nothing, so it is quick."""
 
     def version(self) -> int:
-        """A number that changes when what the store holds may have. Derives nothing."""
+        """Return a number that changes whenever the store's contents may have. It derives nothing."""
 
     def without_waiting(self) -> "StoreReader":
-        """A view that shows each trace as it was last derived, for those who read beside an analyzer."""
+        """Return a view that derives nothing, and so shows each trace as it was last derived."""
 
 
-class StoreWriter(Protocol):
-    """What an analyzer does to a store."""
+class TraceStore(StoreReader, Protocol):
+    """All that a store does. It is safe to share between threads."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def outbox(self) -> Outbox: ...
@@ -193,6 +199,9 @@ class StoreWriter(Protocol):
 
     def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
         """Like `add_spans`, for the SDK's spans."""
+        from dprov_analyzer.otlp.sdk import from_sdk
+
+        self.add_spans(from_sdk(spans))
 
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
         """Derive the traces that are whole or quiet, and return the anomalies that were not announced yet.
@@ -204,13 +213,8 @@ class StoreWriter(Protocol):
     def check_writable(self) -> None:
         """Raise the error that a write would."""
 
-
-class StoreAdmin(Protocol):
     def adopt(self, rules: "RuleSet", prices: Prices) -> bool:
-        """Save these rules and prices.
-
-        Returns False, and changes nothing, while an analyzer applies others.
-        """
+        """Save these rules and prices. Returns False, and changes nothing, if an analyzer applies others."""
 
     def reindex(self, progress: Callable[[int, int], None] | None = None) -> int:
         """Derive every run again from its spans, and say how many there are.
@@ -236,11 +240,3 @@ class StoreAdmin(Protocol):
 
     def restore_traces(self, records: Sequence[TraceRecord]) -> None:
         """Store traces in one commit. One that is here already gains the spans and pins that it lacks."""
-
-
-class TraceStore(StoreReader, StoreWriter, StoreAdmin, Protocol):
-    """All that a store does. It is safe to share between threads."""
-
-    def __enter__(self) -> Self: ...
-
-    def __exit__(self, *_: object) -> None: ...

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Final, TypeVar
+from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.derivation import derive_runs, readings, stand_in, trace_by_trace
 from dprov_analyzer.store.http_client import HttpClient
 from dprov_analyzer.store.listing import Excerpt, Order
-from dprov_analyzer.store.protocol import NameKind
+from dprov_analyzer.store.protocol import NameKind, RunReader
 
 if TYPE_CHECKING:
     from dprov_analyzer.population.model import Population
@@ -29,7 +29,7 @@ MAX_PAGE: Final = 10_000
 _IDS_PER_REQUEST = 1000
 # Longer than the server gives a query.
 _TIMEOUT_SECONDS = 60
-# The codes that tell a run that is not there from a route that is not.
+# gRPC's status codes. They tell a missing run from a missing route.
 _NOT_FOUND, _UNIMPLEMENTED = 5, 12
 # When any of these differs from what the server now says, a run was derived from stale spans.
 _STATE = ("span_count", "complete", "context", "label", "revision", "end_ns")
@@ -47,33 +47,13 @@ class _Page(msgspec.Struct):
     anomalies: list[dict[str, Any]] = []
 
 
-class _Names(msgspec.Struct):
-    names: list[str]
-
-
-class _Buckets(msgspec.Struct):
-    buckets: list[Bucket]
-
-
-class _Releases(msgspec.Struct):
-    releases: list[Release]
-
-
-class _Excerpts(msgspec.Struct):
-    excerpts: dict[str, Excerpt]
-
-
-class _Duplicates(msgspec.Struct):
-    duplicates: int
-
-
 class _Status(msgspec.Struct):
     code: int
     message: str
 
 
-class RemoteStore:
-    """A RunReader. Its token is `token`, else $DPROV_READ_TOKEN, else $DPROV_TOKEN.
+class RemoteStore(RunReader):
+    """Reads an analyzer's store. Its token is `token`, else $DPROV_READ_TOKEN, else $DPROV_TOKEN.
 
     Runs are derived here from the server's spans. A golden file and a stored candidate are thus read
     by the same release, whichever one the server runs.
@@ -124,36 +104,33 @@ class RemoteStore:
         order: Order = "started",
         ascending: bool = False,
     ) -> list[RunSummary]:
-        # An older analyzer refuses parameters that it does not know.
-        sorting = {"order": order, "ascending": ascending} if ascending or order != "started" else {}
-        return self._runs(limit, offset, query=to_wire(as_query(query)), **sorting)
+        return self._runs(limit, offset, query=_wire(query), order=order, ascending=ascending)
 
     def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
-        pages = (self._ask("excerpts", _Excerpts, id=group) for group in _in_groups(run_ids))
-        return {run_id: excerpt for page in pages for run_id, excerpt in page.excerpts.items()}
+        excerpts: dict[str, Excerpt] = {}
+        for group in _in_groups(run_ids):
+            excerpts |= self._ask_field("excerpts", dict[str, Excerpt], id=group)
+        return excerpts
 
     def count_runs(self, query: QueryLike | None = None) -> int:
-        return self._ask("runs", _Page, query=to_wire(as_query(query)), limit=0).total
-
-    def step_names(self) -> list[str]:
-        return self.names("step")
+        return self._ask("runs", _Page, query=_wire(query), limit=0).total
 
     def names(self, kind: NameKind) -> list[str]:
-        return self._ask("names", _Names, kind=kind).names
+        return self._ask_field("names", list[str], kind=kind)
 
     def totals(self, query: QueryLike | None = None) -> Totals:
-        return self._ask("totals", Totals, query=to_wire(as_query(query)))
+        return self._ask("totals", Totals, query=_wire(query))
 
     def buckets(self, query: QueryLike | None = None, *, seconds: float) -> list[Bucket]:
-        return self._ask("buckets", _Buckets, query=to_wire(as_query(query)), seconds=seconds).buckets
+        return self._ask_field("buckets", list[Bucket], query=_wire(query), seconds=seconds)
 
     def releases(self, query: QueryLike | None = None) -> list[Release]:
-        return self._ask("releases", _Releases, query=to_wire(as_query(query))).releases
+        return self._ask_field("releases", list[Release], query=_wire(query))
 
     def population(self, query: QueryLike | None = None) -> "Population":
         from dprov_analyzer.population.model import Population
 
-        return self._ask("population", Population, query=to_wire(as_query(query)))
+        return self._ask("population", Population, query=_wire(query))
 
     def get_anomalies(self, run_ids: Iterable[str] | None = None) -> list[Finding]:
         groups = [None] if run_ids is None else _in_groups(run_ids)
@@ -176,7 +153,7 @@ class RemoteStore:
             raise self._no_analyzer(error) from error
 
     def duplicate_count(self, trace_id: str) -> int:
-        return self._ask("duplicates", _Duplicates, trace_id=trace_id).duplicates
+        return self._ask_field("duplicates", int, trace_id=trace_id)
 
     def close(self) -> None:
         self._last_trace = {}
@@ -224,6 +201,11 @@ class RemoteStore:
         except msgspec.DecodeError as error:
             raise self._no_analyzer(error) from error
 
+    def _ask_field(self, route: str, shape: type[_Value], **parameters: Any) -> _Value:
+        """Ask a route whose answer is in a field of the route's own name."""
+        answer = self._ask(route, msgspec.defstruct("Answer", [(route, shape)]), **parameters)
+        return cast(_Value, getattr(answer, route))
+
     def _fetch(self, route: str, **parameters: Any) -> bytes:
         url = self._client.url
         reply = self._client.post(f"{API_PATH}/{route}", json.dumps(parameters).encode(), "application/json")
@@ -250,6 +232,10 @@ class RemoteStore:
             f"{self._client.url} does not answer as an analyzer does ({sign}). "
             "Give the address of its HTTP port, such as http://localhost:4318"
         )
+
+
+def _wire(query: QueryLike | None) -> Any:
+    return to_wire(as_query(query))
 
 
 def _in_groups(run_ids: Iterable[str]) -> Sequence[list[str] | None]:

@@ -19,9 +19,8 @@ from dprov_analyzer.store.postgres.address import Address
 from dprov_analyzer.store.postgres.connections import Connections
 from dprov_analyzer.store.postgres.dialect import PostgresDialect
 from dprov_analyzer.store.postgres.errors import explained
-from dprov_analyzer.store.postgres.tables import MIGRATIONS
 from dprov_analyzer.store.postgres.transaction import Transaction
-from dprov_analyzer.store.sql.database import Connection, absent
+from dprov_analyzer.store.sql.database import Connection
 
 LOCK_WAIT_SECONDS: Final = 4.0
 # How long a process may stand still in a transaction.
@@ -64,13 +63,8 @@ class PostgresDatabase:
     def close(self) -> None:
         self._connections.close()
 
-    def require_store(self) -> None:
-        if self._look().version == 0:
-            raise absent(self.name)
-
-    def is_readable(self) -> bool:
-        """Whether the store can be read without a migration."""
-        return self._look().version == len(MIGRATIONS)
+    def schema_version(self) -> int:
+        return self._look().version
 
     def migrate(self) -> None:
         if not self._look().is_current:

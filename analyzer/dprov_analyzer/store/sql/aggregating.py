@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Final
 
-from dprov_analyzer.store.aggregates import COST_UNITS, Release, Sums
+from dprov_analyzer.store.aggregates import COST_UNITS, Release, Sums, releases_of
 from dprov_analyzer.store.sql import reading
 from dprov_analyzer.store.sql.conditions import TOKENS, duration_ns
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER, Connection, shared_rows
-from dprov_analyzer.store.sql.selecting import Selection, rows_at
+from dprov_analyzer.store.sql.selecting import Selection, summaries_at
 from dprov_analyzer.store.sql.text import restored
 
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _COUNTED: Final = "{where} AND r.profile IS NOT NULL"
 
 
-def sums(selection: Selection, width_ns: int | None = None) -> Iterator[Sums]:
-    """Yield sums of the selected runs. With a width, each lies within one period."""
+def sums(selection: Selection, width_ns: int | None = None) -> list[Sums]:
+    """Return partial sums of the selected runs. With a width, each lies within one period."""
     cost, duration = selection.snapshot.cost, duration_ns(selection.snapshot.dialect)
     rows = selection.rows(
         f"""SELECT count(*), count(*) FILTER (WHERE r.failed), count(*) FILTER (WHERE r.anomalous),
@@ -28,10 +28,10 @@ def sums(selection: Selection, width_ns: int | None = None) -> Iterator[Sums]:
             count({cost}), coalesce(sum(round({cost} * {COST_UNITS:e})), 0), min(r.start_ns), max(r.start_ns)
         FROM runs r WHERE {{where}} {"" if width_ns is None else f"GROUP BY r.start_ns / {width_ns:d}"}"""
     )
-    return (Sums(*row) for row in rows if row[0])
+    return [Sums(*row) for row in rows if row[0]]
 
 
-def releases(selection: Selection) -> Iterator[Release]:
+def releases(selection: Selection) -> list[Release]:
     rows = selection.rows(
         """SELECT o.service, o.environment, o.version, sum(g.runs), min(g.earliest), max(g.latest)
         FROM (
@@ -39,8 +39,10 @@ def releases(selection: Selection) -> Iterator[Release]:
             FROM runs r WHERE {where} GROUP BY r.origin
         ) g CROSS JOIN origins o WHERE o.key = g.origin GROUP BY 1, 2, 3"""
     )
-    for service, environment, version, runs, first, last in rows:
-        yield Release(restored(service), restored(environment), restored(version), int(runs), first, last)
+    return releases_of(
+        Release(restored(service), restored(environment), restored(version), int(runs), first, last)
+        for service, environment, version, runs, first, last in rows
+    )
 
 
 def population(selection: Selection) -> "Population":
@@ -81,18 +83,16 @@ def _sample(selection: Selection) -> Iterator["SampledRun"]:
     sql = """SELECT r.lot, r.id, r.trace, r.ordinal, r.profile FROM runs r
         WHERE {where} ORDER BY 1, 2 LIMIT :most"""
     drawn = nsmallest(SAMPLE_SIZE, selection.rows(sql, most=SAMPLE_SIZE))
-    profiles = dict(
-        shared_rows(snapshot.db, "profiles", "data", [row[4] for row in drawn if row[4] is not None])
-    )
-    runs = reading.summaries_of(snapshot.db, rows_at(snapshot, snapshot.summary, [row[2:4] for row in drawn]))
+    keys = [row[4] for row in drawn if row[4] is not None]
+    profiles = dict(shared_rows(snapshot.db, "profiles", "data", keys))
+    runs = summaries_at(snapshot, [row[2:4] for row in drawn])
     return (sampled(run, profiles.get(row[4])) for run, row in zip(runs, drawn, strict=True))
 
 
 def _name_examples(db: Connection, found: "Population") -> None:
     """Turn each example's `ID@TRACE_ID` into the id that is shown."""
     examples = list({example for fact in found.facts for example in fact.examples})
-    shown = dict(
-        zip(examples, reading.shown_ids(db, [example.rsplit("@", 1) for example in examples]), strict=True)
-    )
+    ids = reading.shown_ids(db, [example.rsplit("@", 1) for example in examples])
+    shown = dict(zip(examples, ids, strict=True))
     for fact in found.facts:
         fact.examples[:] = [shown[example] for example in fact.examples]

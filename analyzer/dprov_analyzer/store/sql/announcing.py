@@ -11,7 +11,7 @@ from dprov_analyzer.store.outbox import anomaly_body
 from dprov_analyzer.store.sql import outbox, reading, settings
 from dprov_analyzer.store.sql.backlog import Backlog
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect
-from dprov_analyzer.store.sql.selecting import rows_at
+from dprov_analyzer.store.sql.selecting import summaries_at
 
 _ANOMALIES_PER_PASS: Final = 1000
 _ANNOUNCE: Final = """UPDATE anomalies SET announced = TRUE
@@ -31,8 +31,7 @@ def take_new_anomalies(
     with database.writing() as db:
         database.dialect.lock_traces(db, [row[0] for row in due])
         taken = [row for row in due if db.execute(_ANNOUNCE, row).rowcount]
-        snapshot = reading.Snapshot(db, database.dialect, prices)
-        runs = reading.summaries_of(db, rows_at(snapshot, snapshot.summary, [row[:2] for row in taken]))
+        runs = summaries_at(reading.Snapshot(db, database.dialect, prices), [row[:2] for row in taken])
         news = [(reading.finding_of(run.id, row[3]), run) for row, run in zip(taken, runs, strict=True)]
         outbox.add_rows(db, [(queue, anomaly_body(*anomaly)) for anomaly in news for queue in queues])
     return [finding for finding, _ in news]

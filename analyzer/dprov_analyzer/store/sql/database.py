@@ -17,6 +17,8 @@ LARGEST_INTEGER: Final = 2**63 - 1
 _VALUES_PER_STATEMENT: Final = 500
 _CHANGE_SLOTS: Final = 64
 _REREADS: Final = 9
+# Not the global generator, which an agent in this process may have seeded.
+_slots: Final = random.Random()
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 _Arguments = ParamSpec("_Arguments")
@@ -74,13 +76,13 @@ class Dialect(Protocol):
     def contains(self, text: str, part: str) -> str: ...
 
     def unindexed(self, column: str) -> str:
-        """The column, in a condition that should not choose the index."""
+        """Spell a column so that a condition on it does not choose its index."""
 
     def indexed_by(self, index: str) -> str:
         """Return the hint to put after a table that has to be read through this partial index."""
 
     def distinct(self, column: str, table: str) -> str:
-        """Selects each value of an indexed column once."""
+        """Return a SELECT of the distinct values of an indexed column."""
 
     def reserve_traces(self, db: Connection, trace_ids: Iterable[str]) -> None:
         """Keep others from inserting these rows of `traces` until the commit."""
@@ -95,7 +97,7 @@ class Dialect(Protocol):
         """Delete chunks, each given as its trace and its key."""
 
     def insert(self, db: Connection, sql: str, parameters: Parameters) -> Any:
-        """Runs an INSERT, and gives the new row's `key`. None if a conflict kept it out."""
+        """Run an INSERT. Returns the new row's `key`, or None if a conflict kept it out."""
 
     def stream(self, db: Connection, sql: str, parameters: Parameters) -> Iterator[Any]:
         """Yield rows without holding them all. Other statements may run meanwhile."""
@@ -105,16 +107,16 @@ class Dialect(Protocol):
 
 
 class Database(Protocol):
-    """Connections and transactions.
-
-    It raises `StoreError`, or `StoreUnavailableError` if a retry may help.
-    """
+    """Connections and transactions. Raises `StoreError`, or `StoreUnavailableError` if a retry can help."""
 
     @property
     def name(self) -> str: ...
 
     @property
     def dialect(self) -> Dialect: ...
+
+    def schema_version(self) -> int:
+        """Return how many migrations the store has had, which is 0 if there is no store."""
 
     def migrate(self) -> None: ...
 
@@ -151,14 +153,16 @@ def changing(database: Database, *, alone: bool = False, is_durable: bool = True
 
 
 def again_if_skewed(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Repeat a read that raises `SkewError`."""
+
     @wraps(read)
-    def patient(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+    def retrying(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         for _ in range(_REREADS):
             with suppress(SkewError):
                 return read(*arguments, **options)
         return read(*arguments, **options)
 
-    return patient
+    return retrying
 
 
 def shared_rows(db: Connection, table: str, columns: str, keys: Iterable[int]) -> list[Any]:
@@ -193,7 +197,3 @@ def _statements(sql: str, values: Iterable[Any]) -> Iterator[tuple[str, list[Any
     for start in range(0, len(every), _VALUES_PER_STATEMENT):
         some = every[start : start + _VALUES_PER_STATEMENT]
         yield sql.format(", ".join("?" * len(some))), some
-
-
-# Not the module's own generator: a store may be in the process of an agent that seeds that.
-_slots: Final = random.Random()

@@ -1,15 +1,15 @@
 """A `StoreReader` on any `Database`."""
 
 import copy
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Final, Literal, Self
+from typing import TYPE_CHECKING, Final, Literal, Self, TypeVar
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.errors import StoreError
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.query import Node, QueryLike, as_query, checks
+from dprov_analyzer.query import QueryLike, as_query, checks
 from dprov_analyzer.runs.build import distinct_spans
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.runs.prices import Prices
@@ -17,14 +17,14 @@ from dprov_analyzer.store import aggregates, chunks
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.derivation import trace_by_trace
 from dprov_analyzer.store.listing import Excerpt, Order
-from dprov_analyzer.store.protocol import NameKind, StoreStats
+from dprov_analyzer.store.protocol import NameKind, StoreReader, StoreStats
 from dprov_analyzer.store.sql import aggregating, reading, requests, settings, transfer
 from dprov_analyzer.store.sql.backlog import Backlog, Choice, every_trace
-from dprov_analyzer.store.sql.database import Connection, Database, again_if_skewed, version
+from dprov_analyzer.store.sql.database import Connection, Database, ReadOnlyError, again_if_skewed, version
 from dprov_analyzer.store.sql.loading import RunLoader, spans_of
 from dprov_analyzer.store.sql.reading import Snapshot
 from dprov_analyzer.store.sql.relevance import Relevance
-from dprov_analyzer.store.sql.selecting import NEWEST, Selection, Sorting
+from dprov_analyzer.store.sql.selecting import Selection
 from dprov_analyzer.store.sql.text import restored, storable
 
 if TYPE_CHECKING:
@@ -32,15 +32,16 @@ if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet
 
 _COUNTS: Final = {field: f"SELECT {field}, count(*) FROM runs GROUP BY 1" for field in ("context", "label")}
+_Result = TypeVar("_Result")
 
 
-class SqlReader:
-    """Reads a database. A back end that may be read-only overrides `_read_now` and `_read_caught_up`."""
+class SqlReader(StoreReader):
+    """Reads a database. Most reads first derive the traces that they depend on."""
 
     def __init__(self, database: Database, rules: "RuleSet | None", prices: Prices | None) -> None:
         self._database, self._prices = database, prices
         self._offer = None if rules is None else settings.Offer(database, rules, prices)
-        self._backlog = Backlog(database)
+        self.backlog = Backlog(database)
         self._loader, self._relevance = RunLoader(), Relevance()
         self._is_current, self._waits = False, True
 
@@ -55,16 +56,18 @@ class SqlReader:
 
     def _read_now(self) -> AbstractContextManager[Connection]:
         """Begin a read that derives nothing."""
-        return self._current().reading()
+        return self._database.reading()
 
     def _read_caught_up(self, choose: Choice) -> AbstractContextManager[Connection]:
         """Begin a read in which the chosen traces show every span that was acknowledged before the call."""
-        self._catch_up(choose)
+        # A role that cannot write sees the runs as they were last derived.
+        with suppress(ReadOnlyError):
+            self._catch_up(choose)
         return self._database.reading()
 
     def _catch_up(self, choose: Choice = every_trace) -> None:
         self._current()
-        if self._backlog.catch_up(choose):
+        if self.backlog.catch_up(choose):
             self._database.tidy(pruned=False)
 
     @contextmanager
@@ -72,15 +75,15 @@ class SqlReader:
         with self._read_caught_up(choose) if self._waits else self._read_now() as db:
             yield Snapshot(db, self._database.dialect, self._prices)
 
-    @contextmanager
-    def _selection(self, query: QueryLike | None) -> Iterator[Selection]:
+    @again_if_skewed
+    def _aggregate(self, query: QueryLike | None, read: Callable[[Selection], _Result]) -> _Result:
         node = as_query(query)
         with self._snapshot() as snapshot, snapshot.dialect.time_limit(snapshot.db, checks.MAX_SECONDS):
-            yield Selection(snapshot, self._loader, node)
+            return read(Selection(snapshot, self._loader, node))
 
     def without_waiting(self) -> Self:
         view = copy.copy(self)
-        # The store closes when it is collected.
+        # The view keeps the store alive, since that closes when it is collected.
         view._waits, view._whole = False, self  # type: ignore[attr-defined]
         return view
 
@@ -93,7 +96,7 @@ class SqlReader:
         with self._read_now() as db:
             saved = settings.criteria(db).rules
         offer = self._offer
-        # A store that cannot be written to has not had the offer, and is read with it all the same.
+        # A read-only store could not save the offered rules, but they apply to this reader.
         is_ours = offer is not None and (not self._is_current or offer.rules.to_json() == saved.to_json())
         return offer.rules if offer and is_ours else saved
 
@@ -116,7 +119,7 @@ class SqlReader:
 
     def has_trace(self, trace_id: str) -> bool:
         with self._read_now() as db:
-            return self._backlog.has_trace(db, trace_id)
+            return self.backlog.has_trace(db, trace_id)
 
     def get_spans(self, trace_id: str) -> list[Span]:
         with self._snapshot(partial(self._relevance.to_names, [trace_id])) as snapshot:
@@ -128,10 +131,8 @@ class SqlReader:
 
     def duplicate_count(self, trace_id: str) -> int:
         with self._snapshot(partial(self._relevance.to_names, [trace_id])) as snapshot:
-            return sum(
-                state.resent
-                for state in transfer.find_traces(snapshot.db, snapshot.dialect, [trace_id]).values()
-            )
+            states = transfer.find_traces(snapshot.db, snapshot.dialect, [trace_id])
+            return sum(state.resent for state in states.values())
 
     @again_if_skewed
     def find_runs(
@@ -152,14 +153,14 @@ class SqlReader:
         # A newer run of the same id, under another label, would change the id that is handed out.
         same_ids = partial(self._relevance.to_runs, [run.id for run in found])
         with self._read_now() as db:
-            is_final = not ((stale := self._backlog.stale(db)) and same_ids(db, stale))
+            is_final = not ((stale := self.backlog.stale(db)) and same_ids(db, stale))
         return found if is_final else find(same_ids)
 
     @again_if_skewed
     def query_runs(self, query: QueryLike | None = None, *, limit: int | None = None) -> list[Run]:
         node = as_query(query)
         with self._snapshot() as snapshot:
-            rows = self._page(snapshot, node, reading.PLACE, limit, 0)
+            rows = Selection(snapshot, self._loader, node).page(reading.PLACE, limit)
             return self._loader.runs_at(snapshot, reading.places_of(snapshot.db, rows))
 
     @again_if_skewed
@@ -174,60 +175,35 @@ class SqlReader:
     ) -> list[RunSummary]:
         node = as_query(query)
         with self._snapshot() as snapshot:
-            rows = self._page(snapshot, node, snapshot.summary, limit, offset, (order, ascending))
+            selection = Selection(snapshot, self._loader, node)
+            rows = selection.page(snapshot.summary, limit, offset, order, ascending)
             return reading.summaries_of(snapshot.db, rows)
 
     def get_excerpts(self, run_ids: Iterable[str]) -> dict[str, Excerpt]:
         with self._snapshot() as snapshot:
             return reading.excerpts(snapshot.db, run_ids)
 
-    def _page(
-        self,
-        snapshot: Snapshot,
-        node: Node,
-        columns: str,
-        limit: int | None,
-        offset: int,
-        sorting: Sorting = NEWEST,
-    ) -> list[Any]:
-        """Find a page of runs. The time limit covers this, and not what is then made of them."""
-        with snapshot.dialect.time_limit(snapshot.db, checks.MAX_SECONDS):
-            return Selection(snapshot, self._loader, node).page(columns, limit, offset, sorting)
-
-    @again_if_skewed
     def count_runs(self, query: QueryLike | None = None) -> int:
-        with self._selection(query) as selection:
-            return selection.count()
+        return self._aggregate(query, Selection.count)
 
-    @again_if_skewed
     def totals(self, query: QueryLike | None = None) -> Totals:
-        with self._selection(query) as selection:
-            return aggregates.totals_of(aggregating.sums(selection))
+        return aggregates.totals_of(self._aggregate(query, aggregating.sums))
 
-    @again_if_skewed
     def buckets(self, query: QueryLike | None = None, *, seconds: float) -> list[Bucket]:
         width_ns = aggregates.bucket_ns(seconds)
-        with self._selection(query) as selection:
-            return aggregates.buckets_of(aggregating.sums(selection, width_ns), width_ns)
+        parts = self._aggregate(query, partial(aggregating.sums, width_ns=width_ns))
+        return aggregates.buckets_of(parts, width_ns)
 
-    @again_if_skewed
     def releases(self, query: QueryLike | None = None) -> list[Release]:
-        with self._selection(query) as selection:
-            return aggregates.releases_of(aggregating.releases(selection))
+        return self._aggregate(query, aggregating.releases)
 
-    @again_if_skewed
     def population(self, query: QueryLike | None = None) -> "Population":
-        with self._selection(query) as selection:
-            return aggregating.population(selection)
+        return self._aggregate(query, aggregating.population)
 
     def run_counts(self, field: Literal["context", "label"]) -> dict[str, int]:
         with self._snapshot() as snapshot:
-            return dict(
-                sorted((restored(name), count) for name, count in snapshot.db.execute(_COUNTS[field]))
-            )
-
-    def step_names(self) -> list[str]:
-        return self.names("step")
+            rows = snapshot.db.execute(_COUNTS[field])
+            return dict(sorted((restored(name), count) for name, count in rows))
 
     def names(self, kind: NameKind) -> list[str]:
         with self._snapshot() as snapshot:
@@ -248,12 +224,12 @@ class SqlReader:
                 """SELECT (SELECT count(*) FROM runs), (SELECT coalesce(sum(span_count), 0) FROM traces),
                     (SELECT count(*) FROM anomalies)"""
             ).fetchone()
-            waiting_spans = sum(trace.span_count for trace in self._backlog.waiting(db).values())
+            waiting_spans = sum(trace.span_count for trace in self.backlog.waiting(db).values())
             return StoreStats(
                 runs=runs,
                 spans=int(spans) + waiting_spans,
                 anomalies=anomalies,
-                pending_traces=self._backlog.count(db),
+                pending_traces=self.backlog.count(db),
                 size_bytes=self._database.used_bytes(db),
                 backlog_bytes=requests.usage(db)[0],
             )

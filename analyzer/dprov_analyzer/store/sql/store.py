@@ -1,11 +1,13 @@
 """A `TraceStore` on any `Database`."""
 
 import time
+import weakref
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Final, Self
+from typing import TYPE_CHECKING, Final
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.errors import StoreError, StoreUnavailableError
@@ -14,46 +16,51 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.derivation import no_such_run
-from dprov_analyzer.store.protocol import Pruned, TraceRecord, TraceState
+from dprov_analyzer.store.protocol import Pruned, TraceRecord, TraceState, TraceStore
 from dprov_analyzer.store.retention import cutoff_ns
 from dprov_analyzer.store.sql import announcing, pruning, reading, settings, transfer
-from dprov_analyzer.store.sql.backlog import Backlog
-from dprov_analyzer.store.sql.database import changing
+from dprov_analyzer.store.sql.database import Database, absent, changing
 from dprov_analyzer.store.sql.outbox import SqlOutbox
 from dprov_analyzer.store.sql.reader import SqlReader
 
 if TYPE_CHECKING:
-    from opentelemetry.sdk.trace import ReadableSpan
-
     from dprov_analyzer.rules import RuleSet
-
 
 # `add_spans` looks at the log when a root comes, and otherwise after this many spans.
 _SPANS_BETWEEN_LOOKS: Final = 500
 _SPANS_PER_REQUEST: Final = 2500
 
 
-class SqlStore(SqlReader):
+class SqlStore(SqlReader, TraceStore):
     """See `TraceStore` for what each method promises."""
 
-    # What another process opens it by. It may hold a password.
-    location: str
-    _unseen_spans = 0
+    def __init__(
+        self, database: Database, location: str, create: bool, rules: "RuleSet | None", prices: Prices | None
+    ) -> None:
+        super().__init__(database, rules, prices)
+        # The path or URL by which another process opens the store. It may hold a password.
+        self.location = location
+        self._unseen_spans = 0
+        self._resources = ExitStack()
+        self._resources.callback(database.close)
+        if self._offer is not None:
+            self._resources.callback(self._offer.withdraw)
+        # It also closes at exit, which folds SQLite's write-ahead log into the file.
+        self._close = weakref.finalize(self, self._resources.close)
+        try:
+            if not create and database.schema_version() == 0:
+                raise absent(database.name)
+            self._open()
+        except BaseException:
+            self.close()
+            raise
 
-    @property
-    def backlog(self) -> Backlog:
-        return self._backlog
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    @abstractmethod
+    def _open(self) -> None:
+        """Call `_current`, and let its error pass only if the store cannot even be read."""
 
     def close(self) -> None:
-        if self._offer is not None:
-            self._offer.withdraw()
-        self._database.close()
+        self._close()
 
     @property
     def outbox(self) -> SqlOutbox:
@@ -65,34 +72,29 @@ class SqlStore(SqlReader):
 
     def add_spans(self, spans: Sequence[Span]) -> int:
         self._current()
-        parts = (
-            spans[start : start + _SPANS_PER_REQUEST] for start in range(0, len(spans), _SPANS_PER_REQUEST)
+        refused = sum(
+            self.backlog.append(spans[start : start + _SPANS_PER_REQUEST], is_bounded=False)
+            for start in range(0, len(spans), _SPANS_PER_REQUEST)
         )
-        refused = sum(self._backlog.append(part, is_bounded=False) for part in parts)
         self._unseen_spans += len(spans)
         if self._unseen_spans >= _SPANS_BETWEEN_LOOKS or arrivals.has_root(spans):
             self._unseen_spans = 0
             # The spans are safe, and the next read derives what this leaves.
             with suppress(StoreUnavailableError):
-                self._backlog.derive_own()
+                self.backlog.derive_own()
         return refused
 
     def append(self, spans: Sequence[Span] | CheckedRequest) -> int:
         self._current()
-        return self._backlog.append(spans, is_bounded=True)
-
-    def write_spans(self, spans: "Sequence[ReadableSpan]") -> None:
-        from dprov_analyzer.otlp.sdk import from_sdk
-
-        self.add_spans(from_sdk(spans))
+        return self.backlog.append(spans, is_bounded=True)
 
     def settle(self, quiet_seconds: float = 1.0, *, queues: Sequence[str] = ()) -> list[Finding]:
         database = self._current()
         if self._offer is not None:
             self._offer.renew()
-        if self._backlog.derive_due(quiet_seconds) if quiet_seconds else self._backlog.catch_up():
+        if self.backlog.derive_due(quiet_seconds) if quiet_seconds else self.backlog.catch_up():
             database.tidy(pruned=False)
-        return announcing.take_new_anomalies(database, self._backlog, quiet_seconds, queues, self._prices)
+        return announcing.take_new_anomalies(database, self.backlog, quiet_seconds, queues, self._prices)
 
     def adopt(self, rules: "RuleSet", prices: Prices) -> bool:
         return settings.Offer(self._current(), rules, prices).make()
@@ -115,10 +117,10 @@ class SqlStore(SqlReader):
             offer.force()
         with changing(database, alone=True) as db:
             db.execute("UPDATE traces SET edition = edition + 1, derived_spans = 0, underivable = FALSE")
-            # No run finds an old shared row again, so each goes with its last run.
+            # Without a digest, an old shared row is not used again, and is deleted with its last run.
             for table in ("shapes", "origins", "profiles"):
                 db.execute(f"UPDATE {table} SET digest = NULL")
-        self._backlog.catch_up(progress=on_progress)
+        self.backlog.catch_up(progress=on_progress)
         database.tidy(pruned=False)
         return self.count_runs()
 
@@ -163,4 +165,4 @@ class SqlStore(SqlReader):
             return transfer.export_traces(snapshot.db, snapshot.dialect, trace_ids)
 
     def restore_traces(self, records: Sequence[TraceRecord]) -> None:
-        self._backlog.run(transfer.restore_traces(self._current(), records))
+        self.backlog.run(transfer.restore_traces(self._current(), records))

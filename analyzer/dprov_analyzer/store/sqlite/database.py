@@ -74,10 +74,6 @@ class SQLiteDatabase:
                 return int(db.execute("SELECT version FROM state").fetchone()[0])
             return version(db)
 
-    def require_store(self) -> None:
-        if self.schema_version() == 0:
-            raise absent(self.name)
-
     def migrate(self) -> None:
         found = self.schema_version()
         if found == len(schema.MIGRATIONS):
@@ -91,7 +87,6 @@ class SQLiteDatabase:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """One snapshot for all that is read inside."""
         with self._connection() as db:
             db.execute("BEGIN")
             yield db
@@ -100,6 +95,7 @@ class SQLiteDatabase:
     def writing(self, *, alone: bool = True, is_durable: bool = True) -> Iterator[sqlite3.Connection]:
         with self._write_transaction(is_durable) as db:
             if db.execute("PRAGMA user_version").fetchone()[0] != len(schema.MIGRATIONS):
+                # It raises if a newer release has migrated the file since we opened it.
                 schema.version_of(db, self.name)
             yield db
 
@@ -322,22 +318,14 @@ def _connect(path: Path, options: str, *pragmas: str) -> sqlite3.Connection:
     return db
 
 
-@contextmanager
-def _impatient(db: sqlite3.Connection) -> Iterator[None]:
-    db.execute("PRAGMA busy_timeout = 0")
-    try:
-        yield
-    finally:
-        db.execute(f"PRAGMA busy_timeout = {int(LOCK_WAIT_SECONDS * 1000)}")
-
-
 def _when_unlocked(db: sqlite3.Connection, statement: str) -> None:
     """Run a statement once the file is unlocked.
 
     SQLite's own wait backs off to 100 ms, and would miss the short gaps in a busy server's writes.
     """
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    with _impatient(db):
+    db.execute("PRAGMA busy_timeout = 0")
+    try:
         while True:
             try:
                 db.execute(statement).fetchall()
@@ -346,3 +334,5 @@ def _when_unlocked(db: sqlite3.Connection, statement: str) -> None:
                 if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
             time.sleep(_LOCK_POLL_SECONDS)
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {int(LOCK_WAIT_SECONDS * 1000)}")

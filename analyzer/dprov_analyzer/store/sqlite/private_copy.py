@@ -1,4 +1,4 @@
-"""Where a reader derives what is pending when the store is read-only, locked or out of room."""
+"""A temporary copy of a store that is read-only, locked or full. A reader derives pending traces in it."""
 
 import sqlite3
 import threading

@@ -1,7 +1,6 @@
-"""Opening a file, and reading one that cannot be written to."""
+"""Open a store in a file. One that cannot be written to is read from a private copy."""
 
 import os
-import weakref
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
@@ -11,7 +10,6 @@ from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store.location import StoreLocation, not_a_store
 from dprov_analyzer.store.sql.backlog import Choice
 from dprov_analyzer.store.sql.database import Connection, ReadOnlyError
-from dprov_analyzer.store.sql.settings import Offer
 from dprov_analyzer.store.sql.store import SqlStore
 from dprov_analyzer.store.sqlite import schema
 from dprov_analyzer.store.sqlite.database import SQLiteDatabase
@@ -40,29 +38,17 @@ class SQLiteTraceStore(SqlStore):
             raise not_a_store(location)
         self.path = Path(path).expanduser()
         self._file = SQLiteDatabase(self.path, create=create)
-        self.location = str(self._file.path)
-        super().__init__(self._file, rules, prices)
         self._copy = PrivateCopy(self._file, rules, prices)
-        # Also at exit, which folds the write-ahead log into the file and leaves that one file behind.
-        self._close = weakref.finalize(self, _close_all, self._copy, self._file, self._offer)
-        try:
-            self._open(create)
-        except BaseException:
-            self.close()
-            raise
+        super().__init__(self._file, str(self._file.path), create, rules, prices)
+        self._resources.callback(self._copy.discard)
 
-    def _open(self, create: bool) -> None:
-        if not create:
-            self._file.require_store()
+    def _open(self) -> None:
         try:
             self._current()
         except _CANNOT_WRITE:
             # It can still be read, if need be from a copy.
             if self._file.schema_version() == 0:
                 raise
-
-    def close(self) -> None:
-        self._close()
 
     def version(self) -> int:
         return self._file.version()
@@ -79,10 +65,3 @@ class SQLiteTraceStore(SqlStore):
                 self._copy.discard()
                 return self._file.reading()
         return self._copy.reading()
-
-
-def _close_all(copy: PrivateCopy, database: SQLiteDatabase, offer: Offer | None) -> None:
-    if offer is not None:
-        offer.withdraw()
-    copy.discard()
-    database.close()
