@@ -25,7 +25,7 @@ from dprov_analyzer.server.leases import Lease
 from dprov_analyzer.store.http_client import HttpClient
 from dprov_analyzer.store.memory import InMemoryTraceStore
 from dprov_analyzer.store.opening import open_store
-from dprov_analyzer.store.outbox import Anomaly, InMemoryOutbox
+from dprov_analyzer.store.outbox import Anomaly
 from tests.server.hooks import KEY, bad_run, metric, receiving, send
 from tests.server.test_publish import events_in
 from tests.servers import eventually, get, mock_service, running, serve_process
@@ -154,7 +154,7 @@ def test_a_message_that_is_rejected_does_not_hold_up_the_next(caplog):
 
 
 def queued(url, *bodies):
-    lease = Lease(InMemoryOutbox(), "webhook")
+    lease = Lease(InMemoryTraceStore().outbox, "webhook")
     lease.renew()
     lease.commit(add=[(webhook.MESSAGES, body) for body in bodies])
     return lease, webhook.Webhook(lease, url).delivery

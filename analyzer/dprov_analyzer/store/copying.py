@@ -1,4 +1,4 @@
-"""Everything in one store into another, of any back end. What the other has already is passed over."""
+"""Copy one store into another, of any back end. What the target already has is skipped."""
 
 import hashlib
 import secrets
@@ -38,13 +38,13 @@ def copy_store(
     `progress` is told how many more of the source's spans are dealt with.
     """
     copied = Copied(rules=target.adopt(source.rules, source.prices))
-    # First, or an analyzer on the target would take a release that arrives for one that nobody was told of.
+    # This goes first, or an analyzer on the target would report the drift of copied releases again.
     copied.alerts = _copy_outbox(source.outbox, target.outbox)
     after = ""
     while page := source.list_traces(after=after, limit=_TRACES_PER_PAGE):
         after = page[-1].id
         present = {state.id: state for state in target.find_traces([state.id for state in page])}
-        missing = [state for state in page if not _is_within(state, present.get(state.id))]
+        missing = [state for state in page if not _is_copied(state, present.get(state.id))]
         copied.skipped_traces += len(page) - len(missing)
         progress(sum(state.span_count for state in page) - sum(state.span_count for state in missing))
         for batch in _batches(missing):
@@ -59,7 +59,7 @@ def copy_store(
     return copied
 
 
-def _is_within(trace: TraceState, other: TraceState | None) -> bool:
+def _is_copied(trace: TraceState, other: TraceState | None) -> bool:
     """Whether `other` is a copy of this trace.
 
     A copy keeps the time at which spans last arrived. That tells it from a trace sent to both.

@@ -1,11 +1,14 @@
 """A store that keeps everything in this process's memory."""
 
 import copy
+import threading
 import time
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Final, Literal, Self
 
@@ -23,7 +26,7 @@ from dprov_analyzer.store import aggregates, arrivals, derivation, deriver
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.listing import Excerpt, Order, excerpt_and_words, in_order
 from dprov_analyzer.store.memory_traces import MemoryTraces, StoredRun, Trace
-from dprov_analyzer.store.outbox import InMemoryOutbox, anomaly_body
+from dprov_analyzer.store.outbox import Outbox, anomaly_rows
 from dprov_analyzer.store.protocol import NameKind, Pruned, StoreStats, TraceRecord, TraceState, TraceStore
 from dprov_analyzer.store.retention import cutoff_ns
 
@@ -48,7 +51,7 @@ class InMemoryTraceStore(TraceStore):
         self._traces = MemoryTraces(deriver.Criteria(rules or RuleSet(), prices or LIST_PRICES))
         self._lock = self._traces.lock
         self._waits = True
-        self._outbox = InMemoryOutbox()
+        self._outbox = cache(_new_outbox)
 
     def close(self) -> None:
         """There is nothing to release, and the runs stay readable."""
@@ -62,8 +65,9 @@ class InMemoryTraceStore(TraceStore):
         return view
 
     @property
-    def outbox(self) -> InMemoryOutbox:
-        return self._outbox
+    def outbox(self) -> Outbox:
+        with self._lock:
+            return self._outbox()
 
     @property
     def rules(self) -> RuleSet:
@@ -183,7 +187,8 @@ class InMemoryTraceStore(TraceStore):
         with self._lock:
             self._traces.derive(quiet_seconds)
             news = self._traces.take_new_anomalies(quiet_seconds)
-            self.outbox.add((queue, anomaly_body(*anomaly)) for anomaly in news for queue in queues)
+            if queues:
+                self.outbox.add(anomaly_rows(news, queues))
         return [finding for finding, _ in news]
 
     def reindex(self, progress: Callable[[int, int], None] | None = None) -> int:
@@ -227,7 +232,7 @@ class InMemoryTraceStore(TraceStore):
     def prune(
         self, *, older_than: timedelta | None = None, max_bytes: int | None = None, dry_run: bool = False
     ) -> Pruned:
-        cutoff, runs, spans = cutoff_ns(older_than, time.time_ns()), 0, 0
+        cutoff, runs, spans = cutoff_ns(older_than), 0, 0
         with self._lock:
             pinned_runs, size = len(self.pinned_runs()), self.stats().size_bytes
             for trace in sorted(self._traces.by_id.values(), key=lambda trace: trace.active_ns):
@@ -285,3 +290,23 @@ class InMemoryTraceStore(TraceStore):
             if self._waits:
                 self._traces.derive()
             yield self._traces
+
+
+def _new_outbox() -> Outbox:
+    """Make an outbox whose tables are in memory. Only alerts, retention and copies need one."""
+    import sqlite3
+
+    from dprov_analyzer.store.sqlite.dialect import SQLiteDialect
+    from dprov_analyzer.store.sqlite.schema_2 import OUTBOX
+
+    db, lock = sqlite3.connect(":memory:", check_same_thread=False), threading.Lock()
+    db.executescript(";".join(OUTBOX))
+
+    @contextmanager
+    def transaction() -> Iterator[sqlite3.Connection]:
+        with lock, db:
+            yield db
+
+    outbox = Outbox(SQLiteDialect(), transaction, transaction)
+    weakref.finalize(outbox, db.close).atexit = False
+    return outbox

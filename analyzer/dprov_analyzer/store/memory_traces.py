@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.otlp.span import Span
-from dprov_analyzer.runs.model import Run
+from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.derivation import Identity, anomaly_identity, readings
 from dprov_analyzer.store.deriver import Committed, Criteria, Loaded, anomalies_of, judged
@@ -103,7 +103,7 @@ class MemoryTraces:
             stored.run = replace(stored.run, prices=criteria.prices)
         self.version += 1
 
-    def take_new_anomalies(self, quiet_seconds: float) -> list[tuple[Finding, Run]]:
+    def take_new_anomalies(self, quiet_seconds: float) -> list[tuple[Finding, RunSummary]]:
         """Return the anomalies of quiet runs that were not announced yet, and mark them as announced."""
         news = []
         for stored in self._index.runs(None):
@@ -115,7 +115,7 @@ class MemoryTraces:
                     found for found in stored.anomalies if anomaly_identity(found) not in trace.announced
                 ]
                 trace.announced.update(map(anomaly_identity, fresh))
-                run = self.shown(stored)
+                run = self.shown(stored).summary()
                 news += [(replace(finding, run_id=run.id), run) for finding in fresh]
         return news
 

@@ -1,6 +1,6 @@
 """Open a store with the back end that its location calls for."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dprov_analyzer.errors import StoreError
 from dprov_analyzer.store.location import StoreLike, StoreLocation, not_a_store
@@ -16,9 +16,9 @@ __all__ = ["StoreLike", "StoreLocation", "open_store"]
 def open_store(
     url: StoreLike, *, create: bool = True, rules: "RuleSet | None" = None, prices: "Prices | None" = None
 ) -> "TraceStore":
-    """The store at a path, a `sqlite:///path` URL or a `postgresql://` URL.
+    """Open the store at a path, a `sqlite:///path` URL or a `postgresql://` URL.
 
-    It takes `rules`, unless a running analyzer applies others. With none, it keeps its own.
+    `rules` are saved in it, unless a running analyzer applies others. With none, it keeps its own.
     Costs are read at `prices`, else at those that were last given together with rules.
     """
     location = StoreLocation(url)
@@ -26,16 +26,12 @@ def open_store(
         from dprov_analyzer.store.sqlite import SQLiteTraceStore
 
         return SQLiteTraceStore(path, create=create, rules=rules, prices=prices)
-    if location.is_postgres:
-        return _open_postgres(location, create=create, rules=rules, prices=prices)
-    raise not_a_store(location)
-
-
-def _open_postgres(location: StoreLocation, **options: Any) -> "TraceStore":
+    if not location.is_postgres:
+        raise not_a_store(location)
     try:
         from dprov_analyzer.store.postgres import PostgresTraceStore
     except ImportError as error:
         raise StoreError(
             f'{location} needs the driver for PostgreSQL ({error}). Install it: pip install ".[postgres]"'
         ) from error
-    return PostgresTraceStore(location, **options)
+    return PostgresTraceStore(location, create=create, rules=rules, prices=prices)

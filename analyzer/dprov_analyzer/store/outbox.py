@@ -1,18 +1,22 @@
-"""What the analyzers of one store share: alerts not yet delivered, and who does which job."""
+"""What the analyzers of one store share: alerts not yet delivered, and who does which job.
 
-import threading
+These writes do not raise the store's version, which would make pages reload.
+"""
+
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import count, islice
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import msgspec
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.runs.model import RunSummary
+from dprov_analyzer.store.sql.database import Connection, Dialect
+from dprov_analyzer.store.sql.text import restored, storable
 
 # A queue's name, and the body to add to it.
 NewRow = tuple[str, bytes]
+_Begin = Callable[[], AbstractContextManager[Connection]]
 
 
 class Queued(msgspec.Struct, frozen=True):
@@ -28,29 +32,78 @@ class Anomaly(msgspec.Struct, frozen=True):
     run: RunSummary
 
 
-def anomaly_body(finding: Finding, run: RunSummary) -> bytes:
-    summary = msgspec.convert(run, RunSummary, from_attributes=True) if type(run) is not RunSummary else run
-    return msgspec.json.encode(Anomaly(finding, summary))
+def anomaly_rows(anomalies: Iterable[tuple[Finding, RunSummary]], queues: Sequence[str]) -> list[NewRow]:
+    return [(queue, msgspec.json.encode(Anomaly(*anomaly))) for anomaly in anomalies for queue in queues]
 
 
-class Outbox(Protocol):
+def add_rows(db: Connection, rows: Iterable[NewRow]) -> None:
+    now = time.time_ns()
+    db.executemany(
+        "INSERT INTO outbox (queue, queued_ns, body) VALUES (?, ?, ?)",
+        [(queue, now, body) for queue, body in rows],
+    )
+
+
+def hold(db: Connection, dialect: Dialect, job: str, holder: str, seconds: float) -> bool:
+    """Take or renew a lease, by the database's clock, since those of the analyzers may differ."""
+    taken = db.execute(
+        f"""INSERT INTO leases VALUES (?, ?, {dialect.now_ns} + ?) ON CONFLICT (job)
+        DO UPDATE SET holder = excluded.holder, until_ns = excluded.until_ns
+        WHERE leases.holder = excluded.holder OR leases.until_ns <= {dialect.now_ns}""",
+        (job, holder, int(seconds * 1e9)),
+    )
+    return taken.rowcount == 1
+
+
+def release(db: Connection, job: str, holder: str) -> None:
+    db.execute("DELETE FROM leases WHERE job = ? AND holder = ?", (job, holder))
+
+
+def holder_of(db: Connection, dialect: Dialect, job: str) -> str | None:
+    sql = f"SELECT holder FROM leases WHERE job = ? AND until_ns > {dialect.now_ns}"
+    row = db.execute(sql, (job,)).fetchone()
+    return None if row is None else str(row[0])
+
+
+class Outbox:
     """Queues and named state. A job is done by the one analyzer that holds its lease."""
 
-    def hold(self, job: str, holder: str, seconds: float) -> bool:
-        """Take or renew a lease. False while that of another holder has not run out."""
+    def __init__(self, dialect: Dialect, reading: _Begin, writing: _Begin) -> None:
+        self._dialect, self._reading, self._writing = dialect, reading, writing
 
-    def release(self, job: str, holder: str) -> None: ...
+    def hold(self, job: str, holder: str, seconds: float) -> bool:
+        """Take or renew a lease. Returns False while that of another holder has not run out."""
+        with self._writing() as db:
+            return hold(db, self._dialect, job, holder, seconds)
+
+    def release(self, job: str, holder: str) -> None:
+        with self._writing() as db:
+            release(db, job, holder)
+
+    def add(self, rows: Iterable[NewRow]) -> None:
+        with self._writing() as db:
+            add_rows(db, rows)
 
     def waiting(self, queue: str, limit: int) -> list[Queued]:
         """Return a queue's rows, oldest first."""
+        sql = "SELECT key, queued_ns, body FROM outbox WHERE queue = ? ORDER BY key LIMIT ?"
+        with self._reading() as db:
+            return [Queued(*row) for row in db.execute(sql, (queue, limit))]
 
-    def count(self, queue: str) -> int: ...
+    def count(self, queue: str) -> int:
+        with self._reading() as db:
+            return int(db.execute("SELECT count(*) FROM outbox WHERE queue = ?", (queue,)).fetchone()[0])
 
     def queues(self) -> list[str]:
         """Return the names of the queues that have rows."""
+        with self._reading() as db:
+            return [queue for (queue,) in db.execute("SELECT DISTINCT queue FROM outbox ORDER BY 1")]
 
     def state(self, prefix: str) -> dict[str, bytes]:
         """Return the values whose names have this prefix."""
+        sql, prefix = "SELECT name, value FROM job_state WHERE substr(name, 1, ?) = ?", storable(prefix)
+        with self._reading() as db:
+            return {restored(name): value for name, value in db.execute(sql, (len(prefix), prefix))}
 
     def commit(
         self,
@@ -62,70 +115,14 @@ class Outbox(Protocol):
         state: Mapping[str, bytes | None] | None = None,
     ) -> bool:
         """Apply all the changes, or return False if the job has another holder. None deletes a value."""
-
-
-class InMemoryOutbox:
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._leases: dict[str, tuple[str, float]] = {}
-        self._queues: dict[str, dict[int, Queued]] = {}
-        self._state: dict[str, bytes] = {}
-        self._keys = count(1)
-
-    def hold(self, job: str, holder: str, seconds: float) -> bool:
-        with self._lock:
-            now = time.monotonic()
-            current, until = self._leases.get(job, (holder, now))
-            if current != holder and until > now:
+        values = {storable(name): value for name, value in (state or {}).items()}
+        with self._writing() as db:
+            held = f"SELECT 1 FROM leases WHERE job = ? AND holder = ? {self._dialect.for_update}"
+            if not db.execute(held, (job, holder)).fetchone():
                 return False
-            self._leases[job] = holder, now + seconds
+            db.executemany("DELETE FROM outbox WHERE key = ?", zip(remove))
+            add_rows(db, add)
+            db.executemany("DELETE FROM job_state WHERE name = ?", zip(values))
+            kept = [(name, value) for name, value in values.items() if value is not None]
+            db.executemany("INSERT INTO job_state VALUES (?, ?)", kept)
             return True
-
-    def release(self, job: str, holder: str) -> None:
-        with self._lock:
-            if self._holds(job, holder):
-                del self._leases[job]
-
-    def add(self, rows: Iterable[NewRow]) -> None:
-        with self._lock:
-            for queue, body in rows:
-                key = next(self._keys)
-                self._queues.setdefault(queue, {})[key] = Queued(key, time.time_ns(), body)
-
-    def waiting(self, queue: str, limit: int) -> list[Queued]:
-        with self._lock:
-            return list(islice(self._queues.get(queue, {}).values(), limit))
-
-    def count(self, queue: str) -> int:
-        return len(self._queues.get(queue, ()))
-
-    def queues(self) -> list[str]:
-        with self._lock:
-            return sorted(queue for queue, rows in self._queues.items() if rows)
-
-    def state(self, prefix: str) -> dict[str, bytes]:
-        with self._lock:
-            return {name: value for name, value in self._state.items() if name.startswith(prefix)}
-
-    def commit(
-        self,
-        job: str,
-        holder: str,
-        *,
-        add: Sequence[NewRow] = (),
-        remove: Sequence[int] = (),
-        state: Mapping[str, bytes | None] | None = None,
-    ) -> bool:
-        with self._lock:
-            if not self._holds(job, holder):
-                return False
-            for rows in self._queues.values():
-                for key in remove:
-                    rows.pop(key, None)
-            self.add(add)
-            changed = {**self._state, **(state or {})}
-            self._state = {name: value for name, value in changed.items() if value is not None}
-            return True
-
-    def _holds(self, job: str, holder: str) -> bool:
-        return job in self._leases and self._leases[job][0] == holder

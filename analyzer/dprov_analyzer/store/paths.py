@@ -1,4 +1,4 @@
-"""The distinct ways that each context has gone."""
+"""The distinct sequences of steps that the runs of each context took."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -54,7 +54,7 @@ def find_paths(
     limit: int | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> list[ContextPaths]:
-    """The paths of the matching runs, by context. `limit` is the number of paths shown for each."""
+    """Find the paths of the matching runs, by context. `limit` is the number of paths shown for each."""
     by_context: dict[str, dict[str, list[RunSummary]]] = {}
     for run in reader.list_runs(query):
         by_context.setdefault(run.context, {}).setdefault(run.fingerprint, []).append(run)
@@ -71,7 +71,7 @@ def find_paths(
 def path_steps(
     reader: RunReader, groups: list[list[RunSummary]], warn: Callable[[str], None] = lambda _: None
 ) -> dict[str, list[StepKey]]:
-    """By fingerprint, the steps of each group's first run. Where that is damaged, the next one shows them."""
+    """Return each group's steps by fingerprint, from the first of its runs that is not damaged."""
     found, depth = {}, 0
     while groups:
         fingerprints = {group[depth].id: group[depth].fingerprint for group in groups}
@@ -87,7 +87,7 @@ def path_steps(
 
 
 def step_titles(steps: Iterable[StepKey]) -> dict[StepKey, str]:
-    """Names for steps that are shown together: with the engine, where several take a step of one name."""
+    """Name steps that are shown together. The engine is added where several have a step of one name."""
     distinct = dict.fromkeys(steps)
     engines = Counter(name for name, _ in distinct)
     return {

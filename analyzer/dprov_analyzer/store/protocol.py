@@ -15,7 +15,6 @@ from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.derivation import Identity
 from dprov_analyzer.store.listing import Excerpt, Order
-from dprov_analyzer.store.outbox import Outbox
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from dprov_analyzer.population.model import Population
     from dprov_analyzer.query import QueryLike
     from dprov_analyzer.rules import RuleSet
+    from dprov_analyzer.store.outbox import Outbox
 
 NameKind = Literal[
     "step", "engine", "role", "context", "label", "service", "version", "environment", "model", "attribute"
@@ -186,7 +186,7 @@ class TraceStore(StoreReader, Protocol):
         self.close()
 
     @property
-    def outbox(self) -> Outbox: ...
+    def outbox(self) -> "Outbox": ...
 
     def add_spans(self, spans: Sequence[Span]) -> int:
         """Keep the spans. Once this returns they survive a crash. Resent spans count once.

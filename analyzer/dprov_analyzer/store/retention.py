@@ -1,6 +1,7 @@
-"""Ages and sizes as users type them."""
+"""The limits on a store's age and size, as users type them."""
 
 import re
+import time
 from datetime import timedelta
 from typing import Final
 
@@ -31,6 +32,6 @@ def parse_size(text: str) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
-def cutoff_ns(older_than: timedelta | None, now_ns: int) -> int:
+def cutoff_ns(older_than: timedelta | None) -> int:
     """Return the time before which a trace's last activity makes it too old."""
-    return 0 if older_than is None else max(0, now_ns - int(older_than.total_seconds() * 1e9))
+    return 0 if older_than is None else max(0, time.time_ns() - int(older_than.total_seconds() * 1e9))

@@ -20,7 +20,7 @@ MAX_CONNECTIONS: Final = 16
 ANSWER_SECONDS: Final = 5.0
 _SILENCE_BEFORE_ASKING_SECONDS: Final = 2.0
 # PgBouncer takes a connection at once, and queues its statements while its pool is in use. From here that
-# looks the same as a frozen server behind it, so it is borne for longer than a user's query may take.
+# looks the same as a frozen server behind it, so we wait for longer than a user's query may take.
 _QUEUED_SECONDS: Final = 60.0
 _PROBE_SECONDS: Final = 1.0
 _POOL_POLL_SECONDS: Final = 0.1
@@ -102,7 +102,7 @@ class Session(psycopg.Connection[Any]):
             return result
 
     def _probe(self, address: Address) -> float | None:
-        """Ask on a new connection. Returns how much silence to bear, or None if our statement is running."""
+        """Ask on a new connection. Returns how long a silence to allow, or None if our statement runs."""
         sql = "SELECT 1 FROM pg_stat_activity WHERE pid = $1 AND state NOT LIKE 'idle%'"
         try:
             with closing(self._to(address)) as other:

@@ -27,7 +27,7 @@ LOCK_WAIT_SECONDS: Final = 4.0
 WRITE_SECONDS: Final = 20.0
 _READ_SECONDS: Final = 600.0
 _SWEEP_SECONDS: Final = 3.0
-# A sweep stops all writers, so in a busy store it seldom insists, and then does not wait long.
+# A sweep stops all writers, so in a busy store it seldom waits for their lock, and never for long.
 _SWEEP_INSISTS_EVERY_SECONDS: Final = 30.0
 _SWEEP_WAIT_SECONDS: Final = 0.5
 _WRITERS_LOCK: Final = -1

@@ -9,7 +9,7 @@ from dprov_analyzer.errors import StoreError, StoreUnavailableError
 from dprov_analyzer.store.sql.database import ReadOnlyError, absent
 
 # Classes of SQLSTATE: connection, transaction rolled back, resources, operator intervention, system.
-_PASSING: Final = ("08", "40", "53", "57", "58")
+_TRANSIENT: Final = ("08", "40", "53", "57", "58")
 
 
 class ContendedError(StoreUnavailableError):
@@ -32,5 +32,5 @@ def explained(error: psycopg.Error, name: str) -> StoreError:
             return StoreUnavailableError(f"{name} gave up on this process, which stood still for too long.")
         case psycopg.OperationalError() if error.sqlstate is None:
             return StoreUnavailableError(f"Cannot reach {name}: {cause}.")
-    kind = StoreUnavailableError if (error.sqlstate or "").startswith(_PASSING) else StoreError
+    kind = StoreUnavailableError if (error.sqlstate or "").startswith(_TRANSIENT) else StoreError
     return kind(f"Cannot use the store {name}: {cause}.")

@@ -1,4 +1,4 @@
-"""Shared rows go when their last run has gone.
+"""Delete shared rows once their last run has gone.
 
 No foreign key says when, since every writer would then lock the same few rows. Whoever deletes runs
 notes what they referred to, and those rows are looked at later, while no one else writes.

@@ -1,4 +1,4 @@
-"""How much the store holds. Its files do not say: they keep the room that deleted rows leave."""
+"""Estimate the store's size from its rows. Its files do not say, since they keep the room of deleted rows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Final
 
 from dprov_analyzer.store.sql.database import Connection
 
-# For each table: the column of the trace, and the bytes of a row with its index entries and its small kin.
+# For each table: the column of the trace, and a row's bytes with its index entries and related rows.
 _WEIGHTS: Final = {
     "traces": ("key", "300"),
     "chunks": ("trace", "150 + octet_length(data)"),

@@ -1,4 +1,4 @@
-"""The shared SQL as PostgreSQL takes it, in as few statements as will do."""
+"""Run the shared SQL on PostgreSQL: number its placeholders, batch its inserts, and stream its rows."""
 
 import re
 import time

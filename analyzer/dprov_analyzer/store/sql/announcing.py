@@ -1,4 +1,4 @@
-"""Each anomaly is handed out once, to one of all the analyzers."""
+"""Announce each anomaly once, however many analyzers share the store."""
 
 import time
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import Any, Final
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store import arrivals
-from dprov_analyzer.store.outbox import anomaly_body
-from dprov_analyzer.store.sql import outbox, reading, settings
+from dprov_analyzer.store.outbox import add_rows, anomaly_rows
+from dprov_analyzer.store.sql import reading, settings
 from dprov_analyzer.store.sql.backlog import Backlog
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect
 from dprov_analyzer.store.sql.selecting import summaries_at
@@ -33,7 +33,7 @@ def take_new_anomalies(
         taken = [row for row in due if db.execute(_ANNOUNCE, row).rowcount]
         runs = summaries_at(reading.Snapshot(db, database.dialect, prices), [row[:2] for row in taken])
         news = [(reading.finding_of(run.id, row[3]), run) for row, run in zip(taken, runs, strict=True)]
-        outbox.add_rows(db, [(queue, anomaly_body(*anomaly)) for anomaly in news for queue in queues])
+        add_rows(db, anomaly_rows(news, queues))
     return [finding for finding, _ in news]
 
 

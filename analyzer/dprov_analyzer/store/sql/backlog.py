@@ -1,4 +1,4 @@
-"""What a database has yet to derive: add to it, see what is due, and cut that into jobs."""
+"""The backlog of traces to derive: add to it, see what is due, and cut that into jobs."""
 
 import logging
 import os
@@ -28,7 +28,7 @@ _MIN_SPANS_PER_TRACE: Final = 6
 _ATTEMPTS: Final = 3
 _PASS_SECONDS: Final = 2.0
 _STALE_TRACES_PER_PLAN: Final = 2000
-# These are in quiet periods. An exporter sends every five seconds, so a trace with no root waits for a lull.
+# These three count in `quiet_seconds`. Exporters send every five seconds, so a rootless trace must wait.
 _LULL: Final = 30
 _LONGEST_WAIT: Final = 120
 # A trace is left to the process that appended its last piece, unless that makes no progress for this long.
@@ -37,7 +37,7 @@ _HEAD_START: Final = 3
 # with it. Its total cost then stays in proportion to its size, however slowly it arrives.
 _STALE_WAIT: Final = "CASE WHEN span_count >= 2 * derived_spans THEN 1 ELSE 1 + derived_spans / 200 END"
 
-# Runs the jobs, and yields as each is done. Those that have not begun when it is dropped are left.
+# Runs the jobs, and yields as each is done. Dropping the iterator cancels those that have not begun.
 JobRunner = Callable[[Sequence[Job]], Iterator[None]]
 # Picks, from the stale traces, those that a reader has to wait for.
 Choice = Callable[[Connection, list[Pending]], list[Pending]]
@@ -62,10 +62,12 @@ class Backlog:
         # By process, since a fork would inherit a lock that another thread holds.
         self._locks: dict[int, threading.Lock] = {}
         self._waiting: tuple[list[Any], dict[str, Pending]] = [], {}
+        # The jobs that the last pass had no time for.
         self._planned: list[Job] = []
         # The traces that the last plan left to other writers, and when each writer was last seen to take one.
         self._left_to_others: list[Pending] = []
         self._active_ns: dict[int, int] = {}
+        # Paused traces, with the time of their last piece, that are known to have no complete run.
         self._known_unfinished: set[tuple[str, int]] = set()
         hint = database.dialect.indexed_by("traces_pending")
         self._stale = f"FROM traces {hint} WHERE (derived_edition < edition OR behind)"
@@ -115,13 +117,13 @@ class Backlog:
         return kept, requests.index_of(kept, overflowed), refused
 
     def waiting(self, db: Connection) -> dict[str, Pending]:
-        now, known = (
-            db.execute("SELECT key, received_ns, waiting FROM requests ORDER BY key").fetchall(),
-            self._waiting,
-        )
-        if known[0] != now:
-            known = self._waiting = now, requests.waiting_traces(db)
-        return known[1]
+        """Return the traces in the log, by id. They are read again only if the log has changed."""
+        state = db.execute("SELECT key, received_ns, waiting FROM requests ORDER BY key").fetchall()
+        known_state, traces = self._waiting
+        if state != known_state:
+            traces = requests.waiting_traces(db)
+            self._waiting = state, traces
+        return traces
 
     def stale(self, db: Connection, quiet_seconds: float = 0, limit: int = LARGEST_INTEGER) -> list[Pending]:
         sql = f"SELECT {STALE_COLUMNS} {self._stale}"
@@ -138,10 +140,8 @@ class Backlog:
         return int(db.execute(f"SELECT count(*) {self._stale}").fetchone()[0]) + len(waiting) - len(both)
 
     def has_trace(self, db: Connection, trace_id: str) -> bool:
-        return (
-            trace_id in self.waiting(db)
-            or reading.trace_key(db, self._database.dialect, trace_id) is not None
-        )
+        dialect = self._database.dialect
+        return trace_id in self.waiting(db) or reading.trace_key(db, dialect, trace_id) is not None
 
     def catch_up(
         self, choose: Choice = every_trace, progress: Callable[[int, int], None] | None = None
@@ -173,7 +173,7 @@ class Backlog:
         self.run(due)
 
     def derive_due(self, quiet_seconds: float) -> bool:
-        """An analyzer's pass. It leaves what it has no time for to the next. Returns whether it had work."""
+        """Derive due traces for a short while, and leave the rest for later. Returns whether any were due."""
         jobs, self._planned = self._planned or self._plan(quiet_seconds), []
         deadline = time.monotonic() + _PASS_SECONDS
         for done, _ in enumerate(self.runner(jobs), 1):
@@ -269,7 +269,7 @@ def _jobs(traces: Iterable[Pending]) -> list[Job]:
 
 
 def _parts(trace: Pending) -> Iterator[Pending]:
-    """Cut a long wait into parts that each fill a job. They keep the count, which says not to derive yet."""
+    """Cut a large trace's pieces into jobs. Each keeps the whole count, so it is stored and not derived."""
     pieces, span_count = [], 0
     for piece in trace.pieces:
         pieces.append(piece)

@@ -84,7 +84,7 @@ class Conditions:
         raise TypeError(f"not a query node: {node!r}")
 
     def _shapes(self, node: Node) -> str:
-        """The shapes that satisfy a question about steps alone.
+        """Select the shapes that match a query about steps alone.
 
         The index lists the shapes that have a name, in order, and such lists can be merged.
         That is several times quicker than asking each shape, which is left for the other terms.
@@ -200,9 +200,6 @@ def _asks_only_of_steps(node: Node) -> bool:
 
 
 def _bulk(node: Node) -> int:
-    """The number of nodes below this one. Plain conditions tie, and so keep their order."""
-    return (
-        0
-        if isinstance(node, nodes.Not) and isinstance(node.node, nodes.Has)
-        else sum(1 for _ in nodes.walk(node)) - 1
-    )
+    """Count the nodes below this one. Plain conditions tie, and so keep their order."""
+    is_plain = isinstance(node, nodes.Not) and isinstance(node.node, nodes.Has)
+    return 0 if is_plain else sum(1 for _ in nodes.walk(node)) - 1

@@ -1,4 +1,4 @@
-"""Runs and their anomalies into their tables."""
+"""Write runs and their anomalies to their tables."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Final

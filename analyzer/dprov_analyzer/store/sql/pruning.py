@@ -1,4 +1,4 @@
-"""Old traces out of the database."""
+"""Delete old traces."""
 
 from typing import Final
 
@@ -19,18 +19,15 @@ _TRACES: Final = (
 _UNPINNED: Final = "NOT EXISTS (SELECT 1 FROM pins WHERE trace = traces.key)"
 
 
-def in_danger(
+def may_delete(
     cutoff_ns: int, max_bytes: int | None, database: Database, db: Connection, pending: list[Pending]
 ) -> list[Pending]:
     """Return the stale traces that pruning may delete."""
     if max_bytes is not None and database.used_bytes(db) > max_bytes:
         return pending
-    ages = dict(
-        rows_among(
-            db, "SELECT key, active_ns FROM traces WHERE key IN ({})", [trace.key for trace in pending]
-        )
-    )
-    return [trace for trace in pending if ages[trace.key] < cutoff_ns]
+    sql = "SELECT key, active_ns FROM traces WHERE key IN ({})"
+    active_ns = dict(rows_among(db, sql, [trace.key for trace in pending]))
+    return [trace for trace in pending if active_ns[trace.key] < cutoff_ns]
 
 
 def prune(database: Database, cutoff_ns: int, max_bytes: int | None) -> tuple[int, int]:
@@ -60,7 +57,7 @@ def prune(database: Database, cutoff_ns: int, max_bytes: int | None) -> tuple[in
 
 
 def estimate(database: Database, db: Connection, cutoff_ns: int, max_bytes: int | None) -> tuple[int, int]:
-    """What `prune` would return: exact for age, and for size as if each trace had its share of the whole."""
+    """Predict what `prune` returns. For size, each trace is taken to weigh in proportion to its chunks."""
     runs = spans = 0
     size = float(database.used_bytes(db))
     chunk_bytes = "SELECT coalesce(sum(length(data)), 0) FROM chunks"

@@ -1,7 +1,8 @@
-"""Summaries, names and anomalies out of their rows."""
+"""Read summaries, names, excerpts and anomalies from their rows."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -62,8 +63,10 @@ def summary_columns(cost: str) -> str:
 
 
 class Place(NamedTuple):
+    """Where a run's row is."""
+
     shown_id: str
-    # As it is stored.
+    # The run's own id, as it is stored.
     id: str
     trace: TraceKey
     ordinal: int
@@ -73,14 +76,14 @@ class Place(NamedTuple):
 def shown_ids(db: Connection, rows: Sequence[Sequence[Any]]) -> list[str]:
     """Return the id to show for each row, which starts with a run's id and its trace's."""
     repeated = "SELECT id FROM runs WHERE id IN ({}) GROUP BY id HAVING count(*) > 1"
+    newest_trace = f"SELECT trace_id FROM runs r WHERE id = ? {NEWEST_FIRST} LIMIT 1"
     newest = {
-        run_id: db.execute(
-            f"SELECT trace_id FROM runs r WHERE id = ? {NEWEST_FIRST} LIMIT 1", (run_id,)
-        ).fetchone()[0]
+        run_id: db.execute(newest_trace, (run_id,)).fetchone()[0]
         for (run_id,) in rows_among(db, repeated, {row[0] for row in rows})
     }
     return [
-        restored(row[0] if newest.get(row[0], row[1]) == row[1] else f"{row[0]}@{row[1]}") for row in rows
+        restored(run_id if newest.get(run_id, trace_id) == trace_id else f"{run_id}@{trace_id}")
+        for run_id, trace_id in map(itemgetter(0, 1), rows)
     ]
 
 
@@ -94,10 +97,8 @@ def places_of(db: Connection, rows: Sequence[Sequence[Any]]) -> list[Place]:
 def place_of(db: Connection, run_id: str) -> Place | None:
     for plain, trace_id in readings(storable(run_id)):
         where, values = ("", [plain]) if trace_id is None else ("AND r.trace_id = ?", [plain, trace_id])
-        row = db.execute(
-            f"SELECT {PLACE} FROM runs r WHERE r.id = ? {where} {NEWEST_FIRST} LIMIT 1", values
-        ).fetchone()
-        if row:
+        sql = f"SELECT {PLACE} FROM runs r WHERE r.id = ? {where} {NEWEST_FIRST} LIMIT 1"
+        if row := db.execute(sql, values).fetchone():
             shown = restored(plain) if trace_id is None else shown_ids(db, [row])[0]
             return Place(shown, plain, row[2], row[3], bool(row[4]))
     return None

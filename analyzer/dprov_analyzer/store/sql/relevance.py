@@ -36,13 +36,13 @@ class Relevance:
         self._names: dict[TraceKey, _Names] = {}
 
     def to_runs(self, run_ids: Iterable[str], db: Connection, pending: list[Pending]) -> list[Pending]:
-        """The traces that hold these runs, or may hold others of the same ids."""
+        """Pick the traces that hold these runs, or may hold others of the same ids."""
         names: set[str] = set()
         traces = set()
         for run_id in run_ids:
             place = reading.place_of(db, run_id)
             if place is None:
-                # An id that is made from a context stands on no span.
+                # The id may be made from a context, and then no span mentions it.
                 return pending
             names.update(plain for plain, _ in readings(run_id))
             traces.add(place.trace)
@@ -55,16 +55,15 @@ class Relevance:
         pending: list[Pending],
         traces: Collection[TraceKey] = (),
     ) -> list[Pending]:
-        """The traces that mention any of these trace ids, run ids or labels, and `traces`."""
+        """Pick the traces that mention any of these trace ids, run ids or labels, and `traces`."""
         with self._lock:
             if len(self._names) > _TRACES_REMEMBERED:
-                self._names = {
-                    key: self._names[key] for key in self._names.keys() & {trace.key for trace in pending}
-                }
+                stale = {trace.key for trace in pending}
+                self._names = {key: known for key, known in self._names.items() if key in stale}
             return [trace for trace in pending if trace.key in traces or self._may_mention(db, trace, names)]
 
     def _may_mention(self, db: Connection, wanted: Pending, names: Collection[str]) -> bool:
-        # A small trace is derived without asking, which costs little more.
+        # Deriving a small trace costs little more than searching it.
         if wanted.span_count <= MAX_STORED_SPANS:
             return True
         trace = wanted.key
@@ -76,10 +75,9 @@ class Relevance:
                 spans = chunks.unpack(data)
             except chunks.DAMAGE:
                 return True
-            for attributes in (
-                values for span in spans for values in (span.attributes, span.resource.attributes)
-            ):
-                if not _KEYS.isdisjoint(attributes):
-                    known.found.update(text(attributes.get(key)) for key in _KEYS)
+            for span in spans:
+                for attributes in (span.attributes, span.resource.attributes):
+                    if not _KEYS.isdisjoint(attributes):
+                        known.found.update(text(attributes.get(key)) for key in _KEYS)
             known.last_chunk = chunk
         return not known.found.isdisjoint(names)

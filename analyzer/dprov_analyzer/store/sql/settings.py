@@ -1,4 +1,4 @@
-"""What all who use a store have to agree on: its rules and prices, and how its runs are derived."""
+"""The settings that a store saves for all its users: rules, prices and the version of the derivation."""
 
 import hashlib
 import time
@@ -11,8 +11,8 @@ import msgspec
 from dprov_analyzer.errors import StoreError
 from dprov_analyzer.runs.build import DERIVATION_VERSION
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
+from dprov_analyzer.store import outbox
 from dprov_analyzer.store.deriver import Criteria
-from dprov_analyzer.store.sql import outbox
 from dprov_analyzer.store.sql.database import Connection, Database, changing
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def saved_prices(db: Connection) -> Prices:
 
 
 def derivation(db: Connection) -> int:
-    """The highest DERIVATION_VERSION that has opened the store."""
+    """Return the highest DERIVATION_VERSION that has opened the store."""
     return int(_value(db, "derivation") or 0)
 
 
@@ -43,6 +43,7 @@ def is_latest(db: Connection) -> bool:
 
 
 def bring_up_to_date(database: Database) -> None:
+    """Migrate the tables, and mark every trace as stale if an older release derived its runs."""
     database.migrate()
     with database.reading() as db:
         if derivation(db) >= DERIVATION_VERSION:
@@ -59,8 +60,8 @@ def bring_up_to_date(database: Database) -> None:
 class Offer:
     """Rules, and perhaps prices, that one process wants a store to have.
 
-    An analyzer renews a lease on its own, and no others are taken while that lasts. So in a rolling
-    restart with new rules they change once: when the last analyzer with the old ones has gone.
+    An analyzer holds a lease on its rules, and no other rules are saved while that lasts. So in a rolling
+    restart the rules change once: when the last analyzer with the old ones has gone.
     """
 
     def __init__(self, database: Database, rules: "RuleSet", prices: Prices | None) -> None:
@@ -93,7 +94,8 @@ class Offer:
         if self.is_held and time.monotonic() < self._due:
             return
         with self._database.reading() as db:
-            self.is_held &= (holder := outbox.holder_of(db, self._database.dialect, _JOB)) == self._holder
+            holder = outbox.holder_of(db, self._database.dialect, _JOB)
+        self.is_held &= holder == self._holder
         if holder in (None, self._holder):
             with self._database.writing() as db:
                 self._hold(db)

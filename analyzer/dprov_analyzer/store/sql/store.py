@@ -1,6 +1,5 @@
 """A `TraceStore` on any `Database`."""
 
-import time
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,11 +15,11 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.prices import Prices
 from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.derivation import no_such_run
+from dprov_analyzer.store.outbox import Outbox
 from dprov_analyzer.store.protocol import Pruned, TraceRecord, TraceState, TraceStore
 from dprov_analyzer.store.retention import cutoff_ns
 from dprov_analyzer.store.sql import announcing, pruning, reading, settings, transfer
 from dprov_analyzer.store.sql.database import Database, absent, changing
-from dprov_analyzer.store.sql.outbox import SqlOutbox
 from dprov_analyzer.store.sql.reader import SqlReader
 
 if TYPE_CHECKING:
@@ -63,8 +62,8 @@ class SqlStore(SqlReader, TraceStore):
         self._close()
 
     @property
-    def outbox(self) -> SqlOutbox:
-        return SqlOutbox(self._current, self._read_now)
+    def outbox(self) -> Outbox:
+        return Outbox(self._database.dialect, self._read_now, lambda: self._current().writing())
 
     def check_writable(self) -> None:
         with changing(self._current()):
@@ -140,14 +139,14 @@ class SqlStore(SqlReader, TraceStore):
     def prune(
         self, *, older_than: timedelta | None = None, max_bytes: int | None = None, dry_run: bool = False
     ) -> Pruned:
-        cutoff = cutoff_ns(older_than, time.time_ns())
+        cutoff = cutoff_ns(older_than)
         if dry_run:
             with self._snapshot() as snapshot:
                 runs, spans = pruning.estimate(self._database, snapshot.db, cutoff, max_bytes)
         else:
             # Spans in the log may be old too. On a full disk, deleting the others matters more.
             with suppress(StoreUnavailableError):
-                self._catch_up(partial(pruning.in_danger, cutoff, max_bytes, self._database))
+                self._catch_up(partial(pruning.may_delete, cutoff, max_bytes, self._database))
             runs, spans = pruning.prune(self._current(), cutoff, max_bytes)
         with self._read_now() as db:
             return Pruned(runs, spans, db.execute("SELECT count(*) FROM pins").fetchone()[0])

@@ -1,4 +1,4 @@
-"""Users' text and attributes as they lie in a column."""
+"""How users' text and attributes are encoded in a column."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -31,7 +31,7 @@ def to_json(value: Any) -> str:
 
 
 def attribute_lines(attributes: Mapping[str, Any]) -> str:
-    """The members of a JSON object, one on each line, so that SQL finds one by a plain search.
+    """Encode attributes as JSON members, one on each line, so that SQL finds one by a plain search.
 
     The items of a list stand ahead of it, each under the list's key. In decoding, the last one wins.
     """
@@ -53,7 +53,7 @@ def start_of_line(key: str) -> str:
 
 
 def lines_equal_to(term: Attribute) -> list[str]:
-    """Each spelling of each value that `=` takes for the term's."""
+    """Return every line whose value `=` takes as equal to the term's."""
     wanted = comparable(term.value)
     values: list[Any] = [wanted.text, True, False, -0.0]
     with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""Whole traces out of one store and into another."""
+"""Export and restore whole traces, for copying a store."""
 
 from collections.abc import Sequence
 from typing import Any, Final

@@ -140,7 +140,7 @@ _CASCADES: Final = (
         DELETE FROM origin_models WHERE origin = old.key;
     END""",
 )
-_OUTBOX: Final = (
+OUTBOX: Final = (
     """CREATE TABLE leases (job TEXT PRIMARY KEY, holder TEXT NOT NULL, until_ns INTEGER NOT NULL)
     WITHOUT ROWID""",
     """CREATE TABLE outbox (
@@ -153,4 +153,4 @@ _OUTBOX: Final = (
     "CREATE TABLE job_state (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID",
 )
 
-SECOND: Final = (*_SETTINGS, *_TRACES, *_SHARED, *_RUNS, *_CASCADES, *_OUTBOX)
+SECOND: Final = (*_SETTINGS, *_TRACES, *_SHARED, *_RUNS, *_CASCADES, *OUTBOX)
