@@ -9,7 +9,7 @@ from dprov_analyzer.errors import StoreUnavailableError
 from dprov_analyzer.otlp import protobuf_parts
 from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.rules import RuleSet, parse_rules
-from dprov_analyzer.store import arrivals, chunks, derivation, deriver
+from dprov_analyzer.store import arrivals, derivation, deriver
 from dprov_analyzer.store.protocol import BacklogFullError
 from dprov_analyzer.store.sql import backlog, indexing, jobs, pruning, requests
 from tests.spans import path, span, spans_of, tool
@@ -250,13 +250,6 @@ def test_mingled_and_resent_pieces_give_the_runs_of_a_plain_import(join, monkeyp
     assert [store.get_run(run.id) for run in runs] == runs
     assert {summary.id: summary for summary in store.list_runs()} == {run.id: run.summary() for run in runs}
     assert (store.stats().spans, sum(store.duplicate_count(run.trace_id) for run in runs)) == (120, resent)
-
-
-def test_a_compact_chunk_has_the_same_spans_and_one_copy_of_each_name():
-    spans = list(path("search search").spans)
-    _, one, other = unpacked = chunks.unpack_compactly(*chunks.pack(spans))
-    assert unpacked == spans
-    assert one.attributes["gen_ai.tool.name"] is other.attributes["gen_ai.tool.name"]
 
 
 def test_a_request_that_is_larger_than_the_cache_is_opened_once_all_the_same(databases, monkeypatch):

@@ -13,6 +13,7 @@ from dprov_analyzer.runs.logged_content import with_logged_content
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.orphans import with_orphans_placed
 from dprov_analyzer.runs.outcomes import excuse_closing, run_error
+from dprov_analyzer.runs.paging import paged_content
 from dprov_analyzer.runs.parts import (
     CONTEXT_KEYS,
     LABEL_KEYS,
@@ -78,6 +79,8 @@ def _classified(spans: Iterable[Span]) -> list[Node]:
         span = node.span
         if found := classify(span.name, span.attributes, span.scope.name, span.events):
             node.identity, node.content = found
+            if type(span.attributes) is not dict:
+                node.content = paged_content(found[1], span.attributes)
     return nodes
 
 

@@ -1,6 +1,7 @@
 """Spans whose parent is missing, put where their time says that they ran."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from operator import attrgetter
 
 from dprov_analyzer.runs.tree import Node, walk
@@ -19,9 +20,9 @@ def with_orphans_placed(tops: list[Node]) -> list[Node]:
     hosts = [(top, None if id(top) in own or top.in_cycle else _host(top, roots)) for top in tops]
     adopted = [(top, host) for top, host in hosts if host and host.span.parent_id != top.span.parent_id]
     for top, host in adopted:
-        host.children.append(top)
+        host.adopt(top)
     for host in {id(host): host for _, host in adopted}.values():
-        host.children.sort(key=_START)
+        host.children = sorted(host.children, key=_START)
     moved = {id(top) for top, _ in adopted}
     return walk([top for top in tops if id(top) not in moved])
 
@@ -31,7 +32,8 @@ def _is_root(top: Node) -> bool:
 
 
 def _host(orphan: Node, roots: list[Node]) -> Node | None:
-    host, siblings = None, roots
+    host = None
+    siblings: Sequence[Node] = roots
     for _ in range(_MAX_DEPTH):
         index = bisect_right(siblings, orphan.span.start_ns, key=_START)
         # Of two that ran side by side, there is no telling which it belongs to.

@@ -13,23 +13,20 @@ MAX_REQUESTS_TRIED = 64
 
 def match_by_id(calls: list[StepBuilder]) -> None:
     """Match calls to requests by id. Scripted models reuse ids, so the latest earlier request wins."""
-    asked: dict[str, list[tuple[StepBuilder, Request]]] = {}
+    # By call id: each model call that asked for it, and the index of that request.
+    asked: dict[str, list[tuple[StepBuilder, int]]] = {}
     for model in sorted([call for call in calls if call.content.requests], key=attrgetter("place")):
-        for request in model.content.requests:
+        for index, request in enumerate(model.content.requests):
             if request.call_id:
-                asked.setdefault(request.call_id, []).append((model, request))
-    if not asked:
-        return
-    for call in calls:
+                asked.setdefault(request.call_id, []).append((model, index))
+    for call in calls if asked else ():
         if call.identity.role != "llm" and (options := asked.get(call.content.call_id)):
-            model, request = options[0]
-            if len(options) > 1:
-                model, request = options[
-                    max(0, bisect_right(options, call.place, key=lambda o: o[0].place) - 1)
-                ]
-                if request.name != call.identity.name:
-                    continue
-            link(call, model, request)
+            is_reused = len(options) > 1
+            after = bisect_right(options, call.place, key=lambda option: option[0].place) if is_reused else 0
+            model, index = options[after and after - 1]
+            request = model.content.requests[index]
+            if not is_reused or request.name == call.identity.name:
+                link(call, model, request)
 
 
 def match_by_name(siblings: list[StepBuilder]) -> None:

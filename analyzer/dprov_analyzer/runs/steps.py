@@ -9,6 +9,7 @@ import msgspec
 from dprov_analyzer.runs.functions import settle_functions
 from dprov_analyzer.runs.nesting import nest_calls
 from dprov_analyzer.runs.outcomes import drop_made_up_calls, pause_of, with_resumed
+from dprov_analyzer.runs.paging import paged_step
 from dprov_analyzer.runs.requests import match_by_id
 from dprov_analyzer.runs.stand_ins import add_plain_stand_ins, add_stand_ins
 from dprov_analyzer.runs.step import Step
@@ -62,8 +63,14 @@ def _steps_of(
     _fill_in(calls + [stand_in for call in calls if call.stand_ins for stand_in in call.stand_ins], calls)
     for holder in reversed(holders):
         _sort_turns(holder)
+    tied = {call.span.span_id for call in calls if call.is_tied} if is_coarse else set()
+    # Only the turns hold the builders now, so that each is freed as its step is made.
+    unlink(calls)
+    for holder in holders:
+        holder.members = None
+    del calls[:], outermost[:], holders[:]
     steps = with_resumed(_number(whole))
-    if is_coarse and (unknown := unknown_order(steps, {call.span.span_id for call in calls if call.is_tied})):
+    if tied and (unknown := unknown_order(steps, tied)):
         warnings.append(unknown)
     return steps
 
@@ -134,8 +141,9 @@ def _number_members(
     turn_numbers: Iterator[int],
 ) -> Iterator[tuple[StepBuilder, int, Step | None, str]]:
     parent, depth = (outer.seq, outer.depth + 1) if outer else (None, 0)
-    for calls in holder.turns:
-        turn = -1
+    remaining, holder.turns = list(reversed(holder.turns)), ()
+    while remaining:
+        calls, turn = remaining.pop(), -1
         mirror += calls[0].size if len(calls) == 1 else sum([call.size for call in calls])
         place = mirror
         for call in calls:
@@ -168,6 +176,6 @@ def _number_members(
                 tuple(span.span_id for span in call.other_spans) if call.other_spans else (),
                 call.hold is not None,
             )
-            steps.append(step)
+            steps.append(step if type(content) is Content else paged_step(step, content))
             if call.turns:
                 yield call, place + 1, step, step.engine if step.role == "agent" else agent

@@ -1,6 +1,6 @@
 """The spans of one trace as a forest. Nothing here recurses, so depth costs no stack."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 import msgspec
@@ -12,7 +12,7 @@ from dprov_otel.dialects.pauses import is_control_flow, raised
 from dprov_otel.dialects.values import text
 
 _CLOCK_ORDER = attrgetter("start_ns", "end_ns", "span_id")
-_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+_encode = msgspec.msgpack.Encoder(enc_hook=dict, order="deterministic").encode
 _STATUS_UNSET = 0
 
 
@@ -20,7 +20,7 @@ class Node(Struct, gc=False):
     """A span in its tree. `identity` and `content` stay None for plumbing."""
 
     span: Span
-    children: list["Node"] = []
+    children: Sequence["Node"] = ()
     depth: int = 0
     # Its link to its parent was cut, because following parents led back to it.
     in_cycle: bool = False
@@ -28,6 +28,13 @@ class Node(Struct, gc=False):
     content: Content | None = None
     # Its span is in error only because the caller left once it had the answer.
     is_excused: bool = False
+
+    def adopt(self, child: "Node") -> None:
+        # Most nodes are leaves, and never get a list.
+        if type(self.children) is list:
+            self.children.append(child)
+        else:
+            self.children = [child]
 
     def error(self) -> str | None:
         if self.is_excused:
@@ -57,7 +64,7 @@ def _rank(span: Span) -> tuple[int, int, bytes]:
 def grow_forest(spans: Iterable[Span]) -> list[Node]:
     """Link the spans into trees, and list the nodes in pre-order with siblings by start time."""
     spans = sorted(spans, key=_CLOCK_ORDER)
-    nodes = {span.span_id: Node(span, []) for span in spans}
+    nodes = {span.span_id: Node(span) for span in spans}
     if len(nodes) < len(spans):
         return grow_forest(distinct_spans(spans))
     tops = []
@@ -66,7 +73,7 @@ def grow_forest(spans: Iterable[Span]) -> list[Node]:
         if parent is None or parent is node:
             tops.append(node)
         else:
-            parent.children.append(node)
+            parent.adopt(node)
     ordered = walk(tops)
     if len(ordered) < len(nodes):
         reached = {node.span.span_id for node in ordered}

@@ -29,7 +29,7 @@ def into_turns(
     siblings: list[StepBuilder],
 ) -> list[list[StepBuilder]]:
     if len(siblings) == 1 and not (siblings[0].stand_ins or siblings[0].pause):
-        return [siblings]
+        return [siblings.copy()]
     siblings.sort(key=_PLACE)
     if _any_overlap(siblings):
         siblings = without_twins(siblings)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from dprov_analyzer.otlp.span import FLAG_PARENT_IS_REMOTE, Span
+from dprov_analyzer.store.chunks import to_msgpack
 
 # Deriving a run takes the whole trace into memory.
 MAX_TRACE_SPANS: Final = 250_000
@@ -45,8 +46,8 @@ class Copies:
             return True
         # By their bytes, since to Python NaN differs from itself and 1 equals True.
         if span.span_id not in self._encodings:
-            self._encodings[span.span_id] = {msgpack.encode(first)}
-        known, encoding = self._encodings[span.span_id], msgpack.encode(span)
+            self._encodings[span.span_id] = {to_msgpack(first)}
+        known, encoding = self._encodings[span.span_id], to_msgpack(span)
         is_new = encoding not in known
         known.add(encoding)
         return is_new

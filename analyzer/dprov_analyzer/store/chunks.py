@@ -22,6 +22,8 @@ DAMAGE: Final = (zstandard.ZstdError, msgspec.DecodeError)
 
 _SpanGroup = tuple[Resource, Scope, list[Span]]
 _DECODER: Final = msgpack.Decoder(list[_SpanGroup])
+# Paged attributes are a mapping, and no dict.
+to_msgpack: Final = msgpack.Encoder(enc_hook=dict).encode
 _EMPTY: Final = msgspec.Raw(msgpack.encode([]))
 
 
@@ -38,7 +40,7 @@ _CODEC: Final = _Codec()
 
 
 def compress(value: Any) -> bytes:
-    return _CODEC.compressor.compress(msgpack.encode(value))
+    return _CODEC.compressor.compress(to_msgpack(value))
 
 
 def compress_quickly(data: bytes) -> bytes:
@@ -56,7 +58,7 @@ def pack(spans: Sequence[Span]) -> list[bytes]:
 
 def encode(spans: Sequence[Span]) -> bytes:
     """Return one chunk, yet to be compressed."""
-    return msgpack.encode(_grouped(spans))
+    return to_msgpack(_grouped(spans))
 
 
 def encoded_size(chunk: bytes) -> int:
@@ -81,17 +83,4 @@ def unpack(data: bytes) -> list[Span]:
             force_setattr(span, "resource", resource)
             force_setattr(span, "scope", scope)
         spans += members
-    return spans
-
-
-def unpack_compactly(data: bytes) -> list[Span]:
-    """Unpack a chunk more slowly into less memory: its spans share the texts that they repeat."""
-    spans, texts = unpack(data), dict[str, str]()
-    for span in spans:
-        for field in ("trace_id", "parent_id", "name"):
-            text = getattr(span, field)
-            force_setattr(span, field, texts.setdefault(text, text))
-        for key, value in span.attributes.items():
-            if type(value) is str:
-                span.attributes[key] = texts.setdefault(value, value)
     return spans

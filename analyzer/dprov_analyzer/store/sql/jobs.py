@@ -4,8 +4,9 @@ The work is done between a read and a short write, so it holds up no sender. Any
 If another got to one of its traces first, the write is rolled back and the job reads again.
 """
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Final
@@ -14,6 +15,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import astuple, replace
 
 from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.runs.paging import PageFile
 from dprov_analyzer.store import arrivals, chunks
 from dprov_analyzer.store.derivation import Identity
 from dprov_analyzer.store.deriver import Committed, Criteria, Judged, Loaded, TraceKey, judged
@@ -30,8 +32,8 @@ STALE_COLUMNS: Final = "id, span_count, key, edition"
 # Smaller chunks compress badly. They are merged once there are a few, so each span moves only so often.
 _SMALL_CHUNK_SPANS: Final = 32
 _SMALL_CHUNKS_TOLERATED: Final = 2
-# Above this, memory matters more than the speed of loading.
-_HUGE_TRACE_SPANS: Final = 5000
+# Past this, a trace is paged. It then takes a third of the memory, and half as much CPU again.
+_HUGE_TRACE_SPANS: Final = 20_000
 # It takes the place of spans that were damaged in the log, so that their trace shows as damaged.
 _DAMAGED_CHUNK: Final = b"damaged"
 
@@ -92,12 +94,12 @@ def stale_traces(rows: Iterable[Any]) -> list[Pending]:
 
 def run_job(database: Database, reader: PieceReader, job: Job) -> None:
     while job.traces:
-        with database.reading() as db:
-            criteria, changes = settings.criteria(db), _load(db, database.dialect, reader, job)
-        if not changes:
-            return
-        runs = judged([change.loaded for change in changes if change.loaded], criteria)
-        with suppress(_ConflictError):
+        with ExitStack() as files, suppress(_ConflictError):
+            with database.reading() as db:
+                criteria, changes = settings.criteria(db), _load(db, database.dialect, reader, job, files)
+            if not changes:
+                return
+            runs = judged([change.loaded for change in changes if change.loaded], criteria)
             job = Job(_commit(database, changes, runs, criteria, job.gives_up))
 
 
@@ -107,7 +109,7 @@ def _rows(db: Connection, dialect: Dialect, trace_ids: Iterable[str]) -> dict[st
     return {row[0]: _Row(*row) for row in rows_among(db, sql, trace_ids)}
 
 
-def _load(db: Connection, dialect: Dialect, reader: PieceReader, job: Job) -> list[_Change]:
+def _load(db: Connection, dialect: Dialect, reader: PieceReader, job: Job, files: ExitStack) -> list[_Change]:
     """Load the job's traces, but for those that are gone or that another process has dealt with."""
     rows, is_latest = _rows(db, dialect, [trace.id for trace in job.traces]), settings.is_latest(db)
     waiting = reader.read(db, [piece for trace in job.traces for piece in trace.pieces])
@@ -130,27 +132,36 @@ def _load(db: Connection, dialect: Dialect, reader: PieceReader, job: Job) -> li
         else:
             change.loaded = Loaded(arrived, change.overflowed)
         changes.append(change)
-    _add_stored_spans(db, dialect, [change for change in changes if change.loaded])
+    _add_stored_spans(db, dialect, [change for change in changes if change.loaded], files)
     return changes
 
 
-def _add_stored_spans(db: Connection, dialect: Dialect, changes: list[_Change]) -> None:
+def _add_stored_spans(db: Connection, dialect: Dialect, changes: list[_Change], files: ExitStack) -> None:
     stored = {change.row.key: change for change in changes if change.row.first_chunk is not None}
     for change in changes:
         if change.row.key not in stored:
-            _merge(db, change, ())
+            _merge(db, change, (), files)
     if stored:
         marks = ", ".join("?" * len(stored))
         sql = f"SELECT trace, key, data FROM chunks WHERE trace IN ({marks}) ORDER BY trace, key"
         for key, rows in groupby(dialect.stream(db, sql, list(stored)), itemgetter(0)):
-            _merge(db, stored[key], rows)
+            _merge(db, stored[key], rows, files)
 
 
-def _merge(db: Connection, change: _Change, chunk_rows: Iterable[Any]) -> None:
+def _unpacker(span_count: int, files: ExitStack) -> Callable[[bytes], list[Span]]:
+    """Choose how to unpack a trace's chunks. A huge trace is paged, if there can be a temporary file."""
+    if span_count > _HUGE_TRACE_SPANS:
+        with suppress(OSError):
+            pages = PageFile(files.enter_context(tempfile.TemporaryFile(buffering=0)))  # noqa: SIM115
+            return lambda data: pages.page_out(chunks.unpack(data))
+    return chunks.unpack
+
+
+def _merge(db: Connection, change: _Change, chunk_rows: Iterable[Any], files: ExitStack) -> None:
     """Join a trace's new spans to its stored ones, drop resends, and decide which chunks to rewrite."""
     assert change.loaded is not None
     row, arrived, copies = change.row, change.loaded.spans, arrivals.Copies()
-    unpack = chunks.unpack_compactly if row.span_count > _HUGE_TRACE_SPANS else chunks.unpack
+    unpack = _unpacker(row.span_count, files)
     parts = None
     if not row.underivable:
         with suppress(*chunks.DAMAGE):

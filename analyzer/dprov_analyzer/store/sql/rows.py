@@ -107,7 +107,7 @@ def _clamped(numbers: tuple[int | None, ...]) -> list[int | None]:
 
 
 def _steps(run: Run) -> list[tuple[Any, ...]]:
-    last = list(range(len(run.steps)))
+    last = [step.seq for step in run.steps]
     for step in reversed(run.steps):
         if step.parent is not None and last[step.parent] < last[step.seq]:
             last[step.parent] = last[step.seq]

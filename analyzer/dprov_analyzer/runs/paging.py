@@ -1,0 +1,166 @@
+"""Keeps the payloads of a huge trace in a temporary file while its runs are derived.
+
+Prompts, arguments and results are most of a trace, and each is needed only for a moment. Paged spans,
+contents and steps read as the plain ones do, but load a value when it is asked for.
+"""
+
+import os
+import pickle
+from collections import deque
+from collections.abc import Iterator, KeysView, Mapping
+from contextlib import suppress
+from typing import IO, Any, Final, cast
+
+from msgspec import Struct
+from msgspec.structs import astuple, force_setattr, replace
+
+from dprov_analyzer.otlp.span import Event, Span
+from dprov_analyzer.runs.step import Step
+from dprov_otel.dialects import Content
+
+# Larger pages are quicker to read in order, and slower to read at random.
+_ROWS_PER_PAGE: Final = 32
+_PAGES_LOADED: Final = 16
+_STEP_PAYLOADS: Final = ("arguments", "result", "call_id")
+# It stands in a step's field whose value is in the step's content.
+_IN_CONTENT: Final = object()
+
+
+class Page(Struct):
+    """Some rows, by column, so that a pass over one field does not unpickle the others."""
+
+    file: "PageFile"
+    # Each is a list of values, or that list pickled. There are none while the page is only in the file.
+    columns: list[Any]
+    offset: int = 0
+    size: int = 0
+
+    def value(self, row: int, column: int) -> Any:
+        columns = self.columns or self.file.load(self)
+        if type(columns[column]) is bytes:
+            columns[column] = pickle.loads(columns[column])
+        return columns[column][row]
+
+
+class PageFile:
+    """Writes pages to an unbuffered file, which has to stay open while anything paged is in use."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        # By the number of columns.
+        self._filling: dict[int, Page] = {}
+        self._loaded: deque[Page] = deque()
+        self._key_sets: dict[tuple[str, ...], dict[str, None]] = {}
+        self._texts: dict[str, str] = {}
+
+    def add(self, *values: Any) -> tuple[Page, int]:
+        """Add a row, and return its page and its index there."""
+        page = self._filling.pop(len(values), None) or Page(self, [[] for _ in values])
+        for column, value in zip(page.columns, values, strict=True):
+            column.append(value)
+        if (rows := len(page.columns[0])) < _ROWS_PER_PAGE:
+            self._filling[len(values)] = page
+        else:
+            self._write(page)
+        return page, rows - 1
+
+    def _write(self, page: Page) -> None:
+        data = pickle.dumps(list(map(pickle.dumps, page.columns)))
+        # On a full disk, the page stays in memory.
+        with suppress(OSError):
+            page.offset, page.size = self._file.seek(0, os.SEEK_END), self._file.write(data)
+            if page.size == len(data):
+                page.columns = []
+
+    def load(self, page: Page) -> list[Any]:
+        if len(self._loaded) == _PAGES_LOADED:
+            self._loaded.popleft().columns = []
+        self._file.seek(page.offset)
+        page.columns = list(pickle.loads(self._file.read(page.size)))
+        self._loaded.append(page)
+        return page.columns
+
+    def page_out(self, spans: list[Span]) -> list[Span]:
+        """Page the attributes of freshly decoded spans, and share the texts that they repeat."""
+        for span in spans:
+            for field in ("trace_id", "parent_id", "name"):
+                text = getattr(span, field)
+                force_setattr(span, field, self._texts.setdefault(text, text))
+            self._page_attributes(span)
+            for event in span.events:
+                self._page_attributes(event)
+        return spans
+
+    def _page_attributes(self, holder: Span | Event) -> None:
+        keys = self._key_sets.setdefault(tuple(holder.attributes), dict.fromkeys(holder.attributes))
+        force_setattr(holder, "attributes", _PagedAttributes(*self.add(holder.attributes), keys))
+
+
+class _PagedAttributes(Mapping[str, Any]):
+    """Attributes whose keys are in memory, so that looking for an absent one reads nothing."""
+
+    __slots__ = ("_keys", "_row", "page")
+
+    def __init__(self, page: Page, row: int, keys: dict[str, None]) -> None:
+        self.page, self._row, self._keys = page, row, keys
+
+    def __getitem__(self, key: str) -> Any:
+        return self.page.value(self._row, 0)[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self._keys else default
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def keys(self) -> KeysView[str]:
+        return self._keys.keys()
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+class _PagedContent(Struct, gc=False):
+    """Stands for a `Content`, and has a property for each of its fields."""
+
+    page: Page
+    row: int
+
+
+def _content_field(column: int) -> property:
+    def write_again(content: _PagedContent, value: Any) -> None:
+        values = [content.page.value(content.row, other) for other in range(len(Content.__struct_fields__))]
+        values[column] = value
+        content.page, content.row = content.page.file.add(*values)
+
+    return property(lambda content: content.page.value(content.row, column), write_again)
+
+
+for _column, _field in enumerate(Content.__struct_fields__):
+    setattr(_PagedContent, _field, _content_field(_column))
+
+
+def paged_content(content: Content, attributes: Mapping[str, Any]) -> Content:
+    """Move a span's content into the file that has its attributes, if they are paged."""
+    if not isinstance(attributes, _PagedAttributes):
+        return content
+    return cast(Content, _PagedContent(*attributes.page.file.add(*astuple(content))))
+
+
+def _step_field(field: str) -> Any:
+    own = getattr(Step, field).__get__
+    return property(lambda step: getattr(step.content, field) if own(step) is _IN_CONTENT else own(step))
+
+
+class _PagedStep(Step, frozen=True):
+    content: Content | None = None
+    arguments, result, call_id = map(_step_field, _STEP_PAYLOADS)
+
+
+def paged_step(step: Step, content: Content) -> Step:
+    """Copy a step without the payloads that it took unchanged from its paged content."""
+    same = [field for field in _STEP_PAYLOADS if getattr(step, field) is getattr(content, field)]
+    return _PagedStep(*astuple(replace(step, **dict.fromkeys(same, _IN_CONTENT))), content)  # type: ignore[call-arg]
