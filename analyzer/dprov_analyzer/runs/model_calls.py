@@ -1,7 +1,8 @@
 """A run's model calls in full, and the set-ups that they were made with."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, Final
 
 from msgspec import json
 from msgspec.structs import replace
@@ -13,9 +14,12 @@ from dprov_otel.dialects.exchange import Exchange, listed_tools, read_exchange, 
 from dprov_otel.dialects.setups import SetUp
 from dprov_otel.dialects.withheld import is_withheld
 
+# Judging asks several times for each request. Together they are many times a run's size, so few are kept.
+_EXCHANGES_KEPT: Final = 32
+
 
 class ModelCalls:
-    """Reads a run's model calls on demand. It keeps none, since together they are many times its size."""
+    """Reads a run's model calls on demand."""
 
     def __init__(self, steps: Sequence[Step], spans: Sequence[Span]) -> None:
         self.steps = steps
@@ -29,7 +33,7 @@ class ModelCalls:
 
     def exchange(self, step: Step) -> Exchange:
         """Read the call's request and reply from all its spans. An inner span outranks an outer one."""
-        return _joined([_read(span) for span in reversed(self.spans_of(step))])
+        return _joined([_read(_SpanKey(span)) for span in reversed(self.spans_of(step))])
 
     def reply(self, step: Step) -> Exchange:
         """Read only the call's reply, which is far quicker than reading its request."""
@@ -100,7 +104,22 @@ def _joined(exchanges: list[Exchange]) -> Exchange:
     )
 
 
-def _read(span: Span) -> Exchange:
+class _SpanKey:
+    """A span as the key of a cache. It is compared by identity, since its attributes have no hash."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+
+    def __hash__(self) -> int:
+        return id(self.span)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _SpanKey) and self.span is other.span
+
+
+@lru_cache(_EXCHANGES_KEPT)
+def _read(key: _SpanKey) -> Exchange:
+    span = key.span
     found = read_exchange(span.attributes, span.events, span.scope.name, span.status_message)
     if not (span.dropped_attributes or span.dropped_events):
         return found

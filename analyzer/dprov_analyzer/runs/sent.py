@@ -17,7 +17,8 @@ from dprov_otel.dialects.values import structured
 _REQUESTS_KEPT: Final = 16
 # Scripts that put no space between words count a character as a word.
 UNSPACED: Final = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD: Final = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
+# It is slow to compile, so that waits for its first use.
+_WORD: Final = rf"[^\W{UNSPACED}]+|[{UNSPACED}]"
 _ESCAPE: Final = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 # With these a request refers to a history that the provider keeps.
 _CHAIN_KEY: Final = re.compile(r"previous[_.](?:response|interaction)[_.]id")
@@ -28,7 +29,7 @@ _CHAIN_FIELD: Final = re.compile(
 
 def words_in(value: Any) -> list[str]:
     """The words of a text, or of a JSON value without its keys, however it was printed or escaped."""
-    return _WORD.findall(_ESCAPE.sub(_unescaped, " ".join(_leaves(value))).casefold())
+    return re.findall(_WORD, _ESCAPE.sub(_unescaped, " ".join(_leaves(value))).casefold())
 
 
 def _unescaped(escape: re.Match[str]) -> str:
