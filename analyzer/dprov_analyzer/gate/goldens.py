@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dprov_analyzer.baseline.learn import are_unrelated, learn
+from dprov_analyzer.baseline.learn import are_unrelated
 from dprov_analyzer.baseline.model import Baseline
 from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.policy import Policy
@@ -76,9 +76,8 @@ class Goldens:
         if runs and not live:
             doubts.append(f"the goldens of {name} were all played back, and only live runs count")
         fit = [run for run, reason in zip(live, reasons, strict=True) if not reason]
-        return CaseGoldens(
-            GoldenRows(learn(name, fit, policy), policy, fail_on) if fit else None, len(live), doubts
-        )
+        rows = GoldenRows.from_runs(name, fit, policy, fail_on) if fit else None
+        return CaseGoldens(rows, len(live), doubts)
 
 
 def unfit(run: Run, side: str, allow_incomplete: bool) -> str:

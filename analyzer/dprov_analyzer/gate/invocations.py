@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from dprov_analyzer.baseline.learn import learn
 from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.compare.policy import Policy
@@ -29,7 +28,7 @@ def superseded(runs: Sequence[Run]) -> list[Run]:
     for name, invocations in cases.items():
         newest, *earlier = invocations.values()
         if earlier:
-            rows = GoldenRows(learn(name, conversations(newest), Policy()), Policy())
+            rows = GoldenRows.from_runs(name, conversations(newest), Policy())
             found += [run for own in earlier if _disagree(conversations(own), rows) for run in own]
     return found
 

@@ -1,6 +1,5 @@
 """How one run differs from another, with no verdict."""
 
-from dprov_analyzer.baseline.learn import learn
 from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.findings import Comparison
 from dprov_analyzer.compare.policy import Policy
@@ -18,7 +17,7 @@ def compare_runs(golden: Run, candidate: Run, policy: Policy = _NO_SETTINGS) -> 
 
     Whether either run is complete is for the caller to weigh.
     """
-    rows = GoldenRows(learn(golden.context, [golden], policy), policy)
+    rows = GoldenRows.from_runs(golden.context, [golden], policy)
     return described(rows, rows.compared(candidate))
 
 
