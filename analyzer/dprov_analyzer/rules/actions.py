@@ -33,15 +33,15 @@ class ActionEvidence(Evidence):
         return self if plain is self._plain else ActionEvidence(plain)
 
     def check(self, rule: Rule) -> list[Breach | Unknown]:
-        answers = super().check(rule)
+        issues = super().check(rule)
         tools = filter(None, map(tool_in, rule.action_names))
         for call in (call for tool in tools for call in self.steps(tool)):
             # A command that was not captured may have been any action, so only what did happen is certain.
             if call.role == "tool" and (call.arguments is None or is_withheld(call.arguments)):
-                answers = [answer for answer in answers if isinstance(answer, Breach) and answer.at]
-                answers = answers or [Unknown(f"the arguments of {call.name} were not captured", call)]
+                issues = [issue for issue in issues if isinstance(issue, Breach) and issue.at]
+                issues = issues or [Unknown(f"the arguments of {call.name} were not captured", call)]
                 break
-        return [self._in_plain_run(answer) if isinstance(answer, Breach) else answer for answer in answers]
+        return [self._in_plain_run(issue) if isinstance(issue, Breach) else issue for issue in issues]
 
     def _in_plain_run(self, breach: Breach) -> Breach:
         """Number a breach's steps as the stored run does, where an action is the call of its tool."""

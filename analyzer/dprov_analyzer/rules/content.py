@@ -8,7 +8,7 @@ from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.features.prose import plain_typography, without_credentials
 from dprov_analyzer.features.scores import score_reason
 from dprov_analyzer.figures import shorten
-from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Evidence, Name, Rule, Unknown
+from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Evidence, Issues, Name, Rule, Unknown
 from dprov_analyzer.runs.model import Step
 from dprov_otel.dialects.values import as_text, parsed, structured
 from dprov_otel.dialects.withheld import has_gaps, is_withheld, texts_in
@@ -45,7 +45,7 @@ class _Content(Rule, frozen=True, kw_only=True):
         named = [f"{key} {shorten(value, 40)}" for key, value in given.items() if value]
         return "; ".join([*named, "schema"] if self.schema else named)
 
-    def _check_value(self, value: Any, what: str, at: Step | None = None) -> Answers:
+    def _check_value(self, value: Any, what: str, at: Step | None = None) -> Issues:
         if value is None or is_withheld(value):
             yield Unknown(f"{what} was not captured, or was hashed or redacted", at)
             return
@@ -76,7 +76,7 @@ class Answer(_Content, frozen=True, tag="answer"):
     def subject(self) -> str:
         return self.demands
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         if evidence.complete:
             yield from self._check_value(evidence.run.answer, "the answer")
         else:
@@ -93,17 +93,15 @@ class Result(_Content, frozen=True, tag="result"):
     def subject(self) -> str:
         return f"{self.step} {self.demands}"
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         for calls in evidence.calls(self.step).values():
             returned = [call for call in calls if not call.failed]
             if not returned:
                 yield Unknown(f"{calls[-1].name} failed, and so has no result", calls[-1])
-            answers = [
-                answer
-                for call in returned
-                for answer in self._check_value(call.result, f"the result of {call.name}", call)
-            ]
-            yield from [answer for answer in answers if isinstance(answer, Breach)][:1] or answers[:1]
+            issues: list[Breach | Unknown] = []
+            for call in returned:
+                issues += self._check_value(call.result, f"the result of {call.name}", call)
+            yield from [issue for issue in issues if isinstance(issue, Breach)][:1] or issues[:1]
 
 
 class Score(Rule, frozen=True, tag="score"):
@@ -120,7 +118,7 @@ class Score(Rule, frozen=True, tag="score"):
     def subject(self) -> str:
         return self.score
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         scores = evidence.run.scores
         if self.score not in scores:
             others = f", only {shorten(', '.join(scores), _QUOTED_CHARS)}" if scores else ""
@@ -146,7 +144,7 @@ def _matches(pattern: str, text: str) -> bool:
         return False
 
 
-def _check_schema(schema: str, value: Any, what: str, at: Step | None) -> Answers:
+def _check_schema(schema: str, value: Any, what: str, at: Step | None) -> Issues:
     from dprov_analyzer.rules.schemas import SchemaFailure, misfits
 
     try:

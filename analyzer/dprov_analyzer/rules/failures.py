@@ -7,11 +7,11 @@ from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.rules.presence import not_followed
 from dprov_analyzer.rules.rule import (
     ONLY_REQUESTS,
-    Answers,
     Breach,
     Count,
     Evidence,
     FailureRule,
+    Issues,
     Name,
     Unknown,
     arguments_key,
@@ -27,7 +27,7 @@ class IgnoredError(FailureRule, frozen=True, tag="ignored_error"):
 
     default_severity: ClassVar[Severity] = Severity.HIGH
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         evidence = evidence.with_results(self.results)
         steps = evidence.steps(self.step)
         failing = evidence.by_name([step for step in steps if step.status == "error"])
@@ -35,11 +35,8 @@ class IgnoredError(FailureRule, frozen=True, tag="ignored_error"):
         for name, failures in failing.items():
             if ignored := _never_retried(failures, [call for call in calls[name] if not call.failed]):
                 step = ignored[-1]
-                cause = (
-                    f" ({step.error.strip().splitlines()[0][:_MAX_ERROR_CHARS]})"
-                    if step.error.strip()
-                    else ""
-                )
+                lines = step.error.strip().splitlines()
+                cause = f" ({lines[0][:_MAX_ERROR_CHARS]})" if lines else ""
                 message = f"{step.name} failed{cause} and no later call of it succeeded"
                 yield evidence.unless_incomplete(Breach(message, step))
         yield from _outcomes_unknown(steps)
@@ -63,15 +60,13 @@ class RetryStorm(FailureRule, frozen=True, tag="retry_storm"):
     step: Name | None = None
     max_failures: Count = 3
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         evidence = evidence.with_results(self.results)
         for calls in evidence.calls(self.step).values():
             streak = _longest_streak(calls)
             if len(streak) > self.max_failures:
-                message = (
-                    f"{streak[0].name} failed {len(streak):,} times in a row, "
-                    f"against {self.max_failures:,} allowed"
-                )
+                failed = f"{streak[0].name} failed {len(streak):,} times in a row"
+                message = f"{failed}, against {self.max_failures:,} allowed"
                 yield Breach(message, streak[self.max_failures], calls=streak)
         steps = evidence.steps(self.step)
         yield from _outcomes_unknown(steps)
@@ -89,6 +84,6 @@ def _longest_streak(calls: list[Step]) -> list[Step]:
     return max(streaks, key=len)
 
 
-def _outcomes_unknown(steps: Iterable[Step]) -> Answers:
+def _outcomes_unknown(steps: Iterable[Step]) -> Issues:
     if any(map(has_unknown_outcome, steps)):
         yield Unknown(ONLY_REQUESTS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.rules.rule import Answers, Breach, Evidence, FailureRule, Name, Rule, Unknown, times
+from dprov_analyzer.rules.rule import Breach, Evidence, FailureRule, Issues, Name, Rule, Unknown, times
 from dprov_analyzer.runs.model import Step
 
 
@@ -18,7 +18,7 @@ class ToolDrop(Rule, frozen=True, tag="tool_drop"):
     def subject(self) -> str:
         return self.required_step
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         if not evidence.steps(self.required_step):
             message = f"{self.required_step} is required and never ran"
             yield evidence.unless_incomplete(Breach(message, absent=self.required_step))
@@ -29,7 +29,7 @@ class ForbiddenStep(Rule, frozen=True, tag="forbidden_step"):
 
     default_severity: ClassVar[Severity] = Severity.HIGH
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         for calls in evidence.calls(self.step).values():
             yield Breach(f"{calls[0].name} is forbidden and ran {times(len(calls))}", calls[0])
 
@@ -44,7 +44,7 @@ class RequiredOrder(FailureRule, frozen=True, tag="required_order"):
         if self.step == self.preceded_by:
             raise ValueError("step and preceded_by are the same, so no run that takes the step could pass")
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         evidence = evidence.with_results(self.results)
         guards = evidence.steps(self.preceded_by)
         guard_seqs = {guard.seq for guard in guards}
@@ -73,7 +73,7 @@ class UnusedToolResult(Rule, frozen=True, tag="unused_tool_result"):
     step: Name | None = None
     required_followup_step: Name | None = None
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         results = [
             step
             for step in evidence.steps(self.step)

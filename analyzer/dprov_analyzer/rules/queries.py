@@ -31,9 +31,9 @@ from dprov_analyzer.rules.actions import with_quote
 from dprov_analyzer.rules.rule import (
     INCOMPLETE,
     ONLY_REQUESTS,
-    Answers,
     Breach,
     Evidence,
+    Issues,
     Unknown,
     has_unknown_outcome,
 )
@@ -58,7 +58,7 @@ class RuleQuery:
             name.pattern if isinstance(name, Glob) else name for name in names if name and tool_in(name)
         ]
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         try:
             truth = _truth(self._node, evidence)
             if isinstance(truth, Unknown):
@@ -111,8 +111,8 @@ def _truth(node: Node, evidence: Evidence) -> bool | Unknown:
         run = replace(run, input_tokens=run.tokens_at_least, output_tokens=0)
     elif isinstance(node, Compare) and node.field == "cost" and run.cost is None:
         run = replace(run, charges=(Charge("", reported=run.cost_at_least),))
-    answer, doubt = holds(node, run, _by_alias(evidence)), _doubt(node, evidence)
-    return Unknown(doubt) if doubt and not _would_stand(node, answer) else answer
+    truth, doubt = holds(node, run, _by_alias(evidence)), _doubt(node, evidence)
+    return Unknown(doubt) if doubt and not _would_stand(node, truth) else truth
 
 
 def _doubt(term: Node, evidence: Evidence) -> str:
@@ -137,12 +137,12 @@ def _doubt(term: Node, evidence: Evidence) -> str:
     return "" if evidence.complete else INCOMPLETE
 
 
-def _would_stand(term: Node, answer: bool) -> bool:
-    """Whether more evidence, which can only add steps and raise totals, would leave the answer as it is."""
+def _would_stand(term: Node, truth: bool) -> bool:
+    """Whether more evidence, which can only add steps and raise totals, would leave its truth as it is."""
     if isinstance(term, Compare) and term.field == "failed":
-        return answer == ((term.op == "=") == term.value)
+        return truth == ((term.op == "=") == term.value)
     if isinstance(term, Attribute) or (isinstance(term, Compare) and term.field in _ON_ANY_SPAN):
-        return answer != (term.op == "!=")
+        return truth != (term.op == "!=")
     if isinstance(term, Count | Compare):
-        return term.op in ((">", ">=") if answer else ("<", "<="))
-    return answer and not isinstance(term, PrecededBy)
+        return term.op in ((">", ">=") if truth else ("<", "<="))
+    return truth and not isinstance(term, PrecededBy)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from dprov_analyzer.compare.findings import Severity
-from dprov_analyzer.rules.rule import Answers, Breach, Evidence, Name, Rule, Unknown
+from dprov_analyzer.rules.rule import Breach, Evidence, Issues, Name, Rule, Unknown
 from dprov_analyzer.runs.model import Run, Step
 from dprov_otel.dialects.exchange import listed_tools
 from dprov_otel.dialects.setups import tools_in
@@ -27,7 +27,7 @@ class UnregisteredTool(Rule, frozen=True, tag="unregistered_tool"):
         if self.registry_field and self.tools is not None:
             raise ValueError("give tools or registry_field, not both")
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         steps = (
             evidence.steps(self.step) if self.step else [s for s in evidence.run.steps if s.role == "tool"]
         )
@@ -48,7 +48,7 @@ class UnregisteredTool(Rule, frozen=True, tag="unregistered_tool"):
             yield Unknown("no span lists the tools that the model was offered; name them with `tools`")
 
 
-def _check_payloads(steps: list[Step], field: str, run: Run) -> Answers:
+def _check_payloads(steps: list[Step], field: str, run: Run) -> Issues:
     attributes = {span.span_id: span.attributes for span in run.spans}
     reported = set()
     for step in steps:

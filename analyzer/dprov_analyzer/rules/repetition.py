@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from dprov_analyzer.rules.rule import Answers, Breach, Count, Evidence, Name, Rule, Unknown, arguments_key
+from dprov_analyzer.rules.rule import Breach, Count, Evidence, Issues, Name, Rule, Unknown, arguments_key
 from dprov_analyzer.runs.model import Step
 
 Turn = list[Step]
@@ -31,7 +31,7 @@ class Looping(Rule, frozen=True, tag="looping"):
             return f"{self.step or '*'}@{self.engine}"
         return f"{self.step or '*'}:per-engine" if self.per_engine else self.step
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         for calls in evidence.calls(self.step).values():
             if len(calls) <= self.max_repeats:
                 continue
@@ -50,9 +50,9 @@ class Looping(Rule, frozen=True, tag="looping"):
                 groups[call.engine].append(call)
         return list(groups.values())
 
-    def _check_calls(self, calls: list[Step]) -> Answers:
+    def _check_calls(self, calls: list[Step]) -> Issues:
         how = ""
-        if self.step is None if self.same_arguments is None else self.same_arguments:
+        if self.same_arguments or (self.same_arguments is None and self.step is None):
             calls = _most_repeated(calls)
             known = all(call.arguments is not None for call in calls)
             how = " with the same arguments" if known else " (its arguments were not captured)"
@@ -78,7 +78,7 @@ class Oscillation(Rule, frozen=True, tag="oscillation"):
     min_cycles: Annotated[int, Meta(ge=2)] = 2
     same_arguments: bool = True
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         steps = evidence.steps(self.step)
         if len(steps) < 2 * self.min_cycles:
             return
@@ -88,13 +88,13 @@ class Oscillation(Rule, frozen=True, tag="oscillation"):
         reported = set()
         # Names are cheap to compare, and nearly always settle it.
         for start, stop in self._alternations(names, turns):
-            for answer in self._check_stretch(turns[start:stop], names[start:stop]):
-                key = (type(answer), *names[start], *names[start + 1])
+            for issue in self._check_stretch(turns[start:stop], names[start:stop]):
+                key = (type(issue), *names[start], *names[start + 1])
                 if key not in reported:
                     reported.add(key)
-                    yield answer
+                    yield issue
 
-    def _check_stretch(self, turns: list[Turn], names: list[list[str]]) -> Answers:
+    def _check_stretch(self, turns: list[Turn], names: list[list[str]]) -> Issues:
         if self.same_arguments:
             shapes: Sequence[object] = [
                 (name, sorted(arguments_key(step) or b"" for step in turn))
@@ -132,7 +132,7 @@ class Oscillation(Rule, frozen=True, tag="oscillation"):
 
 
 def _innermost_turns(steps: Sequence[Step]) -> list[Turn]:
-    """Group the steps by turn. One around others is left out, so that nesting does not hide their rhythm."""
+    """Group the steps by turn. A step with others inside it is left out, or it would hide their order."""
     parents = {step.parent for step in steps}
     turns = defaultdict(list)
     for step in steps:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from dprov_analyzer.errors import SettingsError
 from dprov_analyzer.rules.assertions import assertion_rules
 from dprov_analyzer.rules.parse import parse_rule, parse_rules
-from dprov_analyzer.rules.rule import Answers, Evidence, Rule
-from dprov_analyzer.rules.ruleset import answers_of
+from dprov_analyzer.rules.rule import Evidence, Issues, Rule
+from dprov_analyzer.rules.ruleset import issues_of
 from dprov_analyzer.rules.tables import table
 from dprov_analyzer.runs.conversations import runs_in
 from dprov_otel.case_files.model import ANSWER_CHECKS, ASSERTIONS, LAST_TURN_COLUMN, RULES_COLUMN
@@ -38,11 +38,11 @@ class _InLastTurn(Rule, frozen=True, kw_only=True):
     def reads_cost(self) -> bool:
         return self.rule.reads_cost
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         last = replace(runs_in(evidence.run)[-1], prices=evidence.run.prices)
         offset = len(evidence.run.steps) - len(last.steps)
-        for _, answer in answers_of([self.rule], Evidence(last, evidence.policy, None, evidence.complete)):
-            yield replace(answer, at=replace(answer.at, seq=offset + answer.at.seq)) if answer.at else answer
+        for _, issue in issues_of([self.rule], Evidence(last, evidence.policy, None, evidence.complete)):
+            yield replace(issue, at=replace(issue.at, seq=offset + issue.at.seq)) if issue.at else issue
 
 
 @lru_cache(maxsize=4096)
@@ -62,9 +62,8 @@ def parse_checks(text: str) -> tuple[Rule, ...]:
     rules: list[Rule] = [*assertion_rules(cells.pop(ASSERTIONS, ()), where), *_rules(cells, where)]
     # Any other value is the user's own record of what is expected.
     if isinstance(expect, dict):
-        rules += _rules(
-            table(expect, f"{where}: expect", (*ANSWER_CHECKS, *_RULE_COLUMNS)), f"{where}: expect"
-        )
+        where = f"{where}: expect"
+        rules += _rules(table(expect, where, (*ANSWER_CHECKS, *_RULE_COLUMNS)), where)
     return tuple(dict.fromkeys(rules))
 
 
@@ -79,9 +78,8 @@ def _rules(cells: Mapping[str, Any], where: str) -> Iterator[Rule]:
             rules = parse_rules([value] if isinstance(value, dict) else value, f"{where}: {key}")
             yield from map(_in_last_turn, rules) if key == LAST_TURN_COLUMN else rules
         else:
-            yield parse_rule(
-                {"type": "answer", key: _texts(value) if key in ("contains", "lacks") else value}, where
-            )
+            value = _texts(value) if key in ("contains", "lacks") else value
+            yield parse_rule({"type": "answer", key: value}, where)
 
 
 def _in_last_turn(rule: Rule) -> Rule:

@@ -1,12 +1,12 @@
 """The checks in a row of a cases file, as rules. They travel on the spans of the row's runs."""
 
-import re
 from collections.abc import Iterable
 
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.rules.rule import Rule
 from dprov_analyzer.rules.ruleset import RuleSet
 from dprov_analyzer.runs.model import Run
+from dprov_analyzer.runs.numbering import unnumbered
 from dprov_otel.vocabulary import CASE_CHECKS, CASE_ID
 
 
@@ -15,8 +15,8 @@ def row_rules(run: Run) -> tuple[Rule, ...]:
     for root in run.spans[:1]:
         shared = root.resource.attributes
         checks = shared.get(CASE_CHECKS, root.attributes.get(CASE_CHECKS))
-        suffix = run.context.removeprefix(str(shared.get(CASE_ID)))
-        if isinstance(checks, str) and not (CASE_CHECKS in shared and re.fullmatch(r" # \d+", suffix)):
+        is_further_run = run.context != unnumbered(run.context) == shared.get(CASE_ID)
+        if isinstance(checks, str) and not (CASE_CHECKS in shared and is_further_run):
             from dprov_analyzer.rules.row_checks import parse_checks
 
             return parse_checks(checks)

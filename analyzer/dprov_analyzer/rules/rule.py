@@ -1,7 +1,7 @@
 """The base class of rules, the run as they read it, and their results."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from operator import attrgetter
 from typing import Annotated, ClassVar
@@ -41,7 +41,8 @@ class Unknown(Struct, frozen=True):
     at: Step | None = None
 
 
-Answers = Iterator[Breach | Unknown]
+# What a rule has to say of a run. With none, the run passes.
+Issues = Iterator[Breach | Unknown]
 
 
 def is_named(name: str, pattern: str) -> bool:
@@ -66,7 +67,7 @@ def arguments_key(step: Step) -> bytes | None:
 class Evidence:
     """A run as rules read it: with the aliases and priorities of the user's settings."""
 
-    def __init__(self, run: Run, policy: Policy, seen_paths: Collection[str] | None, complete: bool) -> None:
+    def __init__(self, run: Run, policy: Policy, seen_paths: Container[str] | None, complete: bool) -> None:
         self.run = run
         self.policy = policy
         self.seen_paths = seen_paths
@@ -77,11 +78,11 @@ class Evidence:
 
     def check(self, rule: "Rule") -> list[Breach | Unknown]:
         """Apply a rule. A pass becomes unknown if lost spans or a misspelt name could account for it."""
-        if answers := list(rule.check(self)):
-            return answers
+        if issues := list(rule.check(self)):
+            return issues
         if not (self.complete or rule.pass_is_final):
-            answers.append(Unknown(INCOMPLETE))
-        return [*answers, *self._names_in_other_case(rule.names)]
+            issues.append(Unknown(INCOMPLETE))
+        return [*issues, *self._names_in_other_case(rule.names)]
 
     def _names_in_other_case(self, patterns: Sequence[str]) -> Iterator[Unknown]:
         for pattern in patterns:
@@ -191,7 +192,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     def applies_to(self, context: str) -> bool:
         return not self.contexts or any(is_named(context, pattern) for pattern in self.contexts)
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         raise NotImplementedError
 
 
@@ -202,7 +203,7 @@ class FailureRule(Rule, frozen=True, kw_only=True):
     # no goldens to learn that from. So by default it is one only for a step that has `fails_when`.
     results: bool | None = None
 
-    def unread_results(self, steps: Iterable[Step]) -> Answers:
+    def unread_results(self, steps: Iterable[Step]) -> Issues:
         for step in steps if self.results else ():
             is_returned = step.role == "tool" and not (step.failed or step.pending)
             if is_returned and (step.result is None or is_withheld(step.result)):

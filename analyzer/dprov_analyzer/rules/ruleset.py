@@ -1,6 +1,6 @@
 """The rules in force, applied to runs."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -67,12 +67,12 @@ class RuleSet:
         """Keep only the user's rules, which are those that fail the gate."""
         return RuleSet((*self.rules, *more), self.policy, (), self.prices)
 
-    def evaluate(self, run: Run, seen_paths: Collection[str] | None = None) -> list[Finding]:
+    def evaluate(self, run: Run, seen_paths: Container[str] | None = None) -> list[Finding]:
         """List a run's anomalies. `check` also tells which rules could not be checked."""
         return list(self.check(run, seen_paths).findings)
 
     def check(
-        self, run: Run, seen_paths: Collection[str] | None = None, *, allow_incomplete: bool = False
+        self, run: Run, seen_paths: Container[str] | None = None, *, allow_incomplete: bool = False
     ) -> Outcome:
         """Apply the rules. `seen_paths` holds the fingerprints of the case's earlier complete runs."""
         own = [rule for rule in self.rules if rule.applies_to(run.context)]
@@ -81,19 +81,19 @@ class RuleSet:
         if self.prices.by_model and any(rule.reads_cost for rule in own):
             run = msgspec.structs.replace(run, prices=self.prices)
         evidence = Evidence(run, self.policy, seen_paths, run.complete or allow_incomplete)
-        answers = list(answers_of(own, evidence))
+        issues = list(issues_of(own, evidence))
         for name in self.defaults:
             default = DEFAULT_RULES[name]
-            for answer in default.check(evidence):
-                if not _is_overridden(answer, (rule for rule in own if rule.type == name), evidence):
-                    answers.append((default, answer))
-        if not answers:
+            for issue in default.check(evidence):
+                if not _is_overridden(issue, (rule for rule in own if rule.type == name), evidence):
+                    issues.append((default, issue))
+        if not issues:
             return Outcome()
-        findings = [_finding(rule, answer, run) for rule, answer in answers if isinstance(answer, Breach)]
+        findings = [_finding(rule, issue, run) for rule, issue in issues if isinstance(issue, Breach)]
         notes = {
-            (rule.title, answer.reason): _note(rule, answer, run)
-            for rule, answer in answers
-            if isinstance(answer, Unknown)
+            (rule.title, issue.reason): _note(rule, issue, run)
+            for rule, issue in issues
+            if isinstance(issue, Unknown)
         }
         findings.sort(key=lambda finding: -finding.severity)
         return Outcome(tuple(findings), tuple(notes.values()))
@@ -104,9 +104,9 @@ class RuleSet:
         rules = (*(DEFAULT_RULES[name] for name in self.defaults), *self.rules)
         broken = [rule for rule in rules if rule.title in titles and rule.applies_to(run.context)]
         calls: dict[tuple[str, int | None], Sequence[Step]] = {
-            (rule.title, answer.at.seq): answer.calls
-            for rule, answer in answers_of(broken, Evidence(run, self.policy, None, run.complete))
-            if isinstance(answer, Breach) and answer.at
+            (rule.title, issue.at.seq): issue.calls
+            for rule, issue in issues_of(broken, Evidence(run, self.policy, None, run.complete))
+            if isinstance(issue, Breach) and issue.at
         }
         return [calls.get((finding.rule, finding.candidate_seq), ()) for finding in findings]
 
@@ -142,12 +142,12 @@ def idle_notes(idle: Sequence[Rule]) -> list[str]:
     return [f"No run has the context and the step that these rules ask about: {titles}."] if idle else []
 
 
-def answers_of(rules: Sequence[Rule], evidence: Evidence) -> Iterator[tuple[Rule, Breach | Unknown]]:
+def issues_of(rules: Sequence[Rule], evidence: Evidence) -> Iterator[tuple[Rule, Breach | Unknown]]:
     """Apply each rule. Those that name an action see the run's actions too."""
     with_actions = _with_actions(evidence) if any(rule.action_names for rule in rules) else evidence
     for rule in rules:
-        for answer in (with_actions if rule.action_names else evidence).check(rule):
-            yield rule, answer
+        for issue in (with_actions if rule.action_names else evidence).check(rule):
+            yield rule, issue
 
 
 def _with_actions(evidence: Evidence) -> Evidence:
@@ -156,14 +156,14 @@ def _with_actions(evidence: Evidence) -> Evidence:
     return ActionEvidence(evidence)
 
 
-def _is_overridden(answer: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:
+def _is_overridden(issue: Breach | Unknown, own: Iterable[Rule], evidence: Evidence) -> bool:
     """Whether the user has a rule of the same type for this step, which replaces the default rule."""
     for rule in own:
         step, engine = rule.watched, getattr(rule, "engine", None)
-        if answer.at is None:
+        if issue.at is None:
             if step is None:
                 return True
-        elif engine in (None, answer.at.engine) and (step is None or evidence.matches(answer.at.name, step)):
+        elif engine in (None, issue.at.engine) and (step is None or evidence.matches(issue.at.name, step)):
             return True
     return False
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 from dprov_analyzer import figures
 from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.errors import QueryError
-from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Count, Evidence, Name, Rule, Unknown
+from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Count, Evidence, Issues, Name, Rule, Unknown
 from dprov_otel.vocabulary import Priority
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Budget(Rule, frozen=True, tag="budget"):
     def reads_cost(self) -> bool:
         return self.max_cost is not None
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         run = evidence.run
         if self.max_tokens is not None:
             tokens, about = (run.tokens_at_least, "at least ") if run.tokens is None else (run.tokens, "")
@@ -69,7 +69,7 @@ class Budget(Rule, frozen=True, tag="budget"):
 class NewPath(Rule, frozen=True, tag="new_path"):
     default_severity: ClassVar[Severity] = Severity.LOW
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         if not evidence.complete:
             yield Unknown(INCOMPLETE)
         elif not evidence.seen_paths:
@@ -119,5 +119,5 @@ class Query(Rule, frozen=True, tag="query"):
     def names(self) -> list[str]:
         return self._parsed.names
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         return self._parsed.check(evidence)

@@ -7,7 +7,6 @@ from typing import Any, Final
 
 from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.errors import SettingsError
-from dprov_analyzer.features.arguments.leaves import walk
 from dprov_analyzer.rules.tables import check_names, choice, table, typed
 from dprov_otel.vocabulary import Priority
 
@@ -50,6 +49,8 @@ def _fails_when(value: Any, where: str) -> Any:
             f"{where}: fails_when is empty, so every result would fail. To switch it off, write false."
         )
     if isinstance(value, dict):
+        from dprov_analyzer.features.arguments.leaves import walk
+
         paths: dict[str, list[Any]] = {}
         for _, field, leaf in walk(value):
             paths.setdefault(field, []).append(leaf)

@@ -14,7 +14,7 @@ from dprov_analyzer.features.scores import score_reason
 from dprov_analyzer.rules.assertions.answers import ANSWER_TESTS
 from dprov_analyzer.rules.assertions.calls import CALL_TESTS
 from dprov_analyzer.rules.assertions.model import Assertion, CannotTell, Result, Test, quoted
-from dprov_analyzer.rules.rule import INCOMPLETE, Answers, Breach, Evidence, Rule, Unknown
+from dprov_analyzer.rules.rule import INCOMPLETE, Breach, Evidence, Issues, Rule, Unknown
 
 _TESTS: Final = ANSWER_TESTS | CALL_TESTS
 _SET: Final = "assert-set"
@@ -36,7 +36,7 @@ class AssertionRule(Rule, frozen=True, kw_only=True, tag="assertion"):
     def reads_cost(self) -> bool:
         return any(leaf.kind == "cost" for leaf in _leaves([self.assertion]))
 
-    def check(self, evidence: Evidence) -> Answers:
+    def check(self, evidence: Evidence) -> Issues:
         if not evidence.complete:
             yield Unknown(INCOMPLETE)
             return
@@ -64,13 +64,13 @@ def assertion_rules(entries: Any, where: str) -> Iterator[AssertionRule]:
 
 
 def needing_evaluators(rules: Iterable[Rule]) -> list[Assertion]:
-    """The assertions that dprov cannot check, and that an evaluator has to score."""
+    """List the assertions that dprov cannot check, and that an evaluator has to score."""
     assertions = (rule.assertion for rule in rules if isinstance(rule, AssertionRule))
     return [leaf for leaf in _leaves(assertions) if leaf.score]
 
 
 def evaluator_for(assertion: Assertion) -> str:
-    """The name of the evaluator that stands in for it."""
+    """Name the evaluator that scores the assertion."""
     return "transform" if assertion.transform else assertion.kind
 
 

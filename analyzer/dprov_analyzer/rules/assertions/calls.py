@@ -57,7 +57,7 @@ def _tool_calls(run: Run) -> list[Step]:
 
 
 def _own_calls(run: Run) -> list[Step]:
-    """The calls that ADK counts: with transfers, and without those that an agent makes inside a tool."""
+    """List the calls that ADK counts: with transfers, and without those made inside a tool."""
     calls, inside = [], set()
     for step in run.steps:
         if step.parent in inside:
@@ -174,10 +174,10 @@ def _within_budget(assertion: Assertion) -> Test:
     budget = Budget(max_cost=limit) if assertion.kind == "cost" else Budget(max_seconds=limit / 1000)
 
     def test(evidence: Evidence) -> Result:
-        for answer in budget.check(evidence):
-            if isinstance(answer, Breach):
-                return Result(False, answer.message)
-            raise CannotTell(answer.reason)
+        for issue in budget.check(evidence):
+            if isinstance(issue, Breach):
+                return Result(False, issue.message)
+            raise CannotTell(issue.reason)
         return Result(True, f"the run's {assertion.kind} is within {limit:g}")
 
     return test

@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
 
 class CannotTell(Exception):
-    """The spans lack what it takes. The message says what."""
+    """The spans do not show whether an assertion holds. The message says what they lack."""
 
 
 Test = Callable[[Evidence], Result]
@@ -60,5 +60,5 @@ def threshold_of(assertion: Assertion) -> float:
 
 
 def count_range(value: Any, default_least: int = 0) -> tuple[float, float]:
-    """The least and the most that an object's `min` and `max` allow."""
+    """Give the least and the most that an object's `min` and `max` allow."""
     return float(value.get("min", 0 if "max" in value else default_least)), float(value.get("max", "inf"))
