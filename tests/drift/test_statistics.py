@@ -8,7 +8,6 @@ import pytest
 from dprov_analyzer.stats.stratified import (
     Rows,
     design_effect,
-    deviate,
     estimates,
     interval,
     least_p,
@@ -16,6 +15,7 @@ from dprov_analyzer.stats.stratified import (
     p_value,
     ranks,
     visible_share,
+    z_score,
 )
 
 
@@ -49,14 +49,14 @@ def exact_tail(*strata):
     ],
 )
 def test_the_share_test_is_exact_in_both_directions(strata):
-    assert p_value(deviate(table(*strata))) == pytest.approx(2 * exact_tail(*strata))
+    assert p_value(z_score(table(*strata))) == pytest.approx(2 * exact_tail(*strata))
     swapped = [(b, m, a, n) for a, n, b, m in strata]
-    assert deviate(table(*swapped)) == pytest.approx(-deviate(table(*strata)))
+    assert z_score(table(*swapped)) == pytest.approx(-z_score(table(*strata)))
 
 
 def test_large_counts_are_close_to_exact():
     stratum = 1000, 4000, 330, 1000
-    assert p_value(deviate(table(stratum))) == pytest.approx(2 * exact_tail(stratum), rel=0.1)
+    assert p_value(z_score(table(stratum))) == pytest.approx(2 * exact_tail(stratum), rel=0.1)
 
 
 def test_the_least_p_value_is_that_of_the_most_lopsided_table():
@@ -85,7 +85,7 @@ def test_intervals_of_amounts_hold_the_true_change(statistic, change):
 def test_a_skewed_mean_with_few_runs_after_keeps_its_level():
     values, strata = np.exp(np.linspace(-2, 2, 30) ** 3 / 2), np.zeros(30, np.intp)
     sides = (np.isin(np.arange(30), chosen) * 1.0 for chosen in combinations(range(30), 3))
-    alarms = [p_value(deviate(Rows(strata, values, 1 - after, after))) <= 0.01 for after in sides]
+    alarms = [p_value(z_score(Rows(strata, values, 1 - after, after))) <= 0.01 for after in sides]
     assert np.mean(alarms) <= 0.01
 
 
@@ -105,7 +105,7 @@ def test_runs_that_repeat_each_other_count_once_even_in_a_sample():
 
 
 def test_nine_like_sessions_on_one_side_are_nine_tosses_of_a_coin():
-    assert p_value(deviate(table((0, 5000, 45, 5000))), 5) == pytest.approx(2 / 2**9, rel=0.05)
+    assert p_value(z_score(table((0, 5000, 45, 5000))), 5) == pytest.approx(2 / 2**9, rel=0.05)
 
 
 def test_what_can_be_seen_depends_on_the_smaller_side():

@@ -36,7 +36,7 @@ class RunSource(Protocol):
     def get_runs(self, summaries: Iterable[RunSummary]) -> Iterable[Run]: ...
 
 
-def loaded(reader: RunSource, runs: Sequence[SampledRun]) -> Iterator[Run | None]:
+def load_runs(reader: RunSource, runs: Sequence[SampledRun]) -> Iterator[Run | None]:
     """Yield each run in full, or None if it is gone. Releases may share ids, so the trace is named too."""
     for start in range(0, len(runs), _LOADED_AT_ONCE):
         batch = runs[start : start + _LOADED_AT_ONCE]
@@ -50,7 +50,7 @@ def _full_id(run: Run | SampledRun) -> str:
 
 
 def details_reader(reader: RunSource, policy: Policy) -> ReadDetails:
-    return lambda runs: (details_of(run, policy) if run else Details() for run in loaded(reader, runs))
+    return lambda runs: (details_of(run, policy) if run else Details() for run in load_runs(reader, runs))
 
 
 def explained(
@@ -62,7 +62,7 @@ def explained(
     named = {run for finding in result.findings[:_FINDINGS_EXPLAINED] for run in finding.runs}
     drawn = after.sample[:_AFTER]
     wanted = [*drawn, *(run for run in after.sample if run.id in named)]
-    now = {brief.id: run for brief, run in zip(wanted, loaded(reader, wanted), strict=True) if run}
+    now = {brief.id: run for brief, run in zip(wanted, load_runs(reader, wanted), strict=True) if run}
     now |= {name: run for name in sorted(named - now.keys()) if (run := reader.get_run(name))}
     causes = _causes_by_run(now, before, after, reader)
     findings = tuple(
@@ -87,7 +87,7 @@ def _causes_by_run(
     wanted = sample[:_BEFORE] if contexts else []
     for context in contexts:
         wanted += [run for run in sample if run.context == context][:_OF_CONTEXT]
-    earlier = list(filter(None, loaded(reader, list({run.id: run for run in wanted}.values()))))
+    earlier = list(filter(None, load_runs(reader, list({run.id: run for run in wanted}.values()))))
     agents = learn_setups(earlier)
     # Contexts may each have a prompt or tools of their own.
     known = {

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from dprov_analyzer.drift.concentration import concentration_of
 from dprov_analyzer.drift.details import MOST_RUNS, ReadDetails, detail_hypotheses
 from dprov_analyzer.drift.hypothesis import Confirmed, Family, Hypothesis
-from dprov_analyzer.drift.left_out import died, failing_in_new_contexts
-from dprov_analyzer.drift.measures import score_hypotheses, spending
+from dprov_analyzer.drift.left_out import incomplete_run_hypotheses, new_context_hypotheses
+from dprov_analyzer.drift.measures import score_hypotheses, spending_hypotheses
 from dprov_analyzer.drift.merging import deduplicated
 from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, Selection
 from dprov_analyzer.drift.sample import Sample
@@ -40,13 +40,13 @@ def compare_populations(
     """Test each hypothesis at its part of the false-alarm rate. The parts add up to it (Bonferroni)."""
     level, strata = settings.false_alarm_rate, Strata(before, after, across_contexts=across_contexts)
     sample = Sample(strata)
-    hypotheses, spreads, spending_notes = spending(sample, level)
+    hypotheses, spreads, spending_notes = spending_hypotheses(sample, level)
     hypotheses += [
         *(hypothesis for share in step_shares(strata) for hypothesis in hypotheses_of(share, sample, level)),
         *score_hypotheses(sample),
         *(detail_hypotheses(sample, read, level) if read else ()),
-        *died(strata, level, time.time()),
-        *failing_in_new_contexts(strata, level),
+        *incomplete_run_hypotheses(strata, level, time.time()),
+        *new_context_hypotheses(strata, level),
     ]
     weights: defaultdict[Family, float] = defaultdict(float)
     for hypothesis in hypotheses:

@@ -8,7 +8,7 @@ import numpy as np
 from dprov_analyzer.drift.hypothesis import Observed
 from dprov_analyzer.drift.result import Concentration
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.stats.stratified import Indexes, Mask, Rows, deviate, p_value
+from dprov_analyzer.stats.stratified import Indexes, Mask, Rows, p_value, z_score
 
 _FEWEST_RUNS: Final = 5
 # The rise elsewhere is at most this part of the rise inside, and at least this part of it all is inside.
@@ -64,7 +64,7 @@ def _p_value(observed: Observed, sample: Sample, inside: Mask, strata: Indexes, 
     if rise <= 0 or other_rise > _PART * rise or excess < _PART * (excess + other_excess):
         return 1.0
     z = min(
-        deviate(Rows.of_runs(strata[runs], observed.shows[runs], (after & inside)[runs]))
+        z_score(Rows.of_runs(strata[runs], observed.shows[runs], (after & inside)[runs]))
         for runs in (after, usual_inside | after & inside)
     )
     if z <= 0 or p_value(z) > level:

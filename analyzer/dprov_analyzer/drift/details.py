@@ -16,7 +16,7 @@ from dprov_analyzer.drift.hypothesis import Family, Hypothesis
 from dprov_analyzer.drift.measures import Measure, Quantity
 from dprov_analyzer.drift.result import Direction
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.drift.shares import Share, Words, failing, fault_words, hypotheses_of, taken
+from dprov_analyzer.drift.shares import Share, Words, failure_share, fault_words, hypotheses_of, taken_share
 from dprov_analyzer.drift.strata import Scope
 from dprov_analyzer.features.model import WHOLE_RUN, Trait
 from dprov_analyzer.features.reading import Reading
@@ -118,8 +118,8 @@ def _action_shares(by_row: Mapping[int, Mapping[str, Tally]], sample: Sample) ->
             tallies[action][row] = tally
     for action, own in tallies.items():
         takes, fails = sample.mask(own), sample.mask(row for row in own if own[row].ends_failed)
-        yield taken(action)._replace(shown=takes, among=sample.mask(by_row))
-        yield failing(Fact(About.FAILED, action))._replace(shown=fails, among=takes)
+        yield taken_share(action)._replace(shown=takes, among=sample.mask(by_row))
+        yield failure_share(Fact(About.FAILED, action))._replace(shown=fails, among=takes)
 
 
 def _trait_hypotheses(

@@ -25,7 +25,7 @@ _LIVE_SECONDS: Final = 60
 _NEW_CONTEXTS: Final = 10
 
 
-def died(strata: Strata, level: float, now: float) -> Iterator[Hypothesis]:
+def incomplete_run_hypotheses(strata: Strata, level: float, now: float) -> Iterator[Hypothesis]:
     """Compare the share of runs that stayed incomplete, among those that have had the time to finish."""
     sides = strata.populations
     if not any(side.unfinished for side in sides):
@@ -59,7 +59,7 @@ def _settled(population: Population, patience: float, now: float) -> list[Sample
     return [run for run in runs if (run.start if run.complete else run.end) <= cutoff]
 
 
-def failing_in_new_contexts(strata: Strata, level: float) -> Iterator[Hypothesis]:
+def new_context_hypotheses(strata: Strata, level: float) -> Iterator[Hypothesis]:
     """Test whether most runs of a new context fail, and a larger share than of all runs before."""
 
     def words(name: str, old: float, new: float, _: Scope) -> Words | None:

@@ -15,7 +15,7 @@ from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.strata import Scope
 from dprov_analyzer.population.profile import About
 from dprov_analyzer.stats import stratified
-from dprov_analyzer.stats.stratified import Numbers, Rows, deviate, estimates
+from dprov_analyzer.stats.stratified import Numbers, Rows, estimates, z_score
 
 
 class Quantity(NamedTuple):
@@ -83,7 +83,7 @@ class Measure:
         tests = [(stratified.ranks(rows.strata, rows.values), False)]
         tests += [(tail, True) for runs, tail in tails.items() if stratified.least_p(runs, *sizes) <= level]
         for scores, is_tail in tests:
-            z = deviate(rows._replace(values=scores))
+            z = z_score(rows._replace(values=scores))
             observed = partial(self._observed, scores, z, is_tail)
             finding = partial(self._finding, z, is_tail)
             topic = quantity.words, quantity.step, quantity.detail
@@ -142,7 +142,7 @@ def _usual_sizes(rows: Rows) -> Numbers:
     return np.where(medians > 0, medians, np.bincount(rows.strata, sizes)[rows.strata] / count)
 
 
-def spending(sample: Sample, level: float) -> tuple[list[Hypothesis], list[Spread], list[str]]:
+def spending_hypotheses(sample: Sample, level: float) -> tuple[list[Hypothesis], list[Spread], list[str]]:
     """Compare tokens, cost and duration. Return the hypotheses, the figures for a report, and notes."""
     hypotheses, spreads, notes = [], [], []
     for quantity in _SPENT:
@@ -175,7 +175,7 @@ def score_hypotheses(sample: Sample) -> Iterator[Hypothesis]:
         for scope in strata.scopes:
             rows = strata.rows(facts, values, scope).comparable()
             if len(np.unique(rows.values)) > 1:
-                z = deviate(rows)
+                z = z_score(rows)
                 observed = partial(_observed_score, name, z, scope, sample)
                 finding = partial(_score_finding, name, rows, scope)
                 yield Hypothesis(topic, Family.OUTCOMES, scope.weight, z, sample, observed, finding)

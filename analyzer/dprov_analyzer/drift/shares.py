@@ -73,7 +73,7 @@ def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypoth
         rows = Rows.of_shares(*counts).comparable()
         shown, before, after = rows.values @ (rows.before + rows.after), rows.before.sum(), rows.after.sum()
         if before and stratified.least_p(shown, before, after) <= level:
-            z = stratified.deviate(rows)
+            z = stratified.z_score(rows)
             facts = share.shown if z > 0 and scope.stratum is None and isinstance(share.shown, list) else ()
             examples = [run for fact in facts if (found := strata.counted(1, fact)) for run in found.examples]
             observed = partial(_observed, share, scope, z, sample)
@@ -126,10 +126,10 @@ def step_shares(strata: Strata) -> Iterator[Share]:
         by_topic.setdefault((fact.about, fact.step), []).append(fact)
     for (about, step), facts in by_topic.items():
         if about is About.CALLS and strata.knows(step):
-            yield taken(step)
+            yield taken_share(step)
             yield from _calls(step, facts, strata)
         elif about in (About.FAILED, About.RETRIED) and strata.knows(step):
-            yield failing(facts[0])
+            yield failure_share(facts[0])
         elif about is About.ANSWER:
             yield from (_flawed(fact, facts) for fact in facts if fact.detail)
     pairs = {(fact.step, fact.detail) for fact in strata.facts if fact.about in _PAIRS}
@@ -139,7 +139,7 @@ def step_shares(strata: Strata) -> Iterator[Share]:
             yield from _companion(step, other, strata)
 
 
-def taken(step: str) -> Share:
+def taken_share(step: str) -> Share:
     def words(before: float, after: float, _: Scope) -> Words:
         if after > before:
             return Words(ADDED, step, f"{step} {'appears in more runs' if before else 'is new'}")
@@ -179,7 +179,7 @@ def _is_loop(facts: Sequence[Fact], cut: int, side: int, scope: Scope, strata: S
     return bool(round(longer) > usual + SPARE_CALLS)
 
 
-def failing(fact: Fact) -> Share:
+def failure_share(fact: Fact) -> Share:
     step, is_retry = fact.step, fact.about is About.RETRIED
     kind, verb = (RETRIED, "needs another try") if is_retry else (FAILED, "fails")
     subject, among = ("the run", "") if step == WHOLE_RUN else (step, " that take it")

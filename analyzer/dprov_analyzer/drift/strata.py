@@ -13,7 +13,7 @@ from dprov_analyzer.features.calls import MODEL_CALL
 from dprov_analyzer.features.model import WHOLE_RUN
 from dprov_analyzer.population.model import Counted, Population
 from dprov_analyzer.population.profile import About, Fact
-from dprov_analyzer.stats.stratified import Indexes, Mask, Numbers, Rows, deviate, p_value
+from dprov_analyzer.stats.stratified import Indexes, Mask, Numbers, Rows, p_value, z_score
 
 EVERY_RUN: Final = Fact(About.TAKEN, WHOLE_RUN)
 LEFT_OUT: Final = -1
@@ -202,7 +202,7 @@ class Strata:
             if changes[name] < _LEAST_MIX_CHANGE:
                 break
             counts = old.get(name, 0), before, new.get(name, 0), after
-            if p_value(deviate(Rows.of_shares(*np.array(counts, float)[:, None]))) * len(names) <= level:
+            if p_value(z_score(Rows.of_shares(*np.array(counts, float)[:, None]))) * len(names) <= level:
                 shares = f"{figures.percent(counts[0] / before)} -> {figures.percent(counts[2] / after)}"
                 moved.append(f"{name or '(no context)'} {shares}")
         return moved

@@ -57,7 +57,7 @@ def findings_of(case: Case, rulings: Sequence[Ruling]) -> tuple[list[Finding], C
     return [*comparison.findings, *others], rows_before_miss(comparison)
 
 
-def described(goldens: GoldenRows, candidate: Candidate) -> Comparison:
+def unjudged_comparison(goldens: GoldenRows, candidate: Candidate) -> Comparison:
     """Align one run, with all its differences as findings that are not judged."""
     found = [(seen, _finding(seen, candidate, goldens)) for seen in candidate.differences.values()]
     return _aligned(found, Alignment(goldens, candidate))

@@ -64,9 +64,11 @@ def result_of(
         *measured.doubts,
     ]
     causes = [] if suite.profile else list(setup_causes(cases))
-    results = [
-        _of_case(suite, case, rulings.by_case[case.name], causes, has_runs=bool(runs)) for case in cases
-    ]
+    results = []
+    for case in cases:
+        concluded, more_causes = _of_case(suite, case, rulings.by_case[case.name], has_runs=bool(runs))
+        results.append(concluded)
+        causes += more_causes
     results.sort(key=lambda case: (_WORST_FIRST.index(case.verdict), list(CaseChange).index(case.change)))
     findings = [*across, *(finding for case in results for finding in case.findings)]
     result = GateResult(
@@ -117,9 +119,9 @@ def _missing_runs(suite: Suite, runs: Sequence[Run], expected: int | None) -> It
 
 
 def _of_case(
-    suite: Suite, case: Case, rulings: Sequence[Ruling], causes: list[Cause], *, has_runs: bool
-) -> ContextResult:
-    """Conclude one case. A tool's result that may explain its regression is added to `causes`."""
+    suite: Suite, case: Case, rulings: Sequence[Ruling], *, has_runs: bool
+) -> tuple[ContextResult, list[Cause]]:
+    """Conclude one case. Also return the tool's result that may explain its regression, if there is one."""
     findings, comparison = findings_of(case, rulings)
     findings.sort(key=lambda finding: not finding.fails)
     doubts = [
@@ -133,29 +135,29 @@ def _of_case(
     is_blind = bool(doubts) or not case.runs
     doubts += _open_suspects(rulings)
     verdict = _verdict(findings, is_in_doubt=bool(doubts) or not case.runs)
-    where = ""
+    where, causes = "", list[Cause]()
     if verdict is Verdict.REGRESSION and comparison and case.rows and not suite.profile:
-        where, more = divergence(comparison, case.rows)
-        causes += more
+        where, causes = divergence(comparison, case.rows)
     changes = [ruling for ruling in rulings if _is_change(ruling, suite.settings)]
     uncleared = [*changes, *(ruling for ruling in rulings if ruling.is_suspect)]
     outcomes = _run_ids(ruling for ruling in uncleared if ruling.is_of_outcome)
-    return ContextResult(
+    result = ContextResult(
         case.name,
         verdict,
-        case.golden_count,
-        len(case.runs),
-        tuple(findings),
-        comparison,
-        tuple(dict.fromkeys(doubts)),
-        where,
-        _case_change(rulings, has_changed=bool(changes), is_blind=is_blind),
-        case.is_judged_by_route,
-        len(outcomes),
-        len(_run_ids(uncleared) - outcomes),
-        case.baseline.answers[0] if case.baseline and case.baseline.answers else None,
-        tuple(case.rows.unchecked) if case.rows else (),
+        golden_runs=case.golden_count,
+        candidate_runs=len(case.runs),
+        findings=tuple(findings),
+        comparison=comparison,
+        doubts=tuple(dict.fromkeys(doubts)),
+        divergence=where,
+        change=_case_change(rulings, has_changed=bool(changes), is_blind=is_blind),
+        is_judged_by_route=case.is_judged_by_route,
+        runs_with_other_outcome=len(outcomes),
+        runs_with_other_route=len(_run_ids(uncleared) - outcomes),
+        golden_answer=case.baseline.answers[0] if case.baseline and case.baseline.answers else None,
+        unchecked=tuple(case.rows.unchecked) if case.rows else (),
     )
+    return result, causes
 
 
 def _open_suspects(rulings: Sequence[Ruling]) -> list[str]:

@@ -4,7 +4,7 @@ from dprov_analyzer.baseline.rows import GoldenRows
 from dprov_analyzer.compare.findings import Comparison
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.errors import RefError
-from dprov_analyzer.gate.findings import described
+from dprov_analyzer.gate.findings import unjudged_comparison
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
@@ -18,7 +18,7 @@ def compare_runs(golden: Run, candidate: Run, policy: Policy = _NO_SETTINGS) -> 
     Whether either run is complete is for the caller to weigh.
     """
     rows = GoldenRows.from_runs(golden.context, [golden], policy)
-    return described(rows, rows.compared(candidate))
+    return unjudged_comparison(rows, rows.compared(candidate))
 
 
 def diff_sides(golden: Side, candidate: Side, policy: Policy) -> list[Comparison]:

@@ -80,7 +80,7 @@ class Variation:
         return disagreeing <= len(self.cases) * _MAX_DISAGREEING_SHARE
 
     def rules_out(self, difference: Difference) -> bool:
-        """Whether the difference is harm of a sort that the goldens agree in never doing."""
+        """Whether no golden does this harm, and the goldens are steady enough for that to count."""
         is_always_harm = difference.kind.proof is Proof.HARM
         return not self._shown[difference.signal] and (is_always_harm or self._agrees_on_effects)
 

@@ -67,7 +67,7 @@ class Estimate(NamedTuple):
     high: float
 
 
-def deviate(rows: Rows) -> float:
+def z_score(rows: Rows) -> float:
     """Test the sum of the values after, and return its z-score. A rise is positive."""
     strata, values, before, after = rows
     distinct = np.unique(values)
