@@ -8,10 +8,9 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Span
 
 from dprov_otel import recording
-from dprov_otel.dialects import Identity, SpanCategory
-from dprov_otel.identities import identity_of, scope_of
+from dprov_otel.dialects import Identity, SpanCategory, identify
 from dprov_otel.scrubbing import OWN_SCOPE, scrub_span
-from dprov_otel.sdk_compat import EndingProcessor, editable_attributes, span_in
+from dprov_otel.sdk_compat import EndingProcessor, editable_attributes, scope_of, span_in
 from dprov_otel.vocabulary import (
     RUN_ID,
     STEP_ENGINE,
@@ -59,13 +58,12 @@ class DProvSpanProcessor(EndingProcessor):
         attributes = editable_attributes(span)
         scope = scope_of(span)
         if scope == OWN_SCOPE:
-            # This package's spans are born marked and redacted.
+            # This package's spans were marked and redacted when they were made.
             if STEP_ROLE in attributes and STEP_ENGINE not in attributes:
-                _mark_engine(
-                    span, attributes, attributes[STEP_NAME] if attributes[STEP_ROLE] == "agent" else ""
-                )
+                own_engine = attributes[STEP_NAME] if attributes[STEP_ROLE] == "agent" else ""
+                _mark_engine(span, attributes, own_engine)
         else:
-            identity = identity_of(span.name, attributes, scope)
+            identity = identify(span.name, attributes, scope)
             if identity.category is _STEP or identity.category is _NODE:
                 _mark(span, attributes, identity)
             if self._redact:
@@ -94,6 +92,7 @@ def _mark_engine(span: Span, attributes: dict[str, Any], own: str) -> None:
 
 
 def _inherited_engine(span: Any) -> str:
+    """Return the engine of the nearest ancestor in the run that has one."""
     for _ in _ANCESTORS:
         span = getattr(span, "_dprov_parent", None)
         if not hasattr(span, "_attributes"):
@@ -104,7 +103,7 @@ def _inherited_engine(span: Any) -> str:
         if count != len(attributes):
             # A copy, since another thread may be adding to them.
             seen = attributes.copy()
-            engine = identity_of(span.name, seen, scope_of(span)).engine
+            engine = identify(span.name, seen, scope_of(span)).engine
             span._dprov_engine = len(seen), engine
         if engine or RUN_ID in attributes:
             return str(engine)

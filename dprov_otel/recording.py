@@ -11,10 +11,9 @@ from opentelemetry.sdk.trace import ReadableSpan, Span
 from opentelemetry.trace import Span as AnySpan
 from opentelemetry.trace import TracerProvider
 
-from dprov_otel.identities import scope_of
 from dprov_otel.log import logger, warn_once
 from dprov_otel.scrubbing import scrub_span
-from dprov_otel.sdk_compat import EndingProcessor, span_in
+from dprov_otel.sdk_compat import EndingProcessor, scope_of, span_in
 from dprov_otel.sink import SpanSink
 
 RECORDING_KEY = context.create_key("dprov.recording")

@@ -14,10 +14,9 @@ from dprov_otel.dialects import classify, identify
 from dprov_otel.dialects.exchange import read_exchange
 from dprov_otel.dialects.pauses import harmless_name
 from dprov_otel.dialects.values import parsed
-from dprov_otel.identities import scope_of
 from dprov_otel.log import warn_once
 from dprov_otel.privacy import REDACTED, Redactor, redactor
-from dprov_otel.sdk_compat import editable_attributes, rename, replace_status
+from dprov_otel.sdk_compat import editable_attributes, rename, replace_status, scope_of
 from dprov_otel.vocabulary import STEP_ARGUMENTS, STEP_FINISH_REASON, STEP_REQUESTS, STEP_RESULT
 
 OWN_SCOPE = "dprov_otel"

@@ -67,6 +67,12 @@ def editable_attributes(owner: Any) -> dict[str, Any]:
     return editable
 
 
+def scope_of(span: ReadableSpan) -> str:
+    """The name of the instrumentation that made a span."""
+    scope = span.instrumentation_scope
+    return "" if scope is None else scope.name
+
+
 def span_in(where: Context | None) -> Any:
     """Return the current span or None, three times as fast as `get_current_span`."""
     return (get_current() if where is None else where).get(_SPAN_KEY)

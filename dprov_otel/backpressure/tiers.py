@@ -8,11 +8,10 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, TraceFlags
 
-from dprov_otel.dialects import SpanCategory
-from dprov_otel.identities import identity_of, scope_of
+from dprov_otel.dialects import SpanCategory, identify
 from dprov_otel.ids import PRIVATE_IDS
 from dprov_otel.scrubbing import OWN_SCOPE
-from dprov_otel.sdk_compat import editable_attributes
+from dprov_otel.sdk_compat import editable_attributes, scope_of
 from dprov_otel.vocabulary import (
     CONTEXT_ID,
     EDGE_TYPE,
@@ -47,15 +46,13 @@ def tier_of(span: ReadableSpan) -> Priority:
         return Priority.CRITICAL
     if STEP_PRIORITY in attributes and (chosen := Priority.parse(attributes[STEP_PRIORITY])) is not None:
         return chosen
-    identity = identity_of(span.name, attributes, scope_of(span))
+    identity = identify(span.name, attributes, scope_of(span))
     if identity.category is not SpanCategory.PLUMBING:
         return default_priority(identity.role)
     has_edge = any(EDGE_TYPE in (link.attributes or ()) for link in span.links)
-    return (
-        Priority.CRITICAL
-        if has_edge or CONTEXT_ID in attributes or LABEL in attributes
-        else Priority.TELEMETRY
-    )
+    if has_edge or CONTEXT_ID in attributes or LABEL in attributes:
+        return Priority.CRITICAL
+    return Priority.TELEMETRY
 
 
 def size_of(span: ReadableSpan) -> int:

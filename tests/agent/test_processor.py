@@ -73,7 +73,7 @@ def test_the_count_of_dropped_attributes_survives():
 
 
 def test_a_fault_is_logged_once_and_the_span_still_exported(monkeypatch, caplog):
-    monkeypatch.setattr(processor, "identity_of", None)
+    monkeypatch.setattr(processor, "identify", None)
     assert [marks(exported(TOOL)) for _ in range(3)] == [{}] * 3
     assert len(caplog.records) == 1
 
