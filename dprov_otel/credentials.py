@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from dprov_otel.text_fields import Field, find_fields
 
 # Compared with the end of a name, so `db_password` and `X-Api-Key` match and `max_tokens` does not.
-_SURE_ENDINGS = (
+SURE_ENDINGS = (
     "password", "passwd", "passphrase", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret",
     "accesstoken", "apitoken", "authtoken", "authorizationtoken", "bearertoken", "idtoken", "refreshtoken",
     "sessiontoken",
@@ -62,55 +62,48 @@ _MIN_SENTENCE_WORDS = 4
 _START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%3D|%20))"
 _HAS_DIGIT = r"(?=[^\s\"'\\]{0,64}\d)"
 _SECRET_WORD = r"(?:password|passphrase|secret|token|api[-_ ]?key)"
-# Each shape has literals, one of which it must contain. Looking for those is many times quicker than
-# the pattern, and nearly all text has none. The last group that matched is the credential.
-_SHAPES = tuple(
-    (kind, literals, re.compile(pattern, re.ASCII))
-    for kind, literals, pattern in (
-        ("API key", ("sk-",), _START + r"(sk-(?=[\w-]{0,64}[\dA-Z])[\w-]{20,}|sk-[\w-]{0,12}[a-z]{20,})"),
-        (
-            "API key",
-            ("gsk_", "xai-", "pplx-", "tvly-"),
-            _START + r"((?:gsk_|xai-|pplx-|tvly-(?:\w+-)?)\w{30,})",
-        ),
-        ("Stripe key", ("k_live_", "k_test_", "whsec_"), _START + r"((?:[rs]k_(?:live|test)|whsec)_\w{16,})"),
-        ("AWS key", ("AKIA", "ASIA"), _START + r"(A[KS]IA[0-9A-Z]{16})\b"),
-        ("Google key", ("AIza", "ya29."), _START + r"(AIza[\w-]{35}|ya29\.[\w-]{30,})"),
-        ("GitHub token", ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), _START + r"(gh[pousr]_[A-Za-z0-9]{30,})"),
-        ("access token", ("github_pat_", "glpat-"), _START + r"((?:github_pat_|glpat-)[\w-]{20,})"),
-        ("access token", ("hf_", "npm_"), _START + r"((?:hf|npm)_[A-Za-z0-9]{30,})"),
-        ("Slack token", ("xox",), _START + r"(xox[abeprs]-[\w-]{10,})"),
-        ("webhook address", ("hooks.slack.com",), r"hooks\.slack\.com/services/(T\w+/B\w+/\w{20,})"),
-        ("JWT", ("eyJ",), _START + r"(eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*)"),
-        ("bearer token", ("earer ",), r"\b[Bb]earer (?![a-z-]+\b(?![\w.~+/-]*\w))([\w.~+/-]{16,}=*)"),
-        ("password", ("://",), r"://[^\s:/@\"]{0,128}:([^\s/@\"]{1,256})(?=@)"),
-        ("password", ("curl ",), r"\bcurl [^\n]{0,200}?(?:-u|--user) ['\"]?[\w.@-]{1,64}:([^\s'\"\\]{4,})"),
-        ("password", ("--",), rf"--[\w-]{{0,24}}{_SECRET_WORD} ['\"]?(?!-){_HAS_DIGIT}([^\s'\"\\]{{6,}})"),
-        (
-            "password",
-            ("word is ", "key is "),
-            rf"(?i:password|api key) is:? [`'\"*]{{0,2}}{_HAS_DIGIT}(?=\S{{0,64}}[A-Za-z])"
-            r"(?!\d+-)([^\s'\"`*\\]{5,}[^\s'\"`*\\.,;)])",
-        ),
-        ("password", ("word>", "ecret>", "ey>"), r"(?i)<(?:password|\w{0,9}secret|api_?key)>([^<\s]{4,})</"),
-        (
-            "private key",
-            ("PRIVATE KEY",),
-            r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))",
-        ),
-    )
-)
-_ANY_LITERAL = re.compile("|".join(re.escape(text) for _, literals, _ in _SHAPES for text in literals))
+# Each shape lists literals, one of which it must contain. Looking for those is many times quicker than
+# the pattern, and nearly all text has none. The pattern's group is the credential.
+_SHAPES = {
+    # Providers of models and of search.
+    ("sk-",): _START + r"(sk-(?=[\w-]{0,64}[\dA-Z])[\w-]{20,}|sk-[\w-]{0,12}[a-z]{20,})",
+    ("gsk_", "xai-", "pplx-", "tvly-"): _START + r"((?:gsk_|xai-|pplx-|tvly-(?:\w+-)?)\w{30,})",
+    # Stripe, AWS and Google.
+    ("k_live_", "k_test_", "whsec_"): _START + r"((?:[rs]k_(?:live|test)|whsec)_\w{16,})",
+    ("AKIA", "ASIA"): _START + r"(A[KS]IA[0-9A-Z]{16})\b",
+    ("AIza", "ya29."): _START + r"(AIza[\w-]{35}|ya29\.[\w-]{30,})",
+    # GitHub, GitLab, Hugging Face, npm and Slack.
+    ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"): _START + r"(gh[pousr]_[A-Za-z0-9]{30,})",
+    ("github_pat_", "glpat-"): _START + r"((?:github_pat_|glpat-)[\w-]{20,})",
+    ("hf_", "npm_"): _START + r"((?:hf|npm)_[A-Za-z0-9]{30,})",
+    ("xox",): _START + r"(xox[abeprs]-[\w-]{10,})",
+    ("hooks.slack.com",): r"hooks\.slack\.com/services/(T\w+/B\w+/\w{20,})",
+    # A JWT, and a bearer token.
+    ("eyJ",): _START + r"(eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*)",
+    ("earer ",): r"\b[Bb]earer (?![a-z-]+\b(?![\w.~+/-]*\w))([\w.~+/-]{16,}=*)",
+    # A password in a URL, a command, a sentence or XML.
+    ("://",): r"://[^\s:/@\"]{0,128}:([^\s/@\"]{1,256})(?=@)",
+    ("curl ",): r"\bcurl [^\n]{0,200}?(?:-u|--user) ['\"]?[\w.@-]{1,64}:([^\s'\"\\]{4,})",
+    ("--",): rf"--[\w-]{{0,24}}{_SECRET_WORD} ['\"]?(?!-){_HAS_DIGIT}([^\s'\"\\]{{6,}})",
+    ("word is ", "key is "): (
+        rf"(?i:password|api key) is:? [`'\"*]{{0,2}}{_HAS_DIGIT}(?=\S{{0,64}}[A-Za-z])"
+        r"(?!\d+-)([^\s'\"`*\\]{5,}[^\s'\"`*\\.,;)])"
+    ),
+    ("word>", "ecret>", "ey>"): r"(?i)<(?:password|\w{0,9}secret|api_?key)>([^<\s]{4,})</",
+    ("PRIVATE KEY",): (
+        r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))"
+    ),
+}
+_ANY_LITERAL = re.compile("|".join(re.escape(text) for literals in _SHAPES for text in literals))
 # Up to this length, one search for all the literals is quicker than one search for each.
 _SHORT_TEXT_CHARS = 200
 
 
 class Credential(NamedTuple):
-    """A credential's place in a text. `kind`, such as "AWS key" or "db_password", is safe to show."""
+    """A credential's place in a text."""
 
     start: int
     end: int
-    kind: str
 
 
 def find_credentials(text: str) -> list[Credential]:
@@ -130,9 +123,9 @@ def find_credentials(text: str) -> list[Credential]:
 def known_shapes(text: str) -> Iterator[Credential]:
     """Yield the credentials that need no field name to be recognised."""
     if len(text) > _SHORT_TEXT_CHARS or _ANY_LITERAL.search(text):
-        for kind, literals, shape in _SHAPES:
+        for literals, shape in _SHAPES.items():
             if any(literal in text for literal in literals):
-                yield from (Credential(*match.span(1), kind) for match in shape.finditer(text))
+                yield from (Credential(*match.span(1)) for match in re.finditer(shape, text, re.ASCII))
 
 
 def credentials_in_field(text: str, field: Field) -> Iterator[Credential]:
@@ -141,7 +134,7 @@ def credentials_in_field(text: str, field: Field) -> Iterator[Credential]:
     if not field.is_string and value[:1] in ("[", "{"):
         for word in _QUOTED_WORD.finditer(value) if _certainty(name) else ():
             if is_credential("token", word[1]):
-                yield Credential(field.start + word.start(1), field.start + word.end(1), name)
+                yield Credential(field.start + word.start(1), field.start + word.end(1))
         return
     if field.form == "line" and not field.is_string:
         value = value.partition(" #")[0].rstrip(" ,")
@@ -156,7 +149,7 @@ def credentials_in_field(text: str, field: Field) -> Iterator[Credential]:
         is_secret = is_credential(name, value) and not is_prose and not _CODE.fullmatch(value)
     if is_secret:
         start = text.index(value, field.start + (text[field.start] == "b" and field.is_string))
-        yield Credential(start, start + len(value), name)
+        yield Credential(start, start + len(value))
 
 
 def is_credential(name: str, value: str) -> bool:
@@ -189,7 +182,7 @@ def may_name_credential(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def _certainty(name: str) -> Literal["sure", "likely", ""]:
     plain = plain_name(name)
-    if plain.endswith(_SURE_ENDINGS):
+    if plain.endswith(SURE_ENDINGS):
         return "sure"
     if _HARMLESS_TOKEN.search(plain) or _NOT_A_SECRET_KEY.search(name):
         return ""

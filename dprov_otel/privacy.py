@@ -12,8 +12,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
-from dprov_otel.credentials import credentials_in_field, known_shapes, may_name_credential, plain_name
-from dprov_otel.log import warn_once
+from dprov_otel.credentials import (
+    SURE_ENDINGS,
+    credentials_in_field,
+    known_shapes,
+    may_name_credential,
+    plain_name,
+)
 from dprov_otel.text_fields import find_fields
 from dprov_otel.wording import is_free_text, masked
 
@@ -32,12 +37,8 @@ _NAMED_VALUES = {"value": ("name", "key"), "Value": ("Name", "Key")}
 _OFF = ("", "0", "false", "no", "off")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 
-# A span loses whatever stands under a name that ends like this, even if it looks harmless.
-_SECRET_KEY_ENDINGS = (
-    "password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "privatekey",
-    "authorization", "cookie", "credential", "credentials", "accesstoken", "apitoken", "authtoken",
-    "authorizationtoken", "bearertoken", "idtoken", "refreshtoken", "sessiontoken",
-)  # fmt: skip
+# In a span, the value of a name that ends like this is redacted even if it looks harmless.
+_SECRET_KEY_ENDINGS = (*SURE_ENDINGS, "secret", "authorization", "cookie", "credential", "credentials")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +73,8 @@ class Redactor:
     """A compiled policy.
 
     Args:
-        precise: Spare harmless values under names such as `token`, which a recording has to play back.
-        known: Credentials to redact wherever they stand.
+        precise: Keep harmless values under names such as `token`, which a recording has to play back.
+        known: Credentials to redact wherever they occur.
     """
 
     def __init__(self, policy: Privacy, *, precise: bool = False, known: Collection[str] = ()) -> None:
@@ -117,16 +118,13 @@ class Redactor:
                     pieces += text[done:start], quote, stand_in(value), quote
                 done = max(done, end)
             text = "".join((*pieces, text[done:]))
-        if (
-            (self._patterns or self._known or self._keys)
-            and "\\" in text
-            and text.lstrip()[:1] in ("{", "[", '"')
-        ):
+        has_own_rules = self._patterns or self._known or self._keys
+        if has_own_rules and "\\" in text and text.lstrip()[:1] in ("{", "[", '"'):
             return _JSON_STRING.sub(lambda match: self._redact_json_string(match[0], stand_in), text)
         return text
 
     def _redact_json_string(self, literal: str, stand_in: Callable[[str], str]) -> str:
-        """Escapes would hide a value from the patterns, so the string is decoded first."""
+        """Decode a JSON string and redact it, since its escapes could hide a value from the patterns."""
         try:
             text = json.loads(literal) if "\\" in literal else ""
         except ValueError:
@@ -140,11 +138,11 @@ class Redactor:
             if is_users_key or (found.form in ("data", "parameter", "header") and self.hides(found.name)):
                 yield _Secret(found.start, found.end, found.value, found.quote)
             elif self.policy.secrets:
-                for start, end, _ in credentials_in_field(text, found):
+                for start, end in credentials_in_field(text, found):
                     is_bare = (start, end) == (found.start, found.end)
                     yield _Secret(start, end, text[start:end], found.quote if is_bare else "")
         if self.policy.secrets:
-            yield from (_Secret(start, end, text[start:end]) for start, end, _ in known_shapes(text))
+            yield from (_Secret(start, end, text[start:end]) for start, end in known_shapes(text))
         for value in self._known:
             start = text.find(value)
             while start >= 0:
@@ -168,9 +166,9 @@ class Redactor:
 
     def _hash(self, value: object) -> bytes:
         data = f"{'text' if isinstance(value, str) else 'value'}:{value}".encode(errors="replace")
-        return (
-            hmac.digest(self._hash_key, data, "sha256") if self._hash_key else hashlib.sha256(data).digest()
-        )
+        if self._hash_key:
+            return hmac.digest(self._hash_key, data, "sha256")
+        return hashlib.sha256(data).digest()
 
 
 def listed(items: Collection[_Item]) -> Collection[_Item]:
@@ -235,7 +233,7 @@ def project_privacy() -> Privacy | None:
 
 
 def receivers_redactor(own: Privacy | None) -> Redactor | None:
-    """What a receiver applies to arriving spans: its own policy, and any in the settings file."""
+    """Combine a receiver's own policy with any in the settings file. None if there is neither."""
     if project_privacy():
         return Redactor(combined(own or Privacy(), redactor().policy))
     return Redactor(own) if own else None
@@ -258,6 +256,7 @@ def _policy_of_environment() -> Privacy:
 
 
 def _put_in_force(policy: Privacy) -> Redactor:
+    """Compile a policy together with the project's, and tell any recording proxy of it."""
     project = project_privacy()
     compiled = Redactor(combined(policy, project) if project else policy)
     if (policy.keys or policy.patterns or policy.hash_only) and (url := os.environ.get(POLICY_URL_VARIABLE)):
@@ -272,6 +271,8 @@ def _tell_proxy(url: str, policy: Privacy) -> None:
     """
     import socket
     from urllib.parse import urlsplit
+
+    from dprov_otel.log import warn_once
 
     body = to_json(policy).encode()
     try:

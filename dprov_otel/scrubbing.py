@@ -13,7 +13,7 @@ from dprov_otel.capture import encodable
 from dprov_otel.dialects import classify, identify
 from dprov_otel.dialects.exchange import read_exchange
 from dprov_otel.dialects.pauses import harmless_name
-from dprov_otel.dialects.values import parsed
+from dprov_otel.dialects.values import parsed, structured
 from dprov_otel.log import warn_once
 from dprov_otel.privacy import REDACTED, Redactor, redactor
 from dprov_otel.sdk_compat import editable_attributes, rename, replace_status, scope_of
@@ -96,6 +96,7 @@ class HashedContent(NamedTuple):
 def hashed_content(
     name: str, attributes: dict[str, Any], scope: str, events: Sequence[Any], error: str, policy: Redactor
 ) -> HashedContent:
+    """Read a step's arguments, result and requests as the analyzer would, and hash their values."""
     found = classify(name, attributes, scope, events)
     if found is None:
         return HashedContent(name, {})
@@ -138,14 +139,12 @@ def _scrubbed_attribute(key: str, value: Any, policy: Redactor) -> Any:
         return value
     if isinstance(value, tuple):
         return tuple(_scrubbed_attribute(key, item, policy) for item in value)
-    structured = parsed(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
-    if policy.hash_only and key in _MESSAGE_LISTS:
-        scrubbed = _hashed_messages(structured, policy)
-    else:
-        scrubbed = _scrubbed(structured, policy)
-    if structured is value:
+    scrub = _hashed_messages if policy.hash_only and key in _MESSAGE_LISTS else _scrubbed
+    content = structured(value)
+    scrubbed = scrub(content, policy)
+    if content is value:
         return scrubbed
-    return value if scrubbed == structured else _encode(scrubbed).decode()
+    return value if scrubbed == content else _encode(scrubbed).decode()
 
 
 @lru_cache(maxsize=4096)
@@ -154,6 +153,7 @@ def _is_structure(key: str) -> bool:
 
 
 def _scrubbed(value: Any, policy: Redactor, under: str = "") -> Any:
+    """Apply the policy to JSON data. `under` is the name of the field that holds it."""
     if isinstance(value, Mapping):
         fields = {policy.redact(key): _scrubbed_field(key, item, policy) for key, item in value.items()}
         return policy.hide_named_value(fields, value.get)
