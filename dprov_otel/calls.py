@@ -25,7 +25,7 @@ NO_RESULT: Any = object()
 
 
 class Parameters:
-    """Names a call's arguments, several times quicker than `Signature.bind`, and never refuses them."""
+    """Binds a call's arguments to names. Unlike `Signature.bind`, it is quick and never raises."""
 
     def __init__(
         self, function: Callable[..., Any], exclude: Collection[str], redact: Collection[str]
@@ -70,7 +70,7 @@ class Parameters:
 
 
 class Template:
-    """What all the calls of one traced function have in common."""
+    """The span name, attributes and capture settings that all calls of one traced function share."""
 
     def __init__(self, attributes: dict[str, Any], parameters: Parameters | None, keeps_result: bool) -> None:
         name, role = attributes[STEP_NAME], attributes[STEP_ROLE]

@@ -29,11 +29,11 @@ def record_failure(span: Span, error: BaseException, *, whole_stack: bool) -> No
     message = scrubbed_message(text, policy)
     details = {"exception.type": kind, "exception.message": message}
     if not policy.hash_only:
-        if whole_stack or not _left_a_step(error):
+        if whole_stack or not _raised_in_inner_step(error):
             lines = traceback.format_exception(error)
         else:
             # The inner step has the rest. To repeat it at each of N levels would cost N squared.
-            own = traceback.format_tb(error.__traceback__, _frames_above_a_step(error.__traceback__))
+            own = traceback.format_tb(error.__traceback__, _frames_before_inner_step(error.__traceback__))
             lines = ["Traceback (most recent call last):\n", *own, f"{kind}: {text}\n"]
         details["exception.stacktrace"] = scrubbed_message("".join(lines), policy)[-MAX_TEXT_CHARS:]
     span.set_attribute("error.type", kind)
@@ -41,11 +41,11 @@ def record_failure(span: Span, error: BaseException, *, whole_stack: bool) -> No
     span.add_event("exception", details)
 
 
-def _left_a_step(error: BaseException) -> bool:
+def _raised_in_inner_step(error: BaseException) -> bool:
     """Whether the exception, or one that it stems from, came out of a `@traced` call further in."""
     errors, seen = [error], {id(error)}
     for linked in errors:
-        if _frames_above_a_step(linked.__traceback__):
+        if _frames_before_inner_step(linked.__traceback__):
             return True
         members = linked.exceptions if isinstance(linked, BaseExceptionGroup) else ()
         for source in (linked.__cause__, linked.__context__, *members):
@@ -55,7 +55,8 @@ def _left_a_step(error: BaseException) -> bool:
     return False
 
 
-def _frames_above_a_step(entry: TracebackType | None) -> int | None:
+def _frames_before_inner_step(entry: TracebackType | None) -> int | None:
+    """Count a traceback's frames up to the next `@traced` wrapper. None if it has none."""
     for count, (frame, _) in enumerate(traceback.walk_tb(entry)):
         # The first frame is the one that caught the exception.
         if count and frame.f_globals.get("__name__") == _WRAPPERS_MODULE:

@@ -18,6 +18,7 @@ from dprov_otel import pipeline, recording
 from dprov_otel.ids import PRIVATE_IDS
 from dprov_otel.log import warn_once
 from dprov_otel.scrubbing import OWN_SCOPE
+from dprov_otel.threads import follow_threads
 
 _lock = threading.RLock()
 _collected: WeakSet[TracerProvider] = WeakSet()
@@ -46,7 +47,14 @@ def active_provider() -> trace.TracerProvider:
     return private_provider() if type(provider) is trace.ProxyTracerProvider else provider
 
 
-def collect_from(provider: trace.TracerProvider) -> None:
+def prepare_to_record() -> None:
+    """Install the hooks that bring spans from any thread or tracer into their run."""
+    follow_threads()
+    _patch_proxy_tracers()
+    _collect_from(active_provider())
+
+
+def _collect_from(provider: trace.TracerProvider) -> None:
     """Make sure that a provider's spans reach the stores of their runs, if it takes processors."""
     # Some vendors wrap the SDK's provider in one of their own that has the same method.
     add_processor = getattr(provider, "add_span_processor", None)
@@ -71,7 +79,7 @@ class FollowingTracer(trace.Tracer):
         provider = run.provider if run and run.provider else active_provider()
         known, tracer = self._resolved
         if provider is not known:
-            collect_from(provider)
+            _collect_from(provider)
             tracer = provider.get_tracer(*self._scope, **self._scope_options)
             if type(getattr(tracer, "id_generator", None)) is RandomIdGenerator:
                 tracer.id_generator = PRIVATE_IDS  # type: ignore[attr-defined]
@@ -103,7 +111,7 @@ own_tracer = FollowingTracer(OWN_SCOPE)
 
 
 @cache
-def serve_waiting_tracers() -> None:
+def _patch_proxy_tracers() -> None:
     """Make the API's placeholder tracers record inside a run, without setting a global provider.
 
     `trace.get_tracer()` returns a proxy that drops its spans until the application sets a provider.

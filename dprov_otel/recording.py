@@ -13,7 +13,7 @@ from opentelemetry.trace import TracerProvider
 
 from dprov_otel.log import logger, warn_once
 from dprov_otel.scrubbing import scrub_span
-from dprov_otel.sdk_compat import EndingProcessor, scope_of, span_in
+from dprov_otel.sdk_compat import EndingProcessor, call_in, scope_of, span_in
 from dprov_otel.sink import SpanSink
 
 RECORDING_KEY = context.create_key("dprov.recording")
@@ -28,7 +28,7 @@ standing_sinks: list[SpanSink] = []
 stored_runs: "set[Recording]" = set()
 # The instrumentations that this package switched on: what they capture is ours to redact.
 redacted_scopes: set[str] = set()
-# Each waits for a framework that reports from threads of its own.
+# Functions that wait for a framework which reports from threads of its own.
 barriers: set[Callable[[], object]] = set()
 
 
@@ -40,6 +40,7 @@ class Recording:
         in_use = True
         self.sinks = list({id(sink): sink for sink in (*sinks, *standing_sinks)}.values())
         self.provider = provider
+        # The attributes that a run nested in this one takes over.
         self.inherited: dict[str, str] = {}
         self.root: AnySpan | None = None
         self.is_open = True
@@ -67,18 +68,15 @@ class Recording:
     def _write(self) -> None:
         spans, self._spans = self._spans, []
         # A store's own database calls may be instrumented; they are no part of the run.
-        token = context.attach(Context({_WRITING_KEY: True}))
-        try:
-            written = [_written(sink, spans) for sink in self.sinks]
-        finally:
-            context.detach(token)
+        writing = Context({_WRITING_KEY: True})
+        written = [call_in(writing, _try_to_write, sink, spans) for sink in self.sinks]
         if not all(written):
             # They go again with the next write; a store counts a resent span once.
             self._spans = spans + self._spans
         self._write_at = max(_BATCH_SPANS, 2 * len(self._spans))
 
 
-def _written(sink: SpanSink, spans: list[ReadableSpan]) -> bool:
+def _try_to_write(sink: SpanSink, spans: list[ReadableSpan]) -> bool:
     try:
         sink.write_spans(spans)
     except Exception:
@@ -88,7 +86,7 @@ def _written(sink: SpanSink, spans: list[ReadableSpan]) -> bool:
 
 
 def wait_for_frameworks() -> None:
-    """Return once the frameworks have reported all that has happened."""
+    """Wait until the frameworks' own threads have ended their spans."""
     for barrier in tuple(barriers):
         try:
             barrier()

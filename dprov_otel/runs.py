@@ -13,9 +13,9 @@ from dprov_otel.capture import captured, encodable
 from dprov_otel.log import warn_once
 from dprov_otel.recording import RECORDING_KEY, Recording
 from dprov_otel.scores import record_score
+from dprov_otel.sdk_compat import call_in
 from dprov_otel.sink import SpanSink
 from dprov_otel.steps import end_span
-from dprov_otel.threads import follow_threads
 from dprov_otel.vocabulary import CASE_ID, CONTEXT_ID, LABEL, RUN_ANSWER, RUN_ID, RUN_INPUT
 
 
@@ -45,37 +45,15 @@ class TracedRun:
         if self._was_entered:
             raise RuntimeError("A run can be entered once. Call traced_run() again for the next one.")
         self._was_entered = True
-        follow_threads()
-        providers.serve_waiting_tracers()
-        providers.collect_from(providers.active_provider())
-        outer, around = recording.current(), context.get_current()
-        self._is_outermost = not (outer and outer.is_open)
-        if outer and outer.is_open:
-            self._sinks += outer.sinks
-            self._attributes = outer.inherited | self._attributes
-            self._provider = self._provider or outer.provider
-        elif outer and getattr(trace.get_current_span(), "end_time", None):
-            # A worker that outlived the run it started in would put all its runs beneath that one.
-            around = trace.set_span_in_context(trace.INVALID_SPAN)
-        if outer and (case := outer.inherited.get(CASE_ID)):
-            # A task that a loop over `cases()` started may get going only once the loop has moved on.
-            self._attributes = {CASE_ID: case, CONTEXT_ID: case} | self._attributes
+        providers.prepare_to_record()
+        around = self._join_outer_run()
         self._start(self._provider, around)
         if self._recording.sinks and self._recording.root is None:
-            # The application's provider samples this run out, or cannot be listened to.
-            self._root.end()
-            provider = self._provider or providers.active_provider()
-            self._start(providers.private_provider(), around)
-            if self._recording.root is None:
-                warn_once("dprov records nothing, because OTEL_SDK_DISABLED is set")
-            elif not isinstance(getattr(provider, "sampler", None), ParentBased | None):
-                warn_once(
-                    "dprov's run lacks the spans that the application's sampler drops. Use a parent-based one"
-                )
+            self._restart_privately(around)
         if self._sinks:
             recording.stored_runs.add(self._recording)
-        self._describe(RUN_INPUT, self._input)
-        self._describe(RUN_ANSWER, self._answer)
+        self._capture(RUN_INPUT, self._input)
+        self._capture(RUN_ANSWER, self._answer)
         inside = trace.set_span_in_context(self._root, self._context)
         self._token = context.attach(inside)
         self._release_generator = generators.hold(inside)
@@ -92,37 +70,60 @@ class TracedRun:
         if self._was_entered and not self._recording.is_open:
             warn_once("dprov left out an answer that was set after its run had ended")
         elif self._was_entered:
-            self._describe(RUN_ANSWER, value)
+            self._capture(RUN_ANSWER, value)
 
     def score(self, name: str, value: SupportsFloat) -> None:
         """Give this run a score, while it is in progress or afterwards. See `dprov_otel.score`."""
         if not self._was_entered:
             warn_once("dprov left out the score %r, because its run has not begun", name)
             return
-        token = context.attach(self._context)
         try:
-            record_score(name, value, self._root)
+            call_in(self._context, record_score, name, value, self._root)
         except Exception:
             warn_once("dprov could not record the score %r", name)
-        finally:
-            context.detach(token)
 
-    def _describe(self, key: str, value: object) -> None:
+    def _capture(self, key: str, value: object) -> None:
         if value is not None and self._root.is_recording():
             try:
                 self._root.set_attribute(key, captured(value))
             except Exception:
                 warn_once("dprov could not record %s", key)
 
+    def _join_outer_run(self) -> context.Context:
+        """Take over the stores and attributes of an enclosing run. Return the context to start in."""
+        outer = recording.current()
+        self._is_outermost = not (outer and outer.is_open)
+        if outer and outer.is_open:
+            self._sinks += outer.sinks
+            self._attributes = outer.inherited | self._attributes
+            self._provider = self._provider or outer.provider
+        elif outer:
+            if case := outer.inherited.get(CASE_ID):
+                # A task that a loop over `cases()` started may get going only once the loop has moved on.
+                self._attributes = {CASE_ID: case, CONTEXT_ID: case} | self._attributes
+            if getattr(trace.get_current_span(), "end_time", None):
+                # A worker that outlived the run it started in would put all its runs beneath that one.
+                return trace.set_span_in_context(trace.INVALID_SPAN)
+        return context.get_current()
+
     def _start(self, provider: trace.TracerProvider | None, around: context.Context) -> None:
         self._recording = Recording(self._sinks, provider)
         self._recording.inherited = self._attributes
         self._context = context.set_value(RECORDING_KEY, self._recording, around)
-        token = context.attach(self._context)
-        try:
-            self._root = providers.own_tracer.start_span("dprov.run", attributes=self._attributes)
-        finally:
-            context.detach(token)
+        start_span = providers.own_tracer.start_span
+        self._root = call_in(self._context, start_span, "dprov.run", attributes=self._attributes)
+
+    def _restart_privately(self, around: context.Context) -> None:
+        """Use the private provider, since the application's samples this run out or takes no processors."""
+        self._root.end()
+        provider = self._provider or providers.active_provider()
+        self._start(providers.private_provider(), around)
+        if self._recording.root is None:
+            warn_once("dprov records nothing, because OTEL_SDK_DISABLED is set")
+        elif not isinstance(getattr(provider, "sampler", None), ParentBased | None):
+            warn_once(
+                "dprov's run lacks the spans that the application's sampler drops. Use a parent-based one"
+            )
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None

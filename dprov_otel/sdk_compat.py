@@ -1,18 +1,20 @@
-"""A hook that runs when a span has all its attributes and no exporter has seen it yet.
+"""Access to the SDK's spans and contexts, including a hook that runs before any exporter sees a span.
 
-The SDK has no public one. What this package needs of the SDK's private parts to edit a finished span
-is here, and CI runs it on the oldest and the newest supported release.
+The SDK has no public hook like that. What this package needs of the SDK's private parts to edit a finished
+span is here, and CI runs it on the oldest and the newest supported release.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from opentelemetry.context import Context, get_current
+from opentelemetry.context import Context, attach, detach, get_current
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import Status
 from opentelemetry.trace.propagation import _SPAN_KEY
 
 from dprov_otel.log import warn_once
 
+_Result = TypeVar("_Result")
 _SDK_HAS_HOOK = hasattr(SpanProcessor, "_on_ending")
 
 
@@ -76,6 +78,15 @@ def scope_of(span: ReadableSpan) -> str:
 def span_in(where: Context | None) -> Any:
     """Return the current span or None, three times as fast as `get_current_span`."""
     return (get_current() if where is None else where).get(_SPAN_KEY)
+
+
+def call_in(where: Context, function: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> _Result:
+    """Call a function with the given OpenTelemetry context as the current one."""
+    token = attach(where)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        detach(token)
 
 
 def rename(span: ReadableSpan, name: str) -> None:

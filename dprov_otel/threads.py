@@ -10,15 +10,7 @@ from opentelemetry import context
 from opentelemetry.context import Context
 
 from dprov_otel import generators, recording
-
-
-def call_in(where: Context, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function with the given OpenTelemetry context as the current one."""
-    token = context.attach(where)
-    try:
-        return function(*args, **kwargs)
-    finally:
-        context.detach(token)
+from dprov_otel.sdk_compat import call_in
 
 
 @cache
@@ -42,8 +34,7 @@ def follow_threads() -> None:
             return plain_submit(pool, task, *args, **kwargs)
         # The task belongs to the run. A worker that starts now does not: it will serve other runs too.
         bound = generators.carry(partial(call_in, context.get_current(), task))
-        future: Future[Any] = call_in(Context(), plain_submit, pool, bound, *args, **kwargs)
-        return future
+        return call_in(Context(), plain_submit, pool, bound, *args, **kwargs)
 
     threading.Thread.start = start  # type: ignore[method-assign,assignment]
     ThreadPoolExecutor.submit = submit  # type: ignore[method-assign,assignment]

@@ -19,7 +19,7 @@ from dprov_otel.backpressure.retries import Outbox, Parcel
 from dprov_otel.backpressure.spill import SpillFile, save_unsent
 from dprov_otel.backpressure.tiers import Item, size_of, tier_of
 from dprov_otel.log import logger, warn_once
-from dprov_otel.threads import call_in
+from dprov_otel.sdk_compat import call_in
 
 _FIRST_PAUSE_S, _MAX_PAUSE_S, _FLUSH_PAUSE_S = 0.05, 5.0, 0.02
 # Enough attempts to find one bad span in a batch by halving, and to try its neighbours.

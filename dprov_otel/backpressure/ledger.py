@@ -40,8 +40,9 @@ class Ledger:
         self.delivered: Counter[Priority | None] = Counter()
         self.shed: Counter[Priority] = Counter()
         self.saved: Counter[Priority | None] = Counter()
+        # How many flushes have begun. A flush waits only for the spans of its epoch and earlier ones.
         self.epoch = 0
-        # Losses that no policy chose, which a flush must report.
+        # Losses other than by shedding, such as from a full disk. A flush reports them.
         self.failures = 0
         self._unsettled: Counter[int] = Counter()
         self._logged: set[Priority] = set()

@@ -77,7 +77,7 @@ class SheddingQueue:
         return is_half_full or self.spans >= self._batch_spans or bool(self._spill)
 
     def ticket(self, span: ReadableSpan, starts_run: bool = False) -> Ticket:
-        """The span's ticket. Issuing one protects the span's ancestors."""
+        """Find or make the span's ticket. A new one keeps the span's ancestors from being shed."""
         key = span.context.trace_id, span.context.span_id
         if ticket := self._tickets.get(key):
             return ticket
@@ -102,7 +102,7 @@ class SheddingQueue:
             self._make_room()
 
     def take(self) -> list[Item]:
-        """The oldest spans: a batch, or fewer if they are large."""
+        """Remove and return the oldest spans: a batch, or fewer if they are large."""
         items: list[Item] = []
         if self._spill:
             for _ in range(min(_CHUNKS_PER_BATCH, self._batch_spans // self._chunk_spans)):

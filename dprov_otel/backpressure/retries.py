@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from dprov_otel.backpressure.ledger import Ledger
 from dprov_otel.backpressure.tiers import Item, loss_report
 
-# The bar rises whenever a suspect passes after all: that endpoint fails at random.
+# A span is given up on after this many failures. The number doubles whenever such a span passes after
+# all, since that endpoint fails at random.
 _FIRST_STRIKES, _MAX_STRIKES = 5, 80
 # More failing single spans than this may be an outage, where taking further ones would only fill memory.
 _MAX_SUSPECTS = 8
-# Only new spans can show that it is none, so this many batches are still taken before one has passed.
+# Only new spans can show that there is no outage, so this many more batches are still tried.
 _MAX_PROBES = 8
 
 
@@ -55,7 +56,7 @@ class Outbox:
         self.parcels.appendleft(Parcel(items, successes_seen=self._successes))
 
     def succeeded(self) -> None:
-        """The exporter accepted the first parcel."""
+        """Count the first batch as delivered."""
         self._successes += 1
         self.failures_in_a_row = self._probes = 0
         parcel = self.parcels.popleft()
@@ -66,7 +67,7 @@ class Outbox:
             self._ledger.settle(item.epoch)
 
     def failed(self) -> None:
-        """The exporter did not accept the first parcel."""
+        """Halve the first batch, or if it is a single span, count the failure against it."""
         self.failures_in_a_row += 1
         parcel = self.parcels.popleft()
         if half := len(parcel.items) // 2:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from dprov_otel import providers, recording
 from dprov_otel.sink import SpanSink
-from dprov_otel.threads import follow_threads
 
 
 class Registration:
@@ -17,9 +16,7 @@ class Registration:
         if store is not None and not isinstance(store, SpanSink):
             raise TypeError(f"register() takes a store, not {type(store).__name__}.")
         self._store = store
-        follow_threads()
-        providers.serve_waiting_tracers()
-        providers.collect_from(providers.active_provider())
+        providers.prepare_to_record()
         if store is not None:
             recording.add_standing_sink(store)
 
