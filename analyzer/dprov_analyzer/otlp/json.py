@@ -7,8 +7,8 @@ from typing import Any, Final
 import msgspec
 
 from dprov_analyzer.errors import InputError, LimitError
-from dprov_analyzer.otlp import json_repair, values
 from dprov_analyzer.otlp import json_schema as schema
+from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch, add_spans, quoted
 from dprov_analyzer.otlp.limits import MAX_ATTRIBUTE_DEPTH
 from dprov_analyzer.otlp.span import Event, Link, Resource, Scope, Span
@@ -27,16 +27,21 @@ def decode_request(data: bytes) -> Batch:
     batch = decode_if_regular(data)
     if batch is not None:
         return batch
-    try:
-        document = json.loads(data.decode("utf-8-sig", "replace").strip() or "{}")
-    except ValueError as error:
-        raise InputError(f"not JSON: {error}") from None
-    except RecursionError:
-        raise LimitError(values.TOO_DEEP) from None
+    document = parse_body(data)
     if isinstance(document, dict) and document and REQUEST_KEYS.isdisjoint(document):
         # To acknowledge it as an empty request would lose whatever the sender meant by it.
         raise InputError(f"not OTLP JSON: expected 'resourceSpans', got {quoted(next(iter(document)))}")
     return decode_document(document)
+
+
+def parse_body(data: bytes) -> Any:
+    """Parse a request's body as JSON. An empty one is an empty object."""
+    try:
+        return json.loads(data.decode("utf-8-sig", "replace").strip() or "{}")
+    except ValueError as error:
+        raise InputError(f"not JSON: {error}") from None
+    except RecursionError:
+        raise LimitError(values.TOO_DEEP) from None
 
 
 def decode_if_regular(data: bytes | str) -> Batch | None:
@@ -50,6 +55,8 @@ def decode_if_regular(data: bytes | str) -> Batch | None:
 
 def decode_document(document: object) -> Batch:
     """Read a request that is parsed already."""
+    from dprov_analyzer.otlp import json_repair
+
     batch = Batch([])
     return add_spans(json_repair.fit(document, batch), batch, _attributes, _span)
 

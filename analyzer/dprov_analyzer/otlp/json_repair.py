@@ -37,7 +37,7 @@ def fit(document: object, batch: Batch) -> schema.Request:
 
 def _record(kind: type[R], found: object, batch: Batch, depth: int) -> R:
     if kind is schema.AnyValue:
-        found = _by_its_content(found)
+        found = _with_actual_type(found)
     if not isinstance(found, dict):
         raise ValueError(f"expected an object for {kind.__name__}, got {quoted(found)}")
     if depth > _MAX_RECORD_DEPTH:
@@ -50,8 +50,8 @@ def _record(kind: type[R], found: object, batch: Batch, depth: int) -> R:
     return kind(**fields)
 
 
-def _by_its_content(value: object) -> object:
-    """Give a scalar the kind that it has, if it is bare or does not fit the kind that it claims."""
+def _with_actual_type(value: object) -> object:
+    """Wrap a scalar by its JSON type, if it is bare or does not fit the type that it claims."""
     if isinstance(value, dict) and len(value) == 1:
         ((key, scalar),) = value.items()
         name, read = _readers(schema.AnyValue).get(key, ("", None))
@@ -69,6 +69,7 @@ def _by_its_content(value: object) -> object:
 
 @cache
 def _readers(kind: type[schema.Record]) -> dict[str, tuple[str, Reader]]:
+    """Map each spelling of a record's keys to the field's name and reader."""
     described = inspect.type_info(kind)
     assert isinstance(described, inspect.StructType)
     return {
@@ -127,8 +128,7 @@ def _count_spans(group: Any) -> int:
 def _integer(name: str, value: object, kind: Any) -> int:
     if name in _ENUMS and isinstance(value, str):
         return values.enum(value, _ENUMS[name])
-    whole = isinstance(value, float) and value.is_integer()
-    number: int = int(value) if whole and isinstance(value, float) else _scalar(name, value, int)
+    number: int = int(value) if type(value) is float and value.is_integer() else _scalar(name, value, int)
     if not kind.ge <= number <= kind.le:
         raise ValueError(f"{name} {quoted(value)} is out of range")
     return number

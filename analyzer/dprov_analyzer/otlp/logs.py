@@ -4,7 +4,6 @@ As spans they are stored, redacted, exported and joined to their trace like any 
 record is kept.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -12,16 +11,13 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from dprov_analyzer.errors import InputError, LimitError
-from dprov_analyzer.otlp import values
+from dprov_analyzer.errors import InputError
 from dprov_analyzer.otlp.batch import Batch
-from dprov_analyzer.otlp.json import decode_document
+from dprov_analyzer.otlp.json import decode_document, parse_body
 from dprov_analyzer.otlp.span import Span
 from dprov_otel.dialects import evaluations
 from dprov_otel.dialects.values import mapping
 from dprov_otel.vocabulary import CONTENT_SPAN, SCORE_SPAN
-
-LOG_KEYS: Final = ("resourceLogs", "resource_logs")
 
 _CONTENT_EVENTS: Final = (
     *(f"gen_ai.{role}.message" for role in ("system", "user", "assistant", "tool")),
@@ -32,8 +28,8 @@ _EVENTS: Final = (evaluations.EVENT, *_CONTENT_EVENTS)
 _names_an_event: Final = re.compile("|".join(map(re.escape, _EVENTS)).encode()).search
 # Where a message's fields are: the record's body, or for Azure's libraries this attribute.
 _BODY: Final = "gen_ai.event.content"
-# Until the record is read and its own can be worked out.
-_SOME_ID: Final = "1" * 16
+# A span id to decode with. The real one is derived from the decoded content.
+_PLACEHOLDER_ID: Final = "1" * 16
 _LAST_NS: Final = 2**63 - 1
 
 
@@ -60,21 +56,14 @@ def decode_protobuf(data: bytes) -> Batch:
 
 
 def decode_json(data: bytes) -> Batch:
-    if not _names_an_event(data):
-        return Batch([])
-    try:
-        return carriers_in(json.loads(data.decode("utf-8-sig", "replace")))
-    except ValueError as error:
-        raise InputError(f"not JSON: {error}") from None
-    except RecursionError:
-        raise LimitError(values.TOO_DEEP) from None
+    return carriers_in(parse_body(data)) if _names_an_event(data) else Batch([])
 
 
 def carriers_in(document: Any) -> Batch:
     """Read a request that is parsed already. A record that names no trace belongs to no run."""
     groups = [
         {"resource": group.get("resource"), "scopeSpans": [{"scope": scoped.get("scope"), "spans": spans}]}
-        for group in _listed(document, *LOG_KEYS)
+        for group in _listed(document, "resourceLogs", "resource_logs")
         for scoped in _listed(group, "scopeLogs", "scope_logs")
         if (spans := list(_carriers(scoped)))
     ]
@@ -101,7 +90,7 @@ def _carriers(scoped: dict[str, Any]) -> Iterator[dict[str, Any]]:
             attributes = [*_listed(record, "attributes"), {"key": _BODY, "value": record["body"]}]
         yield {
             "traceId": trace_id,
-            "spanId": _SOME_ID,
+            "spanId": _PLACEHOLDER_ID,
             "parentSpanId": _field(record, "spanId", "span_id"),
             "name": CONTENT_SPAN if is_content else SCORE_SPAN,
             "startTimeUnixNano": time,

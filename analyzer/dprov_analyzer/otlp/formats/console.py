@@ -1,13 +1,11 @@
 """A span as the Python SDK's ConsoleSpanExporter prints it. It has no scope, and times in microseconds."""
 
-from datetime import UTC, datetime, timedelta
-from typing import Any, Final
+from typing import Any
 
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.formats.platforms import convert_each, iso_time_ns
 from dprov_analyzer.otlp.span import Event, Link, Resource, Span
-
-_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def is_span(document: dict[str, Any]) -> bool:
@@ -16,12 +14,7 @@ def is_span(document: dict[str, Any]) -> bool:
 
 
 def decode_span(span: dict[str, Any]) -> Batch:
-    batch = Batch([])
-    try:
-        batch.spans.append(_span(span))
-    except values.MALFORMED as error:
-        batch.reject(span.get("name"), values.reason(error))
-    return batch
+    return convert_each([span], _span)
 
 
 def _span(span: dict[str, Any]) -> Span:
@@ -58,11 +51,3 @@ def _link(link: dict[str, Any]) -> Link:
         values.hex_id(link["context"]["span_id"], 16, "link's span id"),
         values.attributes(link.get("attributes")),
     )
-
-
-def iso_time_ns(stamp: str | None) -> int:
-    if not stamp:
-        return 0
-    moment = datetime.fromisoformat(stamp)
-    since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-    return values.time_ns(since_epoch // timedelta(microseconds=1) * 1000)

@@ -4,6 +4,7 @@ from typing import Any
 
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch
+from dprov_analyzer.otlp.formats.platforms import convert_each
 from dprov_analyzer.otlp.span import STATUS_ERROR, Event, Link, Resource, Scope, Span
 
 
@@ -12,19 +13,15 @@ def is_trace(document: dict[str, Any]) -> bool:
 
 
 def decode_trace(trace: dict[str, Any]) -> Batch:
-    batch = Batch([])
     resources: dict[object, Resource] = {}
-    for span in trace["spans"]:
-        try:
-            key = span.get("processID")
-            if key is None or key not in resources:
-                resources[key] = _resource(
-                    span.get("process") or (trace.get("processes") or {}).get(key) or {}
-                )
-            batch.spans.append(_span(span, resources[key]))
-        except values.MALFORMED as error:
-            batch.reject(span.get("operationName") if isinstance(span, dict) else "", values.reason(error))
-    return batch
+
+    def convert(span: dict[str, Any]) -> Span:
+        key = span.get("processID")
+        if key is None or key not in resources:
+            resources[key] = _resource(span.get("process") or (trace.get("processes") or {}).get(key) or {})
+        return _span(span, resources[key])
+
+    return convert_each(trace["spans"], convert, "operationName")
 
 
 def _resource(process: dict[str, Any]) -> Resource:

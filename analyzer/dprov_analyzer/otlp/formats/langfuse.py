@@ -8,9 +8,14 @@ from msgspec.structs import replace
 from dprov_analyzer.errors import InputError
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch
-from dprov_analyzer.otlp.formats.console import iso_time_ns
 from dprov_analyzer.otlp.formats.langfuse_content import as_sent, restored
-from dprov_analyzer.otlp.formats.platforms import has_own_convention, own_or_derived_id, score_events
+from dprov_analyzer.otlp.formats.platforms import (
+    convert_each,
+    has_own_convention,
+    iso_time_ns,
+    own_or_derived_id,
+    score_events,
+)
 from dprov_analyzer.otlp.span import STATUS_ERROR, Resource, Scope, Span
 from dprov_otel.dialects.values import first, mapping
 from dprov_otel.wording import snake_case
@@ -31,47 +36,40 @@ _TRACE_FIELDS: Final = {
 
 def is_export(document: Fields) -> bool:
     """Whether it is a trace or an observation, from the UI, the API, an SDK or blob storage."""
-    fields = _fields(document)
+    fields = _in_snake_case(document)
     if "observations" in fields:
         return "timestamp" in fields or "trace" in fields or "trace_id" in fields or "id" in fields
     is_trace = {"id", "timestamp"} <= fields.keys() and ("project_id" in fields or "html_path" in fields)
     return {"id", "trace_id", "type", "start_time"} <= fields.keys() or is_trace
 
 
-class Reader:
-    """Turns Langfuse's traces, observations and scores into spans.
+def decode(document: Fields, made_roots: dict[str, Span]) -> Batch:
+    """Read a trace with its observations, or a single observation.
 
-    Observations may come one by one. Before Langfuse took OpenTelemetry, a trace had no root span.
+    Before Langfuse took OpenTelemetry, a trace had no root span. For single observations one is made in
+    `made_roots`, by trace id, and the caller adds those at the end of the file.
     """
-
-    def __init__(self) -> None:
-        self._roots: dict[str, Span] = {}
-
-    def decode(self, document: Fields) -> Batch:
-        fields = _fields(document)
-        if "start_time" not in fields:
-            return _trace(fields)
-        batch = _observations([document])
-        for index, span in enumerate(batch.spans):
-            if not span.parent_id and span.span_id != fields["id"]:
-                known = self._roots.get(span.trace_id)
-                self._roots[span.trace_id] = root = _root_over([span, known] if known else [span])
-                batch.spans[index] = replace(span, parent_id=root.span_id)
-        return batch
-
-    def missing_roots(self) -> Batch:
-        return Batch(list(self._roots.values()))
+    fields = _in_snake_case(document)
+    if "start_time" not in fields:
+        return _trace(fields)
+    batch = convert_each([document], _span)
+    for index, span in enumerate(batch.spans):
+        if not span.parent_id and span.span_id != fields["id"]:
+            known = made_roots.get(span.trace_id)
+            made_roots[span.trace_id] = root = _root_over([span, known] if known else [span])
+            batch.spans[index] = replace(span, parent_id=root.span_id)
+    return batch
 
 
 def _trace(document: Fields) -> Batch:
-    trace = document | _fields(mapping(document.get("trace")))
+    trace = document | _in_snake_case(mapping(document.get("trace")))
     listed = document.get("observations") or trace.get("observations")
     if not (isinstance(listed, list) and all(isinstance(item, dict) for item in listed)):
         raise InputError(
             "Langfuse's traces or scores without their observations, which hold the steps. "
             "Export the observations, or download whole traces"
         )
-    batch = _observations([{"trace_id": trace.get("id"), **item} for item in listed])
+    batch = convert_each(({"trace_id": trace.get("id"), **item} for item in listed), _span)
     ids = {span.span_id for span in batch.spans}
     # Its SDKs send only the spans about models and tools, so a parent that is absent was not lost.
     is_whole = not batch.rejected
@@ -86,7 +84,7 @@ def _trace(document: Fields) -> Batch:
         if span.span_id != root.span_id
     ]
     try:
-        batch.spans.append(_described(root, trace))
+        batch.spans.append(_as_root(root, trace))
     except values.MALFORMED as error:
         batch.reject(root.name, values.reason(error))
     return batch
@@ -104,19 +102,17 @@ def _root_over(spans: list[Span]) -> Span:
     )
 
 
-def _described(root: Span, trace: Fields) -> Span:
+def _as_root(root: Span, trace: Fields) -> Span:
     """Add what Langfuse keeps about the whole trace: its input, output, session, user and scores."""
     attributes = _dimensions(trace) | _metadata(trace, "langfuse.trace.metadata.")
     attributes |= {f"langfuse.trace.{key}": as_sent(trace.get(key)) for key in ("input", "output", "name")}
-    scores = [
-        event
-        for score in map(_fields, filter(lambda score: isinstance(score, dict), trace.get("scores") or ()))
-        for event in score_events(score.get("name"), _score_value(score), root.end_ns)
-    ]
+    events = list(root.events)
+    for score in trace.get("scores") or ():
+        if isinstance(score, dict):
+            events += score_events(score.get("name"), _score_value(_in_snake_case(score)), root.end_ns)
     name = root.name if root.attributes else values.text(trace.get("name") or root.name)
-    return replace(
-        root, name=name, attributes=_known(attributes) | root.attributes, events=(*root.events, *scores)
-    )
+    attributes = _without_nulls(attributes) | root.attributes
+    return replace(root, name=name, attributes=attributes, events=tuple(events))
 
 
 def _score_value(score: Fields) -> Any:
@@ -125,22 +121,13 @@ def _score_value(score: Fields) -> Any:
     return first(score, "string_value", "value") if is_category else score.get("value")
 
 
-def _observations(listed: list[Fields]) -> Batch:
-    batch = Batch([])
-    for observation in listed:
-        try:
-            batch.spans.append(_span(_fields(observation)))
-        except values.MALFORMED as error:
-            batch.reject(observation.get("name"), values.reason(error))
-    return batch
-
-
-def _span(observation: Fields) -> Span:
+def _span(document: Fields) -> Span:
+    observation = _in_snake_case(document)
     metadata, kind = mapping(observation.get("metadata")), observation["type"].lower()
     scope = Scope(values.text(_part(metadata, "scope").get("name") or ""))
     name, original = values.text(observation.get("name") or ""), _part(metadata, "attributes")
     content, events = restored(original, observation.get("input"), observation.get("output"))
-    attributes = _known(original) | _known(content | dict(_settings(observation)))
+    attributes = _without_nulls(original) | _without_nulls(content | dict(_moved_attributes(observation)))
     if not has_own_convention(name, attributes, scope.name):
         attributes[_OBSERVATION + "type"] = kind
     parent = None if observation.get("is_root_observation") else observation.get("parent_observation_id")
@@ -161,7 +148,7 @@ def _span(observation: Fields) -> Span:
     )
 
 
-def _settings(observation: Fields) -> Iterator[tuple[str, Any]]:
+def _moved_attributes(observation: Fields) -> Iterator[tuple[str, Any]]:
     """Yield the attributes that Langfuse turned into the observation's other fields."""
     yield _OBSERVATION + "model.name", first(observation, "model", "provided_model_name")
     yield _OBSERVATION + "model.parameters", as_sent(mapping(observation.get("model_parameters")) or None)
@@ -189,13 +176,12 @@ def _dimensions(fields: Fields) -> Fields:
 
 def _metadata(fields: Fields, prefix: str) -> Fields:
     """Turn metadata into attributes with this prefix. Names such as `dprov.context.id` stay as they are."""
-    return {
-        key if key.startswith("dprov.") else prefix + key: as_sent(value)
-        if isinstance(value, dict)
-        else value
-        for key, value in mapping(fields.get("metadata")).items()
-        if key.partition(".")[0] not in ("attributes", "resourceAttributes", "scope")
-    }
+    attributes = {}
+    for key, value in mapping(fields.get("metadata")).items():
+        if key.partition(".")[0] not in ("attributes", "resourceAttributes", "scope"):
+            name = key if key.startswith("dprov.") else prefix + key
+            attributes[name] = as_sent(value) if isinstance(value, dict) else value
+    return attributes
 
 
 def _part(metadata: Fields, name: str) -> Fields:
@@ -205,10 +191,10 @@ def _part(metadata: Fields, name: str) -> Fields:
     return spread | mapping(metadata.get(name))
 
 
-def _known(attributes: Fields) -> Fields:
+def _without_nulls(attributes: Fields) -> Fields:
     return values.attributes({key: value for key, value in attributes.items() if value is not None})
 
 
-def _fields(document: Fields) -> Fields:
+def _in_snake_case(document: Fields) -> Fields:
     """Spell the keys in snake case, as the Python SDK does. The API and the UI use camel case."""
     return {snake_case(key): value for key, value in document.items()}

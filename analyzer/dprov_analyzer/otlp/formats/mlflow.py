@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.batch import Batch
-from dprov_analyzer.otlp.formats.platforms import has_own_convention, score_events
+from dprov_analyzer.otlp.formats.platforms import convert_each, has_own_convention, score_events
 from dprov_analyzer.otlp.span import Event, Span
 from dprov_otel.dialects.values import as_text, first, mapping, parsed
 
@@ -24,16 +24,11 @@ def is_trace(document: dict[str, Any]) -> bool:
 
 
 def decode_trace(trace: dict[str, Any]) -> Batch:
-    batch = Batch([])
-    for span in _spans_in(trace):
-        try:
-            decoded = _span(span)
-            batch.spans.append(
-                decoded if decoded.parent_id else _as_root(decoded, trace.get("info") or trace)
-            )
-        except values.MALFORMED as error:
-            batch.reject(span.get("name") if isinstance(span, dict) else "", values.reason(error))
-    return batch
+    def convert(fields: dict[str, Any]) -> Span:
+        span = _span(fields)
+        return span if span.parent_id else _as_root(span, trace.get("info") or trace)
+
+    return convert_each(_spans_in(trace), convert)
 
 
 def _spans_in(document: dict[str, Any]) -> Any:
@@ -62,7 +57,7 @@ def _span(span: dict[str, Any]) -> Span:
 
 
 def _attributes(name: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Decode the values that MLflow keeps as JSON, but for its own, whose dialect expects JSON."""
+    """Decode the values that MLflow keeps as JSON, except its own, whose dialect expects JSON."""
     own = {key: as_text(value) for key, value in stored.items() if key.startswith("mlflow.")}
     others = values.attributes({key: _decoded(value) for key, value in stored.items() if key not in own})
     if has_own_convention(name, others):
@@ -72,19 +67,16 @@ def _attributes(name: str, stored: dict[str, Any]) -> dict[str, Any]:
 
 def _decoded(stored: Any) -> Any:
     value = parsed(stored)
-    is_nested = isinstance(value, dict) or (isinstance(value, list) and not all(map(_is_scalar, value)))
+    items = value if isinstance(value, list) else []
+    is_nested = isinstance(value, dict) or any(isinstance(item, dict | list) for item in items)
     return stored if is_nested else value
-
-
-def _is_scalar(value: Any) -> bool:
-    return not isinstance(value, dict | list)
 
 
 def _as_root(span: Span, info: dict[str, Any]) -> Span:
     """Add what MLflow keeps about the whole trace: its session, user, tags and feedback."""
-    said = mapping(info.get("tags")) | mapping(first(info, "trace_metadata", "request_metadata"))
+    tags = mapping(info.get("tags")) | mapping(first(info, "trace_metadata", "request_metadata"))
     kept = {
-        key: value for key, value in said.items() if key in _KEPT_METADATA or not key.startswith("mlflow.")
+        key: value for key, value in tags.items() if key in _KEPT_METADATA or not key.startswith("mlflow.")
     }
     scores = [
         event

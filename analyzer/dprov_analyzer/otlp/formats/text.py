@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from typing import Any, Final, TextIO
 
 from dprov_analyzer.errors import InputError, LimitError
-from dprov_analyzer.otlp import limits, logs, values
+from dprov_analyzer.otlp import limits, values
 from dprov_analyzer.otlp.batch import Batch, quoted
 from dprov_analyzer.otlp.compression import CutOffError
-from dprov_analyzer.otlp.formats import console, jaeger, langfuse, mlflow
 from dprov_analyzer.otlp.json import REQUEST_KEYS, decode_document, decode_if_regular
+from dprov_analyzer.otlp.span import Span
 from dprov_otel.dialects.values import structured
 
 _READ_CHARS: Final = 64 * 1024
-_OTHER_SIGNALS: Final = frozenset({*logs.LOG_KEYS, "resourceMetrics", "resource_metrics"})
+_OTHER_SIGNALS: Final = frozenset({"resourceLogs", "resource_logs", "resourceMetrics", "resource_metrics"})
 # The APIs of Jaeger, Tempo and Langfuse, and MLflow's command line.
 _WRAPPERS: Final = ("data", "result", "trace", "traces")
 _UNKNOWN: Final = (
@@ -64,7 +64,7 @@ class _Window:
         self.at = to
 
     def skip_space(self) -> bool:
-        """Move on to the next thing. False at the end of the text."""
+        """Move past white space. False at the end of the text."""
         while (match := _CONTENT(self.text, self.at)) is None:
             self.advance(len(self.text))
             if not self.grow():
@@ -98,10 +98,11 @@ class _Reader:
 
     def __init__(self, stream: TextIO) -> None:
         self._window = _Window(stream)
+        # The first text that was no trace data. It is an error, except in a console dump.
         self._stray: str | None = None
         self._seen_console = False
         self._seen_export = False
-        self._langfuse = langfuse.Reader()
+        self._langfuse_roots: dict[str, Span] = {}
 
     def batches(self) -> Iterator[Batch]:
         """Yield the batches. After a damaged line it goes on, and raises for the first at the end."""
@@ -126,13 +127,14 @@ class _Reader:
                 self._stray = None
             batch.problems[:] = [f"{problem} (line {line})" for problem in batch.problems]
             yield batch
-        yield self._langfuse.missing_roots()
+        yield Batch(list(self._langfuse_roots.values()))
         if damage:
             raise damage[0]
         if self._stray and not self._seen_console:
             raise InputError(self._stray)
 
     def _regular_line(self) -> Batch | None:
+        """Read the rest of the line if it is regular OTLP, without looking for the document's end first."""
         window = self._window
         end = window.line_end()
         batch = self._regular(window.text[window.at : end])
@@ -165,23 +167,24 @@ class _Reader:
         return batch
 
     def _broken(self, error: json.JSONDecodeError) -> Batch:
+        """Skip invalid JSON if it is a program's other output. Raise if it is damaged trace data."""
         window = self._window
         span = _CONSOLE_SPAN(window.text, window.at, error.pos)
         if span and span.start() > window.at:
             # Other output opened a bracket that it never closed.
-            return self._pass_over(span.start(), "not JSON")
+            return self._skip_to(span.start(), "not JSON")
         problem = error.msg.removesuffix(" at").removesuffix(" starting")
         if window.runs_out_at(error.pos):
             if not (self._seen_export or self._seen_console):
                 raise InputError(f"the JSON is cut off or damaged: {problem}")
             if self._seen_export or _CONSOLE_START(window.text, window.at):
                 raise CutOffError(f"the JSON from line {window.line} on is cut off")
-            return self._pass_over(len(window.text), "not JSON")
+            return self._skip_to(len(window.text), "not JSON")
         line = window.line + window.text.count("\n", window.at, error.pos)
         cause = f"damaged JSON at line {line}, column {error.colno}: {problem}"
         if _PART_OF_SPAN(window.text, window.at, error.pos):
             raise InputError(cause)
-        return self._pass_over(error.pos, cause)
+        return self._skip_to(error.pos, cause)
 
     def _skip_line(self) -> Batch:
         window = self._window
@@ -191,9 +194,9 @@ class _Reader:
         words = window.text[window.at : end].strip()
         if _PART_OF_SPAN(words):
             raise InputError(f"part of a span stands outside any JSON document: {quoted(words)}")
-        return self._pass_over(end, f"not JSON: {quoted(words)}")
+        return self._skip_to(end, f"not JSON: {quoted(words)}")
 
-    def _pass_over(self, end: int, cause: str) -> Batch:
+    def _skip_to(self, end: int, cause: str) -> Batch:
         self._note_stray(self._window.line, cause)
         self._window.advance(end)
         return Batch([])
@@ -208,28 +211,37 @@ class _Reader:
         if isinstance(document, list):
             known = [self._add(item, batch, depth + 1) for item in document]
             return all(known)
-        if not document.keys().isdisjoint(logs.LOG_KEYS):
+        if not _OTHER_SIGNALS.isdisjoint(document):
+            from dprov_analyzer.otlp import logs
+
             batch.extend(logs.carriers_in(document))
+        if (found := self._spans_in(document)) is not None:
+            batch.extend(found)
+            return True
+        if wrapper := next((key for key in _WRAPPERS if key in document), None):
+            return self._add(structured(document[wrapper]), batch, depth + 1)
+        return not document or not _OTHER_SIGNALS.isdisjoint(document)
+
+    def _spans_in(self, document: dict[str, Any]) -> Batch | None:
+        """Decode a document by its format. None if it has no known one."""
+        # Regular OTLP never gets here, so most commands need none of these.
+        from dprov_analyzer.otlp.formats import console, jaeger, langfuse, mlflow
+
         if console.is_span(document):
             self._seen_console = True
-            batch.extend(console.decode_span(document))
-        elif jaeger.is_trace(document):
-            self._seen_export = True
-            batch.extend(jaeger.decode_trace(document))
+            return console.decode_span(document)
+        if jaeger.is_trace(document):
+            batch = jaeger.decode_trace(document)
         elif not REQUEST_KEYS.isdisjoint(document):
-            self._seen_export = True
-            batch.extend(decode_document(document))
+            batch = decode_document(document)
         elif mlflow.is_trace(document):
-            self._seen_export = True
-            batch.extend(mlflow.decode_trace(document))
+            batch = mlflow.decode_trace(document)
         elif langfuse.is_export(document):
-            self._seen_export = True
-            batch.extend(self._langfuse.decode(document))
-        elif wrapper := next((key for key in _WRAPPERS if key in document), None):
-            return self._add(structured(document[wrapper]), batch, depth + 1)
+            batch = langfuse.decode(document, self._langfuse_roots)
         else:
-            return not document or not _OTHER_SIGNALS.isdisjoint(document)
-        return True
+            return None
+        self._seen_export = True
+        return batch
 
 
 def read_text(stream: TextIO) -> Iterator[Batch]:
