@@ -15,9 +15,9 @@ _EXACT: Final = 2**53
 
 class Comparable(NamedTuple):
     text: str
-    # What it is or spells, if that is a number.
+    # The value as a number, if it is one or is the text of one.
     number: float | None
-    # It is equal to other spellings of its number: an attribute that holds 5 is equal to `5.0`.
+    # Whether it equals other spellings of its number, as an attribute that holds 5 equals `5.0`.
     is_number: bool
 
 
@@ -35,16 +35,12 @@ def comparable(value: Scalar) -> Comparable:
     )
 
 
-def comparables(value: Any) -> list[Comparable]:
-    """Reduce a value, or each item of a list, to a text and a number."""
-    return [comparable(item) for item in (value if isinstance(value, list) else [value])]
-
-
 def attribute_holds(term: Attribute, attributes: dict[str, Any]) -> bool:
     """Whether the attribute, or any item of it, meets the test. A run without the key meets `!=`."""
     if term.key not in attributes or term.op is None:
         return term.key in attributes or term.op == "!="
-    found, wanted = comparables(attributes[term.key]), comparable(term.value)
+    value, wanted = attributes[term.key], comparable(term.value)
+    found = [comparable(item) for item in (value if isinstance(value, list) else [value])]
     if term.op == "like":
         return any(compare(item.text, "like", wanted.text) for item in found)
     if term.op in ("=", "!="):

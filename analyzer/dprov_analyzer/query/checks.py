@@ -1,4 +1,4 @@
-"""What a query has to meet before any backend sees it."""
+"""Validate a query's size, fields, operators and values before any store sees it."""
 
 import json
 import math
@@ -51,6 +51,7 @@ def too_slow(seconds: float) -> QueryError:
 
 
 def checked(root: Node) -> Node:
+    """Return the query if it is valid. Raise QueryError if not."""
     terms = 0
     for node, depth in nodes.walk(root):
         if not isinstance(node, Node):
@@ -175,6 +176,7 @@ def is_number(value: object) -> bool:
 
 
 def _require(subject: str, op: str, allowed: tuple[str, ...], fits: bool, kind: str) -> None:
+    """Raise unless the operator is allowed and the value `fits`. `kind` says what would fit."""
     if not fits:
         raise QueryError(f"{subject} is compared with {kind}")
     if op not in allowed:

@@ -1,4 +1,4 @@
-"""A query against one run in memory. This is the meaning that the SQL has to match."""
+"""Evaluate a query on one run in memory. The stores' SQL has to give the same answers."""
 
 import math
 from collections.abc import Callable, Sequence

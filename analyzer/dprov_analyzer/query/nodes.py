@@ -1,4 +1,4 @@
-"""The one tree that the builder, the wire form and the text all lead to."""
+"""A query's syntax tree, which is the same whether it was written in Python, JSON or text."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime

@@ -36,7 +36,7 @@ _GRAMMAR: Final = r"""
     | attribute (OPERATOR | LIKE) (WORD | QUOTED) -> attribute_test
     | (WORD (OPERATOR | LIKE) | FAILED OPERATOR) (WORD | QUOTED) [AGO] -> field
 
-attribute: _ATTRIBUTE "(" (WORD | QUOTED) ")"
+attribute: _ATTRIBUTE "(" (WORD | QUOTED) ")" -> text
 step: [FAILED] head [arguments] [_AS text] [_BY name] [(_INSIDE | _IN) name]
 head: name | _ANY text -> any_role
 name: WORD | QUOTED | LIKE (WORD | QUOTED)
@@ -44,33 +44,19 @@ text: WORD | QUOTED
 arguments: "(" argument (("," | _AND) argument)* ")"
 argument: (WORD | QUOTED) (OPERATOR | LIKE | MATCHES) (WORD | QUOTED)
 
-_OR.2: "or"i _WORD_END
-_AND.2: "and"i _WORD_END
-_NOT.2: "not"i _WORD_END
-_ALL.2: "all"i _WORD_END
-_HAS.2: "has"i _WORD_END
-_MISSING.2: "missing"i _WORD_END
-_THEN.2: "then"i _WORD_END
-_BEFORE.2: "before"i _WORD_END
-_AFTER.2: "after"i _WORD_END
-_COUNT.2: "count"i _WORD_END
 // A step named so may have arguments, as in `attribute(id = 3)`.
 _ATTRIBUTE.2: /attribute(?=\s*\(\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s()=!<>,"']+)\s*\))/is
-_ANY.2: "any"i _WORD_END
-_AS.2: "as"i _WORD_END
-_BY.2: "by"i _WORD_END
-_INSIDE.2: "inside"i _WORD_END
-_IN.2: "in"i _WORD_END
-FAILED.2: "failed"i _WORD_END
-LIKE.2: "like"i _WORD_END
-MATCHES.2: "matches"i _WORD_END
-AGO.2: "ago"i _WORD_END
 _WORD_END: /(?![^\s()=!<>,"'])/
 OPERATOR: /==?|!=|<>|<=?|>=?/
 WORD: /[^\s()=!<>,"'\u201c\u201d\u2018\u2019]+/i
 QUOTED: /"(?:[^"\\]|\\.)*"|'[^']*'/s
 %ignore /\s+/
 """
+# The terminals that are a word in any letter case. Lark passes on only those without an underscore.
+_KEYWORDS: Final = (
+    *("_OR", "_AND", "_NOT", "_ALL", "_HAS", "_MISSING", "_THEN", "_BEFORE", "_AFTER", "_COUNT"),
+    *("_ANY", "_AS", "_BY", "_INSIDE", "_IN", "FAILED", "LIKE", "MATCHES", "AGO"),
+)
 _SPELLINGS: Final = {"==": "=", "<>": "!="}
 _CONSTANTS: Final = {"true": True, "false": False, "null": None}
 _STATES: Final[dict[str, Node]] = {
@@ -84,7 +70,9 @@ _SHOWN_CHARACTERS: Final = 60
 _ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|(\\)')
 
 
-class _Misplaced(Exception):
+class _ErrorAt(Exception):
+    """An error with its position, which `parse` shows in the text."""
+
     def __init__(self, reason: str, position: int) -> None:
         self.reason, self.position = reason, position
 
@@ -94,21 +82,22 @@ def parse(text: str) -> Node:
     try:
         return checks.checked(cast(Node, _parser().parse(text)))
     except UnexpectedInput as error:
-        misplaced = _explain(error, text)
-    except _Misplaced as error:
-        misplaced = error
-    raise _syntax_error(misplaced, text)
+        raise _syntax_error(_explain(error, text), text) from None
+    except _ErrorAt as error:
+        raise _syntax_error(error, text) from None
 
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", transformer=_ToNodes(), lexer_callbacks={"WORD": _unreserved})
+    keywords = "".join(f'{name}.2: "{name.strip("_")}"i _WORD_END\n' for name in _KEYWORDS)
+    callbacks = {"WORD": _unreserved}
+    return Lark(_GRAMMAR + keywords, parser="lalr", transformer=_ToNodes(), lexer_callbacks=callbacks)
 
 
 def _unreserved(word: Token) -> Token:
     """Refuse `and`, `or` and `not` as names. Other keywords may be names, as in `has count`."""
     if word.lower() in ("and", "or", "not"):
-        raise _Misplaced(f"{word} is a keyword, and something is missing before it", word.start_pos or 0)
+        raise _ErrorAt(f"{word} is a keyword, and something is missing before it", word.start_pos or 0)
     return word
 
 
@@ -158,7 +147,7 @@ class _ToNodes(Transformer[Token, Node]):
     def field(self, word: Token, op: Token, value: Token, ago: Token | None) -> Node:
         field = word.lower()
         if ago and field not in nodes.TIME_FIELDS:
-            raise _Misplaced("only started and ended are compared with a time", ago.start_pos or 0)
+            raise _ErrorAt("only started and ended are compared with a time", ago.start_pos or 0)
         if field in ("engine", "role"):
             with _at(op):
                 return _step_field(field, _operator(op), _text(value))
@@ -166,9 +155,6 @@ class _ToNodes(Transformer[Token, Node]):
             checks.check_field(field)
         with _at(value):
             return checks.checked(field_term(field, _operator(op), _field_value(field, value, bool(ago))))
-
-    def attribute(self, key: Token) -> str:
-        return _text(key)
 
     def has_attribute(self, key: str) -> Node:
         return nodes.Attribute(key)
@@ -294,22 +280,22 @@ def _at(token: Token) -> Iterator[None]:
     try:
         yield
     except QueryError as error:
-        raise _Misplaced(str(error), token.start_pos or 0) from None
+        raise _ErrorAt(str(error), token.start_pos or 0) from None
 
 
-def _explain(error: UnexpectedInput, text: str) -> _Misplaced:
+def _explain(error: UnexpectedInput, text: str) -> _ErrorAt:
     position = error.pos_in_stream or 0
     if not isinstance(error, UnexpectedToken):
         if text[position] in "\"'":
-            return _Misplaced("this quote is never closed", position)
-        return _Misplaced(f"did not expect {text[position]!r}; put a name in straight quotes", position)
+            return _ErrorAt("this quote is never closed", position)
+        return _ErrorAt(f"did not expect {text[position]!r}; put a name in straight quotes", position)
     expected = _expectation(error.accepts or error.expected)
     if error.token.type == "$END":
-        return _Misplaced(f"expected {expected} but the query ends", len(text.rstrip()))
+        return _ErrorAt(f"expected {expected} but the query ends", len(text.rstrip()))
     reason = f"expected {expected} but found {error.token[:_SHOWN_CHARACTERS]!r}"
     if error.token.type == "WORD" and "_THEN" in error.expected:
         reason += "; a name with spaces needs quotes"
-    return _Misplaced(reason, position)
+    return _ErrorAt(reason, position)
 
 
 def _expectation(terminals: set[str]) -> str:
@@ -324,7 +310,7 @@ def _expectation(terminals: set[str]) -> str:
     return " or ".join(f"`{word}`" for word in useful or sorted(words))
 
 
-def _syntax_error(error: _Misplaced, text: str) -> QuerySyntaxError:
+def _syntax_error(error: _ErrorAt, text: str) -> QuerySyntaxError:
     line_start = text.rfind("\n", 0, error.position) + 1
     place = f"column {error.position - line_start + 1}"
     if line_start:

@@ -1,5 +1,6 @@
 """The JSON form: the v1 nodes as they were frozen, and step objects and further nodes beyond them."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Final
 
@@ -11,21 +12,22 @@ from dprov_analyzer.query.nodes import Node, Operator, Scalar, StepPattern, as_p
 from dprov_analyzer.query.values import field_term
 
 _STEP: Final = str | StepPattern
-_KEYS: Final[dict[str, dict[str, Any]]] = {
-    "and": {"nodes": list},
-    "or": {"nodes": list},
-    "not": {"node": dict},
-    "contextIDEquals": {"id": str},
-    "engineNameEquals": {"name": str},
-    "containsStep": {"step": _STEP},
-    "missingStep": {"step": _STEP},
-    "sequence": {"steps": list[str | StepPattern]},
-    "after": {"step": _STEP, "followedBy": _STEP},
-    "before": {"step": _STEP, "precededBy": _STEP},
-    "stepCount": {"step": _STEP, "op": Operator, "count": int},
-    "field": {"field": str, "op": Operator, "value": Scalar},
-    "attribute": {"key": str, "op": Operator, "value": Scalar},
-    "hasAttribute": {"key": str},
+# Each type of node: its keys with their types, and the function that builds it from their values.
+_TYPES: Final[dict[str, tuple[dict[str, Any], Callable[..., Node]]]] = {
+    "and": ({"nodes": list}, nodes.all_of),
+    "or": ({"nodes": list}, nodes.any_of),
+    "not": ({"node": dict}, nodes.Not),
+    "contextIDEquals": ({"id": str}, lambda context: nodes.Compare("context", "=", context)),
+    "engineNameEquals": ({"name": str}, lambda engine: nodes.Has(StepPattern(engine=engine))),
+    "containsStep": ({"step": _STEP}, nodes.Has),
+    "missingStep": ({"step": _STEP}, lambda step: nodes.Not(nodes.Has(step))),
+    "sequence": ({"steps": list[str | StepPattern]}, lambda steps: nodes.in_order(map(as_pattern, steps))),
+    "after": ({"step": _STEP, "followedBy": _STEP}, nodes.FollowedBy),
+    "before": ({"step": _STEP, "precededBy": _STEP}, nodes.PrecededBy),
+    "stepCount": ({"step": _STEP, "op": Operator, "count": int}, nodes.Count),
+    "field": ({"field": str, "op": Operator, "value": Scalar}, field_term),
+    "attribute": ({"key": str, "op": Operator, "value": Scalar}, nodes.Attribute),
+    "hasAttribute": ({"key": str}, nodes.Attribute),
 }
 
 
@@ -46,69 +48,46 @@ def from_json(text: str) -> Node:
 def _read(data: object, depth: int) -> Node:
     if depth > checks.MAX_DEPTH:
         raise checks.too_deep()
-    match _parts(data):
-        case ("and" | "or") as kind, children:
-            join = nodes.all_of if kind == "and" else nodes.any_of
-            return join(_read(child, depth + 1) for child in children)
-        case "not", child:
-            return nodes.Not(_read(child, depth + 1))
-        case "contextIDEquals", context:
-            return nodes.Compare("context", "=", context)
-        case "engineNameEquals", engine:
-            return nodes.Has(StepPattern(engine=engine))
-        case "containsStep", step:
-            return nodes.Has(as_pattern(step))
-        case "missingStep", step:
-            return nodes.Not(nodes.Has(as_pattern(step)))
-        case "sequence", steps:
-            return nodes.in_order(map(as_pattern, steps))
-        case "after", step, later:
-            return nodes.FollowedBy(as_pattern(step), as_pattern(later))
-        case "before", step, earlier:
-            return nodes.PrecededBy(as_pattern(step), as_pattern(earlier))
-        case "stepCount", step, op, count:
-            return nodes.Count(as_pattern(step), op, count)
-        case "attribute" | "hasAttribute", *parts:
-            return nodes.Attribute(*parts)
-        case parts:
-            _, field, op, value = parts
-            return field_term(field, op, value)
-
-
-def _parts(data: object) -> list[Any]:
-    """Read a node's type, then its values in the order of `_KEYS`."""
     kind = data.get("type") if isinstance(data, dict) else None
     if not isinstance(data, dict) or not isinstance(kind, str):
         raise QueryError('a query node is an object with a "type"')
-    if kind not in _KEYS:
-        raise QueryError(f"there is no query node {kind[:80]!r}; the types are {', '.join(_KEYS)}")
-    keys = _KEYS[kind]
+    if kind not in _TYPES:
+        raise QueryError(f"there is no query node {kind[:80]!r}; the types are {', '.join(_TYPES)}")
+    keys, build = _TYPES[kind]
     # Encoders of typed languages write every key of every node, the unused ones as null.
     for key, value in data.items():
         if key != "type" and key not in keys and value is not None:
             raise QueryError(
                 f"the query node {kind} has no key {str(key)[:80]!r}; it takes {', '.join(keys)}"
             )
-    parts = [kind]
-    for key, expected in keys.items():
-        if key not in data:
-            raise QueryError(f"the query node {kind} lacks its {key!r}")
-        if isinstance(data[key], list) and len(data[key]) > checks.MAX_TERMS:
-            raise checks.too_large()
-        try:
-            parts.append(msgspec.convert(data[key], expected))
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise QueryError(f"{key!r} of the query node {kind}: {error}") from None
-    return parts
+    return build(*(_read_value(data, kind, key, expected, depth) for key, expected in keys.items()))
+
+
+def _read_value(data: dict[str, Any], kind: str, key: str, expected: Any, depth: int) -> Any:
+    if key not in data:
+        raise QueryError(f"the query node {kind} lacks its {key!r}")
+    if isinstance(data[key], list) and len(data[key]) > checks.MAX_TERMS:
+        raise checks.too_large()
+    try:
+        value = msgspec.convert(data[key], expected)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise QueryError(f"{key!r} of the query node {kind}: {error}") from None
+    if key == "nodes":
+        return [_read(child, depth + 1) for child in value]
+    if key == "node":
+        return _read(value, depth + 1)
+    return as_pattern(value) if expected is _STEP else value
 
 
 def to_wire(node: Node) -> dict[str, Any]:
     """Write a query as JSON data, using v1's nodes wherever they can express it."""
     kind, *values = _written(node)
-    return {"type": kind, **dict(zip(_KEYS[kind], values, strict=True))}
+    keys, _ = _TYPES[kind]
+    return {"type": kind, **dict(zip(keys, values, strict=True))}
 
 
 def _written(node: Node) -> tuple[Any, ...]:
+    """Give the node's type, then the values of its keys."""
     match node:
         case nodes.And(children) | nodes.Or(children):
             return "and" if isinstance(node, nodes.And) else "or", [to_wire(child) for child in children]
