@@ -11,7 +11,7 @@ _VOLATILE = re.compile(
     r"|(?P<address>\b0x[0-9a-f]{8,16}\b)",
     re.IGNORECASE | re.ASCII,
 )
-# Each of those holds a match of this, which gets through prose many times quicker.
+# Every match of `_VOLATILE` contains a match of this, which scans prose many times quicker.
 _VOLATILE_HINT = re.compile(r"[-0-9](?:[0-9a-fA-F]{2,4}-|[xX]?[0-9a-fA-F]{7})")
 # One ASCII word that does not end like a sentence: an id, a code, a path, an address, an enum's value.
 _IDENTIFIER = re.compile(r"[!-~]{0,511}[^\s.!?,;:]", re.ASCII)
@@ -55,6 +55,7 @@ def masked(key: str, value: Any) -> Any:
     return value
 
 
+@lru_cache(maxsize=1024)
 def is_prose_key(key: str) -> bool:
     return not _PROSE_WORDS.isdisjoint(words_of(key)[-1:])
 

@@ -28,25 +28,25 @@ def read_cases(file: str | os.PathLike[str]) -> list[Case]:
 
 def parse_cases(name: str, data: bytes) -> list[Case]:
     """The cases of a file with this name and content. There may be none."""
-    document = parse_document(name, data)
+    items = _items(name, data)
     try:
-        return _with_ids(list(_cases_in(document, name)))
+        return _with_ids(list(_cases_in(items, name)))
     except RecursionError:
         raise CasesError(f"{name}: it is nested too deeply, or refers to itself") from None
 
 
 def has_own_format(name: str, data: bytes) -> bool:
     """Whether the file is a list of dprov's own rows, and so may have another added."""
-    items = _listed(parse_document(name, data))
+    items = _items(name, data)
     return not (adk.is_eval_set(items) or promptfoo.is_config(items) or promptfoo.are_tests(items))
 
 
-def _listed(document: Any) -> list[Any]:
+def _items(name: str, data: bytes) -> list[Any]:
+    document = parse_document(name, data)
     return document if isinstance(document, list) else [document]
 
 
-def _cases_in(document: Any, name: str) -> Iterable[Case]:
-    items = _listed(document)
+def _cases_in(items: list[Any], name: str) -> Iterable[Case]:
     if adk.is_eval_set(items):
         return adk.eval_cases(items, name)
     if promptfoo.is_config(items):
@@ -70,6 +70,7 @@ def _is_wrapper(items: list[Record]) -> bool:
 
 
 def _with_ids(cases: list[Case]) -> list[Case]:
+    """Make up ids if the file has none. Raise if one is then missing or repeated."""
     # `dprov add-case` gives its rows an id in any file.
     has_ids = any(case.id and not case.row.get(ORIGIN_COLUMN) for case in cases)
     if not has_ids:

@@ -87,7 +87,7 @@ class Suite:
             raise CasesError(f"{source}: dprov reads tests from YAML, JSON and CSV files, and not {named!r}")
 
     def _cases_of(self, own: list[Record]) -> Iterator[Case]:
-        """Yield a case for each combination of the variables. Later layers of a test outrank earlier ones."""
+        """Yield a case for each combination of the variables. A later layer overrides an earlier one."""
         test, source = own[-1], own[-1].source
         layers = [self._default, *own]
         variables, options = (self._merged(layers, key) for key in ("vars", "options"))
@@ -138,7 +138,7 @@ class Suite:
         for name, value in loaded.items():
             if isinstance(value, str) and value.startswith(_FILE) and _is_script(value):
                 raise CasesError(f"{source}: dprov cannot run {value} to get the variable {name}")
-            # What is no template of promptfoo's is meant for the agent.
+            # Text that fails as a template is passed to the agent as it is.
             with suppress(TemplateError):
                 loaded[name] = rendered(value, loaded) if isinstance(value, str) else value
         return loaded

@@ -11,7 +11,7 @@ from dprov_otel.case_files.model import INPUT_NAMES, CasesError
 
 _DELIMITERS: Final = ",;\t|"
 _MAX_TITLE_ROWS: Final = 10
-# What is copied along from a chat or a README.
+# A Markdown code fence, which gets copied along from a chat or a README.
 is_fence = re.compile(r"\s*```\w*\s*").fullmatch
 _is_total = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE).fullmatch
 _is_figure = re.compile(r"=.*|[\W\d]*").fullmatch
@@ -73,7 +73,7 @@ def csv_records(name: str, lines: list[str]) -> Iterator[Record]:
         if "id" in row:
             row["id"] = row["id"].strip()
         has_words = not all(column == label or _is_figure(cell) for column, cell in row.items())
-        # A spreadsheet's sums have no words where the rows above them do.
+        # Skip a spreadsheet's row of totals: it has only figures where the rows above have words.
         if not (_is_total(row[label].strip()) and has_had_words and not has_words):
             has_had_words |= has_words
             yield Record(row, f"{name}, line {number}", spellings)
@@ -107,10 +107,10 @@ def _top_rows(name: str, lines: list[str], delimiter: str, start: int) -> list[H
 
 
 def _first_header(rows: list[Header], is_header: Callable[[list[str]], bool]) -> Header | None:
+    """Find the first row that looks like a header, unless the rows above it are too wide for titles."""
     widest_title = 0
     for row in rows:
         width = sum(map(bool, row.columns))
-        # Under rows that are as wide, it is a row of values, and those rows would be lost.
         is_known_name = row.columns[0] in ("id", *INPUT_NAMES)
         if is_header(row.columns) and (widest_title < width or (widest_title == 1 and is_known_name)):
             return row

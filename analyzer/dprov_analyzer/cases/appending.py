@@ -1,6 +1,5 @@
 """Add rows to a cases file, and leave what it holds as it is."""
 
-import csv
 import io
 import json
 import os
@@ -68,7 +67,7 @@ def add_cases(
     try:
         with _locked(file.resolve().parent):
             data = file_bytes(str(file)) if file.exists() else b""
-            additions, after = _added(str(file), data, cases, case_id, input_column)
+            additions, after = _with_cases(str(file), data, cases, case_id, input_column)
             if after != data:
                 write_whole(file, after)
     except CasesError as error:
@@ -78,18 +77,19 @@ def add_cases(
 
 def case_line(case: NewCase) -> str:
     """The case's row as a line of JSON, to paste into a file."""
-    return _added("cases.jsonl", b"", [case], None, None)[1].decode()
+    return _with_cases("cases.jsonl", b"", [case], None, None)[1].decode()
 
 
-def _added(
+def _with_cases(
     name: str, data: bytes, cases: Sequence[NewCase], case_id: str | None, input_column: str | None
 ) -> tuple[list[Addition], bytes]:
+    """Return what becomes of each case, and the file's new content."""
     old, header = parse_cases(name, data), _header(name, data)
     named = header.columns if header else [column for case in old for column in case.row]
     columns = [
         column for column in dict.fromkeys(named) if column and column.strip().lower() not in _OUR_COLUMNS
     ]
-    # In a CSV, a cell that is lacking is as good as empty, so only what the other rows fill in matters.
+    # The columns that every old row fills in. A new row that lacks one gets a warning.
     filled = [
         column for column in columns if old and all(case.row.get(column) not in (None, "") for case in old)
     ]
@@ -111,9 +111,11 @@ def _added(
         additions.append(Addition(case, new_id, row, True, tuple(_warnings(row, filled, is_csv))))
     if not (rows := [added.row for added in additions if added.is_new]):
         return additions, data
-    text = data.decode()
-    after = (_with_csv(name, text, header, rows) if is_csv else _with_json(text, rows)).encode()
-    # What `dprov run` would refuse is not written.
+    if is_csv:
+        after = _with_csv(name, data.decode(), header, rows).encode()
+    else:
+        after = _with_lines(data.decode(), [json.dumps(row, ensure_ascii=False) for row in rows]).encode()
+    # Read the result back, so that nothing is written which `dprov run` would refuse.
     for written in parse_cases(name, after)[len(old) :]:
         _rules_in(written)
     return additions, after
@@ -201,10 +203,6 @@ def _as_cells(row: Row) -> dict[str, str]:
     return {column: cell_text(value) for column, value in row.items()}
 
 
-def _with_json(text: str, rows: Sequence[Row]) -> str:
-    return _with_lines(text, [json.dumps(row, ensure_ascii=False) for row in rows])
-
-
 def _with_csv(name: str, text: str, header: Header | None, rows: Sequence[Row]) -> str:
     """Append rows to a CSV. New columns extend the header, and old rows read as empty in them."""
     columns = header.columns if header else []
@@ -228,15 +226,9 @@ def _with_csv(name: str, text: str, header: Header | None, rows: Sequence[Row]) 
 
 
 def _quoted(cell: str, delimiter: str) -> str:
-    """Quote one cell. The CSV writer cannot put a space after a delimiter, so it does not get whole rows."""
-    if not cell:
-        return ""
-    out = io.StringIO()
-    is_bare = cell == cell.strip()
-    csv.writer(out, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if is_bare else csv.QUOTE_ALL).writerow(
-        [cell]
-    )
-    return out.getvalue().removesuffix("\r\n")
+    """Quote a cell if it needs it. The `csv` writer would not, for a space at its end or start."""
+    is_bare = cell == cell.strip() and not any(mark in cell for mark in (delimiter, '"', "\r", "\n"))
+    return cell if is_bare else '"' + cell.replace('"', '""') + '"'
 
 
 def _with_lines(text: str, lines: Sequence[str]) -> str:

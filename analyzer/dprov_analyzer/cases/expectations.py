@@ -20,7 +20,7 @@ from dprov_analyzer.runs.model import Run
 
 @dataclass
 class Expectations:
-    # Each rule, with what it says of the run. It needs nothing from the settings that it came from.
+    # Each rule, with its finding's message. The rules do not depend on the settings that they came from.
     rules: dict[Rule, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -41,7 +41,7 @@ def expectations(
     if run.failed:
         cause = run.error.strip().partition("\n")[0]
         expected.rules[_no_failure(run)] = f"the run failed: {cause}" if cause else "the run failed"
-    # Beside another anomaly the path may be right, and the mended agent would still take it.
+    # If there is another anomaly the path may be right, and the fixed agent would still take it.
     if is_new_path and not expected.rules:
         query = to_text(Compare("fingerprint", "=", run.fingerprint))
         expected.rules[Query(query, name="new_path")] = "no earlier run of this context took its path"
@@ -97,7 +97,7 @@ def _for_a_test(rule: Rule, finding: Finding, run: Run, policy: Policy, warnings
         query, doubts = portable_query(rule.query, run)
         warnings += (f"the rule {rule.title} {doubt}" for doubt in doubts)
         return replace(rule, query=query) if query else None
-    if isinstance(rule, FailureRule) and _rests_on_results(rule, run, policy):
+    if isinstance(rule, FailureRule) and _depends_on_results(rule, run, policy):
         rule = replace(rule, results=True)
     if (
         isinstance(rule, Looping | IgnoredError | RetryStorm)
@@ -115,7 +115,7 @@ def _name_for_a_rule(finding: Finding) -> str | None:
     return finding.step if finding.step and finding.step == finding.step.strip() else None
 
 
-def _rests_on_results(rule: FailureRule, run: Run, policy: Policy) -> bool:
+def _depends_on_results(rule: FailureRule, run: Run, policy: Policy) -> bool:
     """Whether the rule is broken only through a step's `fails_when`, which the tests' settings may lack."""
     with_them, without = (
         [finding.message for finding in RuleSet((form,), policy, defaults=()).evaluate(run)]
@@ -135,6 +135,7 @@ def _no_failure(run: Run) -> Rule:
 
 
 def _lost_aliases(rule: Rule, theirs: Policy, ours: Policy) -> Iterator[str]:
+    """Warn of the aliases of the rule's steps that the store's settings have and ours lack."""
     named = (getattr(rule, key, None) for key in ("required_step", "preceded_by", "required_followup_step"))
     for name in filter(None, (*rule.names, *named, *(getattr(rule, "tools", None) or ()))):
         main = theirs.name_of(name)

@@ -22,6 +22,7 @@ def json_line(value: Any) -> str:
 
 
 def passable(text: str, what: str) -> str:
+    """Return the text if it can be a command's argument or variable. Raise SettingsError if not."""
     if "\0" in text:
         raise SettingsError(f"{what} holds a NUL character, which no command can be given")
     try:

@@ -41,7 +41,7 @@ class NewCase:
     input: Any
     # For a later run of a conversation: the inputs of the runs before it.
     earlier: tuple[Any, ...]
-    # Each rule, with what it says of the run.
+    # Each rule, with its finding's message.
     rules: Mapping[Rule, str]
     warnings: tuple[str, ...]
 
@@ -76,7 +76,7 @@ class CaseMaker:
     def __init__(self, rules: RuleSet, reader: "RunReader | None" = None, others: Sequence[Run] = ()) -> None:
         self._policy, self._reader, self._others = rules.policy, reader, others
         self._stored = reader.rules if reader else None
-        # Settings that say nothing must not bring back a default rule that the store has switched off.
+        # Empty settings must not bring back a default rule that the store has switched off.
         own = [rules] if rules != RuleSet() or self._stored is None else []
         self._rule_sets = [*own, *filter(None, [self._stored])]
 

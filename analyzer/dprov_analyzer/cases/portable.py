@@ -15,12 +15,12 @@ _CIRCUMSTANCES = frozenset(
 def portable_query(query: str, run: Run) -> tuple[str, list[str]]:
     """Drop those conditions from a query that the run matches. Return what is left, and warnings."""
     node = as_query(query)
-    rest = _settled(node, run, _is_circumstance)
+    rest = _substituted(node, run, _is_circumstance)
     if isinstance(rest, bool):
         return "", ["is only about where or when the run happened, so no test can check it"]
     unclear = ", ".join(to_text(term) for term, _ in walk(rest) if _may_be_circumstance(term))
-    # If it is left in and is a circumstance, the test passes with the fault. That is the worse mistake.
-    if unclear and not isinstance(without := _settled(rest, run, _may_be_circumstance), bool):
+    # Drop these too. If one that is a circumstance stayed, the test would pass despite the fault.
+    if unclear and not isinstance(without := _substituted(rest, run, _may_be_circumstance), bool):
         return to_text(without), [f"is copied without {unclear}. Put that back if it is part of the fault"]
     doubts = [f"can fail a test only if its run has {unclear}"] if unclear else []
     return query if rest == node else to_text(rest), doubts
@@ -35,13 +35,13 @@ def _may_be_circumstance(term: Node) -> bool:
     return isinstance(term, Attribute) or (isinstance(term, Compare) and term.field == "model")
 
 
-def _settled(node: Node, run: Run, is_fixed: Callable[[Node], bool]) -> Node | bool:
+def _substituted(node: Node, run: Run, is_fixed: Callable[[Node], bool]) -> Node | bool:
     """Replace each term that `is_fixed` by its truth for this run, and simplify."""
     if isinstance(node, Not):
-        inner = _settled(node.node, run, is_fixed)
+        inner = _substituted(node.node, run, is_fixed)
         return not inner if isinstance(inner, bool) else Not(inner)
     if isinstance(node, And | Or) and node.nodes:
-        parts, decisive = [_settled(part, run, is_fixed) for part in node.nodes], isinstance(node, Or)
+        parts, decisive = [_substituted(part, run, is_fixed) for part in node.nodes], isinstance(node, Or)
         if any(part is decisive for part in parts):
             return decisive
         rest = [part for part in parts if not isinstance(part, bool)]
