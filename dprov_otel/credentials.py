@@ -33,9 +33,9 @@ _NOT_A_SECRET_KEY = re.compile(
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*_(?:KEY|PASS|PWD|PAT)")
 _PARAMETER = re.compile(r"key|sig|(?:.*-)?signature|app_?id", re.IGNORECASE)
 
-# What stands where a credential would: a mask, a variable, an example, a type, or a word on its state.
-_PLACEHOLDER = re.compile(
-    r"""
+# Text in a credential's place: a mask, a variable, an example, a type, or a word on its state.
+# This and the shapes are compiled on first use, which most commands never reach.
+_PLACEHOLDER = r"""(?xis)
     \W* | .*(?:REDACTED|xxxx).* | (?!.*[^\W_]{12}).*(?:\*\*\*|\.\.\.|…).*
     | <.*> | \$?\{.*\} | \$\(.*\)
     | (?-i:\$[A-Z_]+) | %\(?\w*\)?[s%]
@@ -44,9 +44,7 @@ _PLACEHOLDER = re.compile(
     | incorrect | wrong | correct | ok | changed | updated | reset | unchanged | hidden | empty | unset
     | (?-i:[A-Z_]+_(?:KEY|TOKEN|SECRET|PASSWORD)) | x-[a-z]+-[a-z]+(?:-\w+)? | lambda | await
     | revoked | active | enabled | disabled | weak | strong
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
-)
+"""
 # Without quotes: a call, an attribute, a keyword argument, or the name of a variable or a type.
 _CODE = re.compile(
     r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]\w*)+|[a-z_]+=[^=]+"
@@ -108,9 +106,7 @@ class Credential(NamedTuple):
 
 def find_credentials(text: str) -> list[Credential]:
     """The credentials in a text, in order. The result depends on nothing but the text."""
-    found = [
-        place for place in known_shapes(text) if not _PLACEHOLDER.fullmatch(text[place.start : place.end])
-    ]
+    found = [place for place in known_shapes(text) if not _is_placeholder(text[place.start : place.end])]
     for field in find_fields(text, may_name_credential):
         found += credentials_in_field(text, field)
     apart: list[Credential] = []
@@ -155,19 +151,23 @@ def credentials_in_field(text: str, field: Field) -> Iterator[Credential]:
 def is_credential(name: str, value: str) -> bool:
     """Whether the value of a field of this name is a credential."""
     certainty = _certainty(name)
-    if not certainty or _PLACEHOLDER.fullmatch(value):
+    if not certainty or _is_placeholder(value):
         return False
     if certainty == "sure":
         return "phrase" in name.lower() or len(value.split()) < _MIN_SENTENCE_WORDS
     if scheme := _SCHEME.fullmatch(value):
         word = scheme[1] or "AWS4"
-        return not (word.isalpha() and word[1:].islower()) and not _PLACEHOLDER.fullmatch(word)
+        return not (word.isalpha() and word[1:].islower()) and not _is_placeholder(word)
     return looks_random(value) or ("cookie" in name.lower() and _COOKIE.fullmatch(value) is not None)
+
+
+def _is_placeholder(value: str) -> bool:
+    return re.fullmatch(_PLACEHOLDER, value) is not None
 
 
 def looks_random(value: str, min_length: int = 8) -> bool:
     """Whether it is one word that mixes letters with digits, or keeps changing its letter case."""
-    if len(value) < min_length or _PLACEHOLDER.fullmatch(value):
+    if len(value) < min_length or _is_placeholder(value):
         return False
     if _RANDOM.fullmatch(value.ljust(8, "_")):
         return True

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter, deque
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -18,37 +19,24 @@ _CHUNK_SPANS, _CHUNK_BYTES = 64, 2**18
 _CHUNKS_PER_BATCH = 8
 
 
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Ticket:
     """A span's place in its tree and in the queue. It lives while the span or one of its children does."""
 
-    __slots__ = (
-        "__weakref__",
-        "context",
-        "holds",
-        "is_shed",
-        "item",
-        "losses",
-        "parent",
-        "place",
-        "report",
-        "root",
-        "size",
-    )
-
-    def __init__(
-        self, context: SpanContext | None, parent: "Ticket | None", starts_run: bool = False
-    ) -> None:
-        self.context, self.parent = context, parent
-        # The topmost span of its run in this process. None if it is that span.
-        self.root: Ticket | None = None if starts_run or parent is None else parent.root or parent
-        # Children that have not been shed, and that would be orphans without it.
-        self.holds = 0
-        self.item: Item | None = None
-        self.size = self.place = 0
-        self.is_shed = False
-        # On a root, the waiting report of its run's losses; on that report, the losses.
-        self.report: Ticket | None = None
-        self.losses: Counter[Priority] | None = None
+    context: SpanContext | None
+    parent: "Ticket | None" = None
+    # The topmost span of its run in this process. None if it is that span.
+    root: "Ticket | None" = None
+    # Children that have not been shed, and that would be orphans without it.
+    holds: int = 0
+    # None until the span ends, and again once it has left the queue.
+    item: Item | None = None
+    size: int = 0
+    place: int = 0
+    is_shed: bool = False
+    # On a root, the waiting report of its run's losses; on that report, the losses.
+    report: "Ticket | None" = None
+    losses: Counter[Priority] | None = None
 
 
 class SheddingQueue:
@@ -65,7 +53,7 @@ class SheddingQueue:
         self._tickets: WeakValueDictionary[tuple[int, int], Ticket] = WeakValueDictionary()
         self._places = itertools.count(1)
         # Collects the losses of traces that were shed whole.
-        self._no_run = Ticket(None, None)
+        self._no_run = Ticket(None)
         self.spans = self._bytes = 0
 
     def __bool__(self) -> bool:
@@ -82,7 +70,8 @@ class SheddingQueue:
         if ticket := self._tickets.get(key):
             return ticket
         parent = self._tickets.get((span.parent.trace_id, span.parent.span_id)) if span.parent else None
-        ticket = self._tickets[key] = Ticket(span.context, parent, starts_run)
+        root = None if starts_run or parent is None else parent.root or parent
+        ticket = self._tickets[key] = Ticket(span.context, parent, root)
         while parent is not None:
             parent.holds += 1
             parent = self._restore(parent) if parent.is_shed else None
@@ -93,7 +82,7 @@ class SheddingQueue:
         ticket = self.ticket(span)
         if ticket.item is not None:
             # The same ids again: an application that seeds `random` gets them from the SDK's generator.
-            ticket = Ticket(span.context, None)
+            ticket = Ticket(span.context)
         ticket.item, ticket.size = Item(span, tier, self._ledger.epoch), size
         self._ledger.produced[tier] += 1
         self._ledger.open(self._ledger.epoch)
@@ -172,7 +161,7 @@ class SheddingQueue:
         """Return the counts of the run's pending loss report, which is exported before all else in memory."""
         report = root.report
         if report is None or report.item is None or report.item.epoch > lost.epoch:
-            report = root.report = Ticket(root.context, None)
+            report = root.report = Ticket(root.context)
             report.item, report.losses = Item(lost.span, None, lost.epoch), Counter()
             root.holds += 1
             self._ledger.open(lost.epoch)
