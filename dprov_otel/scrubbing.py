@@ -59,11 +59,12 @@ def scrub_span(span: ReadableSpan) -> None:
     policy = redactor()
     attributes = editable_attributes(span)
     content, error = HashedContent(span.name, {}), span.status.description or ""
-    try:
-        if policy.hash_only:
+    if policy.hash_only:
+        try:
             content = hashed_content(span.name, attributes, scope, span.events, error, policy)
-    finally:
-        scrub_attributes(attributes, policy)
+        except Exception:
+            warn_once("dprov could not read a step's content, so it hashed the attributes as they are")
+    scrub_attributes(attributes, policy)
     attributes.update(content.attributes)
     if content.name != span.name:
         rename(span, content.name)

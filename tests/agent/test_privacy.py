@@ -150,6 +150,13 @@ def test_hashing_another_instrumentations_span_keeps_what_the_gate_reads():
     assert request.arguments == content.arguments == json.loads(captured({"name": "Lisbon"}))
 
 
+def test_an_error_is_hashed_even_if_the_spans_content_cannot_be_read():
+    set_privacy(Privacy(hash_only=True))
+    name_key = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"
+    span = foreign_span({"openinference.span.kind": "LLM", name_key: "cut \ud83d"}, "Lisbon")
+    assert "Lisbon" not in span.to_json()
+
+
 @pytest.mark.parametrize("hash_only", [False, True])
 @pytest.mark.parametrize(
     "headers",
