@@ -36,7 +36,7 @@ SECRET = "Zq81xW0001"
 )
 def test_a_credential_is_found_and_nothing_around_it(text):
     filled = text.replace("#", SECRET)
-    assert [filled[start:end] for start, end, _ in find_credentials(filled)] == [SECRET]
+    assert [filled[start:end] for start, end in find_credentials(filled)] == [SECRET]
     assert redact_text(filled) == text.replace("#", "[REDACTED]")
     assert find_credentials(redact_text(filled)) == []
 
