@@ -129,8 +129,8 @@ class Dialogue:
 
     def _said_nothing(self, models: list[Step]) -> bool:
         """Whether a missing last reply means an empty one. Some instrumentations omit every reply."""
-        last = self._calls.exchange(models[-1])
-        if not last.has_request or models[-1].failed:
+        last = self._last_reply
+        if models[-1].failed or not self._request(models[-1]):
             return False
         if any("tool" in reason.lower() for reason in last.finish_reasons):
             return False
