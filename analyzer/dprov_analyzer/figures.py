@@ -31,9 +31,9 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
 
 
-def moment(time_ns: int) -> str:
+def moment(time_ns: int, zone: str = " UTC") -> str:
     """Format a time in UTC, so that a report reads the same wherever it was made."""
-    return datetime.fromtimestamp(time_ns // 10**9, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return datetime.fromtimestamp(time_ns // 10**9, UTC).strftime("%Y-%m-%d %H:%M:%S") + zone
 
 
 def percent(share: float) -> str:
@@ -56,8 +56,10 @@ def amount(name: str, value: float) -> str:
     return f"{value:,.0f}" if name == "tokens" or abs(value) >= 100 else f"{value:.3g}"
 
 
-def trend(name: str, golden: float, candidate: float) -> str:
-    """Format how far a metric has moved. The text is empty if it rose from zero or hardly moved."""
+def trend(name: str, golden: float | None, candidate: float | None) -> str:
+    """Format how far a metric has moved, or return "" if it is unknown, rose from zero or hardly moved."""
+    if golden is None or candidate is None:
+        return ""
     if name == "error_rate":
         return points(candidate - golden)
     return _signed((candidate - golden) / golden, "%") if golden else ""

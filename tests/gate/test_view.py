@@ -3,7 +3,7 @@ import pytest
 from dprov_analyzer import Finding, GateResult, Severity, Verdict, compare_runs, figures
 from dprov_analyzer.compare.findings import Status
 from dprov_analyzer.gate.result import ContextResult
-from dprov_analyzer.report.reasons import Stake
+from dprov_analyzer.report.findings import Grade
 from dprov_analyzer.report.rows import excerpt
 from dprov_analyzer.report.view import gate_view
 from tests.spans import path
@@ -36,10 +36,10 @@ def test_a_suite_lists_what_fails_first_and_knows_where_it_came_from():
     failing = Finding("loop", Severity.MEDIUM, "c", "c runs 9 times", status=Status.REGRESSION)
     contexts = (ContextResult("one", Verdict.REGRESSION, findings=(failing, noise)),)
     view = gate_view(GateResult(Verdict.REGRESSION, contexts, suite_findings=(minor,)))
-    assert [(each.stake, each.context_index, each.level, each.sentence) for each in view.whole.findings] == [
-        (Stake.FAILING, 0, "medium", "c runs 9 times"),
-        (Stake.NOISE, 0, "high, within noise", "a is gone (in 1 of 2 runs)"),
-        (Stake.MINOR, None, "low", "b is new"),
+    assert [(each.grade, each.context_index, each.level, each.sentence) for each in view.whole.findings] == [
+        (Grade.FAILING, 0, "medium", "c runs 9 times"),
+        (Grade.NOISE, 0, "high, within noise", "a is gone (in 1 of 2 runs)"),
+        (Grade.MINOR, None, "low", "b is new"),
     ]
 
 

@@ -54,7 +54,7 @@ def _read_until(lines, pattern):
 def _fork_on_request():
     from dprov_analyzer.cli import dprov
     from dprov_analyzer.report.html.templating import environment
-    from dprov_analyzer.server.ui import advice  # noqa: F401
+    from dprov_analyzer.server.ui import compare_page, run_page, runs_page  # noqa: F401
 
     templates = environment("dprov_analyzer.server.ui")
     for name in templates.list_templates():

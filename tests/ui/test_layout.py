@@ -13,7 +13,7 @@ from dprov_analyzer.report.html import html_report
 from dprov_analyzer.report.html.alignment import Fold, Line, lay_out
 from dprov_analyzer.report.html.values import contrast, fields
 from dprov_analyzer.report.text import as_json
-from dprov_analyzer.server.ui.path_map import Stretch, path_map
+from dprov_analyzer.server.ui.path_map import FoldedRows, path_map
 from tests.spans import agent, path, run_of, tool
 
 words = st.lists(st.sampled_from(["a", "b", "c", "d!", "a+b"]), min_size=1, max_size=60).map(" ".join)
@@ -138,7 +138,7 @@ def test_fields_say_what_they_leave_out():
 def test_each_line_of_the_map_reads_as_its_path(paths):
     rows = path_map(paths).rows
     for index, steps in enumerate(paths):
-        assert [row.name for row in rows for _ in range(row.stops[index])] == steps
+        assert [row.name for row in rows for _ in range(row.calls[index])] == steps
 
 
 @given(st.permutations("abcdefg"), st.lists(st.sets(st.sampled_from("abcdefg")), min_size=1, max_size=6))
@@ -148,12 +148,12 @@ def test_paths_that_agree_on_the_order_give_each_step_one_row(order, taken):
     paths = [[step for step in order if step in steps] for steps in taken]
     rows = path_map(paths).rows
     assert sorted(row.name for row in rows) == sorted(set().union(*taken))
-    assert [[row.name for row in rows if row.stops[index]] for index in range(len(paths))] == paths
+    assert [[row.name for row in rows if row.calls[index]] for index in range(len(paths))] == paths
 
 
 def test_the_map_skips_what_long_paths_share():
     steps = numbered(range(1000)).split()
     drawn = path_map([steps, steps[:500] + steps[501:]])
-    assert [row.size for row in drawn.rows if isinstance(row, Stretch)] == [494, 493]
-    assert drawn.rows[7].stops == [1, 0]
+    assert [row.size for row in drawn.rows if isinstance(row, FoldedRows)] == [494, 493]
+    assert drawn.rows[7].calls == [1, 0]
     assert not drawn.is_cut

@@ -9,7 +9,7 @@ from dprov_analyzer import figures
 from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, Selection
 from dprov_analyzer.report.redaction import redacted
 from dprov_analyzer.report.text import counted
-from dprov_analyzer.report.view import CauseView
+from dprov_analyzer.report.view import first_causes
 
 _MAX_CAUSES: Final = 10
 _CAUSES_OF_FINDING: Final = 3
@@ -35,57 +35,31 @@ class DriftFindingView(Struct, frozen=True):
     # Before and after, and the change with its interval.
     values: tuple[str, str]
     change: str
-    # Each a label and its words: the error, where it concentrates, and the causes.
-    details: list[tuple[str, str]]
+    # By their labels: the error, where it concentrates, and the causes.
+    details: dict[str, str]
 
 
-class SideView(Struct, frozen=True):
-    name: str
-    query: str
-    runs: str
+class DriftView:
+    """What every report says of drift, with secrets redacted."""
 
-
-class MeasureView(Struct, frozen=True):
-    name: str
-    # Before and after.
-    median: tuple[str, str]
-    p95: tuple[str, str]
-
-
-class DriftView(Struct, frozen=True):
-    result: DriftResult
-    title: str
-    headline: str
-    sides: tuple[SideView, SideView]
-    findings: list[DriftFindingView]
-    causes: list[CauseView]
-    measures: list[MeasureView]
-    # Without their full stops.
-    notes: list[str]
-
-
-def drift_view(result: DriftResult) -> DriftView:
-    result = redacted(result)
-    causes = [CauseView(cause.message, cause.diff) for cause in result.causes[:_MAX_CAUSES]]
-    if rest := len(result.causes) - len(causes):
-        causes.append(CauseView(f"and {rest:,} more", ()))
-    notes = list(result.notes)
-    if result.verdict is DriftVerdict.PASS:
-        share = figures.percent(result.visible_share)
-        notes.append(f"These runs are enough to show a step that came or went in {share} of them")
-    return DriftView(
-        result,
-        "No drift" if result.verdict is DriftVerdict.PASS else result.verdict.capitalize(),
-        _headline(result),
-        (_side("Before", result.before), _side("After", result.after)),
-        list(map(finding_view, result.findings)),
-        causes,
-        [
-            MeasureView(spread.name, _amounts(spread.name, spread.median), _amounts(spread.name, spread.p95))
+    def __init__(self, result: DriftResult) -> None:
+        self.result = result = redacted(result)
+        self.title = "No drift" if result.verdict is DriftVerdict.PASS else result.verdict.capitalize()
+        self.headline = _headline(result)
+        # Each side's name, its query, and how many runs it has.
+        self.sides = [_side("Before", result.before), _side("After", result.after)]
+        self.findings = list(map(_finding_view, result.findings))
+        self.causes = first_causes(result.causes, _MAX_CAUSES)
+        # By the measure's name: its median before and after, then its p95 before and after.
+        self.measures = {
+            spread.name: [figures.amount(spread.name, value) for value in (*spread.median, *spread.p95)]
             for spread in result.measures
-        ],
-        notes,
-    )
+        }
+        # Sentences without their full stops.
+        self.notes = list(result.notes)
+        if result.verdict is DriftVerdict.PASS:
+            share = figures.percent(result.visible_share)
+            self.notes.append(f"These runs are enough to show a step that came or went in {share} of them")
 
 
 def _headline(result: DriftResult) -> str:
@@ -95,33 +69,25 @@ def _headline(result: DriftResult) -> str:
     if result.verdict is DriftVerdict.PASS:
         return f"nothing differs by more than chance and the floor allow, {rate}"
     better = sum(finding.direction is Direction.BETTER for finding in result.findings)
-    parts = (len(result.findings) - better, "change"), (better, "improvement")
-    return f"{' and '.join(counted(*part) for part in parts if part[0])}, {rate}"
+    counts = {"change": len(result.findings) - better, "improvement": better}
+    return f"{' and '.join(counted(count, noun) for noun, count in counts.items() if count)}, {rate}"
 
 
-def _side(name: str, side: Selection) -> SideView:
+def _side(name: str, side: Selection) -> tuple[str, str, str]:
     compared = f", {side.compared:,} compared" if 0 < side.compared < side.runs else ""
-    return SideView(name, side.query, counted(side.runs, "run") + compared)
+    return name, side.query, counted(side.runs, "run") + compared
 
 
-def _amounts(name: str, values: tuple[float, float]) -> tuple[str, str]:
-    return figures.amount(name, values[0]), figures.amount(name, values[1])
-
-
-def finding_view(finding: DriftFinding) -> DriftFindingView:
-    details = [("error", finding.error)] if finding.error else []
+def _finding_view(finding: DriftFinding) -> DriftFindingView:
+    details = {"error": finding.error} if finding.error else {}
     if place := finding.concentration:
         inside, outside = (
             f"{shown:,} of {runs:,} ({figures.percent(shown / runs)})"
             for shown, runs in (place.inside, place.outside)
         )
-        details.append(
-            ("mostly in", f"{place.attribute} = {place.value}: {inside} show it, {outside} elsewhere")
-        )
-    if finding.causes:
-        rest = len(finding.causes) - _CAUSES_OF_FINDING
-        causes = "; ".join(cause.message for cause in finding.causes[:_CAUSES_OF_FINDING])
-        details.append(("cause", f"{causes}; and {rest:,} more" if rest > 0 else causes))
+        details["mostly in"] = f"{place.attribute} = {place.value}: {inside} show it, {outside} elsewhere"
+    if causes := first_causes(finding.causes, _CAUSES_OF_FINDING):
+        details["cause"] = "; ".join(cause.message for cause in causes)
     change, low, high = (
         _signed(finding, value) for value in (finding.after - finding.before, *finding.interval)
     )

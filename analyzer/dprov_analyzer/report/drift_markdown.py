@@ -2,49 +2,40 @@
 
 from collections.abc import Iterator
 
-from dprov_analyzer.drift.result import DriftResult, DriftVerdict
-from dprov_analyzer.report.drift import DriftFindingView, DriftView, drift_view
-from dprov_analyzer.report.markdown_text import bullets, cause_blocks, fitted, literal, prose, sentences
-
-_SIGNS = {DriftVerdict.PASS: "✅", DriftVerdict.DRIFT: "❌", DriftVerdict.INCONCLUSIVE: "⚠️"}
+from dprov_analyzer.drift.result import DriftResult
+from dprov_analyzer.report import markdown_text as md
+from dprov_analyzer.report.drift import DriftFindingView, DriftView
 
 
 def drift_markdown(result: DriftResult) -> str:
-    return fitted(_blocks(drift_view(result)))
+    return md.fitted(_blocks(DriftView(result)))
 
 
 def _blocks(view: DriftView) -> Iterator[str]:
-    yield f"## dprov: {_SIGNS[view.result.verdict]} {view.title.lower()}"
-    yield f"{view.headline[0].upper()}{view.headline[1:]}."
-    yield bullets(
-        [f"{side.name}: {side.query and literal(side.query) + ', '}{side.runs}" for side in view.sides]
+    yield f"## dprov: {md.VERDICT_SIGNS[view.result.verdict]} {view.title.lower()}"
+    yield f"{view.headline.capitalize()}."
+    yield md.bullets(
+        [f"{name}: {query and md.literal(query) + ', '}{runs}" for name, query, runs in view.sides]
     )
-    yield sentences(view.result.doubts)
-    yield from cause_blocks(view.causes)
+    yield md.sentences(view.result.doubts)
+    yield from md.cause_blocks(view.causes)
     if view.findings:
         yield "### Findings"
         yield from map(_finding, view.findings)
-    if view.measures:
-        rows = [
-            _figures(f"| {' | '.join((spread.name, *spread.median, *spread.p95))} |")
-            for spread in view.measures
-        ]
-        head = "| per run | median before | median after | p95 before | p95 after |"
-        yield "\n".join([head, "|---|--:|--:|--:|--:|", *rows])
-    yield sentences(view.notes)
+    head = ["per run", "median before", "median after", "p95 before", "p95 after"]
+    yield md.table(head, [[name, *map(md.figure, values)] for name, values in view.measures.items()])
+    yield md.sentences(view.notes)
 
 
 def _finding(view: DriftFindingView) -> str:
     finding = view.finding
     # Only what is said of a step can hold the user's text.
-    lines = [prose(finding.evidence) if finding.step else _figures(finding.evidence), _figures(view.change)]
-    lines += [f"{label}: {prose(text)}" for label, text in view.details]
+    lines = [
+        md.prose(finding.evidence) if finding.step else md.figure(finding.evidence),
+        md.figure(view.change),
+    ]
+    lines += [f"{label}: {md.prose(text)}" for label, text in view.details.items()]
     if finding.runs:
-        lines.append(f"look at: {', '.join(map(literal, finding.runs))}")
-    head = f"- **{finding.kind}** ({view.level}): {prose(view.sentence, step=finding.step)}"
+        lines.append(f"look at: {', '.join(map(md.literal, finding.runs))}")
+    head = f"- **{finding.kind}** ({view.level}): {md.prose(view.sentence, step=finding.step)}"
     return "\n  - ".join([head, *lines])
-
-
-def _figures(text: str) -> str:
-    """Escape dollar signs, since GitHub reads the text between two as a formula."""
-    return text.replace("$", r"\$")

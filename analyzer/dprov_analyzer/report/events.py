@@ -70,24 +70,26 @@ def publish_verdict(result: GateResult, candidates: Sequence[Run], endpoint: str
 def verdict_events(result: GateResult, candidates: Sequence[Run]) -> list[LogRecord]:
     """Make an event for each run, with its case's verdict. With no run, make one that has no trace."""
     view = gate_view(result)
-    contexts, whole = {context.name: context for context in view.contexts}, view.whole
-    runs: Sequence[Run | None] = candidates or [None]
-    # Two sides with one context each pair up whatever their names.
-    return [_verdict_event(result, contexts.get(run.context, whole) if run else whole, run) for run in runs]
+    if not candidates:
+        return [_verdict_event(result, view.whole, None)]
+    # Two sides with one context each pair up whatever their names, so a run's context may have no case.
+    cases = {case.result.context: case for case in view.contexts}
+    return [_verdict_event(result, cases.get(run.context, view.whole), run) for run in candidates]
 
 
-def _verdict_event(result: GateResult, context: ContextView, run: Run | None) -> LogRecord:
-    failing = [item.finding for item in context.failing]
+def _verdict_event(result: GateResult, case: ContextView, run: Run | None) -> LogRecord:
+    verdict, failing = case.result.verdict, [view.finding for view in case.failing]
+    reasons = [*(finding.message for finding in failing), *case.result.doubts]
     attributes: dict[str, str | float] = {
         "gen_ai.evaluation.name": "dprov.gate",
-        "gen_ai.evaluation.score.label": context.verdict.value,
-        "gen_ai.evaluation.explanation": "; ".join([*(item.message for item in failing), *context.doubts]),
+        "gen_ai.evaluation.score.label": verdict.value,
+        "gen_ai.evaluation.explanation": "; ".join(reasons),
         "dprov.gate.verdict": result.verdict.value,
         "dprov.severity": str(max(finding.severity for finding in failing)) if failing else "",
     }
-    if context.verdict in _SCORES:
-        attributes["gen_ai.evaluation.score.value"] = _SCORES[context.verdict]
-    return _event(run, "", attributes, passed=context.verdict is Verdict.PASS)
+    if verdict in _SCORES:
+        attributes["gen_ai.evaluation.score.value"] = _SCORES[verdict]
+    return _event(run, "", attributes, passed=verdict is Verdict.PASS)
 
 
 def anomaly_event(finding: Finding, run: Run) -> LogRecord:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from dprov_analyzer.gate.result import GateResult, Verdict
-from dprov_analyzer.report.reasons import FindingView
-from dprov_analyzer.report.text import brief, printable
+from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
+from dprov_analyzer.report.findings import FindingView
+from dprov_analyzer.report.text import printable
 from dprov_analyzer.report.view import ContextView, GateView, gate_view
 
 SUITE_CASE = "(whole suite)"
@@ -34,9 +34,8 @@ def junit_report(result: GateResult) -> str:
     lines = [
         f"{result.verdict}: {view.changes}{view.suspect_count}",
         *view.coverage,
-        *(f"Model calls: {line}" for line in view.model_calls),
-        *(f"Large rise: {rise}" for rise in view.rises),
-        *(line for cause in view.causes for line in (f"What changed: {cause.sentence}", *cause.diff)),
+        *(f"{title}: {line}" for title, lines in view.highlights.items() for line in lines),
+        *(line for cause in view.causes for line in (f"What changed: {cause.message}", *cause.diff)),
         *(f"Across the suite: {_sentence(fault)}" for fault in view.suite.findings if fault.cases),
     ]
     SubElement(suite, "system-out").text = _lines([*lines, *result.notes, *result.advice])
@@ -48,7 +47,7 @@ def _whole_suite(view: GateView) -> list[ContextView]:
     """Make a test case for what belongs to no one case, so that the file is green only when the gate is."""
     if any(not fault.cases for fault in view.suite.failing):
         verdict = Verdict.REGRESSION
-    elif view.suite.doubts:
+    elif view.result.suite_doubts:
         verdict = Verdict.INCONCLUSIVE
     elif not view.verdicts[view.result.verdict]:
         verdict = view.result.verdict
@@ -56,20 +55,20 @@ def _whole_suite(view: GateView) -> list[ContextView]:
         return []
     # A fault that its cases fail on is not counted as one more failure.
     own = [fault for fault in view.suite.findings if not fault.cases]
-    return [ContextView(SUITE_CASE, verdict, own, view.suite.doubts)]
+    return [ContextView(ContextResult(SUITE_CASE, verdict, doubts=view.result.suite_doubts), own)]
 
 
 def _case(context: ContextView) -> Element:
-    case = Element("testcase", classname="dprov", name=_text(context.name))
-    reasons = [*map(_sentence, context.failing), *context.doubts, *filter(None, [context.divergence])]
-    answers = zip(("A golden's answer", "The answer is now"), context.answers or (), strict=False)
-    reasons += [f"{side} {brief(answer, _ANSWER_WIDTH)}" for side, answer in answers if answer is not None]
-    if context.verdict is not Verdict.PASS:
-        tag = "failure" if context.verdict is Verdict.REGRESSION else "error"
-        kind = context.failing[0].finding.kind if context.failing else str(context.verdict)
-        message = reasons[0] if reasons else str(context.verdict)
+    result = context.result
+    case = Element("testcase", classname="dprov", name=_text(result.context))
+    if result.verdict is not Verdict.PASS:
+        reasons = [*map(_sentence, context.failing), *result.doubts, *filter(None, [result.divergence])]
+        reasons += context.answer_lines(_ANSWER_WIDTH)
+        tag = "failure" if result.verdict is Verdict.REGRESSION else "error"
+        kind = context.failing[0].finding.kind if context.failing else str(result.verdict)
+        message = reasons[0] if reasons else str(result.verdict)
         SubElement(case, tag, type=_text(kind), message=_text(message)).text = _lines(reasons)
-    elif context.candidate_runs and not context.golden_runs:
+    elif result.candidate_runs and not result.golden_runs:
         SubElement(case, "skipped", message="a new case, with no golden to compare it with")
     if tolerated := [_sentence(finding) for finding in context.tolerated]:
         SubElement(case, "system-out").text = _lines(tolerated)
@@ -77,7 +76,7 @@ def _case(context: ContextView) -> Element:
 
 
 def _sentence(view: FindingView) -> str:
-    return "; ".join([f"{view.finding.kind} ({view.level}): {view.sentence}", *view.changes])
+    return "; ".join([f"{view.finding.kind} ({view.level}): {view.sentence}", *view.change_lines])
 
 
 def _lines(sentences: Sequence[str]) -> str:

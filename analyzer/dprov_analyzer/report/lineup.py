@@ -1,7 +1,7 @@
 """What every form of `dprov compare` says. The forms add only their own layout and escaping."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
 from msgspec import Struct, structs
@@ -12,10 +12,10 @@ from dprov_analyzer.gate.lineup import Contender, Lineup
 from dprov_analyzer.gate.result import CaseChange, ContextResult, Metric, Verdict
 from dprov_analyzer.report.redaction import redacted
 from dprov_analyzer.report.text import brief, counted
-from dprov_analyzer.report.view import CauseView, gate_view
+from dprov_analyzer.report.view import listed_causes
 from dprov_otel.sharing import redact_data, redact_text
 
-# What can become of a case, the gravest first. The last two are no decisions of the gate.
+# What can become of a case, worst first: each `CaseChange`, and two states that the gate has no word for.
 WORDS: Final = {
     CaseChange.OUTCOME.value: "changed outcome",
     CaseChange.UNSETTLED.value: "may have changed",
@@ -27,27 +27,6 @@ WORDS: Final = {
 _KEPT: Final = (CaseChange.SAME.value, CaseChange.ROUTE.value)
 
 
-class Figure(Struct, frozen=True):
-    """A mean per run. None is unknown."""
-
-    name: str
-    golden: float | None
-    candidate: float | None
-    is_score: bool = False
-
-    def text(self, value: float | None) -> str:
-        return "unknown" if value is None else figures.amount("" if self.is_score else self.name, value)
-
-    @property
-    def trend(self) -> str:
-        if self.golden is None or self.candidate is None:
-            return ""
-        if not self.is_score:
-            return figures.trend(self.name, self.golden, self.candidate)
-        change = round(self.candidate - self.golden, 2)
-        return f"{change:+g}".replace("-", "\N{MINUS SIGN}") if change else ""
-
-
 class CaseCell(Struct, frozen=True):
     """What became of one case under one candidate."""
 
@@ -56,7 +35,7 @@ class CaseCell(Struct, frozen=True):
     runs: int = 0
     runs_that_differ: int = 0
     reasons: Sequence[str] = ()
-    # Of the pair of runs that shows it best. A baseline file has no run, and may have no answer.
+    # From the pair of runs that shows it best. A baseline file has no run, and may have no answer.
     run_id: str = ""
     golden_id: str = ""
     answer: Any = None
@@ -68,14 +47,9 @@ class CaseCell(Struct, frozen=True):
         return self.change in _KEPT
 
     @property
-    def extent(self) -> str:
-        return (
-            f"in {self.runs_that_differ:,} of {self.runs:,}" if 0 < self.runs_that_differ < self.runs else ""
-        )
-
-    @property
     def text(self) -> str:
-        return f"{WORDS[self.change]} {self.extent}".rstrip()
+        is_partial = 0 < self.runs_that_differ < self.runs
+        return WORDS[self.change] + (f" in {self.runs_that_differ:,} of {self.runs:,}" if is_partial else "")
 
 
 class CaseRow(Struct, frozen=True):
@@ -95,10 +69,12 @@ class Column(Struct, frozen=True):
     runs: int
     # How many cases have each key of `WORDS`.
     changes: Counter[str]
-    causes: Sequence[CauseView]
-    # What fails it, or keeps it from passing, and belongs to no one case.
+    causes: Sequence[str]
+    # The failures and doubts that belong to no one case.
     objections: Sequence[str]
-    figures: Sequence[Figure]
+    # Means per run, by name. The measures are cost, tokens and duration.
+    scores: dict[str, Metric]
+    measures: dict[str, Metric]
 
     @property
     def kept(self) -> int:
@@ -109,13 +85,13 @@ class Column(Struct, frozen=True):
         return self.changes.total() - self.changes["no_goldens"]
 
     @property
-    def is_shippable(self) -> bool:
+    def keeps_all(self) -> bool:
         """Whether it passes, and leaves no suspect of an outcome open."""
         return self.verdict is Verdict.PASS and self.kept == self.cases
 
     @property
-    def standing(self) -> str:
-        return "suspect" if self.verdict is Verdict.PASS and not self.is_shippable else self.verdict.value
+    def verdict_word(self) -> str:
+        return "suspect" if self.verdict is Verdict.PASS and not self.keeps_all else self.verdict.value
 
 
 class Measure(Struct, frozen=True):
@@ -123,7 +99,7 @@ class Measure(Struct, frozen=True):
 
     title: str
     golden: str
-    # For each column, its value and how far that is from the goldens of its cases.
+    # For each column, its value and its trend against the goldens of its cases.
     cells: Sequence[tuple[str, str]]
 
 
@@ -137,12 +113,12 @@ class LineupView(Struct, frozen=True):
 
     @property
     def headline(self) -> str:
-        shippable = [column for column in self.columns if column.is_shippable]
-        if not shippable:
+        keeping = [column for column in self.columns if column.keeps_all]
+        if not keeping:
             is_open = any(column.verdict is not Verdict.REGRESSION for column in self.columns)
             return "No candidate is shown to keep every outcome" if is_open else "No candidate passes"
-        names = figures.first_few([column.name for column in shippable], 4)
-        return f"{names} {'keep' if shippable[1:] else 'keeps'} every outcome{_saving(shippable)}"
+        names = figures.first_few([column.name for column in keeping], 4)
+        return f"{names} {'keep' if keeping[1:] else 'keeps'} every outcome{_saving(keeping)}"
 
     @property
     def extent(self) -> str:
@@ -163,10 +139,9 @@ def _saving(columns: Sequence[Column]) -> str:
     """Name the cheapest: by cost if that is known for all, or else by tokens."""
     for name in ("cost", "tokens"):
         ratios = {
-            column.name: figure.candidate / figure.golden
+            column.name: metric.candidate / metric.golden
             for column in columns
-            for figure in column.figures
-            if figure.name == name and not figure.is_score and figure.golden and figure.candidate is not None
+            if (metric := column.measures[name]).golden and metric.candidate is not None
         }
         if len(ratios) == len(columns):
             best = min(ratios, key=ratios.__getitem__)
@@ -201,7 +176,7 @@ def lineup_view(lineup: Lineup) -> LineupView:
         _column(contender, name, [row.cells[index] for row in rows])
         for index, (contender, name) in enumerate(zip(contenders, names, strict=True))
     ]
-    return LineupView(redact_text(lineup.golden), lineup.verdict, columns, rows, _measures(columns))
+    return LineupView(redact_text(lineup.golden), lineup.verdict, columns, rows, list(_measures(columns)))
 
 
 def _redacted(contender: Contender) -> Contender:
@@ -262,41 +237,46 @@ def _explains(finding: Finding, change: CaseChange, contender: Contender) -> boo
 
 def _column(contender: Contender, name: str, cells: Sequence[CaseCell]) -> Column:
     result = contender.result
-    told = {finding.topic for case in result.contexts for finding in case.findings if finding.fails}
-    across = (finding for finding in result.suite_findings if finding.rule or finding.topic not in told)
-    objections = [*(finding.message for finding in across if finding.fails), *result.suite_doubts]
+    in_cases = {finding.topic for case in result.contexts for finding in case.findings if finding.fails}
+    across = (finding for finding in result.suite_findings if finding.rule or finding.topic not in in_cases)
     return Column(
         contender.ref,
         name,
         result.verdict,
         sum(cell.runs for cell in cells),
         Counter(cell.change for cell in cells),
-        gate_view(result).causes,
-        objections,
-        [
-            *(_figure(score, is_score=True) for score in contender.scores),
-            *(_figure(metric, is_score=False) for metric in contender.measures),
-        ],
+        [cause.message for cause in listed_causes(result)],
+        [*(finding.message for finding in across if finding.fails), *result.suite_doubts],
+        {score.name: score for score in contender.scores},
+        {metric.name: metric for metric in contender.measures},
     )
 
 
-def _figure(metric: Metric, *, is_score: bool) -> Figure:
-    return Figure(metric.name, metric.golden, metric.candidate, is_score)
-
-
-def _measures(columns: Sequence[Column]) -> list[Measure]:
+def _measures(columns: Sequence[Column]) -> Iterator[Measure]:
     """Make the table of figures. The goldens' values come from the first column with the most cases."""
     fullest = sorted(range(len(columns)), key=lambda index: columns[index].changes["not_run"])
-    by_key = [{(not figure.is_score, figure.name): figure for figure in column.figures} for column in columns]
-    measures = []
-    for key in sorted(dict.fromkeys(key for own in by_key for key in own), key=lambda key: key[0]):
-        unknown = Figure(key[1], None, None, not key[0])
-        line = [own.get(key, unknown) for own in by_key]
-        golden = next((line[index].golden for index in fullest if line[index].golden is not None), None)
-        title = f"Score {unknown.name}" if unknown.is_score else f"{unknown.name.capitalize()} a run"
-        cells = [(figure.text(figure.candidate), figure.trend) for figure in line]
-        measures.append(Measure(title, unknown.text(golden), cells))
-    return measures
+
+    def measure(title: str, unit: str, metrics: Sequence[Metric]) -> Measure:
+        golden = next((value for index in fullest if (value := metrics[index].golden) is not None), None)
+        cells = [(_amount(unit, metric.candidate), _trend(unit, metric)) for metric in metrics]
+        return Measure(title, _amount(unit, golden), cells)
+
+    for name in dict.fromkeys(name for column in columns for name in column.scores):
+        unknown = Metric(name, None, None)
+        yield measure(f"Score {name}", "score", [column.scores.get(name, unknown) for column in columns])
+    for name in dict.fromkeys(name for column in columns for name in column.measures):
+        yield measure(f"{name.capitalize()} a run", name, [column.measures[name] for column in columns])
+
+
+def _amount(unit: str, value: float | None) -> str:
+    return "unknown" if value is None else figures.amount(unit, value)
+
+
+def _trend(unit: str, metric: Metric) -> str:
+    if unit != "score" or metric.golden is None or metric.candidate is None:
+        return figures.trend(unit, metric.golden, metric.candidate)
+    change = round(metric.candidate - metric.golden, 2)
+    return f"{change:+g}".replace("-", "\N{MINUS SIGN}") if change else ""
 
 
 def lineup_data(view: LineupView) -> dict[str, Any]:
@@ -312,9 +292,8 @@ def lineup_data(view: LineupView) -> dict[str, Any]:
 
 
 def _column_data(column: Column) -> dict[str, Any]:
-    def means(*, of_scores: bool) -> dict[str, Any]:
-        own = (figure for figure in column.figures if figure.is_score is of_scores)
-        return {figure.name: {"golden": figure.golden, "candidate": figure.candidate} for figure in own}
+    def means(metrics: dict[str, Metric]) -> dict[str, Any]:
+        return {name: {"golden": mean.golden, "candidate": mean.candidate} for name, mean in metrics.items()}
 
     return {
         "ref": column.ref,
@@ -323,10 +302,10 @@ def _column_data(column: Column) -> dict[str, Any]:
         "cases": column.cases,
         "outcomes_kept": column.kept,
         "changes": {change: column.changes[change] for change in WORDS},
-        "what_changed": [cause.sentence for cause in column.causes],
+        "what_changed": column.causes,
         "objections": column.objections,
-        "scores": means(of_scores=True),
-        **means(of_scores=False),
+        "scores": means(column.scores),
+        **means(column.measures),
     }
 
 

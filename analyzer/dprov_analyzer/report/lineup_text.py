@@ -1,132 +1,107 @@
 """`dprov compare` in a terminal, and as Markdown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Final
 
-from dprov_analyzer.figures import shorten
-from dprov_analyzer.report.diff_text import Paint, plain
-from dprov_analyzer.report.lineup import Column, LineupView
-from dprov_analyzer.report.markdown_text import bullets, fitted, literal, prose, sentences
-from dprov_analyzer.report.text import counted, printable, wrapped
+from dprov_analyzer.figures import left_out
+from dprov_analyzer.report import markdown_text as md
+from dprov_analyzer.report.console import VERDICT_COLOURS, Paint, paragraphs, plain, sentences, table
+from dprov_analyzer.report.lineup import LineupView
+from dprov_analyzer.report.text import counted, short_line
 
 _MAX_ROWS: Final = 40
 _MAX_REASONS: Final = 8
 _NAME_WIDTH: Final = 40
 _SENTENCE_WIDTH: Final = 160
+# By a column's verdict, or by what became of a case.
 _COLOURS: Final = {
-    **dict.fromkeys(("regression", "outcome"), "red"),
-    **dict.fromkeys(("inconclusive", "suspect", "unsettled", "not_run"), "yellow"),
-    "pass": "green",
+    **VERDICT_COLOURS,
+    **dict.fromkeys(("suspect", "unsettled", "not_run"), "yellow"),
+    "outcome": "red",
     "same": "dim",
 }
 _SIGNS: Final = {"red": "❌ ", "yellow": "⚠️ ", "green": "✅ "}
 
-# A table's cell: its text, and a key of `_COLOURS` or nothing.
-_Cell = tuple[str, str]
+# Each row of a table: its title, and its cells as a `Paint` made them.
+_Rows = list[tuple[str, list[str]]]
 
 
-def _figure_rows(view: LineupView) -> Iterator[tuple[str, str, list[_Cell]]]:
-    """Yield each row's title, the goldens' value and the candidates' cells."""
-    yield "Verdict", "", [(column.standing, column.standing) for column in view.columns]
-    yield "Outcomes kept", "", [(f"{column.kept:,} of {column.cases:,}", "") for column in view.columns]
+def _figure_rows(view: LineupView, paint: Paint) -> _Rows:
+    """Make the rows of figures. Each starts with the goldens' value."""
+    verdicts = [paint(column.verdict_word, _COLOURS[column.verdict_word]) for column in view.columns]
+    kept = [f"{column.kept:,} of {column.cases:,}" for column in view.columns]
+    rows = [("Verdict", ["", *verdicts]), ("Outcomes kept", ["", *kept])]
     for measure in view.measures:
-        cells = [(f"{value} ({trend})" if trend else value, "") for value, trend in measure.cells]
-        yield measure.title, measure.golden, cells
+        values = [f"{value} ({trend})" if trend else value for value, trend in measure.cells]
+        rows.append((measure.title, [paint(text, "") for text in (measure.golden, *values)]))
+    return rows
 
 
-def _case_rows(view: LineupView) -> tuple[list[tuple[str, list[_Cell]]], list[str]]:
-    """Give the first rows that differ, and sentences on the rest."""
+def _case_rows(view: LineupView, paint: Paint) -> tuple[_Rows, list[str]]:
+    """Make rows for the first cases that differ, and sentences on the rest."""
     differing = [row for row in view.rows if row.differs]
+    rows = [
+        (row.name, [paint(cell.text, _COLOURS.get(cell.change, "")) for cell in row.cells])
+        for row in differing[:_MAX_ROWS]
+    ]
     rest = []
     if more := len(differing[_MAX_ROWS:]):
         rest.append(f"{counted(more, 'more case')} differ; the HTML and JSON forms have all.")
     if same := len(view.rows) - len(differing):
         rest.append(f"{counted(same, 'other case' if differing else 'case')}: same.")
-    return [
-        (row.name, [(cell.text, cell.change) for cell in row.cells]) for row in differing[:_MAX_ROWS]
-    ], rest
+    return rows, rest
 
 
-def _reasons(view: LineupView, index: int) -> list[str]:
-    """List what counts against a column: across the suite, then in each case whose outcome changed."""
-    cells = ((row.name, row.cells[index]) for row in view.rows)
-    of_cases = [
-        f"{name}: {cell.reasons[0]}" for name, cell in cells if cell.reasons and not cell.keeps_outcome
+def _remarks(view: LineupView, index: int) -> list[str]:
+    """List what changed in a column, what fails it across the suite, and why each outcome changed."""
+    column, cells = view.columns[index], ((row.name, row.cells[index]) for row in view.rows)
+    reasons = [
+        *column.objections,
+        *(f"{name}: {cell.reasons[0]}" for name, cell in cells if cell.reasons and not cell.keeps_outcome),
     ]
-    reasons = [*view.columns[index].objections, *of_cases]
-    more = len(reasons) - _MAX_REASONS
-    return [*reasons[:_MAX_REASONS], f"and {more:,} more"] if more > 0 else reasons
-
-
-def _changes(column: Column) -> list[str]:
-    return [cause.sentence for cause in column.causes]
+    causes = [f"What changed: {cause}" for cause in column.causes]
+    return [*causes, *reasons[:_MAX_REASONS], *left_out(reasons, _MAX_REASONS)]
 
 
 def lineup_text(view: LineupView, paint: Paint = plain) -> str:
     def line(text: str) -> str:
-        return printable(shorten(text, _SENTENCE_WIDTH))
+        return short_line(text, _SENTENCE_WIDTH)
 
-    cases, rest = _case_rows(view)
-    table: list[list[_Cell]] = [[("", ""), ("goldens", ""), *((column.name, "") for column in view.columns)]]
-    table += [[(title, ""), (golden, ""), *cells] for title, golden, cells in _figure_rows(view)]
-    split = len(table)
-    lines = _aligned([*table, *([(name, ""), ("", ""), *cells] for name, cells in cases)], paint)
-    blocks = [[paint(line(view.headline), "bold"), line(view.extent)], lines[:split], [*lines[split:], *rest]]
-    for index, column in enumerate(view.columns):
-        told = [*(f"  What changed: {line(change)}" for change in _changes(column))]
-        told += [f"  {line(reason)}" for reason in _reasons(view, index)]
-        blocks.append([paint(line(column.name), "bold"), *told] if told else [])
-    blocks.append(list(wrapped(view.advice)))
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    def cell(text: str, style: str = "") -> str:
+        return paint(short_line(text, _NAME_WIDTH), style)
 
-
-def _aligned(rows: Sequence[Sequence[_Cell]], paint: Paint) -> list[str]:
-    rows = [[(printable(shorten(text, _NAME_WIDTH)), kind) for text, kind in row] for row in rows]
-    widths = [max(len(text) for text, _ in column) for column in zip(*rows, strict=True)]
-    return [
-        "   ".join(
-            (paint(text, _COLOURS[kind]) if kind in _COLOURS else text) + " " * (width - len(text))
-            for (text, kind), width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in rows
+    head = ("", ["goldens", *(cell(column.name) for column in view.columns)])
+    figures, (cases, rest) = [head, *_figure_rows(view, cell)], _case_rows(view, cell)
+    # One table, so that both parts have the same columns.
+    rows = [[cell(title), *cells] for title, cells in figures]
+    lines = table([*rows, *([cell(name), "", *cells] for name, cells in cases)], gap="   ")
+    remarks = [
+        [paint(line(column.name), "bold"), *(f"  {line(text)}" for text in texts)]
+        for index, column in enumerate(view.columns)
+        if (texts := _remarks(view, index))
     ]
+    heading = [paint(line(view.headline), "bold"), line(view.extent)]
+    return paragraphs(
+        heading, lines[: len(rows)], lines[len(rows) :] + rest, *remarks, sentences(view.advice)
+    )
 
 
 def lineup_markdown(view: LineupView) -> str:
-    return fitted(_markdown_blocks(view))
+    return md.fitted(_markdown_blocks(view))
 
 
 def _markdown_blocks(view: LineupView) -> Iterator[str]:
-    names = [literal(column.name) for column in view.columns]
-    yield f"## dprov compare: {prose(view.headline)}"
-    yield f"{prose(view.extent)}."
-    figure_rows = (
-        [prose(title), _markdown_cell((golden, "")), *map(_markdown_cell, cells)]
-        for title, golden, cells in _figure_rows(view)
-    )
-    yield _markdown_table(["", "goldens", *names], list(figure_rows))
-    cases, rest = _case_rows(view)
-    if cases:
-        yield _markdown_table(
-            ["case", *names], [[literal(name), *map(_markdown_cell, cells)] for name, cells in cases]
-        )
+    def cell(text: str, style: str) -> str:
+        return _SIGNS.get(style, "") + md.figure(text)
+
+    names = [md.literal(column.name) for column in view.columns]
+    figures, (cases, rest) = _figure_rows(view, cell), _case_rows(view, cell)
+    yield f"## dprov compare: {md.prose(view.headline)}"
+    yield f"{md.prose(view.extent)}."
+    yield md.table(["", "goldens", *names], [[md.prose(title), *cells] for title, cells in figures], "---")
+    yield md.table(["case", *names], [[md.literal(name), *cells] for name, cells in cases], "---")
     yield " ".join(rest)
-    for index, column in enumerate(view.columns):
-        items = [f"What changed: {prose(change)}" for change in _changes(column)]
-        told = "\n".join(filter(None, (bullets(items), sentences(_reasons(view, index)))))
-        yield told and f"### {names[index]}\n\n{told}"
-    yield sentences(view.advice)
-
-
-def _markdown_cell(cell: _Cell) -> str:
-    text, kind = cell
-    # Between two dollar signs GitHub sees a formula.
-    return _SIGNS.get(_COLOURS.get(kind, ""), "") + text.replace("$", r"\$")
-
-
-def _markdown_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    # A bar ends a cell even inside a code span.
-    lines = (
-        " | ".join(cell.replace("|", r"\|") for cell in row) for row in (head, ["---"] * len(head), *rows)
-    )
-    return "\n".join(f"| {line} |" for line in lines)
+    for index, name in enumerate(names):
+        if remarks := _remarks(view, index):
+            yield f"### {name}\n\n" + "\n".join(md.sentences([remark]) for remark in remarks)
+    yield md.sentences(view.advice)

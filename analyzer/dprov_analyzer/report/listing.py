@@ -1,13 +1,13 @@
 """Tables of runs and of paths for a terminal."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Final
 
 from dprov_analyzer import figures
-from dprov_analyzer.figures import shorten
-from dprov_analyzer.report.text import counted, printable
+from dprov_analyzer.report.console import paragraphs, table
+from dprov_analyzer.report.text import counted, printable, short_line
 from dprov_analyzer.runs.model import RunSummary
 
 if TYPE_CHECKING:
@@ -40,13 +40,11 @@ def runs_table(runs: Sequence[RunSummary]) -> str:
     }
     header = [name for name, cells in columns.items() if name not in _OPTIONAL or set(cells) - {"-"}]
     rows = zip(*(columns[name] for name in header), strict=True)
-    return "\n".join(
-        _table([header, *rows], [index for index, name in enumerate(header) if name in _NUMERIC])
-    )
+    return "\n".join(table([header, *rows], [index for index, name in enumerate(header) if name in _NUMERIC]))
 
 
 def paths_text(contexts: Sequence["ContextPaths"]) -> str:
-    return "\n\n".join("\n".join(_context_lines(context)) for context in contexts)
+    return paragraphs(*map(_context_lines, contexts))
 
 
 def _context_lines(context: "ContextPaths") -> list[str]:
@@ -70,7 +68,7 @@ def _context_lines(context: "ContextPaths") -> list[str]:
         for path in context.paths
     ]
     header = ("RUNS", "SHARE", "PATH", "FIRST SEEN (UTC)", "LAST SEEN (UTC)", "NEWEST RUN")
-    head, *body = _table([header, *rows], numeric=(0, 1))
+    head, *body = table([header, *rows], numeric=(0, 1))
     totals = f"{counted(context.run_count, 'run')}, {counted(context.path_count, 'path')}"
     lines = [f"{printable(context.context) or '(no context)'}: {totals}", f"  {head}"]
     for line, path, keys in zip(body, context.paths, steps, strict=True):
@@ -91,17 +89,6 @@ def _steps(path: "RunPath", titles: Sequence[str]) -> str:
     return f"{text}  [{path.incomplete:,} incomplete]" if path.incomplete else text
 
 
-def _table(rows: Sequence[Sequence[str]], numeric: Collection[int]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(width) if index in numeric else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
-
-
 def _short_ids(ids: Iterable[str]) -> dict[str, str]:
     """Cut generated ids to a prefix that still tells them apart. Leave users' own ids whole."""
     shown = {run_id: printable(run_id) for run_id in ids}
@@ -113,11 +100,11 @@ def _short_ids(ids: Iterable[str]) -> dict[str, str]:
 
 
 def _name(name: str) -> str:
-    return printable(shorten(name, _NAME_WIDTH)) or "-"
+    return short_line(name, _NAME_WIDTH) or "-"
 
 
 def _moment(time_ns: int) -> str:
-    return figures.moment(time_ns).removesuffix(" UTC") if time_ns > 0 else "-"
+    return figures.moment(time_ns, zone="") if time_ns > 0 else "-"
 
 
 def _status(run: RunSummary) -> str:

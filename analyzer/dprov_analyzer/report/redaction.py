@@ -36,7 +36,7 @@ def redacted(result: _Result, spared: Collection[int] = ()) -> _Result:
 
 
 def redacted_verdict(result: GateResult, *, with_passing_runs: bool = False) -> GateResult:
-    """Redact the gate's result. The runs of cases with nothing to tell are left as they are, unless asked."""
+    """Redact the gate's result. The runs of cases that pass cleanly are skipped, unless asked for."""
     quiet = (case for case in result.contexts if case.verdict is Verdict.PASS and not case.findings)
     return redacted(result, () if with_passing_runs else {id(case.comparison) for case in quiet})
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dprov_analyzer import figures
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.failures import reported_failures
-from dprov_analyzer.figures import shorten
-from dprov_analyzer.report.diff_text import Paint, plain, step_label
-from dprov_analyzer.report.text import brief, counted, printable
+from dprov_analyzer.figures import left_out, shorten
+from dprov_analyzer.report.console import Paint, plain
+from dprov_analyzer.report.diff_text import step_label
+from dprov_analyzer.report.text import brief, counted, printable, short_line
 from dprov_analyzer.runs.model import Run, Step
 from dprov_otel.dialects.setups import SetUp
 from dprov_otel.vocabulary import Priority
@@ -16,6 +17,7 @@ from dprov_otel.vocabulary import Priority
 _VALUE_CHARS = 200
 _SETUPS_SHOWN = 8
 
+# By `Run.answer_flaw`, what to say of the answer.
 FLAWS = {
     "empty": "is empty",
     "cut_off": "was cut off by a token limit",
@@ -52,7 +54,7 @@ def _header(run: Run, paint: Paint) -> Iterator[str]:
         ("ANSWER", FLAWS.get(run.answer_flaw, "")),
         ("scores", ", ".join(f"{shorten(name, 60)} {value:g}" for name, value in run.scores.items())),
         *(("set-up", _setup_line(setup)) for setup in run.setups[:_SETUPS_SHOWN]),
-        ("set-up", f"and {len(run.setups) - _SETUPS_SHOWN:,} more" if run.setups[_SETUPS_SHOWN:] else ""),
+        *(("set-up", line) for line in left_out(run.setups, _SETUPS_SHOWN)),
         ("FAILED", (_first_line(run.error) or "with no reason given") if run.failed else ""),
         *(("INCOMPLETE", gap) for gap in run.gaps),
         *(("warning", warning) for warning in run.warnings),
@@ -88,13 +90,13 @@ def _step_lines(run: Run, paint: Paint, returned: Mapping[int, str]) -> Iterator
     yield paint(f"  {'seq':>4} {'turn':>4}   {'role':<9}  {'step (engine)':<{width}}  arguments", "dim")
     for step, label in zip(run.steps, labels, strict=True):
         shared = "|" if sizes[step.turn] > 1 else " "
-        role = printable(shorten(step.role, 20))
+        role = short_line(step.role, 20)
         line = f"  {step.seq:>4} {step.turn:>4} {shared} {role:<9}  {label:<{width}}  {_detail(step, run)}"
         if step.seq in returned:
             line += f"  RETURNED AN ERROR {printable(_first_line(returned[step.seq]))}"
         is_red = step.failed or step.seq in returned
         style = "red" if is_red else "dim" if step.priority < Priority.STRUCTURAL else ""
-        yield paint(line.rstrip(), style) if style else line.rstrip()
+        yield paint(line.rstrip(), style)
 
 
 def _detail(step: Step, run: Run) -> str:

@@ -52,7 +52,7 @@ def _lines(proposals: Proposals) -> Iterator[str]:
     yield from _setting(proposals.tokens.doubt, f'tokens = "{proposals.tokens.percent}%"')
     yield _OTHER_BUDGETS
     for tool in proposals.tools:
-        yield printable(f"# {toml_key(tool.pattern)}: {_standing(tool)}")
+        yield printable(f"# {toml_key(tool.pattern)}: {_tool_note(tool)}")
     yield _RULES
     for order in proposals.orders:
         yield f"\n# Kept by every run that takes the step ({order.runs:,})."
@@ -62,7 +62,7 @@ def _lines(proposals: Proposals) -> Iterator[str]:
         yield _SOME_RULE
 
 
-def _standing(tool: Tool) -> str:
+def _tool_note(tool: Tool) -> str:
     if tool.is_unused:
         return "offered to the model, but no run calls it"
     if tool.has_actions:

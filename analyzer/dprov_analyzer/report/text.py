@@ -1,8 +1,7 @@
-"""Users' text on a terminal or in a CI log, where it must stay text."""
+"""Format users' text and values so that no terminal or CI runner takes them for a command."""
 
 import re
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -14,7 +13,6 @@ from dprov_analyzer.figures import shorten
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # CI runners obey `::name::` at the start of a line, and `##[name]` or `##vso[` anywhere in one.
 _RUNNER_COMMAND = re.compile(r"(?<=^:):|(?<=\s:):|(?<=#)#(?=(?:vso|teamcity)?\[)")
-_WIDTH = 100
 
 
 def printable(text: str) -> str:
@@ -25,6 +23,10 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
+
+
+def short_line(text: str, width: int) -> str:
+    return printable(shorten(text, width))
 
 
 def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
@@ -38,26 +40,8 @@ def as_json(value: Any, indent: int = 0) -> str:
 
 def brief(value: Any, width: int = 60) -> str:
     """Format a payload as short, printable JSON."""
-    return printable(shorten(as_json(value), width))
+    return short_line(as_json(value), width)
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def wrapped(sentences: Sequence[str], indent: str = "") -> Iterator[str]:
-    for sentence in sentences:
-        text = printable(sentence)
-        # A sentence may begin with a name of the user's, or end with a command to copy.
-        text += "" if text.endswith((".", "?", "`")) else "."
-        if "`" in text:
-            yield indent + text
-        else:
-            yield from textwrap.wrap(
-                text,
-                _WIDTH,
-                initial_indent=indent,
-                subsequent_indent=indent,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )

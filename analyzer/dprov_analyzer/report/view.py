@@ -8,20 +8,29 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dprov_analyzer import figures
-from dprov_analyzer.compare.findings import Affects, Comparison
+from dprov_analyzer.compare.findings import Affects
 from dprov_analyzer.features.answers.kinds import ANSWER
-from dprov_analyzer.gate.result import CaseChange, ContextResult, GateResult, Metric, ModelCallCounts, Verdict
-from dprov_analyzer.report.reasons import (
+from dprov_analyzer.figures import left_out, times
+from dprov_analyzer.gate.result import (
+    CaseChange,
+    Cause,
+    ContextResult,
+    GateResult,
+    Metric,
+    ModelCallCounts,
+    Verdict,
+)
+from dprov_analyzer.report.findings import (
     FindingView,
-    Stake,
+    Grade,
+    grade_findings,
+    merge_runs,
+    merge_swaps,
     shared_faults,
-    viewed,
-    without_mirrors,
-    without_repeats,
 )
 from dprov_analyzer.report.redaction import redacted_verdict
-from dprov_analyzer.report.rows import Stakes, stakes_of
-from dprov_analyzer.report.text import counted
+from dprov_analyzer.report.rows import RowGrades, grade_rows
+from dprov_analyzer.report.text import brief, counted
 
 _MAX_CAUSES = 12
 _MAX_RISES = 4
@@ -38,91 +47,69 @@ class OptionNames(Struct, frozen=True):
 
 
 CLI_NAMES = OptionNames()
-CHANGE_WORDS = {CaseChange.OUTCOME: "another outcome", CaseChange.ROUTE: "another route"}
 
 
 class ContextView(Struct, frozen=True):
-    name: str
-    verdict: Verdict
+    """One case's result, with its findings graded and merged."""
+
+    result: ContextResult
     findings: Sequence[FindingView]
-    doubts: Sequence[str]
-    golden_runs: int = 0
-    candidate_runs: int = 0
-    comparison: Comparison | None = None
-    divergence: str = ""
-    stakes: Stakes = {}
-    # Its findings but those that the suite tells once for several cases.
+    row_grades: RowGrades = {}
+    # Its findings, without those that are reported once for the whole suite.
     own: Sequence[FindingView] = ()
-    # All that it fails on is told for the suite, and an earlier case shows what that looks like.
-    is_echo: bool = False
-    change: CaseChange = CaseChange.SAME
-    golden_answer: Any = None
+    # It fails only on faults of the whole suite, and an earlier case shows what they look like.
+    is_repeat: bool = False
 
     @property
-    def outcome(self) -> str:
-        """The verdict as a word, which is "suspect" for a pass with open suspects."""
-        return Stake.SUSPECT.value if self.verdict is Verdict.PASS and self.suspects else self.verdict.value
+    def verdict_word(self) -> str:
+        """The verdict, or "suspect" for a pass with open suspects."""
+        verdict = self.result.verdict
+        return Grade.SUSPECT.value if verdict is Verdict.PASS and self.suspects else verdict.value
 
-    def with_stake(self, stake: Stake) -> list[FindingView]:
-        return [view for view in self.findings if view.stake is stake]
+    @property
+    def change_words(self) -> str:
+        change = self.result.change
+        return f"another {change}" if change in (CaseChange.OUTCOME, CaseChange.ROUTE) else ""
+
+    def with_grade(self, *grades: Grade) -> list[FindingView]:
+        return [view for view in self.findings if view.grade in grades]
 
     @property
     def failing(self) -> list[FindingView]:
-        return self.with_stake(Stake.FAILING)
+        return self.with_grade(Grade.FAILING)
 
     @property
     def suspects(self) -> list[FindingView]:
-        return self.with_stake(Stake.SUSPECT)
+        return self.with_grade(Grade.SUSPECT)
 
     @property
     def tolerated(self) -> list[FindingView]:
         return [view for view in self.findings if not view.fails]
 
     @property
-    def reference(self) -> str:
-        """A sentence that names the case's failures that are reported for the whole suite."""
+    def shared_failures(self) -> str:
+        """A sentence that names the case's failures that are reported for the whole suite, or ""."""
         own = set(map(id, self.own))
-        told = (view.finding for view in self.failing if id(view) not in own)
+        shared = (view.finding for view in self.failing if id(view) not in own)
         names = dict.fromkeys(
-            " ".join(dict.fromkeys((finding.kind, finding.step))).strip() for finding in told
+            " ".join(dict.fromkeys((finding.kind, finding.step))).strip() for finding in shared
         )
         return f"As across the suite: {', '.join(names)}." if names else ""
 
     @property
-    def answers(self) -> tuple[Any, Any] | None:
-        """A golden's answer, or None, and the candidate's, if the outcome is at stake and they differ."""
-        run = self.comparison and self.comparison.candidate
-        weighty = [
-            view.finding
-            for view in self.findings
-            if view.is_at_stake and view.finding.affects is Affects.OUTCOME
-        ]
-        if not (run and weighty and run.answer is not None) or run.answer == self.golden_answer:
-            return None
-        if self.golden_answer is None and all(finding.kind != ANSWER for finding in weighty):
-            return None
-        return self.golden_answer, run.answer
+    def answers(self) -> tuple[Any, Any]:
+        """A golden's answer and the candidate's, where they help to show another outcome. Else None."""
+        golden, comparison = self.result.golden_answer, self.result.comparison
+        serious = (view.finding for view in self.findings if view.is_serious)
+        kinds = {finding.kind for finding in serious if finding.affects is Affects.OUTCOME}
+        answer = comparison.candidate.answer if comparison and kinds else None
+        if answer is None or answer == golden or (golden is None and ANSWER not in kinds):
+            return None, None
+        return golden, answer
 
-
-class MetricView(Struct, frozen=True):
-    name: str
-    golden: str
-    candidate: str
-    over_budget: bool
-    trend: str
-    # Both sides are known, and differ by enough to show.
-    has_changed: bool
-    is_large_rise: bool
-
-
-class CauseView(Struct, frozen=True):
-    sentence: str
-    diff: Sequence[str]
-
-    @property
-    def lines(self) -> list[str]:
-        """The sentence and its diff, for a terminal."""
-        return [self.sentence, *(f"  {line}" for line in self.diff[:_MAX_CAUSE_DIFF])]
+    def answer_lines(self, width: int) -> list[str]:
+        sides = zip(("A golden's answer", "The answer is now"), self.answers, strict=True)
+        return [f"{side} {brief(answer, width)}" for side, answer in sides if answer is not None]
 
 
 class GateView(Struct, frozen=True):
@@ -131,25 +118,33 @@ class GateView(Struct, frozen=True):
     # What belongs to no one case; and that together with the cases' own findings, worst first.
     suite: ContextView
     whole: ContextView
-    # How many cases have each verdict.
-    verdicts: Counter[Verdict]
-    metrics: list[MetricView]
-    names: OptionNames = CLI_NAMES
+    names: OptionNames
+
+    @property
+    def verdicts(self) -> Counter[Verdict]:
+        """How many cases have each verdict."""
+        return Counter(case.verdict for case in self.result.contexts)
 
     @property
     def changes(self) -> str:
         """How many cases changed their outcome, and how many only their route. Every report opens with it."""
         outcomes, unsettled, routes = (len(self.result.cases_with(change)) for change in list(CaseChange)[:3])
-        blind = routes - len(self.result.other_routes)
+        checked = len(self.result.other_routes)
         cases = counted(outcomes, "case") if outcomes else "no case"
         parts = [f"{cases} changed {'their' if outcomes > 1 else 'its'} outcome"]
-        if routes > blind or not blind:
-            parts.append(f"{f'{routes - blind:,}' if routes else 'none'} took another route to the same one")
-        if blind:
-            parts.append(f"{blind:,} took another route, with no outcome to check")
+        if checked or not routes:
+            parts.append(f"{f'{checked:,}' if checked else 'none'} took another route to the same one")
+        if routes > checked:
+            parts.append(f"{routes - checked:,} took another route, with no outcome to check")
         if unsettled:
             parts.append(f"{unsettled:,} may have changed {'theirs' if unsettled > 1 else 'its outcome'}")
         return "; ".join(parts)
+
+    @property
+    def suspect_count(self) -> str:
+        """How many suspects are left, as the end of any report's first line."""
+        count = len(self.whole.suspects)
+        return f"; {counted(count, 'suspect')} not settled" if count else ""
 
     @property
     def extent(self) -> str:
@@ -162,47 +157,64 @@ class GateView(Struct, frozen=True):
         """For a pass: how often each case ran, and what was not checked."""
         if self.result.verdict is not Verdict.PASS:
             return []
-        runs = Counter(case.candidate_runs for case in self.contexts)
-        often = [
-            f"{counted(cases, 'case')} ran {figures.times(count)}" for count, cases in sorted(runs.items())
-        ]
-        unchecked = Counter(one.what for case in self.result.contexts for one in case.unchecked)
+        runs = Counter(case.candidate_runs for case in self.result.contexts)
+        often = [f"{counted(cases, 'case')} ran {times(count)}" for count, cases in sorted(runs.items())]
+        unchecked = Counter(item.what for case in self.result.contexts for item in case.unchecked)
         amounts = [counted(unchecked[what], what) for what in ("argument", "result", "answer")]
         hint = "; `dprov stability` lists them" if unchecked else ""
         return [f"{', '.join(often)}.", f"Unchecked: {amounts[0]}, {amounts[1]} and {amounts[2]}{hint}."]
 
     @property
-    def rises(self) -> list[str]:
-        """Lines on the large rises of metrics, which open a report with or without a budget."""
+    def metrics(self) -> list[Metric]:
+        return [metric for metric in self.result.metrics if metric.golden or metric.candidate]
+
+    @property
+    def highlights(self) -> dict[str, list[str]]:
+        """The lines that follow the verdict, by their title. A large rise is shown even with no budget."""
         of_cases = self.result.rises
-        large = [(metric, " a run") for metric in self.metrics if metric.is_large_rise]
-        large += [(_metric_view(metric), f" in {metric.context}") for metric in of_cases[:_MAX_RISES]]
-        lines = [
-            f"{metric.name} {metric.golden} -> {metric.candidate}{where} ({metric.trend})".removesuffix(" ()")
-            for metric, where in large
-        ]
-        return [*lines, f"and {len(of_cases) - _MAX_RISES:,} more"] if len(of_cases) > _MAX_RISES else lines
+        rises = [_rise(metric, "a run") for metric in self.metrics if metric.is_large_rise]
+        rises += [_rise(metric, f"in {metric.context}") for metric in of_cases[:_MAX_RISES]]
+        rises += left_out(of_cases, _MAX_RISES)
+        return {"Model calls": playback_lines(self.result.playback), "Large rise": rises}
 
     @property
-    def causes(self) -> list[CauseView]:
-        """The first few causes, and a count of the rest."""
-        found = []
-        for cause in self.result.causes[:_MAX_CAUSES]:
-            count, total = len(cause.contexts), len(self.contexts)
-            where = f", in {cause.contexts[0]}" if count == 1 else f", in {count:,} of {total:,} cases"
-            found.append(CauseView(cause.message + (where if count < total else ""), cause.diff))
-        rest = len(self.result.causes) - len(found)
-        return [*found, CauseView(f"and {rest:,} more", ())] if rest else found
+    def causes(self) -> list[Cause]:
+        return listed_causes(self.result)
 
-    @property
-    def model_calls(self) -> list[str]:
-        return playback_lines(self.result.playback)
 
-    @property
-    def suspect_count(self) -> str:
-        """How many suspects are left, as the end of any report's first line."""
-        count = len(self.whole.suspects)
-        return f"; {counted(count, 'suspect')} not settled" if count else ""
+def listed_causes(result: GateResult) -> list[Cause]:
+    """Return the first few causes. The message of one that not all cases have says which have it."""
+    causes, total = [], len(result.contexts)
+    for cause in first_causes(result.causes, _MAX_CAUSES):
+        count = len(cause.contexts)
+        where = cause.contexts[0] if count == 1 else f"{count:,} of {total:,} cases"
+        causes.append(replace(cause, message=f"{cause.message}, in {where}") if 0 < count < total else cause)
+    return causes
+
+
+def first_causes(causes: Sequence[Cause], most: int) -> list[Cause]:
+    """Return the first causes, and a last entry that counts the rest."""
+    return [*causes[:most], *(Cause("", line) for line in left_out(causes, most))]
+
+
+def cause_lines(causes: Sequence[Cause]) -> list[str]:
+    """Write each cause and the start of its diff, for a terminal."""
+    lines = []
+    for cause in causes:
+        lines += [cause.message, *(f"  {line}" for line in cause.diff[:_MAX_CAUSE_DIFF])]
+    return lines
+
+
+def metric_words(metric: Metric) -> tuple[str, str, str]:
+    """Return a metric's name, its golden value and its value now."""
+    old, new = (figures.metric(metric.name, value) for value in (metric.golden, metric.candidate))
+    return metric.name.replace("_", " "), old, new
+
+
+def _rise(metric: Metric, where: str) -> str:
+    name, old, new = metric_words(metric)
+    trend = figures.trend(metric.name, metric.golden, metric.candidate)
+    return f"{name} {old} -> {new} {where}" + (f" ({trend})" if trend else "")
 
 
 def playback_lines(counts: ModelCallCounts | None) -> list[str]:
@@ -225,60 +237,34 @@ def gate_view(
 ) -> GateView:
     """Build the view from which every report is made, with secrets redacted."""
     result = redacted_verdict(result, with_passing_runs=shows_all_runs)
-    cases = [_context_view(result, case, index) for index, case in enumerate(result.contexts)]
+    cases = [_context_view(result, index) for index in range(len(result.contexts))]
     of_cases = (view for case in cases for view in case.findings)
-    shared = shared_faults(viewed(result.suite_findings, result.fail_on), of_cases, len(cases))
-    suite = ContextView("", result.verdict, shared, result.suite_doubts, own=shared)
-    cases = _apart_from(shared, cases)
+    shared = shared_faults(grade_findings(result.suite_findings, result.fail_on), of_cases, len(cases))
+    cases = _with_own_findings(cases, shared)
+    suite = ContextView(ContextResult("", result.verdict, doubts=result.suite_doubts), shared, own=shared)
     findings = [view for case in (suite, *cases) for view in case.own]
     findings.sort(
-        key=lambda view: (list(Stake).index(view.stake), view.finding.affects, -view.finding.severity)
+        key=lambda view: (list(Grade).index(view.grade), view.finding.affects, -view.finding.severity)
     )
-    runs = sum(case.golden_runs for case in cases), sum(case.candidate_runs for case in cases)
-    whole = ContextView("", result.verdict, findings, result.doubts, *runs)
-    metrics = [_metric_view(metric) for metric in result.metrics if metric.golden or metric.candidate]
-    return GateView(result, cases, suite, whole, Counter(case.verdict for case in cases), metrics, names)
+    whole = ContextView(ContextResult("", result.verdict, doubts=tuple(result.doubts)), findings)
+    return GateView(result, cases, suite, whole, names)
 
 
-def _context_view(result: GateResult, case: ContextResult, index: int) -> ContextView:
-    findings, shown = (
-        viewed(case.findings, result.fail_on, index),
-        case.comparison and case.comparison.candidate,
-    )
-    return ContextView(
-        case.context,
-        case.verdict,
-        without_repeats(without_mirrors(findings), shown.id if shown else ""),
-        case.doubts,
-        case.golden_runs,
-        case.candidate_runs,
-        case.comparison,
-        case.divergence,
-        stakes_of(case.comparison, findings) if case.comparison else {},
-        change=case.change,
-        golden_answer=case.golden_answer,
-    )
+def _context_view(result: GateResult, index: int) -> ContextView:
+    case = result.contexts[index]
+    findings, pair = grade_findings(case.findings, result.fail_on, index), case.comparison
+    merged = merge_runs(merge_swaps(findings), pair.candidate.id if pair else "")
+    return ContextView(case, merged, grade_rows(pair, findings) if pair else {})
 
 
-def _apart_from(shared: Sequence[FindingView], cases: Sequence[ContextView]) -> list[ContextView]:
-    """Remove the shared faults from each case's own findings."""
+def _with_own_findings(cases: Sequence[ContextView], shared: Sequence[FindingView]) -> list[ContextView]:
+    """Set `own` and `is_repeat` of each case, now that the shared faults are known."""
     fault_of = {id(view): number for number, fault in enumerate(shared) for view in fault.cases}
-    found, shown = [], set[int | None]()
+    views, shown = [], set[int | None]()
     for case in cases:
         faults = {fault_of.get(id(view)) for view in case.failing}
-        is_echo = bool(faults) and faults <= shown and not case.doubts
+        is_repeat = bool(faults) and faults <= shown and not case.result.doubts
         own = [view for view in case.findings if id(view) not in fault_of]
-        found.append(replace(case, own=own, is_echo=is_echo))
+        views.append(replace(case, own=own, is_repeat=is_repeat))
         shown |= faults - {None}
-    return found
-
-
-def _metric_view(metric: Metric) -> MetricView:
-    name, golden, candidate = metric.name, metric.golden, metric.candidate
-    old, new = figures.metric(name, golden), figures.metric(name, candidate)
-    trend, has_changed = "", False
-    if golden is not None and candidate is not None:
-        trend, has_changed = figures.trend(name, golden, candidate), old != new or metric.over_budget
-    return MetricView(
-        name.replace("_", " "), old, new, metric.over_budget, trend, has_changed, metric.is_large_rise
-    )
+    return views

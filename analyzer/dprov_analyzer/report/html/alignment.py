@@ -1,15 +1,15 @@
-"""An alignment laid out for reading: what stays in view, what folds away, and what belongs together."""
+"""Lay an alignment out for a page: which rows stay in view, which fold away, and how steps nest."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Comparison, Finding, Mark, Row
 from dprov_analyzer.features.order import REORDERED
-from dprov_analyzer.report.reasons import Stake
-from dprov_analyzer.report.rows import MARK_WORDS, Stakes, gravest_first, stretches
+from dprov_analyzer.report.findings import Grade
+from dprov_analyzer.report.rows import MARK_WORDS, RowGrades, stretches, worst_first
 from dprov_analyzer.runs.model import Run, Step
 
 # Rows that stay in view on either side of a difference, and at both ends of a long one.
@@ -18,17 +18,19 @@ _CONTEXT_ROWS = 3
 _LEAST_FOLDED_ROWS = 5
 # An alignment this short is shown whole.
 _SHORT_ROWS = 16
-# Beside rows at stake, other differences stay in view only if there are no more than this.
+# Beside serious rows, other differences stay in view only if there are no more than this.
 _FEW_DIFFERENCES = 12
 # As in the view box of the map that the template draws.
 _MAP_WIDTH = 240
 # Steps deeper than this are drawn at this depth.
 MAX_DEPTH = 12
-# What a row weighs, as the class that draws it. A row that is equal and not at stake has none.
+# The CSS class of a row, by how much it matters. An equal row that is not serious has none.
 FAILING, SUSPECT, HARMLESS = _WEIGHTS = "failing", "suspect", "harmless"
 
 
 class Place(Struct, frozen=True, gc=False):
+    """A step in one column, with its nesting and its turn."""
+
     step: Step
     # The nearest steps around this one, outermost first. Those that have no row do not count.
     inside: tuple[int, ...]
@@ -75,9 +77,9 @@ class Spot(Struct, frozen=True):
 class Layout(Struct, frozen=True):
     comparison: Comparison
     blocks: list[Line | Fold]
-    # How many rows there are of each word and weight, the gravest first.
+    # How many rows there are of each word and weight, worst first.
     tally: list[tuple[str, str, int]]
-    # The failing rows in view, the gravest first.
+    # The failing rows in view, worst first.
     failing: list[Line]
     spots: list[Spot]
     # The indexes of the rows that are on the page, by the `seq` of their steps.
@@ -86,7 +88,7 @@ class Layout(Struct, frozen=True):
     size: int
 
     def row_of(self, finding: Finding) -> int | None:
-        """The row that a finding is about. In a suite it may be about another pair of runs."""
+        """Find the row that a finding is about. Return None if it is about another pair of runs."""
         if finding.run_id not in ("", self.comparison.candidate.id):
             return None
         if finding.kind == REORDERED.name:
@@ -97,49 +99,66 @@ class Layout(Struct, frozen=True):
         return _row_of(finding, self.golden_rows, self.candidate_rows)
 
 
+class _Column:
+    """One run's side of an alignment. `steps` has the step in each row, or None for an empty cell."""
+
+    def __init__(self, run: Run, steps: Sequence[Step | None]) -> None:
+        # By a step's `seq`, the index of its row.
+        self.rows = {step.seq: index for index, step in enumerate(steps) if step}
+        around: dict[int | None, tuple[int, ...]] = {}
+        for inner in run.steps:
+            outer = around.get(inner.parent, ())
+            around[inner.seq] = (*outer, inner.seq)[-MAX_DEPTH:] if inner.seq in self.rows else outer
+        sizes = Counter((step.parent, step.turn) for step in steps if step)
+        seen: Counter[tuple[int | None, int]] = Counter()
+
+        def place(step: Step) -> Place:
+            turn = step.parent, step.turn
+            seen[turn] += 1
+            in_turn = "first" if seen[turn] == 1 else "last" if seen[turn] == sizes[turn] else "middle"
+            return Place(step, around.get(step.parent, ()), sizes[turn], in_turn if sizes[turn] > 1 else "")
+
+        self.places = [place(step) if step else None for step in steps]
+
+    def rows_around(self, indexes: Iterable[int]) -> set[int]:
+        """Find the rows of the steps that the steps in these rows ran inside."""
+        return {self.rows[seq] for index in indexes if (place := self.places[index]) for seq in place.inside}
+
+
 def lay_out(
     comparison: Comparison,
     room: int,
     start: int | None = None,
-    stakes: Stakes | None = None,
+    grades: RowGrades | None = None,
     failing_room: int = 0,
 ) -> Layout:
     """Draw about `room` rows: those from `start` on, or else the differences and what surrounds them.
 
-    Rows at stake get the room first, and up to `failing_room` failing ones are in view however little it is.
+    Serious rows get the room first. Up to `failing_room` failing ones are in view even with no room.
     """
-    rows, stakes = comparison.rows, stakes or {}
-    weights = [_weight(row, stakes.get(index)) for index, row in enumerate(rows)]
-    sides = [_sides(row) for row in rows]
-    golden_rows = {golden.seq: index for index, (golden, _) in enumerate(sides) if golden}
-    candidate_rows = {candidate.seq: index for index, (_, candidate) in enumerate(sides) if candidate}
-    golden_places = _places(comparison.golden, [golden for golden, _ in sides])
-    candidate_places = _places(comparison.candidate, [candidate for _, candidate in sides])
+    rows, grades = comparison.rows, grades or {}
+    weights = [_weight(row, grades.get(index)) for index, row in enumerate(rows)]
+    golden = _Column(comparison.golden, [None if row.mark is Mark.MOVED_TO else row.golden for row in rows])
+    now = _Column(
+        comparison.candidate, [None if row.mark is Mark.MOVED_FROM else row.candidate for row in rows]
+    )
 
     def line(index: int) -> Line:
         row, twin = rows[index], None
         if row.mark is Mark.MOVED_FROM and row.candidate:
-            twin = candidate_rows.get(row.candidate.seq)
+            twin = now.rows.get(row.candidate.seq)
         elif row.mark is Mark.MOVED_TO and row.golden:
-            twin = golden_rows.get(row.golden.seq)
-        places = golden_places[index], candidate_places[index]
-        return Line(index, MARK_WORDS[row.mark], row, *places, twin, weights[index])
+            twin = golden.rows.get(row.golden.seq)
+        return Line(
+            index, MARK_WORDS[row.mark], row, golden.places[index], now.places[index], twin, weights[index]
+        )
 
     if start is None:
-        anchors = _without_loops(rows, gravest_first(rows, stakes))
-        shown = {index for index in anchors[:failing_room] if stakes[index] is Stake.FAILING}
-        others = [index for index in _landmarks(rows) if index not in stakes]
-        if not stakes:
-            named = (_row_of(finding, golden_rows, candidate_rows) for finding in comparison.findings)
-            anchors = [*[index for index in named if index is not None][: room // 20], *others]
-        elif len(others) <= _FEW_DIFFERENCES or len(rows) <= _SHORT_ROWS:
-            anchors += others
-        if room:
-            shown |= _in_view(anchors, len(rows), max(room // 2, _SHORT_ROWS))
-        for index in list(shown):
-            for places, row_at in ((golden_places, golden_rows), (candidate_places, candidate_rows)):
-                if place := places[index]:
-                    shown.update(row_at[seq] for seq in place.inside)
+        named = (_row_of(finding, golden.rows, now.rows) for finding in comparison.findings)
+        shown = _differences(
+            rows, grades, [index for index in named if index is not None], room, failing_room
+        )
+        shown |= golden.rows_around(shown) | now.rows_around(shown)
         spare = room - len(shown)
     else:
         shown, spare = set(range(start, min(start + room, len(rows)))), 0
@@ -147,37 +166,56 @@ def lay_out(
     blocks: list[Line | Fold] = []
     drawn: set[int] = set()
     for indexes, in_view in stretches(len(rows), shown, _LEAST_FOLDED_ROWS):
+        lines = list(map(line, indexes)) if in_view or len(indexes) <= spare else []
+        drawn.update(line.index for line in lines)
         if in_view:
-            blocks.extend(map(line, indexes))
-        elif len(indexes) <= spare:
-            spare -= len(indexes)
-            blocks.append(_fold(rows, weights, indexes, [line(index) for index in indexes]))
+            blocks += lines
         else:
-            blocks.append(_fold(rows, weights, indexes, []))
-            continue
-        drawn.update(indexes)
-    lines = {block.index: block for block in blocks if isinstance(block, Line) and block.weight == FAILING}
+            blocks.append(_fold(rows, weights, indexes, lines))
+            spare -= len(lines)
+    failing = {block.index: block for block in blocks if isinstance(block, Line) and block.weight == FAILING}
     return Layout(
         comparison,
         blocks,
         _tally(rows, weights),
-        [lines[index] for index in gravest_first(rows, stakes) if index in lines],
+        [failing[index] for index in worst_first(rows, grades) if index in failing],
         _spots(rows, weights, blocks) if len(rows) > len(blocks) else [],
-        {seq: index for seq, index in golden_rows.items() if index in drawn},
-        {seq: index for seq, index in candidate_rows.items() if index in drawn},
+        {seq: index for seq, index in golden.rows.items() if index in drawn},
+        {seq: index for seq, index in now.rows.items() if index in drawn},
         len(drawn),
     )
 
 
-def _weight(row: Row, stake: Stake | None) -> str:
-    if stake:
-        return FAILING if stake is Stake.FAILING else SUSPECT
+def _differences(
+    rows: Sequence[Row], grades: RowGrades, named: list[int], room: int, failing_room: int
+) -> set[int]:
+    """Pick the differences to keep in view, with their neighbours. Findings point at the `named` rows."""
+    anchors = _without_loops(rows, worst_first(rows, grades))
+    failing = {index for index in anchors[:failing_room] if grades[index] is Grade.FAILING}
+    if not room:
+        return failing
+    others = [index for index in _differing_rows(rows) if index not in grades]
+    if not grades:
+        anchors = named[: room // 20] + others
+    elif len(others) <= _FEW_DIFFERENCES or len(rows) <= _SHORT_ROWS:
+        anchors += others
+    shown = {0, len(rows) - 1}
+    for anchor in anchors or (0, len(rows) - 1):
+        if len(shown) >= max(room // 2, _SHORT_ROWS):
+            break
+        shown.update(range(anchor - _CONTEXT_ROWS, anchor + _CONTEXT_ROWS + 1))
+    return failing | {index for index in shown if 0 <= index < len(rows)}
+
+
+def _weight(row: Row, grade: Grade | None) -> str:
+    if grade:
+        return FAILING if grade is Grade.FAILING else SUSPECT
     return "" if row.mark is Mark.SAME else HARMLESS
 
 
 def _tally(rows: Sequence[Row], weights: Sequence[str]) -> list[tuple[str, str, int]]:
     counts = Counter(
-        (MARK_WORDS[row.mark], weight * (row.mark is not Mark.SAME))
+        (MARK_WORDS[row.mark], "" if row.mark is Mark.SAME else weight)
         for row, weight in zip(rows, weights, strict=True)
         if row.mark is not Mark.MOVED_FROM
     )
@@ -192,40 +230,14 @@ def _without_loops(rows: Sequence[Row], indexes: list[int]) -> list[int]:
     return indexes if len(inner) < _SHORT_ROWS else [index for index in indexes if index not in inner]
 
 
-def _sides(row: Row) -> tuple[Step | None, Step | None]:
-    return (
-        None if row.mark is Mark.MOVED_TO else row.golden,
-        None if row.mark is Mark.MOVED_FROM else row.candidate,
-    )
-
-
-def _places(run: Run, column: Sequence[Step | None]) -> list[Place | None]:
-    """Work out the nesting and turn of each step in a column. An empty cell gets None."""
-    drawn = {step.seq for step in column if step}
-    around: dict[int | None, tuple[int, ...]] = {}
-    for inner in run.steps:
-        outer = around.get(inner.parent, ())
-        around[inner.seq] = (*outer, inner.seq)[-MAX_DEPTH:] if inner.seq in drawn else outer
-    sizes = Counter((step.parent, step.turn) for step in column if step)
-    seen: Counter[tuple[int | None, int]] = Counter()
-
-    def place(step: Step) -> Place:
-        turn = step.parent, step.turn
-        seen[turn] += 1
-        in_turn = "first" if seen[turn] == 1 else "last" if seen[turn] == sizes[turn] else "middle"
-        return Place(step, around.get(step.parent, ()), sizes[turn], in_turn if sizes[turn] > 1 else "")
-
-    return [place(step) if step else None for step in column]
-
-
 def _row_of(finding: Finding, golden_rows: dict[int, int], candidate_rows: dict[int, int]) -> int | None:
     if finding.candidate_seq in candidate_rows:
         return candidate_rows[finding.candidate_seq]
     return None if finding.golden_seq is None else golden_rows.get(finding.golden_seq)
 
 
-def _landmarks(rows: Sequence[Row]) -> Iterator[int]:
-    """The differing rows, but only the ends of a stretch that is all added or all removed."""
+def _differing_rows(rows: Sequence[Row]) -> Iterator[int]:
+    """Yield the differing rows, but only the ends of a stretch that is all added or all removed."""
     if len(rows) <= _SHORT_ROWS:
         yield from range(len(rows))
         return
@@ -235,15 +247,6 @@ def _landmarks(rows: Sequence[Row]) -> Iterator[int]:
             yield from (indexes[0], indexes[-1])
         elif mark is not Mark.SAME:
             yield from indexes
-
-
-def _in_view(anchors: list[int], size: int, room: int) -> set[int]:
-    shown = {0, size - 1}
-    for anchor in anchors or (0, size - 1):
-        if len(shown) >= room:
-            break
-        shown.update(range(anchor - _CONTEXT_ROWS, anchor + _CONTEXT_ROWS + 1))
-    return {index for index in shown if 0 <= index < size}
 
 
 def _fold(rows: Sequence[Row], weights: Sequence[str], indexes: list[int], lines: list[Line]) -> Fold:

@@ -1,9 +1,9 @@
-"""Drift as one HTML file. The web UI shows the same macro, `drift` of drift.html."""
+"""Drift as one HTML file."""
 
 from dprov_analyzer.drift.result import DriftResult
-from dprov_analyzer.report.drift import drift_view
-from dprov_analyzer.report.html.document import standalone
+from dprov_analyzer.report.drift import DriftView
+from dprov_analyzer.report.html.templating import standalone
 
 
 def drift_html(result: DriftResult) -> str:
-    return standalone("drift_report.html", view=drift_view(result))
+    return standalone("drift_report.html", view=DriftView(result))

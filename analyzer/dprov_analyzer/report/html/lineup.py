@@ -6,12 +6,12 @@ from typing import Any, Final
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Mark, Row, Severity
-from dprov_analyzer.report.html.document import standalone
+from dprov_analyzer.report.html.templating import standalone
 from dprov_analyzer.report.html.values import Piece, clip, marked_words, readable
 from dprov_analyzer.report.lineup import CaseCell, CaseRow, LineupView
 from dprov_analyzer.report.text import as_json
 
-# So many rows open. The others only say what became of their case.
+# This many rows can be opened. The others only say what became of their case.
 _MAX_OPENING_ROWS: Final = 200
 _MAX_EFFECTS: Final = 12
 _MAX_ARGUMENTS: Final = 12
@@ -32,7 +32,8 @@ class Panel(Struct, frozen=True):
 
     answer: Sequence[Piece] | None
     effects: Sequence[Effect]
-    more_effects: int
+    # Including those that were cut.
+    effect_count: int
 
 
 def lineup_html(view: LineupView) -> str:
@@ -40,7 +41,7 @@ def lineup_html(view: LineupView) -> str:
 
 
 def panels_of(view: LineupView) -> list[list[Panel | None]]:
-    """For each row that opens, the goldens' panel and then each column's. None stands for no run."""
+    """For each row that opens, make the goldens' panel and then each column's. None stands for no run."""
     return [_panels(row) for row in view.rows[:_MAX_OPENING_ROWS]]
 
 
@@ -66,7 +67,7 @@ def _panel(answer: Any, other: Any, cell: CaseCell, *, is_golden: bool = False) 
         effects.sort(
             key=lambda effect: not (effect.note or any(value.differs for _, value in effect.arguments))
         )
-    return Panel(pieces, effects[:_MAX_EFFECTS], len(effects[_MAX_EFFECTS:]))
+    return Panel(pieces, effects[:_MAX_EFFECTS], len(effects))
 
 
 def _effects(rows: Sequence[Row], *, is_golden: bool) -> Iterator[Effect]:
@@ -83,7 +84,7 @@ def _effects(rows: Sequence[Row], *, is_golden: bool) -> Iterator[Effect]:
 
 
 def _arguments(arguments: Any, row: Row) -> list[tuple[str, Piece]]:
-    """An argument is marked if the gate holds it to the goldens, and it has changed."""
+    """List the first arguments, and mark those that the gate compares and found changed."""
     changed = [
         change.path for change in row.changes if not change.in_result and change.severity > Severity.LOW
     ]

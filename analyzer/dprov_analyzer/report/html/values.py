@@ -1,4 +1,4 @@
-"""Payloads cut to fit a page: at a glance, field by field, and with what changed picked out."""
+"""Shorten payloads to fit a page: to one line, field by field, or to the words that changed."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _MAX_FIELDS = 200
 _LEAST_FIELD_CHARS = 120
 # JSON up to this long stays on one line.
 _ONE_LINE_CHARS = 72
-# How much of two values is compared word by word, from where they part, and how much of that is shown.
+# How much of two values is compared word by word, from their first difference, and how much of that is shown.
 _COMPARED_CHARS = 4000
 _CONTRAST_CHARS = 1200
 # Equal text that is kept on either side of a change.
@@ -47,14 +47,14 @@ def clip(text: str, width: int = 200) -> str:
 
 
 def short_id(text: str) -> str:
-    """The start of a hash, which is enough to name it. Ids that users make often differ at the end."""
+    """Shorten a hash to its start. Any other id keeps its end too, where users' ids often differ."""
     if _HASH.fullmatch(text):
         return text[:12]
     return text if len(text) <= 24 else f"{text[:11]}…{text[-12:]}"
 
 
 def readable(value: Any) -> str:
-    """Text as it is, and anything else as JSON."""
+    """Return text as it is, and anything else as JSON."""
     if isinstance(value, str):
         return value or '""'
     line = as_json(value)
@@ -62,7 +62,7 @@ def readable(value: Any) -> str:
 
 
 def glance(arguments: Any, changes: Iterable[Change] = ()) -> list[Field]:
-    """The start of the arguments, for one line. Those in `changes` have a line of their own."""
+    """Fit the first arguments on one line. Those in `changes` are left out, to get lines of their own."""
     changed = {change.path for change in changes if not change.in_result}
     if arguments is None or "" in changed:
         return []
@@ -81,7 +81,7 @@ def glance(arguments: Any, changes: Iterable[Change] = ()) -> list[Field]:
 
 
 def fields(value: Any, room: int) -> list[Field]:
-    """An object by its keys, or any other value whole, in about `room` characters."""
+    """Split an object by its keys, or keep any other value whole, in about `room` characters."""
     if not (isinstance(value, dict) and value):
         return [_field("", value, room)]
     most = min(_MAX_FIELDS, max(1, room // 40))
@@ -100,33 +100,33 @@ def _field(name: str, value: Any, room: int) -> Field:
 
 
 def contrast(change: Change) -> tuple[list[Piece], list[Piece]]:
-    """The old and the new value, with the words that differ picked out. An absent value has no pieces."""
+    """Split the old and the new value, and mark the words that differ. An absent value has no pieces."""
     old, new = ("" if value is None else as_json(value) for value in (change.old, change.new))
     prefix = Prefix.similarity(old, new)
     start = max(0, prefix - _CONTEXT_CHARS)
     # An equal end is cut at the same word on both sides, however far a change has shifted it.
     spare = max(0, Postfix.similarity(old[prefix:], new[prefix:]) - _CONTEXT_CHARS)
     texts = [text[start : len(text) - spare] for text in (old, new)]
-    old_words, new_words = (_WORDS.findall(text[:_COMPARED_CHARS]) for text in texts)
-    old_pieces, new_pieces = [], []
-    for edit in Indel.opcodes(old_words, new_words):
-        differs = edit.tag != "equal"
-        old_pieces.append(Piece("".join(old_words[edit.src_start : edit.src_end]), differs))
-        new_pieces.append(Piece("".join(new_words[edit.dest_start : edit.dest_end]), differs))
+    sides = _word_diff(*(text[:_COMPARED_CHARS] for text in texts))
     # What lies near the end of the compared text may have its equal just beyond it, so it is not shown.
     old_shown, new_shown = (
         _tidy(_first(pieces, _CONTRAST_CHARS), start > 0, spare > 0 or len(text) > _CONTRAST_CHARS)
-        for pieces, text in zip((old_pieces, new_pieces), texts, strict=True)
+        for pieces, text in zip(sides, texts, strict=True)
     )
     return old_shown, new_shown
 
 
 def marked_words(text: str, other: str) -> list[Piece]:
     """Split a text into pieces, and mark the words that the other text lacks at their place."""
-    words = _WORDS.findall(text)
-    edits = Indel.opcodes(words, _WORDS.findall(other))
-    return _joined(
-        [Piece("".join(words[edit.src_start : edit.src_end]), edit.tag != "equal") for edit in edits]
+    return _joined(_word_diff(text, other)[0])
+
+
+def _word_diff(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
+    old_words, new_words = _WORDS.findall(old), _WORDS.findall(new)
+    edits = Indel.opcodes(old_words, new_words)
+    return (
+        [Piece("".join(old_words[edit.src_start : edit.src_end]), edit.tag != "equal") for edit in edits],
+        [Piece("".join(new_words[edit.dest_start : edit.dest_end]), edit.tag != "equal") for edit in edits],
     )
 
 
@@ -146,7 +146,7 @@ def _tidy(pieces: list[Piece], cut_before: bool, cut_after: bool) -> list[Piece]
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:
-    """Join neighbours of one kind, and changed words that only a space parts."""
+    """Join neighbours of one kind, and changed words with only a space between them."""
     joined: list[Piece] = []
     pieces = [piece for piece in pieces if piece.text]
     for index, piece in enumerate(pieces):

@@ -11,7 +11,7 @@ from dprov_analyzer.store.aggregates import Totals
 
 # So that one failure among thousands is not taken for none.
 _LEAST_HEIGHT = 0.015
-# Of the top of a scale. Each has a round half.
+# The first digits that the top of a scale may have. Each has a round half.
 _ROUND_TOPS = (1, 2, 3, 4, 6, 8, 10)
 
 
@@ -33,11 +33,12 @@ class Measure(Struct, frozen=True):
     on_scale: Callable[[float], str]
     # The field that is true of the runs that it counts.
     flag: str = ""
+    # Whether its values are whole numbers.
     is_whole: bool = False
 
 
 class Bar(Struct, frozen=True):
-    # Of its period. One with no runs has no bar.
+    # The index of its period. A period with no runs has no bar.
     index: int
     height: float
     reading: Reading

@@ -15,14 +15,14 @@ _MOST_RUNS: Final = 10_000
 
 class FailingStep(Struct, frozen=True):
     name: str
-    # The runs in which no retry made it good, the runs that take it, and the ids of a few of the former.
+    # How many runs it fails in with no successful retry, how many take it, and a few ids of the former.
     failed: int
     taken: int
     examples: Sequence[str]
 
 
 def first_period(totals: Sequence[Totals]) -> int:
-    """The index of the first period whose steps are counted."""
+    """Return the index of the first period whose steps are counted."""
     runs = 0
     for index in reversed(range(len(totals))):
         runs += totals[index].runs

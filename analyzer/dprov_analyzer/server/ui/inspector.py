@@ -1,17 +1,22 @@
-"""All that is known of one step or span."""
+"""All that is known of one step or span, to show or to download."""
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
+from starlette.responses import PlainTextResponse, Response
 
 from dprov_analyzer import figures
 from dprov_analyzer.errors import RefError
 from dprov_analyzer.figures import shorten
+from dprov_analyzer.otlp.encode import encode_json
 from dprov_analyzer.otlp.span import Span
+from dprov_analyzer.report.text import as_json
 from dprov_analyzer.runs.answers import Dialogue
 from dprov_analyzer.runs.failure import failing_step
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.model_calls import ModelCalls
+from dprov_analyzer.server.ui.request import PageRequest, attachment, safe_name
 from dprov_analyzer.server.ui.timeline import steps_by_span
 from dprov_otel.dialects import classify
 from dprov_otel.dialects.exchange import Exchange
@@ -25,12 +30,15 @@ _TRACE_END_CHARS = 300
 
 
 class Selection(Struct, frozen=True):
-    """The selected step and its span. Plumbing has no step, and a requested call has its model's span."""
+    """The selected step and its spans. Plumbing has no step, and a requested call has its model's span."""
 
     step: Step | None
-    span: Span
     # The span itself, then the others that report the same call.
     spans: list[Span]
+
+    @property
+    def span(self) -> Span:
+        return self.spans[0]
 
 
 class Inspection(Struct, frozen=True):
@@ -52,23 +60,21 @@ class Inspection(Struct, frozen=True):
 
 
 def select(run: Run, seq: int | None, span_id: str | None) -> Selection:
-    """The step or the span that is named, else the step that the run failed in, else the first step."""
+    """Select the step or span that is named, else the step that the run failed in, else the first step."""
     spans = {span.span_id: span for span in run.spans}
     if span_id is not None:
         if span_id not in spans:
             raise RefError(f"This run has no span “{shorten(span_id, 40)}”")
         step = steps_by_span(run).get(span_id)
         if step is None:
-            return Selection(None, spans[span_id], [spans[span_id]])
+            return Selection(None, [spans[span_id]])
     elif seq is None:
         step = failing_step(run) or run.steps[0]
     elif seq < len(run.steps):
         step = run.steps[seq]
     else:
         raise RefError(f"This run has no step {seq:,}. Its steps are numbered 0 to {len(run.steps) - 1:,}")
-    return Selection(
-        step, spans[step.span_id], [spans[span_id] for span_id in (step.span_id, *step.other_span_ids)]
-    )
+    return Selection(step, [spans[span_id] for span_id in (step.span_id, *step.other_span_ids)])
 
 
 def inspect(run: Run, selection: Selection) -> Inspection:
@@ -124,3 +130,36 @@ def _shown(messages: tuple[Message, ...]) -> list[Message]:
         for message in messages
         if message.text or message.reasoning or message.calls or message.results
     ]
+
+
+def download(request: PageRequest) -> Response:
+    """Answer with one `part` of a run or a step as text, to copy, or else with the whole step as a file."""
+    run, seq, span_id = request.run(), request.number("step"), request.parameters.get("span")
+    selection = select(run, seq, span_id)
+    if request.text("part"):
+        is_of_run = seq is None and span_id is None
+        parts = {"input": run.input, "answer": run.answer} if is_of_run else _parts(inspect(run, selection))
+        value = parts[request.choice("part", parts)]
+        return PlainTextResponse(value if isinstance(value, str) else as_json(value, indent=2))
+    step, name = selection.step, (selection.step or selection.span).name
+    whole = {
+        "name": name,
+        "arguments": step and step.arguments,
+        "result": step and step.result,
+        "error": step.error if step else selection.span.status_message,
+        "otlp": msgspec.Raw(encode_json(selection.spans)),
+    }
+    return attachment(as_json(whole, indent=2), "application/json", f"{safe_name(name)}.json")
+
+
+def _parts(inspection: Inspection) -> dict[str, Any]:
+    """List the payloads that the inspector offers to copy."""
+    step = inspection.selection.step
+    messages = msgspec.to_builtins([*inspection.sent, *inspection.reply], enc_hook=repr)
+    return {
+        "arguments": step and step.arguments,
+        "result": step and step.result,
+        "input": inspection.input,
+        "answer": inspection.answer,
+        "messages": [{key: value for key, value in message.items() if value} for message in messages],
+    }

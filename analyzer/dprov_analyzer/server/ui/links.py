@@ -7,6 +7,8 @@ link to each other relatively, so they also work under a proxy's prefix.
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
+from dprov_analyzer.query import to_text
+from dprov_analyzer.query.nodes import Compare
 from dprov_analyzer.runs.model import RunSummary
 
 
@@ -21,16 +23,23 @@ def runs(query: str = "", *, page: int = 1, golden: RunSummary | None = None, so
     return _address("./", q=query or None, sort=sort or None, page=page_number, golden=golden_id)
 
 
+def runs_with(field: str, value: str, *, golden: RunSummary | None = None, sort: str | None = None) -> str:
+    return runs(to_text(Compare(field, "=", value)), golden=golden, sort=sort)
+
+
 def overview(query: str = "", *, last: str = "", page: int | None = None) -> str:
     return _address("overview", q=query or None, last=last or None, page=page)
 
 
-def drift(before: str | None = None, after: str | None = None, *, across_contexts: bool = False) -> str:
-    return _address("drift", before=before, after=after, contexts="across" if across_contexts else None)
-
-
-def drift_report(before: str, after: str, *, across_contexts: bool = False) -> str:
-    return drift(before, after, across_contexts=across_contexts).replace("drift", "drift-report", 1)
+def drift(
+    before: str | None = None,
+    after: str | None = None,
+    *,
+    across_contexts: bool = False,
+    as_file: bool = False,
+) -> str:
+    contexts = "across" if across_contexts else None
+    return _address("drift-report" if as_file else "drift", before=before, after=after, contexts=contexts)
 
 
 def session(session_id: str, *, run_id: str | None = None, page: int | None = None) -> str:

@@ -1,4 +1,4 @@
-"""The traces that `dprov ui` is asked to show, gathered for a store that lives as long as it does."""
+"""Read the trace files that `dprov ui` is asked to show."""
 
 import os
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ class FileTraces:
 
 
 def traces_in(paths: Sequence[Path], warn: Callable[[str], None]) -> FileTraces:
-    """The traces in files and folders. One with no label is labelled with where it was first found.
+    """Read the traces in files and folders. One with no label is labelled with its first path.
 
     A trace may be spread over files. But where two of the paths hold the same span, as a golden and an
     edited copy of it do, they are two versions, and the second gets a trace id of its own.
@@ -37,7 +37,9 @@ def traces_in(paths: Sequence[Path], warn: Callable[[str], None]) -> FileTraces:
     for path, label in _short_names(paths).items():
         for trace_id, spans_by_file in _read(path, warn).items():
             spans = [span for part in spans_by_file.values() for span in part]
-            if not {span.span_id for span in traces.get(trace_id, ())}.isdisjoint(s.span_id for s in spans):
+            if not {span.span_id for span in traces.get(trace_id, ())}.isdisjoint(
+                span.span_id for span in spans
+            ):
                 new_id = sha256(f"{trace_id} {label}".encode()).hexdigest()[:32]
                 warn(f"{path} holds the trace {trace_id} too; there it is shown as {new_id}")
                 trace_id, spans = new_id, [_moved(span, new_id) for span in spans]
@@ -73,7 +75,7 @@ def _short_names(paths: Sequence[Path]) -> dict[Path, str]:
 
 
 def _read(path: Path, warn: Callable[[str], None]) -> dict[str, dict[Path, list[Span]]]:
-    """The spans of a file or folder, by trace id and then by file."""
+    """Read the spans of a file or folder, by trace id and then by file."""
     if path.suffix.lower() == ".toml":
         raise RefError(f"{path} is a baseline, and this needs runs")
     traces: defaultdict[str, dict[Path, list[Span]]] = defaultdict(dict)

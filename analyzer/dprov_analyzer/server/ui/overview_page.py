@@ -3,25 +3,25 @@
 import time
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
-from starlette.requests import Request
+from starlette.responses import Response
 
-from dprov_analyzer.errors import InputError, QueryError
-from dprov_analyzer.figures import shorten
+from dprov_analyzer.errors import QueryError
 from dprov_analyzer.query import Node, as_query, query_hints, to_text
 from dprov_analyzer.query.nodes import EVERY_RUN, Compare, Not
 from dprov_analyzer.query.values import moment_at
 from dprov_analyzer.server.ui import charts, periods, releases
 from dprov_analyzer.server.ui.failing_steps import failing_steps, first_period
 from dprov_analyzer.server.ui.periods import DAY_SECONDS, SECOND_NS, started_within
-from dprov_analyzer.server.ui.search import box_text, narrowed, problem_of, terms_of
-from dprov_analyzer.server.ui.site import Page, Paging, Site, number
+from dprov_analyzer.server.ui.request import PageRequest
+from dprov_analyzer.server.ui.search import box_text, narrowed, terms_of
 from dprov_analyzer.store.aggregates import Bucket, Release
 from dprov_analyzer.store.protocol import RunReader
 
-# By the value of `last`: the name, and the seconds up to now. `all` has the strays too.
+# By the value of `last`: the name, and the seconds up to now. `all` has runs with a wrong clock too.
 _RANGES = {
     "1h": ("Hour", 3600),
     "1d": ("Day", DAY_SECONDS),
@@ -43,38 +43,30 @@ class Choice(Struct, frozen=True):
     is_current: bool
 
 
-def overview_page(site: Site, request: Request) -> Page:
-    text, last = request.query_params.get("q", "").strip(), request.query_params.get("last", "")
-    if last not in _RANGES:
-        raise InputError(f"“last” takes {', '.join(filter(None, _RANGES))}, not “{shorten(last, 40)}”")
-    store, values = site.store, {"query": text, "last": last}
+def page(request: PageRequest) -> Response:
+    store, text, last = request.store, request.text("q").strip(), request.choice("last", _RANGES)
+    render = partial(request.render, "overview.html", query=text, last=last, charts=[], latest_ns=None)
     try:
         query = as_query(text)
         days = store.buckets(query, seconds=DAY_SECONDS)
     except QueryError as error:
-        return Page("overview.html", {**values, "problem": problem_of(error)})
-    return Page(
-        "overview.html",
-        {
-            **values,
-            "problem": None,
-            "is_empty": not days and not store.count_runs(),
-            "ranges": {value: name for value, (name, _) in _RANGES.items() if name},
-            "choices": {field: _choices(field, store.names(field), query) for field in releases.PLACES},
-            "hints": query_hints(query, store.names),
-            "charts": [],
-            "latest_ns": None,
-            **(_charted(store, query, days, last, number(request, "page")) if days else {}),
-        },
+        return render(problem=error)
+    return render(
+        problem=None,
+        is_empty=not days and not store.count_runs(),
+        ranges={value: name for value, (name, _) in _RANGES.items() if name},
+        choices={field: _choices(field, store.names(field), query) for field in releases.PLACES},
+        hints=query_hints(query, store.names),
+        **(_charted(request, query, days, last) if days else {}),
     )
 
 
-def _charted(
-    store: RunReader, query: Node, days: Sequence[Bucket], last: str, page: int | None
-) -> dict[str, Any]:
+def _charted(request: PageRequest, query: Node, days: Sequence[Bucket], last: str) -> dict[str, Any]:
+    """Work out the charts and the releases. `days` are the daily totals of the query's runs."""
+    store = request.store
     now_ns, seconds = time.time_ns(), _RANGES[last][1]
     usual = days if last == "all" else periods.without_strays(days, now_ns)
-    span = periods.added(day.totals for day in usual)
+    span = periods.sum_totals(day.totals for day in usual)
     first_ns, last_ns = span.first_start_ns or 0, span.last_start_ns or 0
     usual_days = _within(usual)
     strays = sum(day.totals.runs for day in days) - span.runs
@@ -86,10 +78,10 @@ def _charted(
         on_axis = started_within(axis.edges[0], axis.edges[-1])
         charted = store.buckets(narrowed(query, on_axis), seconds=axis.width.seconds)
     totals = axis.fill(charted)
-    whole = periods.added(totals)
+    whole = periods.sum_totals(totals)
     if not whole.runs:
         return {"latest_ns": last_ns}
-    # A stray would date its release wrongly. One in the range that was asked for is no stray.
+    # A stray run would date its release wrongly. Runs in the range that was asked for are not strays.
     strays = strays if not seconds or last_ns >= (whole.last_start_ns or 0) else 0
     selected = store.releases(narrowed(query, usual_days) if strays else query)
     history = selected if query == EVERY_RUN else _all_releases(store, now_ns, with_strays=last == "all")
@@ -113,7 +105,7 @@ def _charted(
         "failing_since": axis.edges[first] if any(period.runs for period in totals[:first]) else None,
         "marks": releases.marks(listed[::-1], axis),
         "releases": listed,
-        "paging": Paging.nearest(page, _RELEASES_PER_PAGE, len(listed)),
+        "paging": request.paging(_RELEASES_PER_PAGE, len(listed)),
         "strays": 0 if seconds else strays,
         "strays_query": to_text(narrowed(query, Not(usual_days))),
     }
@@ -124,13 +116,13 @@ def _within(days: Sequence[Bucket]) -> Node:
 
 
 def _all_releases(store: RunReader, now_ns: int, *, with_strays: bool) -> list[Release]:
-    """The store's releases, whatever the page's query: it must not change when a release first ran."""
+    """List the releases of all runs, since the page's query must not change when a release first ran."""
     days = [] if with_strays else store.buckets(seconds=DAY_SECONDS)
     return store.releases(_within(periods.without_strays(days, now_ns)) if days else None)
 
 
 def _choices(field: str, names: Sequence[str], query: Node) -> list[Choice]:
-    """The links that narrow the page to one service or environment, in place of the query's own."""
+    """Make the links that narrow the page to one service or environment, in place of the query's own."""
     if len(names) < 2:
         return []
     terms = terms_of(query)

@@ -11,91 +11,88 @@ from msgspec import Struct
 from rapidfuzz.distance import Indel, LCSseq
 
 # Aligning costs the product of two lengths.
-_MOST_STOPS = 5000
+_MOST_STEPS = 5000
 _MOST_ROWS = 150
-# Of a longer stretch where every path stops alike, only the ends are drawn.
+# Of a longer stretch of rows that are the same in every path, only the ends are drawn.
 _LONGEST_STRETCH = 12
 _END_ROWS = 3
 
 
-class Station(Struct, frozen=True):
+class StepRow(Struct, frozen=True):
     name: str
-    # For each path, how many times in a row it takes this step here.
-    stops: list[int]
+    # For each path, how many times running it takes this step here.
+    calls: list[int]
 
 
-class Stretch(Struct, frozen=True):
-    """Stations that are not drawn, since all the paths take them alike."""
+class FoldedRows(Struct, frozen=True):
+    """Rows that are not drawn, since they are the same in every path."""
 
     size: int
 
 
 class PathMap(Struct, frozen=True):
-    rows: list[Station | Stretch]
+    rows: list[StepRow | FoldedRows]
     is_cut: bool
 
 
 def path_map(paths: Sequence[Sequence[str]]) -> PathMap:
-    """Draw paths like the stopping patterns of a railway: a row for each step, a line for each path."""
-    stations: list[Station] = []
+    """Align paths as a table, with a row for each step and a column for each path."""
+    rows: list[StepRow] = []
     is_cut = False
-    for index, path in enumerate(paths):
-        stops = [(name, len(list(calls))) for name, calls in islice(groupby(path), _MOST_STOPS + 1)]
-        is_cut |= len(stops) > _MOST_STOPS
-        names = [name for name, _ in stops[:_MOST_STOPS]]
-        stations = max(stations, _rearranged(stations, names), key=partial(_shared_stops, names))
-        stations = _with_path(stations, stops[:_MOST_STOPS], index, len(paths))
-    rows: list[Station | Stretch] = []
-    for is_alike, group in groupby(stations, lambda station: len(set(station.stops)) == 1):
+    for column, path in enumerate(paths):
+        steps = [(name, len(list(calls))) for name, calls in islice(groupby(path), _MOST_STEPS + 1)]
+        is_cut |= len(steps) > _MOST_STEPS
+        names = [name for name, _ in steps[:_MOST_STEPS]]
+        rows = max(rows, _rearranged(rows, names), key=partial(_shared_steps, names))
+        rows = _with_path(rows, steps[:_MOST_STEPS], column, len(paths))
+    drawn: list[StepRow | FoldedRows] = []
+    for is_same, group in groupby(rows, lambda row: len(set(row.calls)) == 1):
         stretch = list(group)
-        if is_alike and len(stretch) > _LONGEST_STRETCH and len(stations) > 2 * _LONGEST_STRETCH:
-            rows += [*stretch[:_END_ROWS], Stretch(len(stretch) - 2 * _END_ROWS), *stretch[-_END_ROWS:]]
+        if is_same and len(stretch) > _LONGEST_STRETCH and len(rows) > 2 * _LONGEST_STRETCH:
+            drawn += [*stretch[:_END_ROWS], FoldedRows(len(stretch) - 2 * _END_ROWS), *stretch[-_END_ROWS:]]
         else:
-            rows += stretch
-    return PathMap(rows[:_MOST_ROWS], is_cut or len(rows) > _MOST_ROWS)
+            drawn += stretch
+    return PathMap(drawn[:_MOST_ROWS], is_cut or len(drawn) > _MOST_ROWS)
 
 
-def _shared_stops(names: list[str], stations: list[Station]) -> int:
-    return LCSseq.similarity(names, [station.name for station in stations])
+def _shared_steps(names: list[str], rows: list[StepRow]) -> int:
+    return LCSseq.similarity(names, [row.name for row in rows])
 
 
-def _rearranged(stations: list[Station], names: list[str]) -> list[Station]:
-    """Put stations in the order of a new path, as far as the paths that are drawn allow.
+def _rearranged(rows: list[StepRow], names: list[str]) -> list[StepRow]:
+    """Put rows in the order of a new path, as far as the earlier paths allow.
 
     Two steps that no path has taken together have no order yet, and must not cost the new path a row.
     """
     places: defaultdict[str, deque[int]] = defaultdict(deque)
     for place, name in enumerate(names):
         places[name].append(place)
-    wanted = [places[station.name].popleft() if places[station.name] else -1 for station in stations]
-    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(stations)), ()))
-    for line in zip(*(station.stops for station in stations), strict=True):
-        for earlier, later in pairwise(row for row, times in enumerate(line) if times):
+    wanted = [places[row.name].popleft() if places[row.name] else -1 for row in rows]
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(rows)), ()))
+    for column in zip(*(row.calls for row in rows), strict=True):
+        for earlier, later in pairwise(index for index, calls in enumerate(column) if calls):
             sorter.add(later, earlier)
     sorter.prepare()
     ready: list[tuple[int, int]] = []
     ordered = []
     while sorter.is_active():
-        for row in sorter.get_ready():
-            heappush(ready, (wanted[row], row))
-        _, row = heappop(ready)
-        ordered.append(stations[row])
-        sorter.done(row)
+        for index in sorter.get_ready():
+            heappush(ready, (wanted[index], index))
+        _, index = heappop(ready)
+        ordered.append(rows[index])
+        sorter.done(index)
     return ordered
 
 
-def _with_path(
-    stations: list[Station], stops: list[tuple[str, int]], index: int, width: int
-) -> list[Station]:
-    """Use the stations that there are as far as their order allows, and add the rest between them."""
-    merged: list[Station] = []
-    for edit in Indel.opcodes([station.name for station in stations], [name for name, _ in stops]):
-        own = stops[edit.dest_start : edit.dest_end]
-        passed = stations[edit.src_start : edit.src_end]
+def _with_path(rows: list[StepRow], steps: list[tuple[str, int]], column: int, width: int) -> list[StepRow]:
+    """Fill in a path's column. It uses the rows that there are where their order allows, and adds others."""
+    merged: list[StepRow] = []
+    for edit in Indel.opcodes([row.name for row in rows], [name for name, _ in steps]):
+        own, passed = steps[edit.dest_start : edit.dest_end], rows[edit.src_start : edit.src_end]
         if edit.tag == "insert":
-            passed = [Station(name, [0] * width) for name, _ in own]
+            passed = [StepRow(name, [0] * width) for name, _ in own]
         if edit.tag != "delete":
-            for station, (_, times) in zip(passed, own, strict=True):
-                station.stops[index] = times
+            for row, (_, calls) in zip(passed, own, strict=True):
+                row.calls[column] = calls
         merged += passed
     return merged

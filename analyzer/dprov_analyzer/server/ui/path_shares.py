@@ -58,11 +58,11 @@ class SharedPath(Struct, frozen=True):
 
     @property
     def all_runs(self) -> list[RunSummary]:
-        """The path's runs in all groups, without the repeats that two groups of one label give."""
+        """The path's runs in all groups. Both groups may have the same label, so repeats are dropped."""
         return list({run.id: run for runs in self.runs for run in runs}.values())
 
     def example(self, side: int) -> RunSummary:
-        """The newest run that the gate can judge, else the newest."""
+        """Pick the newest run that the gate can judge, else the newest."""
         return next((run for run in self.runs[side] if run.complete), self.runs[side][0])
 
 
@@ -123,7 +123,7 @@ def counterpart(path: SharedPath, paths: Iterable[SharedPath], steps: PathSteps)
 
 
 def step_counts(paths: Iterable[SharedPath], steps: PathSteps) -> list[Counter[StepKey]]:
-    """For the earlier and the later label, how many runs take each step."""
+    """Count the runs that take each step, for the earlier and the later label."""
     counts: list[Counter[StepKey]] = [Counter(), Counter()]
     for path in paths:
         for count, runs in zip(counts, path.runs, strict=True):

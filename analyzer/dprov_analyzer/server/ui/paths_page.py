@@ -1,11 +1,13 @@
 """The paths that a context's runs take, how often, and how that differs between two labels."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import reduce
 from string import ascii_uppercase
+from typing import Any
 
 from msgspec import Struct
-from starlette.requests import Request
+from starlette.responses import Response
 
 from dprov_analyzer.errors import RefError
 from dprov_analyzer.figures import shorten
@@ -14,8 +16,10 @@ from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.server.ui import path_shares
 from dprov_analyzer.server.ui.path_map import path_map
 from dprov_analyzer.server.ui.path_shares import PathSteps, RunGroup, Share, SharedPath
-from dprov_analyzer.server.ui.site import Page, Paging, Site, number
+from dprov_analyzer.server.ui.request import PageRequest
+from dprov_analyzer.server.ui.site import no_run_with
 from dprov_analyzer.store.paths import StepKey, path_steps, step_titles
+from dprov_analyzer.store.protocol import RunReader
 
 _CONTEXTS_PER_PAGE = 100
 _PATHS_PER_PAGE = 20
@@ -34,52 +38,53 @@ class Line(Struct, frozen=True):
     other: str
 
 
-def paths_page(site: Site, request: Request) -> Page:
-    parameters = request.query_params
+def page(request: PageRequest) -> Response:
+    store, parameters = request.store, request.parameters
     if "context" not in parameters:
-        return _contexts(site, request)
+        return _contexts(request)
     context = parameters["context"]
     query = TraceQueryDSL().filter_context_id(context)
-    whole = RunGroup(None, query, site.store.list_runs(query))
+    whole = RunGroup(None, query, store.list_runs(query))
     if not whole.runs:
-        raise RefError(f"No run has the context “{shorten(context, 80)}”")
+        raise no_run_with("context", context)
     labels = path_shares.labels_by_time(whole.runs)
     pair = [parameters["before"], parameters["after"]] if {"before", "after"} <= parameters.keys() else []
     for label in pair:
         if label not in labels:
             raise RefError(f"No run of this context has the label “{shorten(label, 80)}”")
-    groups = path_shares.label_groups(site.store, whole, pair) or [whole]
+    groups = path_shares.label_groups(store, whole, pair) or [whole]
     paths = path_shares.ranked_paths(groups)
-    paging = Paging.nearest(number(request, "page"), _PATHS_PER_PAGE, len(paths))
-    shown = paths[paging.start : paging.stop]
+    paging = request.paging(_PATHS_PER_PAGE, len(paths))
+    shown = paging.of(paths)
     read = {path.fingerprint: path for path in (*paths[: _PATHS_READ if pair else 0], *shown)}
-    steps = path_steps(site.store, [path.all_runs for path in read.values()])
+    steps = path_steps(store, [path.all_runs for path in read.values()])
     titles = step_titles(key for keys in steps.values() for key in keys)
     lines = _lines(shown, paths, groups, steps, titles)
     named = [label for label in labels if label]
-    values = {
-        "context": context,
-        "labels": labels,
-        "pair": pair,
-        "proposed": pair or (named if len(named) > 1 else labels)[-2:],
-        "groups": groups,
-        "run_count": sum(len(path.all_runs) for path in paths),
-        "fates": Counter(path.fate for path in paths),
-        "paging": paging,
-        "lines": lines,
-        "map": path_map([line.steps for line in lines]),
-    }
-    return Page("paths.html", {**values, **_step_table(site, paths, groups, steps, titles)})
+    return request.render(
+        "paths.html",
+        context=context,
+        labels=labels,
+        pair=pair,
+        proposed=pair or (named if len(named) > 1 else labels)[-2:],
+        groups=groups,
+        run_count=sum(len(path.all_runs) for path in paths),
+        fates=Counter(path.fate for path in paths),
+        paging=paging,
+        lines=lines,
+        map=path_map([line.steps for line in lines]),
+        **_step_table(store, paths, groups, steps, titles),
+    )
 
 
-def _contexts(site: Site, request: Request) -> Page:
-    counts = sorted(site.store.run_counts("context").items(), key=lambda item: (-item[1], item[0]))
-    paging = Paging.nearest(number(request, "page"), _CONTEXTS_PER_PAGE, len(counts))
-    return Page("contexts.html", {"contexts": counts[paging.start : paging.stop], "paging": paging})
+def _contexts(request: PageRequest) -> Response:
+    counts = sorted(request.store.run_counts("context").items(), key=lambda item: (-item[1], item[0]))
+    paging = request.paging(_CONTEXTS_PER_PAGE, len(counts))
+    return request.render("contexts.html", contexts=paging.of(counts), paging=paging)
 
 
 def _lines(
-    shown: list[SharedPath],
+    shown: Sequence[SharedPath],
     paths: list[SharedPath],
     groups: list[RunGroup],
     steps: PathSteps,
@@ -111,9 +116,13 @@ def _letter(place: int) -> str:
 
 
 def _step_table(
-    site: Site, paths: list[SharedPath], groups: list[RunGroup], steps: PathSteps, titles: dict[StepKey, str]
-) -> dict[str, object]:
-    """How many runs take each step that not all of them do. Largest change first."""
+    store: RunReader,
+    paths: list[SharedPath],
+    groups: list[RunGroup],
+    steps: PathSteps,
+    titles: dict[StepKey, str],
+) -> dict[str, Any]:
+    """Count the runs that take each step that not all of them take. The largest change comes first."""
     if len(groups) < 2:
         return {"steps": []}
     counts = path_shares.step_counts(paths, steps)
@@ -131,7 +140,7 @@ def _step_table(
     for name, engine in listed if unread else ():
         step = StepPattern(name, engine=engine)
         rows[name, engine] = [
-            Share(site.store.count_runs(group.query.requiring_step(step)), group.size) for group in groups
+            Share(store.count_runs(group.query.requiring_step(step)), group.size) for group in groups
         ]
     varying = [
         key for key in sorted(listed, key=by_change) if any(share.count < share.of for share in rows[key])

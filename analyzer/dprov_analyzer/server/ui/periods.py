@@ -102,7 +102,7 @@ class Axis(Struct, frozen=True):
         return list(pairwise(self.edges))
 
     def place(self, time_ns: int) -> float | None:
-        """A time's place on the axis, from 0 to 1. None if it is outside."""
+        """Return a time's place on the axis, from 0 to 1, or None if it is outside."""
         time = moment_at(time_ns)
         for index, (start, end) in enumerate(self.periods):
             if start <= time < end:
@@ -121,7 +121,9 @@ class Axis(Struct, frozen=True):
     def fill(self, buckets: Iterable[Bucket]) -> list[Totals]:
         """Add the buckets up into one total for each period."""
         parts = [(moment_at(bucket.start_ns), bucket.totals) for bucket in buckets]
-        return [added(part for time, part in parts if start <= time < end) for start, end in self.periods]
+        return [
+            sum_totals(part for time, part in parts if start <= time < end) for start, end in self.periods
+        ]
 
 
 def axis_over(first_ns: int, last_ns: int) -> Axis:
@@ -135,7 +137,7 @@ def axis_over(first_ns: int, last_ns: int) -> Axis:
 
 
 def without_strays(days: Sequence[Bucket], now_ns: int) -> Sequence[Bucket]:
-    """The days on which runs took place, less those of runs whose clock must have been wrong."""
+    """Leave out the days of stray runs: a few so far from the rest that their clock must have been wrong."""
     days = [day for day in days if _FIRST_LIKELY_NS <= day.start_ns <= now_ns + _DAY_NS] or days
     runs_until = list(accumulate(day.totals.runs for day in days))
     if not days or (runs := runs_until[-1]) < _FEWEST_RUNS_WITH_A_STRAY:
@@ -158,7 +160,7 @@ def started_within(start: datetime, end: datetime) -> Node:
     return all_of(terms if end <= _END_OF_TIME else terms[:1])
 
 
-def added(parts: Iterable[Totals]) -> Totals:
+def sum_totals(parts: Iterable[Totals]) -> Totals:
     every = list(parts)
 
     def known(field: str) -> list[float]:

@@ -28,10 +28,10 @@ _CHARACTER_WIDTH = 0.023
 class ListedRelease(Struct, frozen=True):
     # Its runs are those that the page selects. Its first and last run are those of the whole store.
     release: Release
-    # The version, short but unlike the others.
+    # The version, shortened so that it still differs from the others.
     label: str
     runs_query: str
-    # For one side of a drift: its runs of any time.
+    # Selects its runs of any time, as one side of a drift check.
     query: str
     # The label and the query of the release before it, in its service and environment. Else empty.
     previous_label: str = ""
@@ -88,17 +88,17 @@ def _picks_releases(term: Node) -> bool:
 
 
 def distinct_labels(names: Sequence[str], width: int) -> dict[str, str]:
-    """Shorten names to about `width` characters, keeping the place where each parts from its like."""
+    """Shorten names to about `width` characters, keeping the place where similar ones differ."""
     ordered = sorted(set(names))
     shared = [0, *(Prefix.similarity(left, right) for left, right in pairwise(ordered)), 0]
     labels = {}
     for index, name in enumerate(ordered):
-        parts_at = max(shared[index : index + 2])
-        if len(name) <= width or parts_at < width - 1:
+        differs_at = max(shared[index : index + 2])
+        if len(name) <= width or differs_at < width - 1:
             labels[name] = clip(name, width)
         else:
             room = width - _HEAD_CHARS
-            start = min(parts_at - room // 2, len(name) - room)
+            start = min(differs_at - room // 2, len(name) - room)
             labels[name] = f"{name[:_HEAD_CHARS]}…{clip(name[start:], room)}"
     uses = Counter(labels.values())
     return {name: label if uses[label] == 1 else name for name, label in labels.items()}

@@ -1,57 +1,42 @@
-"""Which page is at which address, and how a page or its failure becomes a reply."""
+"""Which page is at which address, and how a failure becomes a page."""
 
 from collections.abc import Callable
+from importlib import import_module
 
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from dprov_analyzer.errors import DprovError, RefError, SettingsError, StoreError
-from dprov_analyzer.report.html.templating import environment
 from dprov_analyzer.server.errors import ForeignRequestError
 from dprov_analyzer.server.judging import PairJudge
 from dprov_analyzer.server.launch import Launch
-from dprov_analyzer.server.ui import links, static
-from dprov_analyzer.server.ui.case_page import case_page
-from dprov_analyzer.server.ui.compare_page import compare_page
-from dprov_analyzer.server.ui.downloads import (
-    baseline_download,
-    case_download,
-    drift_download,
-    lineup_download,
-    payload_download,
-    report_download,
-)
-from dprov_analyzer.server.ui.drift_page import drift_page
-from dprov_analyzer.server.ui.lineup_page import lineup_page
-from dprov_analyzer.server.ui.overview_page import overview_page
-from dprov_analyzer.server.ui.paths_page import paths_page
-from dprov_analyzer.server.ui.run_page import run_page
-from dprov_analyzer.server.ui.runs_page import runs_page, store_version
-from dprov_analyzer.server.ui.session_page import session_page
+from dprov_analyzer.server.ui import static
+from dprov_analyzer.server.ui.request import PageRequest
 from dprov_analyzer.server.ui.shell import Shell
-from dprov_analyzer.server.ui.site import Page, Site
+from dprov_analyzer.server.ui.site import Site
 from dprov_analyzer.settings import Settings
 from dprov_analyzer.store.protocol import TraceStore
 
-_View = Callable[[Site, Request], Page | Response]
-_VIEWS: dict[str, _View] = {
-    "/": runs_page,
-    "/version": store_version,
-    "/overview": overview_page,
-    "/drift": drift_page,
-    "/drift-report": drift_download,
-    "/session": session_page,
-    "/run": run_page,
-    "/case": case_page,
-    "/case-row": case_download,
-    "/compare": compare_page,
-    "/labels": lineup_page,
-    "/labels-report": lineup_download,
-    "/paths": paths_page,
-    "/baseline": baseline_download,
-    "/payload": payload_download,
-    "/report": report_download,
+# The module and the function that answer each path. A module is imported at its first request, since most
+# servers only receive, and start sooner without the gate and the statistics.
+_PAGES = {
+    "/": ("runs_page", "page"),
+    "/version": ("runs_page", "store_version"),
+    "/overview": ("overview_page", "page"),
+    "/drift": ("drift_page", "page"),
+    "/drift-report": ("drift_page", "download"),
+    "/session": ("session_page", "page"),
+    "/run": ("run_page", "page"),
+    "/payload": ("inspector", "download"),
+    "/case": ("case_page", "page"),
+    "/case-row": ("case_page", "download"),
+    "/compare": ("compare_page", "page"),
+    "/report": ("compare_page", "download"),
+    "/baseline": ("compare_page", "download_baseline"),
+    "/labels": ("lineup_page", "page"),
+    "/labels-report": ("lineup_page", "download"),
+    "/paths": ("paths_page", "page"),
 }
 _METHODS = {"/case": ["GET", "POST"]}
 # The first match counts.
@@ -72,37 +57,24 @@ def routes(
     exposed: bool = False,
     launch: Launch | None = None,
 ) -> list[BaseRoute]:
-    """The pages on a store. Comparisons and baselines follow the settings."""
+    """Make the routes of the pages on a store. Comparisons and baselines follow the settings."""
     site = Site(store, PairJudge(settings, launch), Shell(launch or Launch(), exposed), receiving)
-    pages: list[BaseRoute] = [
-        Route(path, _endpoint(site, view), methods=_METHODS.get(path)) for path, view in _VIEWS.items()
-    ]
+    pages = (Route(path, _endpoint(site, *page), methods=_METHODS.get(path)) for path, page in _PAGES.items())
     return [*pages, Route("/static/{name}", static.serve)]
 
 
-def _endpoint(site: Site, view: _View) -> Callable[[Request], Response]:
-    def endpoint(request: Request) -> Response:
-        version = 0
+def _endpoint(site: Site, module: str, function: str) -> Callable[[Request], Response]:
+    def endpoint(http: Request) -> Response:
+        answer: Callable[[PageRequest], Response] = getattr(
+            import_module(f"{__package__}.{module}"), function
+        )
+        request = PageRequest(site, http)
         try:
-            # Read first, so that spans which arrive while the page is made count as news.
-            version = site.store.version()
-            reply = view(site, request)
+            # Read first, so that spans which arrive while the page is made count as new.
+            request.version = site.store.version()
+            return answer(request)
         except DprovError as error:
             status, heading = next(value for kind, value in _PROBLEMS.items() if isinstance(error, kind))
-            reply = Page("problem.html", {"heading": heading, "message": str(error)}, status)
-        return _render(reply, site, request, version) if isinstance(reply, Page) else reply
+            return request.render("problem.html", status, heading=heading, message=str(error))
 
     return endpoint
-
-
-def _render(page: Page, site: Site, request: Request, version: int) -> Response:
-    template = environment("dprov_analyzer.server.ui").get_template(page.template)
-    html = template.render(
-        page.values,
-        links=links,
-        static=static.address,
-        shell=site.shell.at(request),
-        version=version,
-        is_signed_in=request.app.state.is_signed_in(request),
-    )
-    return HTMLResponse(html, page.status)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from dprov_analyzer.errors import QueryError, QuerySyntaxError
+from dprov_analyzer.errors import QueryError
 from dprov_analyzer.query import Node, TraceQueryDSL, as_query, query_hints, to_text
 from dprov_analyzer.query.checks import MAX_WORDS
 from dprov_analyzer.query.nodes import EVERY_RUN, MENTIONS, And, Compare, Has, all_of, any_of
@@ -18,7 +18,7 @@ from dprov_analyzer.store.protocol import RunReader
 # Fewer characters would find runs by accident.
 _NAME = re.compile(r"""(?:id\s*==?\s*)?(["']?)(.{4,200}?)\1""", re.IGNORECASE)
 _HEX = re.compile("[0-9a-f]{4,40}", re.IGNORECASE)
-# The parser's message, the line of the query, and a caret under the place.
+# Text with one of these is meant as a query, not as plain words.
 _OPERATOR = re.compile(r"[=<>]|\w\(")
 _KEYWORD = re.compile(r"\b(?:has|missing|failed|before|after|then|like)\b", re.IGNORECASE)
 _PUNCTUATION = "\"'\u201c\u201d\u2018\u2019.,;:!?()…"
@@ -35,17 +35,8 @@ class Matches(Struct, frozen=True):
     hints: list[str] = []
 
 
-class Problem(Struct, frozen=True):
-    """Why a query was refused, and its text before, at and after the character in question."""
-
-    reason: str
-    before: str = ""
-    at: str = ""
-    after: str = ""
-
-
 def search(store: RunReader, text: str) -> Matches:
-    """Read the text as a query. Where that fails, finds nothing or names no real step, read it otherwise."""
+    """Read the text as a query. If that fails, finds nothing or has unknown names, try ids and words."""
     try:
         query = as_query(text)
     except QueryError:
@@ -61,7 +52,7 @@ def search(store: RunReader, text: str) -> Matches:
 
 
 def suggestions(store: RunReader, text: str, matches: Matches) -> dict[str, int]:
-    """Other queries that plain words may mean, with how many runs each finds."""
+    """Suggest other queries that plain words may mean, with how many runs each finds."""
     words = _words_query(text)
     if words is None or not (matches.by or matches.hints or isinstance(matches.query, Has)):
         return {}
@@ -91,13 +82,13 @@ def _by_words(store: RunReader, text: str) -> Matches | None:
 
 def _by_name(store: RunReader, text: str) -> Matches | None:
     match = _NAME.fullmatch(text)
-    for by, query in _readings(match[2]) if match else ():
+    for by, query in _name_queries(match[2]) if match else ():
         if (totals := store.totals(query)).runs:
             return Matches(as_query(query), totals, by)
     return None
 
 
-def _readings(name: str) -> Iterator[tuple[str, TraceQueryDSL]]:
+def _name_queries(name: str) -> Iterator[tuple[str, TraceQueryDSL]]:
     """Yield the queries that a shortened id or path may stand for, with what they search by."""
     every = TraceQueryDSL()
     yield "id", every.where("id", "=", name)
@@ -114,14 +105,6 @@ def _readings(name: str) -> Iterator[tuple[str, TraceQueryDSL]]:
     if "@" in name:
         run_id, _, trace_id = name.rpartition("@")
         yield "id", every.where("id", "=", run_id).where("trace_id", "=", trace_id)
-
-
-def problem_of(error: QueryError) -> Problem:
-    """Split the query at the fault, since a caret on a line of its own is misplaced where text wraps."""
-    if not isinstance(error, QuerySyntaxError):
-        return Problem(str(error))
-    line, column = error.line.ljust(error.column + 1), error.column
-    return Problem(error.reason, line[:column], line[column], line[column + 1 :])
 
 
 def terms_of(query: Node) -> tuple[Node, ...]:

@@ -3,21 +3,20 @@
 from typing import Any
 
 from msgspec import Struct
-from starlette.requests import Request
+from starlette.responses import Response
 
 from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.errors import RefError
 from dprov_analyzer.features.failures import reported_failures
-from dprov_analyzer.figures import shorten
-from dprov_analyzer.query import Node, to_text
+from dprov_analyzer.query import Node
 from dprov_analyzer.query.nodes import Compare
 from dprov_analyzer.query.values import just_after, moment_at
 from dprov_analyzer.report.run_text import FLAWS
 from dprov_analyzer.runs.model import Run, RunSummary, Step
 from dprov_analyzer.server.ui.charts import cost_reading
 from dprov_analyzer.server.ui.periods import started_within
+from dprov_analyzer.server.ui.request import PageRequest
 from dprov_analyzer.server.ui.search import narrowed
-from dprov_analyzer.server.ui.site import Page, Paging, Site, number
+from dprov_analyzer.server.ui.site import no_run_with
 from dprov_analyzer.store.protocol import RunReader
 from dprov_otel.vocabulary import Priority
 
@@ -37,31 +36,27 @@ class Exchange(Struct, frozen=True):
     more_steps: int = 0
 
 
-def session_page(site: Site, request: Request) -> Page:
-    store, session = site.store, request.query_params.get("id", "")
+def page(request: PageRequest) -> Response:
+    site, store, session = request.site, request.store, request.text("id")
     query = Compare("session", "=", session)
-    totals = store.totals(query) if session else None
-    if not totals or not totals.runs:
-        raise RefError(f"No run has the session “{shorten(session, 80)}”")
-    run_id = request.query_params.get("run")
-    chosen = site.summary(run_id) if run_id else None
-    page = number(request, "page") or (chosen and _runs_before(store, query, chosen) // _RUNS_PER_PAGE + 1)
-    paging = Paging.nearest(page or None, _RUNS_PER_PAGE, totals.runs)
+    if not session or not (totals := store.totals(query)).runs:
+        raise no_run_with("session", session)
+    chosen = site.summary(request.text("run")) if request.text("run") else None
+    paging = request.paging(_RUNS_PER_PAGE, totals.runs, _runs_before(store, query, chosen) if chosen else 0)
     runs = store.list_runs(query, limit=paging.stop - paging.start, offset=paging.total - paging.stop)[::-1]
     policy = store.rules.policy
     exchanges = {run.id: _exchange(run, policy) for run in store.get_runs(runs)}
     anomalies = site.anomalies(runs)
-    values = {
-        "session": session,
-        "query": to_text(query),
-        "totals": totals,
-        "cost": cost_reading(totals),
-        "users": list(dict.fromkeys(run.user for run in runs if run.user)),
-        "paging": paging,
-        "chosen_id": chosen and chosen.id,
-        "runs": [(run, exchanges.get(run.id, Exchange()), anomalies[run.id]) for run in runs],
-    }
-    return Page("session.html", values)
+    return request.render(
+        "session.html",
+        session=session,
+        totals=totals,
+        cost=cost_reading(totals),
+        users=list(dict.fromkeys(run.user for run in runs if run.user)),
+        paging=paging,
+        chosen_id=chosen and chosen.id,
+        runs=[(run, exchanges.get(run.id, Exchange()), anomalies[run.id]) for run in runs],
+    )
 
 
 def _runs_before(store: RunReader, query: Node, run: RunSummary) -> int:

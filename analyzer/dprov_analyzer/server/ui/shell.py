@@ -1,4 +1,4 @@
-"""Commands for a page to offer, each naming the store, the files or the server that holds its runs."""
+"""Write the shell commands that pages offer. Each names the store, files or server that holds its runs."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class Shell:
     launch: Launch
     # The reader may be on another machine than the store.
     is_exposed: bool = False
-    # Of the server. A file that is downloaded may outlive that, and so has none.
+    # The server's address. A downloaded file may outlive the server, so its commands have none.
     address: str = ""
 
     def at(self, request: Request) -> "Shell":

@@ -1,6 +1,6 @@
 """A run as the rows of a tree with a timeline: its steps alone, or every span."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -21,13 +21,6 @@ class Row(Struct, frozen=True, gc=False):
     start_ns: int
     end_ns: int
     failed: bool
-
-
-class Bar(Struct, frozen=True):
-    """A bar's position and width, in percent of the timeline."""
-
-    x: str
-    width: str
 
 
 def step_rows(run: Run) -> list[Row]:
@@ -69,8 +62,8 @@ def replay_states(run: Run, at: int | None) -> Callable[[Step | Span], str]:
     return state_of
 
 
-def bars(rows: list[Row], run: Run, is_whole: bool) -> list[Bar]:
-    """Place the rows' bars on the run's time or, for one page of a long run, on that page's time."""
+def bars(rows: Sequence[Row], run: Run, is_whole: bool) -> list[tuple[float, float]]:
+    """Give each row's bar a start and a width, in percent of the run's time, or of one page's time."""
     start, end = run.start_ns, run.end_ns
     if not is_whole:
         start = min(row.start_ns for row in rows)
@@ -79,8 +72,8 @@ def bars(rows: list[Row], run: Run, is_whole: bool) -> list[Bar]:
     def percent(time_ns: int) -> float:
         return min(max((time_ns - start) / max(end - start, 1) * 100, 0), 100)
 
-    def bar(row: Row) -> Bar:
+    def bar(row: Row) -> tuple[float, float]:
         x = min(percent(row.start_ns), 100 - _LEAST_WIDTH)
-        return Bar(f"{x:.2f}%", f"{max(percent(row.end_ns) - x, _LEAST_WIDTH):.2f}%")
+        return x, max(percent(row.end_ns) - x, _LEAST_WIDTH)
 
     return list(map(bar, rows))

@@ -1,15 +1,11 @@
 """A gate's result as a page, whose size is bounded however large the suite or its runs."""
 
-import base64
-import hashlib
-
-from markupsafe import Markup
 from msgspec import Struct
 
 from dprov_analyzer.gate.result import GateResult, Verdict
+from dprov_analyzer.report.findings import FindingView, Grade
 from dprov_analyzer.report.html.alignment import Layout, lay_out
-from dprov_analyzer.report.html.templating import SHARED_SCRIPT, SHARED_STYLES, asset, environment
-from dprov_analyzer.report.reasons import FindingView, Stake
+from dprov_analyzer.report.html.templating import standalone
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.report.view import CLI_NAMES, GateView, OptionNames, gate_view
 
@@ -29,8 +25,7 @@ class Report(Struct, frozen=True):
 
     @property
     def headline(self) -> str:
-        changes = self.view.changes
-        return changes[0].upper() + changes[1:] + self.view.suspect_count
+        return self.view.changes.capitalize() + self.view.suspect_count
 
     @property
     def summary(self) -> str:
@@ -47,8 +42,9 @@ class Report(Struct, frozen=True):
         return f"c{index + 1}"
 
     def anchor(self, reason: FindingView) -> str:
-        """The id of the row that shows a finding, else of its context, else empty."""
-        if (index := (reason.cases[0] if reason.cases else reason).context_index) is None:
+        """Return the id of the row that shows a finding, else that of its case, else an empty one."""
+        reason = reason.cases[0] if reason.cases else reason
+        if (index := reason.context_index) is None:
             return ""
         if (layout := self.layouts[index]) and (row := layout.row_of(reason.finding)) is not None:
             return f"{self.section_id(index)}-{row}"
@@ -56,37 +52,21 @@ class Report(Struct, frozen=True):
 
 
 def report_of(result: GateResult, start: int | None = None, names: OptionNames = CLI_NAMES) -> Report:
-    """With `start`, a comparison shows its rows from there on instead of its differences."""
+    """Share the page's rows among the cases. With `start`, each shows its rows from that one on."""
     view, room, layouts = gate_view(result, names, shows_all_runs=True), _ROWS_PER_PAGE, []
     regressed = view.verdicts[Verdict.REGRESSION]
     failing_room = max(_FAILING_ROWS_PER_PAGE // max(regressed, 1), _LEAST_FAILING_ROWS)
     for number, context in enumerate(view.contexts):
-        layout = None
-        if context.comparison and (room >= _LEAST_ROWS or Stake.FAILING in context.stakes.values()):
+        layout, pair = None, context.result.comparison
+        if pair and (room >= _LEAST_ROWS or Grade.FAILING in context.row_grades.values()):
             # Those that fail share the room first, and the others what is left.
             waiting = (regressed if number < regressed else len(view.contexts)) - number
             share = min(max(room // waiting, _LEAST_ROWS), _ROWS_PER_COMPARISON) if room >= _LEAST_ROWS else 0
-            layout = lay_out(context.comparison, share, start, context.stakes, failing_room)
+            layout = lay_out(pair, share, start, context.row_grades, failing_room)
             room -= layout.size
         layouts.append(layout)
     return Report(view, layouts)
 
 
 def html_report(result: GateResult, names: OptionNames = CLI_NAMES) -> str:
-    """The verdict, its reasons, and the runs."""
     return standalone("report.html", report=report_of(result, names=names))
-
-
-def standalone(template: str, **values: object) -> str:
-    """A file that holds all it needs and may load nothing."""
-    style, script = "\n".join(map(asset, SHARED_STYLES)), asset(SHARED_SCRIPT)
-    policy = (
-        f"default-src 'none'; style-src {_hash_source(style)}; script-src {_hash_source(script)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'"
-    )
-    page = environment().get_template(template)
-    return page.render(policy=Markup(policy), style=Markup(style), script=Markup(script), **values)
-
-
-def _hash_source(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
