@@ -111,3 +111,11 @@ def test_the_server_publishes_an_anomaly_once_on_the_span_of_its_step():
     ((trace_id, span_id, values),) = events_in(backend.requests[1:])
     assert (trace_id, span_id, values["dprov.step.name"]) == (run.trace_id, run.steps[2].span_id, "verify")
     assert values["gen_ai.evaluation.name"].startswith("dprov.anomaly.")
+
+
+def test_text_that_is_not_valid_unicode_is_sent_escaped():
+    result = GateResult(Verdict.INCONCLUSIVE, suite_doubts=("caf\udce9.json has no runs",))
+    with mock_service() as backend:
+        publish_verdict(result, [], backend.url)
+    ((_, _, event),) = events_in(backend.requests)
+    assert event["gen_ai.evaluation.explanation"] == r"caf\udce9.json has no runs"

@@ -132,9 +132,9 @@ def _key_values(attributes: Mapping[str, str | float]) -> Iterable[KeyValue]:
         if isinstance(value, float):
             yield KeyValue(key=key, value=AnyValue(double_value=value))
         elif value:
-            yield KeyValue(
-                key=key, value=AnyValue(string_value=shorten(redact_text(value), _MAX_TEXT_CHARACTERS))
-            )
+            # A file's name need not be valid Unicode, and protobuf takes nothing else.
+            text = redact_text(value).encode(errors="backslashreplace").decode()
+            yield KeyValue(key=key, value=AnyValue(string_value=shorten(text, _MAX_TEXT_CHARACTERS)))
 
 
 def _request(events: Sequence[LogRecord]) -> ExportLogsServiceRequest:
