@@ -91,10 +91,9 @@ def _context_lines(context: CaseStability) -> Iterator[str]:
     runs = f"{counted(context.goldens, 'golden')} on {counted(context.paths, 'path')}"
     yield f"{context.context}: {state}, {runs}"
     if context.failing_pairs or context.outliers:
-        yield (
-            f"  they fail each other in {context.failing_pairs:,} of {context.pairs:,} pairs; "
-            f"{context.outliers:,} would fail the baseline of the others"
-        )
+        outliers = f"{context.outliers:,} would fail the baseline of the others"
+        rest = outliers if context.outliers else "a baseline of them allows that"
+        yield f"  they fail each other in {context.failing_pairs:,} of {context.pairs:,} pairs; {rest}"
     if context.is_unrelated:
         yield "  they share no critical step, so they are probably different cases under one context"
     for step in context.varies:

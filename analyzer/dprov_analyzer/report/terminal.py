@@ -136,7 +136,7 @@ def _differences(case: ContextView, names: OptionNames) -> str:
     parts = []
     for grade in (Grade.ROUTE, Grade.NOISE):
         findings = (view.finding for view in case.with_grade(grade))
-        if topics := dict.fromkeys(f"{finding.kind} {finding.step}" for finding in findings):
+        if topics := dict.fromkeys(f"{finding.kind} {finding.step}".rstrip() for finding in findings):
             parts.append(short_line(f"{grade}: {', '.join(topics)}", 100))
     if minor := len(case.with_grade(Grade.MINOR)):
         parts.append(f"{minor:,} below {names.fail_on}")
