@@ -8,7 +8,7 @@ from dprov_analyzer import Severity, judge
 from dprov_analyzer.compare.findings import Status
 from dprov_analyzer.gate.baseline_writing import baseline_text
 from dprov_analyzer.gate.result import ContextResult, GateResult, Verdict
-from dprov_analyzer.report.diff_text import coloured
+from dprov_analyzer.report.console import coloured
 from dprov_analyzer.report.junit import junit_report
 from dprov_analyzer.report.markdown import markdown_report
 from dprov_analyzer.report.terminal import gate_text

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from dprov_analyzer.compare.findings import Comparison, Mark, Row, Severity
 from dprov_analyzer.figures import first_few, shorten
-from dprov_analyzer.report.console import Paint, coloured, plain, wrap
+from dprov_analyzer.report.console import Paint, plain, wrap
 from dprov_analyzer.report.findings import FindingView, Grade, grade_findings, merge_swaps, place_of
 from dprov_analyzer.report.rows import MARK_WORDS, RowGrades, excerpt, grade_rows, grade_word
 from dprov_analyzer.report.text import brief, counted, printable, short_line
 from dprov_analyzer.runs.model import Step
-
-__all__ = ["Paint", "coloured", "plain"]
 
 _COLOURS = {Mark.REMOVED: "red", Mark.FAILED: "red", Mark.ADDED: "green"}
 # The styles of the rows that do not fail.

@@ -7,7 +7,7 @@ from typing import Any, Final
 from msgspec import Struct, structs
 
 from dprov_analyzer import figures
-from dprov_analyzer.compare.findings import Affects, Finding, Row, Severity, Status
+from dprov_analyzer.compare.findings import Affects, Finding, Row, Status
 from dprov_analyzer.gate.lineup import Contender, Lineup
 from dprov_analyzer.gate.result import CaseChange, ContextResult, Metric, Verdict
 from dprov_analyzer.report.redaction import redacted
@@ -227,11 +227,10 @@ def _reason(finding: Finding) -> str:
 
 
 def _explains(finding: Finding, change: CaseChange, contender: Contender) -> bool:
+    """Whether the finding is a reason for what became of its case."""
     if change is CaseChange.ROUTE:
         is_listed = finding.status is Status.ALLOWED and finding.affects is Affects.ROUTE
-        return finding.fails or (
-            is_listed and finding.severity >= max(contender.result.fail_on, Severity.LOW)
-        )
+        return finding.fails or (is_listed and finding.severity >= contender.result.fail_on)
     return finding.fails or (change is CaseChange.UNSETTLED and finding.status is Status.SUSPECT)
 
 

@@ -1,6 +1,5 @@
 """The gate's advice on two runs, worded as commands that work where the pages are served."""
 
-import shlex
 from dataclasses import dataclass
 
 from dprov_analyzer.gate.advice import Action, Advice, Commands
@@ -15,9 +14,9 @@ class PageCommands(Commands):
     candidate_run: RunSummary
 
     def of(self, advice: Advice) -> str:
-        # With no REFs to name, the gate's own wording has these placeholders.
+        # With no REFs to name, the gate's own command has these placeholders.
         runs = {"GOLDEN": self.golden_run, "CANDIDATE": self.candidate_run}
-        _, command, *words = shlex.split(super().of(advice).strip("`"))
+        _, command, *words = self.words(advice)
         if line := self.shell.line(command, *(runs.get(word, word) for word in words)):
             return f"`{line}`"
         return "download the baseline from its page." if advice.action is Action.ACCEPT else ""
