@@ -12,7 +12,7 @@ from dprov_analyzer.baseline.setups import learn_setups
 from dprov_analyzer.compare.policy import Policy
 from dprov_analyzer.features.arguments.condensing import condense_calls
 from dprov_analyzer.features.arguments.family import is_compared
-from dprov_analyzer.features.calls import Call, Lens, has_only_model_calls, under_settings
+from dprov_analyzer.features.calls import Call, Lens, apply_settings, has_only_model_calls
 from dprov_analyzer.features.measures import usage_of
 from dprov_analyzer.features.model import Feature
 from dprov_analyzer.features.reading import Reading
@@ -29,7 +29,7 @@ def learn(
     lens = Lens(model_calls=all(has_only_model_calls(run, policy) for run in runs))
     readings = [Reading(run, policy, lens) for run in runs]
     values = _stored_values(readings, [feature for feature in features if feature.stored_as])
-    calls = [under_settings(reading.recorded, policy, lens, keeps_all=True) for reading in readings]
+    calls = [apply_settings(reading.recorded, policy, lens, keeps_all=True) for reading in readings]
     _condense_arguments(calls)
     goldens = _typical_first(list(map(Golden, runs, calls, values)))
     answers = tuple(golden.run.answer for golden in goldens if golden.run.answer is not None)

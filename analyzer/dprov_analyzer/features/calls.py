@@ -36,7 +36,7 @@ class Lens(Struct, frozen=True):
     model_calls: bool = False
 
 
-class Call(Struct):
+class Call(Struct, gc=False):
     """A step, or one action of a step. An action has the `seq` of the tool call that it is part of."""
 
     step: Step
@@ -55,7 +55,7 @@ class Call(Struct):
     leaves: "tuple[Leaf, ...] | None" = None
     # The keys of its tool's declared defaults, by field.
     defaults: Mapping[str, str] = {}
-    # `under_settings` fills in the rest.
+    # `apply_settings` fills in the rest.
     key: str = ""
     policy: StepPolicy = _NO_SETTINGS
     is_critical: bool = False
@@ -192,30 +192,22 @@ def mark_repeats(calls: Sequence[Call]) -> None:
             previous[place] = step
 
 
-def under_settings(
+def apply_settings(
     calls: Sequence[Call], policy: Policy, lens: Lens, *, keeps_all: bool = False
 ) -> list[Call]:
-    """Copy the calls that the settings leave to be judged, and fill in what follows from the settings."""
+    """Fill in what the settings say of each call, in place, and list those that are to be judged."""
     judged = []
     for call in calls:
-        key, settings, priority = _settings_of(call, policy)
-        is_model_judged = lens.model_calls and call.step.role == "llm" and settings.priority is None
+        call.key, call.policy, priority = _settings_of(call, policy)
+        is_model_judged = lens.model_calls and call.step.role == "llm" and call.policy.priority is None
         if is_model_judged and priority is Priority.DIAGNOSTIC:
             priority = Priority.CRITICAL
-        is_effect = call.seems_effect if settings.state_changing is None else settings.state_changing
-        is_effect = is_effect and not call.has_actions
-        if keeps_all or (priority >= Priority.STRUCTURAL and (is_effect or not policy.only_state_changing)):
-            is_critical = priority is Priority.CRITICAL
-            judged.append(
-                replace(
-                    call,
-                    key=key,
-                    policy=settings,
-                    is_critical=is_critical,
-                    is_effect=is_effect,
-                    is_optional=False,
-                )
-            )
+        is_effect = call.seems_effect if call.policy.state_changing is None else call.policy.state_changing
+        call.is_effect = is_effect and not call.has_actions
+        call.is_critical, call.is_optional = priority is Priority.CRITICAL, False
+        is_wanted = call.is_effect or not policy.only_state_changing
+        if keeps_all or (is_wanted and priority >= Priority.STRUCTURAL):
+            judged.append(call)
     _mark_optional(judged)
     return judged
 

@@ -25,6 +25,7 @@ _HARMLESS_WITHOUT_RECORD: Final = re.compile(
     r"(?:create|write|update|set|submit|save) (?:\w+ )?plan(?: step)?|transfer (?:back )?to .*"
 )
 _RECORD_WORDS: Final = frozenset({"account", "amount", "customer", "email", "id", "subscription", "user"})
+_CONTAINERS: Final = (dict, list, tuple)
 _HINT: Final = re.compile(r"(?:(read_?[oO]nly)|destructive)_?[hH]int")
 _OPERATION_KEYS: Final = ("db.operation.name", "db.operation", "http.request.method", "http.method")
 # POST is left out, since searches and model calls use it.
@@ -87,7 +88,7 @@ def _annotations(attributes: dict[str, Any], tool: str) -> Iterator[tuple[str, b
     holders = {
         key: value
         for key, value in attributes.items()
-        if _mentions_a_hint(value) or isinstance(value, dict | list | tuple) or key.endswith("int")
+        if _mentions_a_hint(value) or isinstance(value, _CONTAINERS) or key.endswith("int")
     }
     pending: list[tuple[Any, str]] = [(holders, tool)] if holders else []
     for value, name in pending:

@@ -80,7 +80,7 @@ def _phrase(text: str) -> list[str]:
     return words_in(text)[:_PHRASE_WORDS]
 
 
-def read_history(reading: Reading) -> dict[str, History]:
+def _read(reading: Reading) -> dict[str, History]:
     turns = [_Turn(run) for run in runs_in(reading.run)]
     found = {_OPENING: _opening(turns[0])}
     if len(turns) == 1:
@@ -211,7 +211,7 @@ def _what_is_lost(turns: Sequence[_Turn], subject: str) -> str:
 
 HISTORY: Final = Feature(
     "history",
-    read_history,
+    _read,
     _compare,
     stored_as=History,
     condense=lambda goldens: [_least_given(goldens)] * len(goldens),

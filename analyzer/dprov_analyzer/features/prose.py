@@ -64,7 +64,7 @@ NUMBER_OR_IDENTIFIER: Final = re.compile(
 )
 _DAY_SECONDS: Final = 86_400
 _HOLDER_CHARS: Final = 40
-_SMALL_NUMBERS: Final = "zero one two three four five six seven eight nine ten eleven twelve"
+ZERO_TO_TWELVE: Final = "zero one two three four five six seven eight nine ten eleven twelve"
 _PLAIN_CHARACTERS: Final = {
     **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), "-"),
     **dict.fromkeys(map(ord, "\u2018\u2019\u201a\u201b\u02bc"), "'"),
@@ -134,7 +134,7 @@ def facts_of(answer: Any, *, generously: bool = False) -> dict[str, str]:
             facts |= dict.fromkeys(readings if generously else readings[:1], match[0])
     if generously:
         words = set(re.findall("[a-z]+", text.lower()))
-        facts |= {str(number): word for number, word in enumerate(_SMALL_NUMBERS.split()) if word in words}
+        facts |= {str(number): word for number, word in enumerate(ZERO_TO_TWELVE.split()) if word in words}
     return facts
 
 

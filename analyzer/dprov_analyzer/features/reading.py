@@ -1,11 +1,12 @@
 """A run, with what several features need to read from it."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Final
 
 from dprov_analyzer.compare.policy import Policy
-from dprov_analyzer.features.calls import Call, Lens, calls_of, under_settings
+from dprov_analyzer.features.calls import Call, Lens, apply_settings, calls_of
 from dprov_analyzer.runs.model import Run
 from dprov_otel.dialects.values import as_text
 
@@ -20,11 +21,12 @@ class Reading:
     ) -> None:
         self.run, self.policy, self.lens = run, policy, lens
         if recorded is not None:
-            self.recorded = recorded
+            # A baseline's calls may be read under other settings too.
+            self.recorded = list(map(copy, recorded))
 
     @cached_property
     def recorded(self) -> Sequence[Call]:
-        """The calls before the settings filter them, which is how a baseline keeps them."""
+        """All the calls, also those that the settings leave out. A baseline keeps these."""
         calls = calls_of(self.run, self.policy, self.lens)
         if self.lens.arguments:
             from dprov_analyzer.features.arguments.reading import read_arguments
@@ -35,7 +37,7 @@ class Reading:
     @cached_property
     def calls(self) -> list[Call]:
         """The calls that are judged, in order."""
-        return under_settings(self.recorded, self.policy, self.lens)
+        return apply_settings(self.recorded, self.policy, self.lens)
 
     @cached_property
     def by_subject(self) -> dict[str, list[Call]]:

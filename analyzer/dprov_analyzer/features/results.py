@@ -35,6 +35,7 @@ FLIPPED: Final = Kind(
     "guardrail", Severity.HIGH, Affects.OUTCOME, "{subject} decides otherwise", "decides so"
 )
 
+_RETRIEVING_ROLES: Final = ("retrieval", "rerank", "tool")
 _MAX_MARKS: Final = 64
 _NAMES_SHOWN: Final = 3
 _GUARD_WORDS: Final = frozenset({"guard", "guardrail", "guardrails", "moderate", "moderation", "safety"})
@@ -62,26 +63,37 @@ class Retrieved(Struct, frozen=True, omit_defaults=True):
 
 def _read_documents(reading: Reading) -> dict[str, Retrieved]:
     calls = ModelCalls(reading.run.steps, reading.run.spans)
-    by_step: dict[str, list[list[Document] | None]] = {}
+    by_step: dict[str, list[Document]] = {}
+    # The steps of which some call returned something else, or something that cannot be read.
+    unknown: set[str] = set()
     for step in reading.run.steps:
-        if step.role not in ("retrieval", "rerank", "tool") or step.failed or not _is_judged(step, reading):
+        name = reading.policy.name_of(step.name)
+        if (
+            step.role not in _RETRIEVING_ROLES
+            or name in unknown
+            or step.failed
+            or not _is_judged(step, reading)
+        ):
             continue
-        if step.role == "tool":
-            documents = returned_by_tool(step.result)
+        if (documents := _documents_of(step, calls)) is None:
+            unknown.add(name)
         else:
-            attributes = {
-                key: value for span in calls.spans_of(step) for key, value in span.attributes.items()
-            }
-            documents = retrieved(step.result, attributes)
-        if documents and (is_withheld(step.result) or any(is_withheld(doc.text) for doc in documents)):
-            documents = None
-        by_step.setdefault(reading.policy.name_of(step.name), []).append(documents)
-    found = {}
-    for name, results in by_step.items():
-        if None not in results:
-            documents = [document for result in results for document in result or ()]
-            found[name] = Retrieved(tuple(sorted(set(_marks(documents)))), is_empty=not documents)
-    return found
+            by_step.setdefault(name, []).extend(documents)
+    return {
+        name: Retrieved(tuple(sorted(set(_marks(documents)))), is_empty=not documents)
+        for name, documents in by_step.items()
+        if name not in unknown
+    }
+
+
+def _documents_of(step: Step, calls: ModelCalls) -> list[Document] | None:
+    if step.role == "tool":
+        documents = returned_by_tool(step.result)
+    else:
+        attributes = {key: value for span in calls.spans_of(step) for key, value in span.attributes.items()}
+        documents = retrieved(step.result, attributes)
+    is_hidden = documents and (is_withheld(step.result) or any(is_withheld(doc.text) for doc in documents))
+    return None if is_hidden else documents
 
 
 def _marks(documents: Sequence[Document]) -> Iterator[Hidden]:

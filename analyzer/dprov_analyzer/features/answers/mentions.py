@@ -13,6 +13,7 @@ from dprov_analyzer.features.prose import (
     DATE,
     DAY_OR_DURATION,
     NUMBER_OR_IDENTIFIER,
+    ZERO_TO_TWELVE,
     identifier_key,
     is_clock_reading,
     is_long_past,
@@ -30,8 +31,7 @@ NUMBER: Final = "number"
 _SMALL_NUMBERS: Final = {
     word: str(number)
     for words in (
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
-        " sixteen seventeen eighteen nineteen",
+        f"{ZERO_TO_TWELVE} thirteen fourteen fifteen sixteen seventeen eighteen nineteen",
         "zeroth first second third fourth fifth sixth seventh eighth ninth tenth",
     )
     for number, word in enumerate(words.split())

@@ -41,7 +41,8 @@ class Statement:
         self._time_ns, self.sources = run.start_ns, Sources(run)
         self.answer, self.has_gaps = run.answer, has_gaps(run.answer)
         question = read_question(self.sources.question)
-        self.asked, self.asks_for, self.reports_work, self.gives_list = question
+        self.asked, self.asks_for = question.given, question.asks_for
+        self.reports_work, self.gives_list = question.is_work_order, question.asks_for_list
         self.structure = structure_of(run.answer, run.start_ns)
         self.text = _readable("\n".join(self.structure.prose))
         self.mentions = mentions_in(self.text, run.start_ns, self.sources.names_in(self.text))

@@ -10,8 +10,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Affects
-from dprov_analyzer.features.arguments.action_fields import ActionFieldCheck
-from dprov_analyzer.features.arguments.comparing import ENOUGH_GOLDENS, FieldCheck, Values
+from dprov_analyzer.features.arguments.comparing import ENOUGH_GOLDENS, ActionFieldCheck, FieldCheck, Values
 from dprov_analyzer.features.arguments.condensing import without_defaults
 from dprov_analyzer.features.arguments.cut_off import CUT
 from dprov_analyzer.features.arguments.leaves import Leaf, Type, is_named, tables_around

@@ -50,7 +50,7 @@ class Type(Enum):
     CHOICE = auto()
 
 
-class Leaf(Struct, frozen=True):
+class Leaf(Struct, frozen=True, gc=False):
     """One value of a call's arguments that is neither a table nor a list."""
 
     path: Path

@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import Any, Final
 
 from msgspec import Struct
@@ -58,6 +57,10 @@ _SHELL_MARK: Final = re.compile(r"\s--?[A-Za-z]|&&|\s[|>]\s|<<|\s[.~]{0,2}/\w")
 _ENGLISH: Final = re.compile(r"\s(?:a|an|the|my|me|our|your|is|are|for|to|of|with|how|what|and|please)\s")
 
 
+# By key, the arguments that are a text or a list of texts.
+Texts = dict[str, list[str]]
+
+
 class Parsed(Struct, frozen=True):
     # The top-level keys of the arguments that the actions stand for. "" is the arguments as a whole.
     keys: tuple[str, ...]
@@ -70,21 +73,23 @@ def parse_call(step: Step, policy: StepPolicy) -> Parsed | None:
         return None
     if not (policy.language or _PASSIVE_TOOLS.isdisjoint(words_of(step.name))):
         return None
+    if not (arguments := dict(_text_arguments(step.arguments))):
+        return None
     parsers = [PARSERS[policy.language]] if policy.language else PARSERS.values()
-    parsed = next(filter(None, (parser(step, policy) for parser in parsers)), None)
+    parsed = next(filter(None, (parser(step, policy, arguments) for parser in parsers)), None)
     if parsed is None or not isinstance(step.arguments, dict):
         return parsed
     incidental = (key for key in step.arguments if not _INCIDENTAL.isdisjoint(words_of(key)))
     return Parsed((*parsed.keys, *incidental), parsed.actions)
 
 
-def _parse_sql(step: Step, policy: StepPolicy) -> Parsed | None:
+def _parse_sql(step: Step, policy: StepPolicy, arguments: Texts) -> Parsed | None:
     tool = words_of(step.name)
     is_sql_tool = bool(policy.language) or "sql" in tool
     # Such a tool may also take questions in plain words.
     is_database = not _DATABASES.isdisjoint(tool) or tool[-2:] in (("run", "query"), ("execute", "query"))
-    for key, texts in _texts(step.arguments, is_sql_tool or is_database):
-        if not _SQL_START.match(texts[0]):
+    for key, texts in arguments.items():
+        if not (_SQL_START.match(texts[0]) and _may_be_run(key, step, is_sql_tool or is_database)):
             continue
         is_certain = is_sql_tool or "sql" in words_of(key)
         is_plausible = _SQL_MARK.search(texts[0]) or (is_database and texts[0].islower())
@@ -100,16 +105,16 @@ def _parse_sql(step: Step, policy: StepPolicy) -> Parsed | None:
     return None
 
 
-def _parse_shell(step: Step, policy: StepPolicy) -> Parsed | None:
+def _parse_shell(step: Step, policy: StepPolicy, arguments: Texts) -> Parsed | None:
     tool = words_of(step.name)
     # `send_command` may steer a robot, so that word alone proves nothing.
     is_shell_tool = not (_SHELL_TOOLS - {"command"}).isdisjoint(tool) and _OTHER_SHELLS.isdisjoint(tool)
     is_shell_tool = is_shell_tool or bool(policy.language)
     # A tool such as `git` or `kubectl_command` may be given only what follows the program.
     program = next((word for word in tool if word in WITH_SUBCOMMANDS), "")
-    candidates = list(_texts(step.arguments, is_shell_tool))
-    for key, texts in sorted(candidates, key=lambda candidate: not _is_command_key(candidate[0])):
-        script, keys = _script(step.arguments, key, texts)
+    candidates = [key for key in arguments if _may_be_run(key, step, is_shell_tool)]
+    for key in sorted(candidates, key=_is_command_key, reverse=True):
+        script, keys = _script(step.arguments, key, arguments[key])
         is_meant = _is_command_key(key) or key in ("action", "args", "code", "input", "")
         if program and is_meant and tool[-1] in (program, *_SHELL_TOOLS) and _program(script) != program:
             script = script if _program(script) in KNOWN_PROGRAMS - {"diff"} else f"{program} {script}"
@@ -124,18 +129,15 @@ def _parse_shell(step: Step, policy: StepPolicy) -> Parsed | None:
 
 
 # Each gives None for a call that is not in its language, does not parse or is too large.
-PARSERS: Final[dict[str, Callable[[Step, StepPolicy], Parsed | None]]] = {
+PARSERS: Final[dict[str, Callable[[Step, StepPolicy, Texts], Parsed | None]]] = {
     "sql": _parse_sql,
     "shell": _parse_shell,
 }
 
 
-def _texts(arguments: Any, is_general_tool: bool) -> Iterator[tuple[str, list[str]]]:
-    """Yield each argument that is text, or a list of texts, and may be meant to run."""
-    fields = arguments if isinstance(arguments, dict) else {"": arguments}
-    for key, value in fields.items():
-        if not _may_be_run(key, is_general_tool, len(fields) == 1):
-            continue
+def _text_arguments(arguments: Any) -> Iterator[tuple[str, list[str]]]:
+    """Yield each argument that is a text or a list of texts, without code fences."""
+    for key, value in arguments.items() if isinstance(arguments, dict) else [("", arguments)]:
         if key == "action" and isinstance(value, dict):
             # OpenAI's shell tools.
             commands = value.get("commands")
@@ -145,10 +147,9 @@ def _texts(arguments: Any, is_general_tool: bool) -> Iterator[tuple[str, list[st
             yield key, [fenced[1] if (fenced := _FENCED.fullmatch(text)) else text for text in texts]
 
 
-@lru_cache(maxsize=1024)
-def _may_be_run(key: str, is_general_tool: bool, is_only_argument: bool) -> bool:
+def _may_be_run(key: str, step: Step, is_general_tool: bool) -> bool:
     """Whether an argument with this key may hold something to run, as opposed to a note or a path."""
-    words = words_of(key)
+    words, is_only_argument = words_of(key), not isinstance(step.arguments, dict) or len(step.arguments) == 1
     if not (_PASSIVE_KEYS.isdisjoint(words[-1:]) and {"old", "new"}.isdisjoint(words)):
         return is_general_tool and is_only_argument
     return "text" not in words or is_general_tool or is_only_argument
