@@ -49,7 +49,7 @@ class GoldenRows:
     """A baseline under the settings in force. Differences below `fail_on` are not counted as noise."""
 
     def __init__(self, baseline: Baseline, policy: Policy, fail_on: Severity = Severity.MEDIUM) -> None:
-        self.baseline, self.policy, self._fail_on = baseline, policy, max(fail_on, Severity.LOW)
+        self.baseline, self.policy, self._fail_on = baseline, policy, fail_on
         stored = () if policy.only_state_changing else baseline.goldens[0].values
         comparable = comparable_features(len(baseline.goldens))
         self._features = [
