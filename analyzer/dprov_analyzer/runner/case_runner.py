@@ -133,7 +133,7 @@ class CaseRunner:
                 ending, delivery = receiver.receive(start, self._job.options.wait)
         finally:
             self._free.put(receiver)
-        return self._stored(share, ending, delivery, calls)
+        return self._store(share, ending, delivery, calls)
 
     @contextmanager
     def _listing(self, share: _Share) -> Iterator[dict[str, str]]:
@@ -146,7 +146,7 @@ class CaseRunner:
             file.write_text("".join(json_line(case.row | {"id": case.id}) for case in share.values()))
             yield {CASES_VARIABLE: str(file)}
 
-    def _stored(self, share: _Share, ending: Ending, delivery: Delivery, calls: Proxied) -> Batch:
+    def _store(self, share: _Share, ending: Ending, delivery: Delivery, calls: Proxied) -> Batch:
         """Tag and store an execution's spans once it has ended, since their label depends on how."""
         job = self._job
         spans = with_names(delivery.spans, {**job.tags, EXECUTION_ID: secrets.token_hex(8)})
@@ -156,19 +156,22 @@ class CaseRunner:
         else:
             spans = with_names(spans, case_tags(*share.values()))
         spans = with_later_runs_numbered(spans)
-        sent = {case_id_of(run.spans[0]) for run in build_runs(spans)}
+        runs = build_runs(spans)
+        sent = {case_id_of(run.spans[0]) for run in runs}
         diagnostics = list(diagnose(ending, delivery, has_runs=bool(sent or others)))
         if self._loops and (sent or others):
             diagnostics += [sent_nothing(case, others) for case in share if case not in sent]
         if not ending.interrupted_by:
             whole = share.keys() - _affected(share, diagnostics)
-            runs = (run for run in conversations(build_runs(spans)) if run.context in whole)
-            scores, doubts = job.evaluators.score((run, share[run.context].row) for run in runs)
+            scores, doubts = job.evaluators.score(
+                (run, share[run.context].row) for run in conversations(runs) if run.context in whole
+            )
             spans, diagnostics = spans + scores, diagnostics + doubts
+            runs = build_runs(spans) if scores else runs
         # With no golden to judge by, a run that breaks its row's checks is set aside like one that crashed.
-        broken = {} if job.is_gated else broken_checks(build_runs(spans), job.settings)
+        broken = {} if job.is_gated else broken_checks(runs, job.settings)
         faults = [Diagnostic(fault, (), context) for context, fault in broken.items()]
-        spans, diagnostics = calls.finish(spans, diagnostics + faults, keeps_failures=job.is_gated)
+        spans, diagnostics = calls.finish(spans, runs, diagnostics + faults, keeps_failures=job.is_gated)
         if LABEL in job.tags:
             failed = set(share) if ending.interrupted_by else _affected(share, diagnostics)
             spans = with_failed_label(spans, failed, job.tags[LABEL])

@@ -65,7 +65,7 @@ class CommandRunner:
         runs = build_runs(spans)
         diagnostics = list(diagnose(ending, delivery, has_runs=bool(runs)))
         if job.traffic:
-            spans, diagnostics = calls.finish(spans, diagnostics, keeps_failures=job.is_gated)
+            spans, diagnostics = calls.finish(spans, runs, diagnostics, keeps_failures=job.is_gated)
             spans, refused = job.recorder.write(spans, trace_ids)
             runs, diagnostics = build_runs(spans), diagnostics + past_the_limit(refused)
         job.processes.raise_if_interrupted()

@@ -118,8 +118,9 @@ class Evaluators:
                     if score is not None:
                         spans.append(_score_span(run, task.score, score, reason))
         if not doubts and calls.execution and calls.execution.was_refused:
+            # `finish` completes the sentence: "... after a request was refused".
             spans, doubts = [], [Diagnostic("an evaluator went on")]
-        _, doubts = calls.finish([], doubts, keeps_failures=False)
+        _, doubts = calls.finish([], [], doubts, keeps_failures=False)
         return spans, [replace(doubt, context=run.context) for doubt in doubts]
 
     def _call(

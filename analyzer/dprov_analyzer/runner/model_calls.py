@@ -10,10 +10,9 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.recording.attribution import model_calls
 from dprov_analyzer.recording.execution import Execution
 from dprov_analyzer.recording.traffic import Traffic
-from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.model import Run
 
-_TURNED_AWAY = re.compile(
+_REFUSAL = re.compile(
     r"\b(?:40[123]|429|50[0234]|529)\b|rate.?limit|authentication|unauthori[sz]ed|quota|overloaded",
     re.IGNORECASE,
 )
@@ -29,7 +28,12 @@ class Proxied:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def finish(
-        self, spans: Sequence[Span], diagnostics: Sequence[Diagnostic], *, keeps_failures: bool
+        self,
+        spans: Sequence[Span],
+        runs: Sequence[Run],
+        diagnostics: Sequence[Diagnostic],
+        *,
+        keeps_failures: bool,
     ) -> tuple[list[Span], list[Diagnostic]]:
         """Keep the calls if recording. Returns the marked spans, and the diagnostics with any miss named.
 
@@ -37,7 +41,6 @@ class Proxied:
         """
         if not (self.traffic and self.execution):
             return list(spans), list(diagnostics)
-        runs = build_runs(spans)
         if (keeps_failures or not diagnostics) and (failure := self.traffic.keep(self.execution, runs)):
             diagnostics = [*diagnostics, Diagnostic(f"{failure}, so this run is not recorded", (_TRY_AGAIN,))]
         miss = self.execution.first_miss() if diagnostics else None
@@ -50,7 +53,7 @@ class Proxied:
 def provider_failure(run: Run) -> str:
     """Explain why the provider refused the run's last model call, if its spans show that it did."""
     calls = model_calls(run)
-    if calls and calls[-1].failed and (reason := _TURNED_AWAY.search(calls[-1].error)):
+    if calls and calls[-1].failed and (reason := _REFUSAL.search(calls[-1].error)):
         return f"the provider turned a model call away ({reason[0]}), so the agent ran without its model"
     return ""
 
