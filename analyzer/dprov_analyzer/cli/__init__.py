@@ -1,5 +1,7 @@
 """The `dprov` command. Each subcommand is a module here, loaded only when it is used."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -39,6 +41,7 @@ _COMMANDS = (
 )
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _LazyGroup(click.Group):
@@ -77,6 +80,9 @@ def dprov() -> None:
 
 
 def main() -> None:
+    # Most objects come from imports and are never garbage. Python would scan them often, and again at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     guard_streams()
     try:
         dprov(prog_name="dprov")

@@ -17,7 +17,6 @@ from dprov_analyzer.gate.causes import merged
 from dprov_analyzer.gate.plan import Plan
 from dprov_analyzer.gate.playback import call_counts, cut_off_doubt, miss_causes
 from dprov_analyzer.gate.result import Diagnostic, Verdict
-from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.report.data import summary_data
 from dprov_analyzer.report.stability import plan_data, plan_lines
 from dprov_analyzer.report.text import counted, printable
@@ -122,8 +121,8 @@ def _runner(job: Job, commands: Sequence[CaseCommand]) -> Iterator[Runner]:
             yield runner
     except (Interrupted, KeyboardInterrupt):
         # The cases that ended were paid for. With --accept, they would not go with their baselines.
-        if job.traffic and not job.options.accept:
-            _save_recordings(job.traffic, None)
+        if not job.options.accept:
+            _save_recordings(job, None)
         raise
 
 
@@ -134,7 +133,7 @@ def _finish_recordings(job: Job, contexts: Collection[str] | None, *, is_whole: 
     request = job.options
     for path in job.traffic.unused().values() if is_whole and not request.patterns else ():
         warn(f"unused recording: {path}")
-    has_saved = _save_recordings(job.traffic, contexts)
+    has_saved = _save_recordings(job, contexts)
     if is_whole and not (has_saved or request.playback or request.accept):
         warn(
             "no recording was written, since no model call came through the proxy. The agent's client "
@@ -142,9 +141,10 @@ def _finish_recordings(job: Job, contexts: Collection[str] | None, *, is_whole: 
         )
 
 
-def _save_recordings(traffic: Traffic, contexts: Collection[str] | None) -> bool:
+def _save_recordings(job: Job, contexts: Collection[str] | None) -> bool:
     """Save those of these contexts, or of all, and return whether there were any."""
-    if written := traffic.save(contexts):
+    written = job.traffic.save(contexts) if job.traffic else {}
+    if written:
         what = f"{counted(sum(written.values()), 'call')} in {counted(len(written), 'recording')}"
         where = printable(os.path.relpath(next(iter(written)).parent))
         # Standard output may be JSON.

@@ -1,16 +1,20 @@
 """Which run made each call. A request names none, so this goes by time, and then by content."""
 
+from __future__ import annotations
+
 import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
-from dprov_analyzer.recording.execution import Exchange, Execution
 from dprov_analyzer.runs.call import MODEL_ROLES
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.playback import CLOCK_SKEW_NS, Mark
+
+if TYPE_CHECKING:
+    from dprov_analyzer.recording.execution import Exchange, Execution
 
 _SHORTEST_ID: Final = 8
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -23,7 +23,6 @@ from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.otlp import values
 from dprov_analyzer.otlp.span import Event, Span
-from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.rules.assertions import evaluator_for, needing_evaluators
 from dprov_analyzer.rules.rows import row_rules
 from dprov_analyzer.runner.environment import proxy_exceptions
@@ -38,6 +37,9 @@ from dprov_otel.dialects.values import parsed
 from dprov_otel.dialects.withheld import is_withheld
 from dprov_otel.privacy import redactor
 from dprov_otel.vocabulary import SCORE_SPAN
+
+if TYPE_CHECKING:
+    from dprov_analyzer.recording.traffic import Traffic
 
 _AT_A_TIME: Final = 4
 _MAX_REASON_CHARS: Final = 2_000
@@ -70,7 +72,7 @@ class Evaluators:
         evaluators: Sequence[Evaluator],
         cases: Iterable[Case] = (),
         golden: Side | None = None,
-        traffic: Traffic | None = None,
+        traffic: "Traffic | None" = None,
         processes: Processes | None = None,
     ) -> None:
         self._evaluators = {evaluator.name: evaluator for evaluator in evaluators}

@@ -3,11 +3,10 @@
 import os
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 from dprov_analyzer.gate.refs import Side
 from dprov_analyzer.otlp import values
-from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.runner.evaluators import Evaluators
 from dprov_analyzer.runner.options import RunOptions
 from dprov_analyzer.runner.process import Processes
@@ -37,22 +36,20 @@ class Job:
         with ExitStack() as stack:
             self.traffic = None
             if options.record or options.playback:
-                self.traffic = stack.enter_context(closing(_traffic(options, settings)))
-            self.recorder = stack.enter_context(
-                closing(Recorder(options.db, settings.rules, settings.prices))
-            )
+                from dprov_analyzer.recording.traffic import Traffic
+
+                self.traffic = Traffic(
+                    os.environ,
+                    settings.recording,
+                    playback=options.playback,
+                    record=options.record or (options.playback if options.accept else None),
+                    goes_live=options.accept or options.on_miss == "live",
+                )
+                stack.callback(self.traffic.close)
+            self.recorder = Recorder(options.db, settings.rules, settings.prices)
+            stack.callback(self.recorder.close)
             self.evaluators = Evaluators(settings.evaluators, cases, golden, self.traffic, self.processes)
             self._opened = stack.pop_all()
 
     def close(self) -> None:
         self._opened.close()
-
-
-def _traffic(options: RunOptions, settings: Settings) -> Traffic:
-    return Traffic(
-        os.environ,
-        settings.recording,
-        playback=options.playback,
-        record=options.record or (options.playback if options.accept else None),
-        goes_live=options.accept or options.on_miss == "live",
-    )

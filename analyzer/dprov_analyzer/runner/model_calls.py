@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.recording.attribution import model_calls
-from dprov_analyzer.recording.execution import Execution
-from dprov_analyzer.recording.traffic import Traffic
 from dprov_analyzer.runs.model import Run
+
+if TYPE_CHECKING:
+    from dprov_analyzer.recording.execution import Execution
+    from dprov_analyzer.recording.traffic import Traffic
 
 _REFUSAL = re.compile(
     r"\b(?:40[123]|429|50[0234]|529)\b|rate.?limit|authentication|unauthori[sz]ed|quota|overloaded",
@@ -23,8 +26,8 @@ _TRY_AGAIN = "Check the key, the quota and the provider's status, and run it aga
 class Proxied:
     """An execution and the variables that lead to its proxy. With no traffic, it changes nothing."""
 
-    traffic: Traffic | None = None
-    execution: Execution | None = None
+    traffic: "Traffic | None" = None
+    execution: "Execution | None" = None
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def finish(
@@ -59,7 +62,7 @@ def provider_failure(run: Run) -> str:
 
 
 @contextmanager
-def proxied(traffic: Traffic | None, context: str | None) -> Iterator[Proxied]:
+def proxied(traffic: "Traffic | None", context: str | None) -> Iterator[Proxied]:
     if traffic is None:
         yield Proxied()
         return
