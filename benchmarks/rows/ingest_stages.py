@@ -23,7 +23,7 @@ from dprov_analyzer.runs.build import build_runs, runs_of_trace
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.price_table import load_table
 from dprov_analyzer.store import arrivals, chunks
-from dprov_analyzer.store.deriver import Judged
+from dprov_analyzer.store.derivation import Judged
 from dprov_analyzer.store.sql.rows import rows_of
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 

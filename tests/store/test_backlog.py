@@ -9,7 +9,7 @@ from dprov_analyzer.errors import StoreUnavailableError
 from dprov_analyzer.otlp import protobuf_parts
 from dprov_analyzer.otlp.encode import encode_protobuf
 from dprov_analyzer.rules import RuleSet, parse_rules
-from dprov_analyzer.store import arrivals, derivation, deriver
+from dprov_analyzer.store import arrivals, derivation
 from dprov_analyzer.store.protocol import BacklogFullError
 from dprov_analyzer.store.sql import backlog, indexing, jobs, pruning, requests
 from tests.spans import path, span, spans_of, tool
@@ -50,9 +50,9 @@ def while_deriving(monkeypatch, action):
     """Do this once, between a job's read and its write."""
 
     def judged(*arguments):
-        monkeypatch.setattr(jobs, "judged", deriver.judged)
+        monkeypatch.setattr(jobs, "judged", derivation.judged)
         action()
-        return deriver.judged(*arguments)
+        return derivation.judged(*arguments)
 
     monkeypatch.setattr(jobs, "judged", judged)
 

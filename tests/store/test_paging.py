@@ -14,7 +14,7 @@ from dprov_analyzer.runs import paging
 from dprov_analyzer.runs.prices import LIST_PRICES
 from dprov_analyzer.store import chunks
 from dprov_analyzer.store.arrivals import by_trace
-from dprov_analyzer.store.deriver import Criteria, Loaded, judged
+from dprov_analyzer.store.derivation import Criteria, Loaded, judged
 from dprov_analyzer.store.sql import jobs
 from dprov_analyzer.store.sql.rows import rows_of
 from dprov_analyzer.store.sqlite import SQLiteTraceStore

@@ -14,7 +14,7 @@ from dprov_analyzer.gate.refs import Resolver
 from dprov_analyzer.query import as_query, matches
 from dprov_analyzer.rules import RuleSet
 from dprov_analyzer.runs.prices import LIST_PRICES
-from dprov_analyzer.store import derivation, deriver
+from dprov_analyzer.store import derivation
 from dprov_analyzer.store.paths import find_paths
 from dprov_analyzer.store.remote import RemoteStore
 from dprov_analyzer.store.sql import jobs, loading, relevance
@@ -145,6 +145,6 @@ def test_a_long_value_leaves_its_siblings_indexed(store, derived, query, reads_s
 def test_deriving_keeps_no_span_alive(source):
     spans = framework_run(source, "golden").spans
     before = [sys.getrefcount(each) for each in spans]
-    deriver.judged([deriver.Loaded(spans, False)], deriver.Criteria(RuleSet(), LIST_PRICES))
+    derivation.judged([derivation.Loaded(spans, False)], derivation.Criteria(RuleSet(), LIST_PRICES))
     gc.collect()
     assert [sys.getrefcount(each) for each in spans] == before

@@ -38,17 +38,14 @@ class CheckedRequest(Struct, frozen=True):
     # The position in `trace_ids` of each span's trace, and of the traces whose root is here.
     owners: list[int]
     roots: set[int]
+    decode: Callable[[bytes], Batch]
 
     def __len__(self) -> int:
         return len(self.owners)
 
 
 def decoded(spans: Sequence[Span] | CheckedRequest) -> Sequence[Span]:
-    if not isinstance(spans, CheckedRequest):
-        return spans
-    from dprov_analyzer.otlp.protobuf import decode_request
-
-    return decode_request(spans.data).spans
+    return spans.decode(spans.data).spans if isinstance(spans, CheckedRequest) else spans
 
 
 def quoted(value: object) -> str:

@@ -48,7 +48,7 @@ def check_request(data: bytes) -> CheckedRequest | None:
                 roots.add(position)
     if set(map(len, positions)) != {16} or _NO_TRACE in positions:
         return None
-    return CheckedRequest(data, list(map(bytes.hex, positions)), owners, roots)
+    return CheckedRequest(data, list(map(bytes.hex, positions)), owners, roots, protobuf.decode_request)
 
 
 def split_request(data: bytes) -> Iterator[EncodedSpan]:

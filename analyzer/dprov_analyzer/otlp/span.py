@@ -11,13 +11,16 @@ of those. Spans may share their resource and scope, so nothing is changed in pla
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 KIND_SERVER: Final = 2
 STATUS_ERROR: Final = 2
 FLAG_KNOWS_REMOTE: Final = 0x100
 FLAG_PARENT_IS_REMOTE: Final = 0x200
+
+# The hook is for attributes that are another mapping, as in `runs/paging.py`.
+to_msgpack: Final = msgpack.Encoder(enc_hook=dict).encode
 
 
 class Resource(Struct, frozen=True, array_like=True, gc=False):

@@ -1,6 +1,7 @@
 """Lists a run's charges. Agents' spans repeat the cost of their calls, which must count once."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -142,7 +143,7 @@ def _charge(reports: list[Node], models: list[str], reported: float | None) -> C
     return Charge(
         span.span_id,
         span.start_ns,
-        tuple(dict.fromkeys(models)),
+        _distinct(*models),
         provider,
         content.input_tokens,
         content.output_tokens,
@@ -153,6 +154,12 @@ def _charge(reports: list[Node], models: list[str], reported: float | None) -> C
         tier,
         hour_writes,
     )
+
+
+@lru_cache(maxsize=256)
+def _distinct(*names: str) -> tuple[str, ...]:
+    """Drop repeated names. The result is cached so that a run's charges share it."""
+    return tuple(dict.fromkeys(names))
 
 
 def _of_call(reports: list[Node], reported: float | None) -> Charge:

@@ -74,8 +74,8 @@ def finish_seqs(run: Run) -> list[int]:
     """For each step, the `at` from which it is finished: the `seq` of the last step inside it."""
     ends = [step.seq for step in run.steps]
     for step in reversed(run.steps):
-        if step.parent is not None:
-            ends[step.parent] = max(ends[step.parent], ends[step.seq])
+        if step.parent is not None and ends[step.parent] < ends[step.seq]:
+            ends[step.parent] = ends[step.seq]
     return ends
 
 

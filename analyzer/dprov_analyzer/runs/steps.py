@@ -154,10 +154,12 @@ def _number_members(
                 continue
             if turn < 0:
                 turn = next(turn_numbers)
+            seq = len(steps)
             step = Step(
-                len(steps),
-                turn,
-                place,
+                seq,
+                # The three are usually equal, and a long run then holds one number for them.
+                seq if turn == seq else turn,
+                seq if place == seq else place,
                 identity.name,
                 identity.role,
                 identity.engine or agent,

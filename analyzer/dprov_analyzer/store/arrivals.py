@@ -5,8 +5,7 @@ from typing import Final
 
 from msgspec import Struct
 
-from dprov_analyzer.otlp.span import FLAG_PARENT_IS_REMOTE, Span
-from dprov_analyzer.store.chunks import to_msgpack
+from dprov_analyzer.otlp.span import FLAG_PARENT_IS_REMOTE, Span, to_msgpack
 
 # Deriving a run takes the whole trace into memory.
 MAX_TRACE_SPANS: Final = 250_000

@@ -12,7 +12,7 @@ import zstandard
 from msgspec import msgpack
 from msgspec.structs import force_setattr, replace
 
-from dprov_analyzer.otlp.span import Resource, Scope, Span
+from dprov_analyzer.otlp.span import Resource, Scope, Span, to_msgpack
 
 # Bounds the memory that packing takes, and keeps a chunk far below SQLite's largest value.
 MAX_CHUNK_SPANS: Final = 1024
@@ -22,8 +22,6 @@ DAMAGE: Final = (zstandard.ZstdError, msgspec.DecodeError)
 
 _SpanGroup = tuple[Resource, Scope, list[Span]]
 _DECODER: Final = msgpack.Decoder(list[_SpanGroup])
-# Paged attributes are a mapping, and no dict.
-to_msgpack: Final = msgpack.Encoder(enc_hook=dict).encode
 _EMPTY: Final = msgspec.Raw(msgpack.encode([]))
 
 

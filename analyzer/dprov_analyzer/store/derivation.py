@@ -1,12 +1,13 @@
-"""Runs and anomalies as every store derives them.
+"""Traces to runs, and what every store keeps beside a run: its profile, excerpt and anomalies.
 
 Every reader derives what is pending before it reads. A defect that one odd trace brings out must
 therefore stay with that trace, or it would close the whole store.
 """
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Container, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from dprov_analyzer.compare.findings import Finding, Severity
@@ -16,12 +17,65 @@ from dprov_analyzer.runs.build import runs_of_trace
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
 from dprov_analyzer.store import arrivals
+from dprov_analyzer.store.listing import Excerpt, excerpt_and_words
 
 if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet
 
 # An anomaly's run, rule, kind and step.
 Identity = tuple[str, str, str, str]
+# What a back end knows a trace by.
+TraceKey = Any
+
+
+class Criteria(Struct, frozen=True):
+    """The store's rules and prices. They are the same whichever process derives a trace."""
+
+    rules: "RuleSet"
+    prices: Prices
+
+
+class Loaded(Struct, frozen=True):
+    spans: Sequence[Span]
+    overflowed: bool
+    # What takes the place of its runs if its spans are damaged.
+    stand_ins: Sequence[Run] = ()
+
+
+class Judged(Struct, frozen=True):
+    run: Run
+    # What drift counts of it, packed. None for an incomplete run.
+    profile: bytes | None
+    # None if the rules ask about earlier runs: those are known only inside the commit.
+    findings: list[Finding] | None
+    excerpt: Excerpt = Excerpt()
+    # What a search finds it by.
+    words: str = ""
+
+
+def judged(traces: Sequence[Loaded], criteria: Criteria) -> list[list[Judged]]:
+    """Derive each trace's runs. It goes stage by stage, which keeps a stage's code in the CPU's cache."""
+    rules = criteria.rules
+    derived = [
+        trace.stand_ins or derive_runs(trace.spans, trace.overflowed, criteria.prices) for trace in traces
+    ]
+    runs = [run for trace in derived for run in trace]
+    profiles = [_profile(run, rules) if run.complete else None for run in runs]
+    needs_history = rules.needs_history
+    findings = [None if needs_history else find_anomalies(rules, run, None) for run in runs]
+    excerpts = [excerpt_and_words(run, rules.policy) for run in runs]
+    results = map(Judged, runs, profiles, findings, *zip(*excerpts, strict=True))
+    return [[next(results) for _ in trace] for trace in derived]
+
+
+def _profile(run: Run, rules: "RuleSet") -> bytes:
+    from dprov_analyzer.population.profile import Profile, packed, profile_of
+
+    try:
+        return packed(profile_of(run, rules.policy))
+    except Exception:
+        # As in deriving runs, a defect stays with the trace that brings it out.
+        return packed(Profile(failed=run.failed))
 
 
 def derive_runs(spans: Sequence[Span], overflowed: bool, prices: Prices = LIST_PRICES) -> list[Run]:
@@ -62,7 +116,7 @@ def _with_gap(run: Run, gap: str) -> Run:
     return replace(run, complete=False, gaps=(*run.gaps, gap))
 
 
-def find_anomalies(rules: "RuleSet", run: Run, seen_paths: Collection[str] | None) -> list[Finding]:
+def find_anomalies(rules: "RuleSet", run: Run, seen_paths: Container[str] | None) -> list[Finding]:
     try:
         return rules.evaluate(run, seen_paths)
     except Exception as error:
@@ -75,7 +129,7 @@ def anomaly_identity(finding: Finding) -> Identity:
     return finding.run_id, finding.rule, finding.kind, finding.step
 
 
-def readings(run_id: str) -> list[tuple[str, str | None]]:
+def meanings_of_id(run_id: str) -> list[tuple[str, str | None]]:
     """List what an id may mean, as (id, trace id): first a run of that very id, then `ID@TRACE_ID`."""
     plain, at, trace_id = run_id.rpartition("@")
     return [(run_id, None), (plain, trace_id)] if at else [(run_id, None)]

@@ -22,7 +22,7 @@ from dprov_analyzer.rules import RuleSet
 from dprov_analyzer.runs.build import distinct_spans
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
-from dprov_analyzer.store import aggregates, arrivals, derivation, deriver
+from dprov_analyzer.store import aggregates, arrivals, derivation
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
 from dprov_analyzer.store.listing import Excerpt, Order, excerpt_and_words, in_order
 from dprov_analyzer.store.memory_traces import MemoryTraces, StoredRun, Trace
@@ -48,7 +48,7 @@ class InMemoryTraceStore(TraceStore):
     name = "memory"
 
     def __init__(self, rules: RuleSet | None = None, *, prices: Prices | None = None) -> None:
-        self._traces = MemoryTraces(deriver.Criteria(rules or RuleSet(), prices or LIST_PRICES))
+        self._traces = MemoryTraces(derivation.Criteria(rules or RuleSet(), prices or LIST_PRICES))
         self._lock = self._traces.lock
         self._waits = True
         self._outbox = cache(_new_outbox)
@@ -79,7 +79,7 @@ class InMemoryTraceStore(TraceStore):
 
     def adopt(self, rules: RuleSet, prices: Prices) -> bool:
         with self._lock:
-            self._traces.adopt(deriver.Criteria(rules, prices))
+            self._traces.adopt(derivation.Criteria(rules, prices))
         return True
 
     def add_spans(self, spans: Sequence[Span]) -> int:

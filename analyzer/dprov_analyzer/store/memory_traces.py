@@ -14,8 +14,15 @@ from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store import arrivals
-from dprov_analyzer.store.derivation import Identity, anomaly_identity, readings
-from dprov_analyzer.store.deriver import Committed, Criteria, Loaded, anomalies_of, judged
+from dprov_analyzer.store.derivation import (
+    Criteria,
+    Identity,
+    Loaded,
+    anomaly_identity,
+    judged,
+    meanings_of_id,
+)
+from dprov_analyzer.store.history import Committed, anomalies_of
 from dprov_analyzer.store.protocol import TraceRecord, TraceState
 
 _order = attrgetter("start_ns", "id", "trace_id")
@@ -128,7 +135,7 @@ class MemoryTraces:
         return self._index.runs(None)[::-1]
 
     def find(self, run_id: str) -> StoredRun | None:
-        for plain, trace_id in readings(run_id):
+        for plain, trace_id in meanings_of_id(run_id):
             for stored in reversed(self._index.runs(plain)):
                 if trace_id in (None, stored.run.trace_id):
                     return stored
@@ -203,9 +210,6 @@ class _Index:
         runs = self.runs((run.context, path))
         place = bisect_right(runs, _order(run), key=_stored_order)
         return runs[place].run.trace_id if place < len(runs) else None
-
-    def paths(self, context: str) -> list[str]:
-        return list({stored.run.fingerprint for stored in self.runs((context, None))})
 
 
 def _keys(run: Run) -> list[Hashable]:

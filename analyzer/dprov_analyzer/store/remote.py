@@ -15,7 +15,7 @@ from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.query import QueryLike, as_query, to_wire
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store.aggregates import Bucket, Release, Totals
-from dprov_analyzer.store.derivation import derive_runs, readings, stand_in, trace_by_trace
+from dprov_analyzer.store.derivation import derive_runs, meanings_of_id, stand_in, trace_by_trace
 from dprov_analyzer.store.http_client import HttpClient
 from dprov_analyzer.store.listing import Excerpt, Order
 from dprov_analyzer.store.protocol import NameKind, RunReader
@@ -177,7 +177,7 @@ class RemoteStore(RunReader):
         return run and replace(run, id=summary.id, anomalous=summary.anomalous)
 
     def _derived(self, summary: RunSummary) -> Run | None:
-        keys = ((run_id, summary.trace_id) for run_id, _ in readings(summary.id))
+        keys = ((run_id, summary.trace_id) for run_id, _ in meanings_of_id(summary.id))
         return next((self._last_trace[key] for key in keys if key in self._last_trace), None)
 
     def _runs(self, limit: int | None, offset: int, **filters: Any) -> list[RunSummary]:

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any, Final
 
 import psycopg
@@ -37,19 +37,17 @@ class Transaction:
 
     def executemany(self, sql: str, rows: Iterable[Any], /) -> None:
         """Send the rows of an INSERT in one statement. So with DO UPDATE, no two may have the same key."""
-        every = list(rows)
-        if not every:
+        rest = iter(rows)
+        if (first := next(rest, None)) is None:
             return
-        insert = _INSERT(sql)
-        if insert is None or isinstance(every[0], Mapping):
-            for row in every:
+        rest, insert = chain([first], rest), _INSERT(sql)
+        if insert is None or isinstance(first, Mapping):
+            for row in rest:
                 self.execute(sql, row)
             return
         head, values, tail = insert.groups()
-        width, template = len(every[0]), values.replace("?", "${}")
-        most = _PARAMETERS_PER_STATEMENT // width
-        for start in range(0, len(every), most):
-            some = every[start : start + most]
+        width, template = len(first), values.replace("?", "${}")
+        while some := list(islice(rest, _PARAMETERS_PER_STATEMENT // width)):
             listed = ",".join([_row(template, width, index) for index in range(len(some))])
             self.session.execute(f"{head}{listed}{tail}", list(chain.from_iterable(some)))
 

@@ -7,8 +7,8 @@ import msgspec
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.runs.model import Run
-from dprov_analyzer.store.derivation import Identity, anomaly_identity
-from dprov_analyzer.store.deriver import Committed, TraceKey, anomalies_of
+from dprov_analyzer.store.derivation import Identity, TraceKey, anomaly_identity
+from dprov_analyzer.store.history import Committed, anomalies_of
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER, Connection, Dialect, rows_among
 from dprov_analyzer.store.sql.rows import RUN_COLUMNS, RunRows, Shared
 from dprov_analyzer.store.sql.text import storable
@@ -120,8 +120,10 @@ def _keys(db: Connection, table: str, rows: list[Shared]) -> dict[bytes, int]:
 def _add_members(db: Connection, table: str, owner: str, members: dict[int, list[tuple[Any, ...]]]) -> None:
     """Insert the members of new shared rows, unless another writer has just done so."""
     filled = set(rows_among(db, f"SELECT {owner} FROM {table} WHERE {owner} IN ({{}})", members))
-    if rows := [(key, *member) for key, own in members.items() if (key,) not in filled for member in own]:
-        db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+    if new := {key: rows for key, rows in members.items() if rows and (key,) not in filled}:
+        width = len(next(iter(new.values()))[0])
+        sql = f"INSERT INTO {table} VALUES (?{', ?' * width})"
+        db.executemany(sql, ((key, *row) for key, rows in new.items() for row in rows))
 
 
 class _History:
@@ -133,10 +135,6 @@ class _History:
 
     def first_later(self, run: Run, path: str | None) -> TraceKey | None:
         return self._first(run, path, ">", "ORDER BY start_ns, id, trace_id")
-
-    def paths(self, context: str) -> list[str]:
-        sql = "SELECT DISTINCT fingerprint FROM runs WHERE context = ?"
-        return [path for (path,) in self._db.execute(sql, (storable(context),))]
 
     def _first(self, run: Run, path: str | None, side: str, order: str) -> TraceKey | None:
         values = [storable(run.context), min(run.start_ns, LARGEST_INTEGER), storable(run.id), run.trace_id]

@@ -17,8 +17,8 @@ from msgspec.structs import astuple, replace
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.paging import PageFile
 from dprov_analyzer.store import arrivals, chunks
-from dprov_analyzer.store.derivation import Identity
-from dprov_analyzer.store.deriver import Committed, Criteria, Judged, Loaded, TraceKey, judged
+from dprov_analyzer.store.derivation import Criteria, Identity, Judged, Loaded, TraceKey, judged
+from dprov_analyzer.store.history import Committed
 from dprov_analyzer.store.sql import indexing, requests, settings
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect, changing, rows_among
 from dprov_analyzer.store.sql.loading import stand_in_runs

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store import chunks
-from dprov_analyzer.store.derivation import derive_runs, stand_in
-from dprov_analyzer.store.deriver import TraceKey
+from dprov_analyzer.store.derivation import TraceKey, derive_runs, stand_in
 from dprov_analyzer.store.sql.database import Connection
 from dprov_analyzer.store.sql.reading import Place, Snapshot, summaries_of, summary_columns
 from dprov_analyzer.store.sql.text import storable

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.runs.model import RunSummary
 from dprov_analyzer.runs.prices import Prices
-from dprov_analyzer.store.derivation import readings
-from dprov_analyzer.store.deriver import TraceKey
+from dprov_analyzer.store.derivation import TraceKey, meanings_of_id
 from dprov_analyzer.store.listing import Excerpt
 from dprov_analyzer.store.protocol import NameKind
 from dprov_analyzer.store.sql import settings
@@ -95,7 +94,7 @@ def places_of(db: Connection, rows: Sequence[Sequence[Any]]) -> list[Place]:
 
 
 def place_of(db: Connection, run_id: str) -> Place | None:
-    for plain, trace_id in readings(storable(run_id)):
+    for plain, trace_id in meanings_of_id(storable(run_id)):
         where, values = ("", [plain]) if trace_id is None else ("AND r.trace_id = ?", [plain, trace_id])
         sql = f"SELECT {PLACE} FROM runs r WHERE r.id = ? {where} {NEWEST_FIRST} LIMIT 1"
         if row := db.execute(sql, values).fetchone():

@@ -7,8 +7,7 @@ from typing import Final
 
 from dprov_analyzer.runs.parts import LABEL_KEYS
 from dprov_analyzer.store import chunks
-from dprov_analyzer.store.derivation import readings
-from dprov_analyzer.store.deriver import TraceKey
+from dprov_analyzer.store.derivation import TraceKey, meanings_of_id
 from dprov_analyzer.store.sql import reading
 from dprov_analyzer.store.sql.database import Connection
 from dprov_analyzer.store.sql.jobs import MAX_STORED_SPANS
@@ -44,7 +43,7 @@ class Relevance:
             if place is None:
                 # The id may be made from a context, and then no span mentions it.
                 return pending
-            names.update(plain for plain, _ in readings(run_id))
+            names.update(plain for plain, _ in meanings_of_id(run_id))
             traces.add(place.trace)
         return self.to_names(names, db, pending, traces)
 

@@ -15,7 +15,7 @@ from dprov_analyzer.query.attributes import attribute_holds
 from dprov_analyzer.query.nodes import EVERY_RUN, Node, StepPattern
 from dprov_analyzer.query.values import compare, reaches_left_out
 from dprov_analyzer.runs.model import Run, Step
-from dprov_analyzer.store.deriver import TraceKey
+from dprov_analyzer.store.derivation import TraceKey
 from dprov_analyzer.store.sql import arguments
 from dprov_analyzer.store.sql.conditions import Conditions
 from dprov_analyzer.store.sql.loading import RunLoader

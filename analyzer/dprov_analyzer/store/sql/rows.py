@@ -9,7 +9,8 @@ from msgspec import Struct, msgpack
 
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.prices import total_cost, usage_by_model
-from dprov_analyzer.store.deriver import Judged
+from dprov_analyzer.runs.replay import finish_seqs
+from dprov_analyzer.store.derivation import Judged
 from dprov_analyzer.store.sql import arguments
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER
 from dprov_analyzer.store.sql.text import attribute_lines, storable, to_json
@@ -107,13 +108,9 @@ def _clamped(numbers: tuple[int | None, ...]) -> list[int | None]:
 
 
 def _steps(run: Run) -> list[tuple[Any, ...]]:
-    last = [step.seq for step in run.steps]
-    for step in reversed(run.steps):
-        if step.parent is not None and last[step.parent] < last[step.seq]:
-            last[step.parent] = last[step.seq]
     rows = [
         (step.seq, step.mirror, end, step.name, step.role, step.engine, step.status == "error")
-        for step, end in zip(run.steps, last, strict=True)
+        for step, end in zip(run.steps, finish_seqs(run), strict=True)
     ]
     has_nul = "\0" in "".join(chain.from_iterable(map(_names_of, run.steps)))
     return list(map(_without_nul, rows)) if has_nul else rows

@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from dprov_analyzer.query import Node, checks
 from dprov_analyzer.runs.model import RunSummary
-from dprov_analyzer.store.deriver import TraceKey
+from dprov_analyzer.store.derivation import TraceKey
 from dprov_analyzer.store.listing import Order
 from dprov_analyzer.store.sql.conditions import TOKENS, Conditions, duration_ns
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER

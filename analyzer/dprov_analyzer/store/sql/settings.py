@@ -12,7 +12,7 @@ from dprov_analyzer.errors import StoreError
 from dprov_analyzer.runs.build import DERIVATION_VERSION
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
 from dprov_analyzer.store import outbox
-from dprov_analyzer.store.deriver import Criteria
+from dprov_analyzer.store.derivation import Criteria
 from dprov_analyzer.store.sql.database import Connection, Database, changing
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, Final
 from msgspec import msgpack
 
 from dprov_analyzer.store import arrivals, chunks
-from dprov_analyzer.store.deriver import TraceKey
+from dprov_analyzer.store.derivation import TraceKey
 from dprov_analyzer.store.protocol import TraceRecord, TraceState
 from dprov_analyzer.store.sql import indexing, reading
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect, changing, rows_among

@@ -1,72 +1,16 @@
-"""Traces to runs, and what every back end keeps beside a run: its profile, excerpt and anomalies."""
+"""The anomalies of runs as they are committed: rules about earlier runs, and what was announced already."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Finding
-from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.model import Run
-from dprov_analyzer.runs.prices import Prices
-from dprov_analyzer.store.derivation import Identity, anomaly_identity, derive_runs, find_anomalies
-from dprov_analyzer.store.listing import Excerpt, excerpt_and_words
+from dprov_analyzer.store.derivation import Identity, Judged, TraceKey, anomaly_identity, find_anomalies
 
 if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet
-
-# What a back end knows a trace by.
-TraceKey = Any
-
-
-class Criteria(Struct, frozen=True):
-    """The store's rules and prices. They are the same whichever process derives a trace."""
-
-    rules: "RuleSet"
-    prices: Prices
-
-
-class Loaded(Struct, frozen=True):
-    spans: Sequence[Span]
-    overflowed: bool
-    # What takes the place of its runs if its spans are damaged.
-    stand_ins: Sequence[Run] = ()
-
-
-class Judged(Struct, frozen=True):
-    run: Run
-    # What drift counts of it, packed. None for an incomplete run.
-    profile: bytes | None
-    # None if the rules ask about earlier runs: those are known only inside the commit.
-    findings: list[Finding] | None
-    excerpt: Excerpt = Excerpt()
-    # What a search finds it by.
-    words: str = ""
-
-
-def judged(traces: Sequence[Loaded], criteria: Criteria) -> list[list[Judged]]:
-    """Derive each trace's runs. It goes stage by stage, which keeps a stage's code in the CPU's cache."""
-    rules = criteria.rules
-    derived = [
-        trace.stand_ins or derive_runs(trace.spans, trace.overflowed, criteria.prices) for trace in traces
-    ]
-    runs = [run for trace in derived for run in trace]
-    profiles = [_profile(run, rules) if run.complete else None for run in runs]
-    needs_history = rules.needs_history
-    findings = [None if needs_history else find_anomalies(rules, run, None) for run in runs]
-    excerpts = [excerpt_and_words(run, rules.policy) for run in runs]
-    results = map(Judged, runs, profiles, findings, *zip(*excerpts, strict=True))
-    return [[next(results) for _ in trace] for trace in derived]
-
-
-def _profile(run: Run, rules: "RuleSet") -> bytes:
-    from dprov_analyzer.population.profile import Profile, packed, profile_of
-
-    try:
-        return packed(profile_of(run, rules.policy))
-    except Exception:
-        # As in deriving runs, a defect stays with the trace that brings it out.
-        return packed(Profile(failed=run.failed))
 
 
 class History(Protocol):
@@ -80,8 +24,6 @@ class History(Protocol):
 
         None stands for any.
         """
-
-    def paths(self, context: str) -> list[str]: ...
 
 
 class Committed(Struct, frozen=True):
@@ -125,7 +67,7 @@ def anomalies_of(
     return found, overtaken.difference(trace.key for trace in traces)
 
 
-class _EarlierPaths(Collection[str]):
+class _EarlierPaths:
     """The fingerprints of the complete runs ahead of one in its context, looked up as they are asked for."""
 
     def __init__(self, history: History, run: Run) -> None:
@@ -136,12 +78,6 @@ class _EarlierPaths(Collection[str]):
 
     def __bool__(self) -> bool:
         return self._history.has_earlier(self._run, None)
-
-    def __iter__(self) -> Iterator[str]:
-        return (path for path in self._history.paths(self._run.context) if path in self)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
 
     def overtaken(self) -> list[TraceKey]:
         """The traces of the runs that were the first with this path, or the first of all, until now."""
