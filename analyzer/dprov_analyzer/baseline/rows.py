@@ -110,6 +110,7 @@ class GoldenRows:
         return all(subject in row[STEPS] and row[STEPS][subject].needed for row in self.rows)
 
     def compared(self, run: Run) -> Candidate:
+        """Read a run and compare it with the goldens, column by column."""
         reading = Reading(run, self.policy, self.baseline.lens)
         row = row_of(reading, self._features)
         if doubt := unseen_steps(run, self._calls):

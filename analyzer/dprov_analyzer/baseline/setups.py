@@ -30,12 +30,12 @@ def summary(setups: Sequence[SetUp]) -> AgentSetUp:
     prompts = prompts_of(setups)
     templates = list(map(sentences_of, prompts))
     return AgentSetUp(
-        tuple(sorted({setup.model for setup in setups if setup.model})),
-        _by_name([setup.parameters for setup in setups], _parameter),
-        _by_name([setup.tools for setup in setups], _tool_digest),
-        tuple(sorted(set(map(digest, templates)))),
-        sum(map(len, prompts)),
-        tuple(sorted({digest(sentence) for template in templates for sentence in template})),
+        models=tuple(sorted({setup.model for setup in setups if setup.model})),
+        parameters=_by_name([setup.parameters for setup in setups], _parameter),
+        tools=_by_name([setup.tools for setup in setups], _tool_digest),
+        prompts=tuple(sorted(set(map(digest, templates)))),
+        characters=sum(map(len, prompts)),
+        sentences=tuple(sorted({digest(sentence) for template in templates for sentence in template})),
         prompt="\n".join(prompts),
     )
 
@@ -76,14 +76,14 @@ def _merged(runs: Sequence[AgentSetUp]) -> AgentSetUp:
     is_filled_in = len(prompted) > 1 and 1 in counts.values()
     fixed = set.intersection(*(set(run.sentences) for run in prompted)) if is_filled_in else set()
     return AgentSetUp(
-        tuple(sorted({model for run in runs for model in run.models})),
-        _agreed([run.parameters for run in runs]),
-        _agreed([run.tools for run in runs]),
-        tuple(sorted(prompt for prompt, count in counts.items() if count > 1 or not is_filled_in)),
-        min((run.characters for run in prompted), default=0),
-        tuple(sorted(fixed)),
-        max(len(run.sentences) - len(fixed) for run in prompted) if is_filled_in else 0,
-        min((run.prompt for run in prompted), default=""),
+        models=tuple(sorted({model for run in runs for model in run.models})),
+        parameters=_agreed([run.parameters for run in runs]),
+        tools=_agreed([run.tools for run in runs]),
+        prompts=tuple(sorted(prompt for prompt, count in counts.items() if count > 1 or not is_filled_in)),
+        characters=min((run.characters for run in prompted), default=0),
+        sentences=tuple(sorted(fixed)),
+        filled_in=max(len(run.sentences) - len(fixed) for run in prompted) if is_filled_in else 0,
+        prompt=min((run.prompt for run in prompted), default=""),
     )
 
 

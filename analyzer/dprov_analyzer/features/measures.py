@@ -116,12 +116,12 @@ def _mean(rows: list[ModelUsage], runs: int) -> Spending:
 
     cost = total_cost(row.cost for row in rows)
     return Spending(
-        mean(sum(row.uncached_tokens for row in rows)),
-        mean(sum(row.cache_read_tokens for row in rows)),
-        mean(sum(row.cache_write_tokens for row in rows)),
-        mean(sum(row.output_tokens for row in rows)),
-        None if cost.unknown else mean(cost.dollars or 0),
-        tuple(sorted({tier for row in rows for tier in row.tiers})),
+        input=mean(sum(row.uncached_tokens for row in rows)),
+        cache_read=mean(sum(row.cache_read_tokens for row in rows)),
+        cache_write=mean(sum(row.cache_write_tokens for row in rows)),
+        output=mean(sum(row.output_tokens for row in rows)),
+        cost=None if cost.unknown else mean(cost.dollars or 0),
+        tiers=tuple(sorted({tier for row in rows for tier in row.tiers})),
     )
 
 

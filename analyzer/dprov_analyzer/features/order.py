@@ -56,12 +56,12 @@ def read_order(reading: Reading) -> dict[str, Order]:
         successes = successes or [(index, ranks[index]) for index in own if not calls[index].step.failed]
         needed = [place for place in successes if not calls[place[0]].is_optional]
         order[key] = Places(
-            calls[own[0]].step.name,
-            calls[own[0]].is_critical,
-            (own[0], ranks[own[0]]),
-            tuple(successes),
-            needed[-1] if len(needed) > 1 else None,
-            len(own),
+            name=calls[own[0]].step.name,
+            is_critical=calls[own[0]].is_critical,
+            first_try=(own[0], ranks[own[0]]),
+            successes=tuple(successes),
+            last_needed=needed[-1] if len(needed) > 1 else None,
+            total=len(own),
         )
     return {WHOLE_RUN: order}
 

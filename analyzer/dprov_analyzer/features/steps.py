@@ -84,6 +84,7 @@ def tally_of(calls: Sequence[Call], *, is_all_of_run: bool = False) -> Tally:
         least = int(is_all_of_run)
         return Tally((first.step.name,), _GENERAL, first.is_critical, False, 1, 1, least, least)
     ends_failed = not has_worked and (last_success is None or last_success.precedes(last.step))
+    fails_again = ends_failed and succeeded > 0 and (last.is_again or last.step.arguments is None)
     most = needed.popitem()[1] if len(needed) == 1 else list(map(max, (0, 0), (0, 0), *needed.values()))
     return Tally(
         tuple(names),
@@ -95,7 +96,7 @@ def tally_of(calls: Sequence[Call], *, is_all_of_run: bool = False) -> Tally:
         most[0],
         most[1],
         ends_failed,
-        ends_failed and succeeded > 0 and (last.is_again or last.step.arguments is None),
+        fails_again,
         has_raised,
         unseen,
         pending,

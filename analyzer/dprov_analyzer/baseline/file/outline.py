@@ -196,14 +196,14 @@ def _step(seq: int, name: str, notes: dict[str, str], agent: str) -> Step:
     if priority is None or origin not in get_args(Origin):
         raise ValueError("unknown priority" if priority is None else "unknown origin")
     return Step(
-        seq,
-        int(notes.get("turn", -1)),
-        int(notes.get("mirror", -1)),
-        name,
-        role,
-        notes.get("engine", name if role == "agent" else agent),
-        priority,
-        "error" if "failed" in notes else "ok",
+        seq=seq,
+        turn=int(notes.get("turn", -1)),
+        mirror=int(notes.get("mirror", -1)),
+        name=name,
+        role=role,
+        engine=notes.get("engine", name if role == "agent" else agent),
+        priority=priority,
+        status="error" if "failed" in notes else "ok",
         origin=cast("Origin", origin),
         pending="pending" in notes,
     )
