@@ -11,15 +11,13 @@ from dprov_analyzer.errors import DprovError, RefError, SettingsError, StoreErro
 from dprov_analyzer.server.errors import ForeignRequestError
 from dprov_analyzer.server.judging import PairJudge
 from dprov_analyzer.server.launch import Launch
-from dprov_analyzer.server.ui import static
-from dprov_analyzer.server.ui.request import PageRequest
 from dprov_analyzer.server.ui.shell import Shell
 from dprov_analyzer.server.ui.site import Site
 from dprov_analyzer.settings import Settings
 from dprov_analyzer.store.protocol import TraceStore
 
 # The module and the function that answer each path. A module is imported at its first request, since most
-# servers only receive, and start sooner without the gate and the statistics.
+# servers only receive, and are smaller without the gate, the statistics and the templates.
 _PAGES = {
     "/": ("runs_page", "page"),
     "/version": ("runs_page", "store_version"),
@@ -60,11 +58,19 @@ def routes(
     """Make the routes of the pages on a store. Comparisons and baselines follow the settings."""
     site = Site(store, PairJudge(settings, launch), Shell(launch or Launch(), exposed), receiving)
     pages = (Route(path, _endpoint(site, *page), methods=_METHODS.get(path)) for path, page in _PAGES.items())
-    return [*pages, Route("/static/{name}", static.serve)]
+    return [*pages, Route("/static/{name}", _static_file)]
+
+
+def _static_file(http: Request) -> Response:
+    from dprov_analyzer.server.ui import static
+
+    return static.serve(http)
 
 
 def _endpoint(site: Site, module: str, function: str) -> Callable[[Request], Response]:
     def endpoint(http: Request) -> Response:
+        from dprov_analyzer.server.ui.request import PageRequest
+
         answer: Callable[[PageRequest], Response] = getattr(
             import_module(f"{__package__}.{module}"), function
         )
