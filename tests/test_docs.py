@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from scripts.cli_reference import PAGE, reference
-from tests.pipeline.programs import dprov, execute
+from tests.pipeline.programs import dprov, execute, first_on_path
 from tests.recording.provider import serving
+from tests.warm import python_with
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(ROOT.glob("docs/*.md"))
@@ -55,8 +56,9 @@ def test_the_readmes_commands_record_and_pass(tmp_path):
     )
     (tmp_path / "agent.py").write_text(AGENT)
     shutil.copy(ROOT / "tests/recording/shop_agent.py", tmp_path)
+    script, path = readme_blocks("sh")[1], first_on_path(python_with("sdk"))
     with serving() as provider:
-        done = execute(["sh", "-ec", readme_blocks("sh")[1]], tmp_path, **provider.variables)
+        done = execute(["sh", "-ec", script], tmp_path, PATH=path, **provider.variables)
     assert done.returncode == 0 and "PASS  no case changed" in done.stdout, done.stderr
     assert "1 played back, 0 live" in done.stdout and len(provider.requests) == 5
 
@@ -73,9 +75,11 @@ def test_the_readmes_python_catches_the_amount():
 def test_the_tutorial_prints_what_it_shows(tmp_path):
     shutil.copytree(ROOT / "examples/support", tmp_path, dirs_exist_ok=True)
     page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-    codes = []
+    codes, path = [], first_on_path(python_with("langchain"))
     for command, shown in re.findall(r"^\$ (.*?)\n(.*?)(?=^\$ |^```)", page, re.DOTALL | re.MULTILINE):
-        done = execute(["sh", "-c", command], tmp_path, MOCK_SEED=1, CI="", LANGSMITH_TRACING="false")
+        done = execute(
+            ["sh", "-c", command], tmp_path, PATH=path, MOCK_SEED=1, CI="", LANGSMITH_TRACING="false"
+        )
         # Whether the time rose is up to the machine.
         printed = re.sub(r"(- )?Large rise:? +duration.*\n+(?=[#W])", "", done.stdout or done.stderr)
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed

@@ -1,12 +1,12 @@
 """From a bad run in production to a test that fails, passes once the agent is mended, and gets goldens."""
 
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.cases.support import add, rows, support
-from tests.pipeline.programs import answer, dprov, execute
+from tests.pipeline.programs import answer, dprov, run_pytest
+from tests.warm import python_with
 
 AGENT = """
 import os, sys
@@ -64,7 +64,7 @@ def run(*options, **variables):
         "cases.jsonl",
         *options,
         "--",
-        sys.executable,
+        python_with("sdk"),
         "agent.py",
         "{input}",
         **variables,
@@ -96,27 +96,22 @@ def test_runs_that_do_not_show_a_check_to_hold_are_not_accepted():
 
 @pytest.mark.parametrize("style", TESTS)
 def test_under_pytest(style):
-    def run_pytest(*options, **variables):
-        command = [sys.executable, "-m", "pytest", "-pdprov_analyzer.pytest_plugin", *options]
-        done = execute(command, ".", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, COLUMNS=200, **variables)
-        return done.returncode, done.stdout + done.stderr
-
     Path("test_it.py").write_text(
         "import json, pytest, dprov_otel\nfrom agent import support\n" + TESTS[style]
     )
     update = ("--dprov-update", "--dprov-repeat=2")
-    assert run_pytest(*update)[0] == 0
+    assert run_pytest(".", *update)[0] == 0
     add_the_bad_run()
     before = baselines()
     for options in ((), update):
-        status, output = run_pytest(*options, FAULT=1)
+        status, output = run_pytest(".", *options, FAULT=1)
         assert status == 1 and "verify is required" in output and "1 failed" in output, output
     assert baselines() == before and len(rows()) == 2
-    status, output = run_pytest()
+    status, output = run_pytest(".")
     assert status == 0 and "no golden" in output, output
     if style == "marker":
-        assert run_pytest("-k", "bad")[0] == 0
-        assert run_pytest(*update)[0] == 0 and len(baselines()) == 2
+        assert run_pytest(".", "-k", "bad")[0] == 0
+        assert run_pytest(".", *update)[0] == 0 and len(baselines()) == 2
         Path("cases.jsonl").write_text('{"id": "a", "matches": "("}')
-        status, output = run_pytest()
+        status, output = run_pytest(".")
         assert status == 2 and "cases.jsonl, line 1" in output and "Traceback" not in output, output

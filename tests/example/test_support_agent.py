@@ -1,11 +1,11 @@
 """With one token budget and no rule, the gate tells the example agent's faults from its harmless changes."""
 
 import json
-import sys
 
 import pytest
 
 from tests.pipeline.programs import ROOT, execute
+from tests.warm import python_with
 
 EXAMPLE = ROOT / "examples" / "support"
 PROMPT = "system prompt of support"
@@ -31,7 +31,7 @@ FAULTS = {
 @pytest.fixture(scope="module")
 def gates(tmp_path_factory):
     folder, changes = tmp_path_factory.mktemp("example"), [*HARMLESS, *FAULTS]
-    command = [sys.executable, "-m", "tests.example.warm", folder, *changes]
+    command = [python_with("langchain"), "-m", "tests.example.warm", folder, *changes]
     done = execute(command, ROOT, PYTHONPATH=EXAMPLE, MOCK_SEED=1, LANGSMITH_TRACING="false")
     assert done.returncode == 0, done.stderr
     return {change: json.loads((folder / f"{change}.json").read_text()) for change in changes}

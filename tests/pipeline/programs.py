@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.pipeline.warm import run_warm
+from tests.warm import dprov_script, python_with
 
 ROOT = Path(__file__).resolve().parents[2]
 LANGUAGES = ROOT / "examples" / "languages"
@@ -33,7 +33,7 @@ def clean_environment(**variables):
         for name, value in os.environ.items()
         if name != "CI" and not name.startswith(ambient) and not name.lower().endswith("_proxy")
     }
-    path = f"{Path(sys.executable).parent}{os.pathsep}{kept['PATH']}"
+    path = os.pathsep.join([str(dprov_script().parent), str(Path(sys.executable).parent), kept["PATH"]])
     return {**kept, "PATH": path, **{name: str(value) for name, value in variables.items()}}
 
 
@@ -51,9 +51,21 @@ def execute(command, folder, **variables):
 
 def dprov(folder, *arguments, **variables):
     # The interpreter reads these when it starts.
-    if os.name != "posix" or any(name.startswith(("PYTHON", "LC_")) for name in variables):
+    if any(name.startswith(("PYTHON", "LC_")) for name in variables):
         return execute([*DPROV, *arguments], folder, **variables)
-    return run_warm(list(map(str, arguments)), folder, clean_environment(**variables))
+    return execute([dprov_script(), *arguments], folder, **variables)
+
+
+def run_pytest(folder, *arguments, python=None, **variables):
+    """Run pytest with no plugin but ours and those that `arguments` name. Give its status and output."""
+    command = [python or python_with("pytest"), "-m", "pytest", "-pdprov_analyzer.pytest_plugin", *arguments]
+    done = execute(command, folder, **{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "COLUMNS": 200, **variables})
+    return done.returncode, done.stdout + done.stderr
+
+
+def first_on_path(program):
+    """A value for PATH in which this program is found before others of its name."""
+    return f"{program.parent}{os.pathsep}{clean_environment()['PATH']}"
 
 
 def answer(done, status=0):

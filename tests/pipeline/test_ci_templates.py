@@ -2,7 +2,6 @@ import json
 import shlex
 import shutil
 import string
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,9 +10,10 @@ import yaml
 from dprov_analyzer.gate.result import Verdict
 from dprov_analyzer.runner.script_words import with_variables
 from tests.pipeline.action_runner import ACTION, ARTIFACT_URL, run_action
-from tests.pipeline.programs import ROOT, SCRIPTED_AGENT, dprov, execute, tool
+from tests.pipeline.programs import ROOT, SCRIPTED_AGENT, dprov, execute, first_on_path, tool
 from tests.pipeline.suites import CASE_AGENT, GOOD, executions, write_cases, write_rows
 from tests.recording.provider import serving
+from tests.warm import python_with
 
 GITLAB_JOB = yaml.safe_load((ROOT / "ci-templates" / "gitlab.yml").read_text())[".dprov"]
 REPORTS = {"report.html", "report.md", "junit.xml"}
@@ -117,20 +117,21 @@ def test_a_job_plays_its_cases_back_and_their_values_stay_text(service, tmp_path
     question = """search "; touch ran; ' $(touch ran) `touch ran` * {input}"""
     shutil.copy(ROOT / "tests" / "recording" / "shop_agent.py", tmp_path)
     (tmp_path / "cases.jsonl").write_text(json.dumps({"id": "help", "input": question}))
-    command = f"printf %s {{input}} > asked\n{shlex.join([sys.executable, 'shop_agent.py'])}"
+    command = "printf %s {input} > asked\npython shop_agent.py"
 
     def verdict(**inputs):
         inputs |= {"command": command, "golden": "baselines", "cases": "cases.jsonl", "playback": "my tapes"}
         if service == "github":
-            outcome = run_action(tmp_path, forge.github | provider.variables, inputs)
+            outcome = run_action(tmp_path, forge.github | variables, inputs)
             return Verdict(outcome.output("verdict")).exit_code
         job = {f"DPROV_{name.upper().replace('-', '_')}": value for name, value in inputs.items()}
-        job |= {**GITLAB_JOB["variables"], **provider.variables, "CI_PROJECT_DIR": tmp_path}
+        job |= {**GITLAB_JOB["variables"], **variables, "CI_PROJECT_DIR": tmp_path}
         return execute(["sh", "-ec", "\n".join(GITLAB_JOB["script"])], tmp_path, **job).returncode
 
     with serving() as provider:
+        variables = {**provider.variables, "PATH": first_on_path(python_with("sdk"))}
         record = ["run", "--cases", "cases.jsonl", "--label", "main", "--record", "my tapes"]
-        dprov(tmp_path, *record, "--", sys.executable, "shop_agent.py", **provider.variables)
+        dprov(tmp_path, *record, "--", "python", "shop_agent.py", **variables)
         dprov(tmp_path, "baseline", "label:main", "--out", "baselines")
         calls = len(provider.requests)
         assert (verdict(), len(provider.requests)) == (0, calls)

@@ -1,11 +1,10 @@
 """A throwaway project to run pytest in."""
 
-import os
-import subprocess
-import sys
 import textwrap
 
 import pytest
+
+from tests.pipeline.programs import run_pytest
 
 AGENT = """
 import itertools, os
@@ -33,11 +32,7 @@ class Project:
 
     def run(self, *args, plugins=(), **env):
         """In a process of its own, since tracing is set up once in a process."""
-        loaded = [f"-p{name}" for name in ("dprov_analyzer.pytest_plugin", *plugins)]
-        env = {**os.environ, "CI": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200", **env}
-        command = [sys.executable, "-m", "pytest", *loaded, *args]
-        done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True)
-        return done.returncode, done.stdout + done.stderr
+        return run_pytest(self.root, *(f"-p{name}" for name in plugins), *args, **env)
 
     def baselines(self):
         return {path.name: path.read_text() for path in self.root.glob("baselines/*")}

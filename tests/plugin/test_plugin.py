@@ -1,5 +1,6 @@
 """The plugin, on throwaway projects."""
 
+import sys
 from importlib.metadata import entry_points
 
 import pytest
@@ -234,7 +235,7 @@ def test_a_project_that_does_not_use_it_loads_nothing(project):
             assert modules == ["", "pytest_plugin", "pytest_plugin.keys"]
         """,
     )
-    code, out = project.run()
+    code, out = project.run(python=sys.executable)
     assert code == 0 and "= dprov =" not in out
 
 

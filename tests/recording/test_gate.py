@@ -3,18 +3,18 @@
 import json
 import shlex
 import shutil
-import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
-from tests.pipeline.programs import DPROV, answer, dprov, execute, failing
+from tests.pipeline.programs import answer, dprov, execute, failing, first_on_path, run_pytest
 from tests.recording.provider import serving
 from tests.servers import get, running
+from tests.warm import python_with
 
-AGENT = ["--", sys.executable, "shop_agent.py"]
+AGENT = ["--", "python", "shop_agent.py"]
 CASES = {"refund": "get_order refund", "help": "search"}
 PLAY = ["run", "--golden", "baselines", "--playback", "tapes"]
 ROWS = ["--cases", "cases.jsonl", "--jobs", "2"]
@@ -44,6 +44,7 @@ class Shop:
     def __init__(self, folder, provider):
         self.folder, self.provider = folder, provider
         self.variables = provider.variables | {"MOCK_URL": f"{provider.url}/v1", "CI": ""}
+        self.variables["PATH"] = first_on_path(python_with("sdk"))
 
     def change(self, *words):
         (self.folder / "change").write_text(" ".join(words))
@@ -55,9 +56,7 @@ class Shop:
         return answer(self.dprov(*PLAY, "--json", *options, *AGENT), status)
 
     def pytest(self, *arguments):
-        command = [sys.executable, "-m", "pytest", "-pdprov_analyzer.pytest_plugin", *arguments]
-        done = execute(command, self.folder, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, COLUMNS=200, **self.variables)
-        return done.returncode, done.stdout + done.stderr
+        return run_pytest(self.folder, *arguments, **self.variables)
 
     def tapes(self):
         return {path.name.partition(".")[0]: path.read_text() for path in self.folder.glob("tapes/*")}
@@ -234,7 +233,7 @@ def test_git_bisect_finds_the_commit_and_skips_a_miss(shop):
         git("add", "change")
         git("commit", "-m", f"step {number}")
     git("bisect", "start", "HEAD", "HEAD~4")
-    script = shlex.join([*DPROV, *PLAY, *AGENT]) + "; s=$?; [ $s -le 1 ] || s=125; exit $s"
+    script = shlex.join(["dprov", *PLAY, *AGENT]) + "; s=$?; [ $s -le 1 ] || s=125; exit $s"
     assert "step 3" in git("bisect", "run", "sh", "-c", script).partition("is the first")[2]
     assert shop.provider.requests == []
 
