@@ -27,7 +27,7 @@ for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, lambda *_: open("caught", "w"))
 fcntl.flock(lock := open("alive", "w"), fcntl.LOCK_SH)
 if os.fork() == 0 or sys.argv[1] == "stubborn":
-    print(sys.argv[1], flush=True)
+    os.write(1, sys.argv[1].encode() + os.linesep.encode())  # In one piece, since two processes write.
     time.sleep(120)
 """
 
