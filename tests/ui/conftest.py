@@ -16,7 +16,7 @@ expect.set_options(timeout=30_000)
 
 
 # Playwright keeps an event loop running in this thread, which must be gone before others' tests start.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     if EXECUTABLE is None:
         pytest.skip(MISSING)

@@ -1,0 +1,1 @@
+"""This is a package so that its tests can share a browser."""
