@@ -1,6 +1,7 @@
 """Builds runs from spans."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
@@ -13,7 +14,6 @@ from dprov_analyzer.runs.logged_content import with_logged_content
 from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.orphans import with_orphans_placed
 from dprov_analyzer.runs.outcomes import excuse_closing, run_error
-from dprov_analyzer.runs.paging import paged_content
 from dprov_analyzer.runs.parts import (
     CONTEXT_KEYS,
     LABEL_KEYS,
@@ -31,6 +31,9 @@ from dprov_analyzer.runs.usage import total_usage
 from dprov_otel.dialects import classify, is_newly_read
 from dprov_otel.dialects.model import UNNAMED_AGENT
 from dprov_otel.vocabulary import CONTENT_SPAN, SCORE_SPAN
+
+if TYPE_CHECKING:
+    from dprov_analyzer.runs.paging import PagedAttributes
 
 __all__ = ["DERIVATION_VERSION", "build_runs", "distinct_spans", "runs_of_trace"]
 
@@ -80,7 +83,7 @@ def _classified(spans: Iterable[Span]) -> list[Node]:
         if found := classify(span.name, span.attributes, span.scope.name, span.events):
             node.identity, node.content = found
             if type(span.attributes) is not dict:
-                node.content = paged_content(found[1], span.attributes)
+                node.content = cast("PagedAttributes", span.attributes).page_out(found[1])
     return nodes
 
 

@@ -93,19 +93,19 @@ class PageFile:
 
     def _page_attributes(self, holder: Span | Event) -> None:
         keys = self._key_sets.setdefault(tuple(holder.attributes), dict.fromkeys(holder.attributes))
-        force_setattr(holder, "attributes", _PagedAttributes(*self.add(holder.attributes), keys))
+        force_setattr(holder, "attributes", PagedAttributes(*self.add(holder.attributes), keys))
 
 
-class _PagedAttributes(Mapping[str, Any]):
+class PagedAttributes(Mapping[str, Any]):
     """Attributes whose keys are in memory, so that looking for an absent one reads nothing."""
 
-    __slots__ = ("_keys", "_row", "page")
+    __slots__ = ("_keys", "_page", "_row")
 
     def __init__(self, page: Page, row: int, keys: dict[str, None]) -> None:
-        self.page, self._row, self._keys = page, row, keys
+        self._page, self._row, self._keys = page, row, keys
 
     def __getitem__(self, key: str) -> Any:
-        return self.page.value(self._row, 0)[key]
+        return self._page.value(self._row, 0)[key]
 
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self._keys else default
@@ -122,16 +122,26 @@ class _PagedAttributes(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._keys)
 
+    def page_out(self, content: Content) -> Content:
+        """Move the content that was read from these attributes into the same file."""
+        return cast(Content, PagedContent(*self._page.file.add(*astuple(content))))
 
-class _PagedContent(Struct, gc=False):
+
+class PagedContent(Struct, gc=False):
     """Stands for a `Content`, and has a property for each of its fields."""
 
     page: Page
     row: int
 
+    def page_out(self, step: Step) -> Step:
+        """Copy a step without the payloads that it took unchanged from this content."""
+        same = [field for field in _STEP_PAYLOADS if getattr(step, field) is getattr(self, field)]
+        values: list[Any] = [*astuple(replace(step, **dict.fromkeys(same, _IN_CONTENT))), self]
+        return _PagedStep(*values)
+
 
 def _content_field(column: int) -> property:
-    def write_again(content: _PagedContent, value: Any) -> None:
+    def write_again(content: PagedContent, value: Any) -> None:
         values = [content.page.value(content.row, other) for other in range(len(Content.__struct_fields__))]
         values[column] = value
         content.page, content.row = content.page.file.add(*values)
@@ -140,14 +150,7 @@ def _content_field(column: int) -> property:
 
 
 for _column, _field in enumerate(Content.__struct_fields__):
-    setattr(_PagedContent, _field, _content_field(_column))
-
-
-def paged_content(content: Content, attributes: Mapping[str, Any]) -> Content:
-    """Move a span's content into the file that has its attributes, if they are paged."""
-    if not isinstance(attributes, _PagedAttributes):
-        return content
-    return cast(Content, _PagedContent(*attributes.page.file.add(*astuple(content))))
+    setattr(PagedContent, _field, _content_field(_column))
 
 
 def _step_field(field: str) -> Any:
@@ -156,11 +159,5 @@ def _step_field(field: str) -> Any:
 
 
 class _PagedStep(Step, frozen=True):
-    content: Content | None = None
+    content: PagedContent | None = None
     arguments, result, call_id = map(_step_field, _STEP_PAYLOADS)
-
-
-def paged_step(step: Step, content: Content) -> Step:
-    """Copy a step without the payloads that it took unchanged from its paged content."""
-    same = [field for field in _STEP_PAYLOADS if getattr(step, field) is getattr(content, field)]
-    return _PagedStep(*astuple(replace(step, **dict.fromkeys(same, _IN_CONTENT))), content)  # type: ignore[call-arg]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import count
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
 from dprov_analyzer.runs.functions import settle_functions
 from dprov_analyzer.runs.nesting import nest_calls
 from dprov_analyzer.runs.outcomes import drop_made_up_calls, pause_of, with_resumed
-from dprov_analyzer.runs.paging import paged_step
 from dprov_analyzer.runs.requests import match_by_id
 from dprov_analyzer.runs.stand_ins import add_plain_stand_ins, add_stand_ins
 from dprov_analyzer.runs.step import Step
@@ -22,6 +22,9 @@ from dprov_otel.dialects import Content
 from dprov_otel.dialects.model import Hold
 from dprov_otel.dialects.values import decoded_again
 from dprov_otel.vocabulary import default_priority
+
+if TYPE_CHECKING:
+    from dprov_analyzer.runs.paging import PagedContent
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
@@ -178,6 +181,6 @@ def _number_members(
                 tuple(span.span_id for span in call.other_spans) if call.other_spans else (),
                 call.hold is not None,
             )
-            steps.append(step if type(content) is Content else paged_step(step, content))
+            steps.append(step if type(content) is Content else cast("PagedContent", content).page_out(step))
             if call.turns:
                 yield call, place + 1, step, step.engine if step.role == "agent" else agent
