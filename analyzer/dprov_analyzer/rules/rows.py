@@ -15,7 +15,8 @@ def row_rules(run: Run) -> tuple[Rule, ...]:
     for root in run.spans[:1]:
         shared = root.resource.attributes
         checks = shared.get(CASE_CHECKS, root.attributes.get(CASE_CHECKS))
-        is_further_run = run.context != unnumbered(run.context) == shared.get(CASE_ID)
+        case_id = shared.get(CASE_ID)
+        is_further_run = run.context != case_id and unnumbered(run.context) == case_id
         if isinstance(checks, str) and not (CASE_CHECKS in shared and is_further_run):
             from dprov_analyzer.rules.row_checks import parse_checks
 
