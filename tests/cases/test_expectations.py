@@ -77,6 +77,12 @@ def test_a_rule_of_any_type_and_severity_goes_with_the_row(kind):
     assert (verdict(support(*steps, **faulty)), verdict(mended())) == ("regression", "pass")
 
 
+def test_the_advice_shows_the_command_to_run_next():
+    said = add(support(*LOOP, **PRODUCTION)).stdout
+    assert "`dprov run --cases FILE --golden FOLDER` now fails" in said
+    assert "If you have none yet, FOLDER is an empty one." in said
+
+
 def test_the_row_holds_the_input_and_where_it_came_from():
     spans = support(*LOOP, start_ns=1_760_000_000 * 10**9, trace_id="ab" * 16, **PRODUCTION)
     assert "Must not recur: search ran 5 times" in add(spans).stdout

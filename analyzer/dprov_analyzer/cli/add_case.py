@@ -167,5 +167,5 @@ def _lines(additions: Sequence[Addition], file: Path, goldens: Mapping[str, int]
         elif not rules:
             yield "  It expects nothing yet, since no rule tells what went wrong. Add a check to its row."
     if any(addition.is_new and addition.case.rules for addition in additions):
-        yield "`dprov run --cases options.FILE --golden options.FOLDER` now fails until the agent is fixed."
-        yield "Then add --accept, to record goldens. If you have none yet, options.FOLDER is an empty one."
+        yield "`dprov run --cases FILE --golden FOLDER` now fails until the agent is fixed."
+        yield "Then add --accept, to record goldens. If you have none yet, FOLDER is an empty one."
