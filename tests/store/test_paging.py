@@ -37,8 +37,8 @@ def stored_form(spans):
 
 @pytest.mark.parametrize("folder", ["field", "situations"])
 def test_recorded_traces_give_the_same_rows_and_anomalies(folder, monkeypatch, tmp_path):
-    monkeypatch.setattr(paging, "_ROWS_PER_PAGE", 2)
-    monkeypatch.setattr(paging, "_PAGES_LOADED", 1)
+    monkeypatch.setattr(paging, "_MAX_PAGE_ROWS", 2)
+    monkeypatch.setattr(paging, "_COLUMNS_LOADED", 3)
     files = sorted((TESTS / "data" / folder).rglob("*.otlp.json*"))
     assert files
     for spans in (spans for file in files for spans in by_trace(read_spans(file)).values()):
@@ -88,7 +88,7 @@ def test_with_no_room_for_the_file_the_trace_is_derived_in_memory(db, monkeypatc
 @pytest.mark.usefixtures("every_trace_is_huge")
 def test_the_payloads_are_never_all_in_memory(db, monkeypatch):
     monkeypatch.setattr(chunks, "MAX_CHUNK_SPANS", 32)
-    monkeypatch.setattr(paging, "_PAGES_LOADED", 2)
+    monkeypatch.setattr(paging, "_COLUMNS_LOADED", 4)
     spans = long_run(1000)
     with SQLiteTraceStore(db) as store:
         store.add_spans(spans)

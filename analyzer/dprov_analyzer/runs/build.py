@@ -82,7 +82,7 @@ def _classified(spans: Iterable[Span]) -> list[Node]:
         span = node.span
         if found := classify(span.name, span.attributes, span.scope.name, span.events):
             node.identity, node.content = found
-            if type(span.attributes) is not dict:
+            if not isinstance(span.attributes, dict):
                 node.content = cast("PagedAttributes", span.attributes).page_out(found[1])
     return nodes
 

@@ -6,9 +6,11 @@ contents and steps read as the plain ones do, but load a value when it is asked 
 
 import os
 import pickle
+from array import array
 from collections import deque
-from collections.abc import Iterator, KeysView, Mapping
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import IO, Any, Final, cast
 
 from msgspec import Struct
@@ -19,27 +21,25 @@ from dprov_analyzer.runs.step import Step
 from dprov_otel.dialects import Content
 
 # Larger pages are quicker to read in order, and slower to read at random.
-_ROWS_PER_PAGE: Final = 32
-_PAGES_LOADED: Final = 16
+_MAX_PAGE_ROWS: Final = 32
+_PAGE_BYTES: Final = 64 * 1024
+_COLUMNS_LOADED: Final = 32
 _STEP_PAYLOADS: Final = ("arguments", "result", "call_id")
 # It stands in a step's field whose value is in the step's content.
 _IN_CONTENT: Final = object()
 
 
 class Page(Struct):
-    """Some rows, by column, so that a pass over one field does not unpickle the others."""
+    """Some rows, by column, so that a pass over one field does not load the others."""
 
     file: "PageFile"
-    # Each is a list of values, or that list pickled. There are none while the page is only in the file.
+    # A column is None while it is only in the file.
     columns: list[Any]
-    offset: int = 0
-    size: int = 0
+    # Where each column starts in the file, and where the last one ends.
+    offsets: Sequence[int] = ()
 
     def value(self, row: int, column: int) -> Any:
-        columns = self.columns or self.file.load(self)
-        if type(columns[column]) is bytes:
-            columns[column] = pickle.loads(columns[column])
-        return columns[column][row]
+        return (self.columns[column] or self.file.load(self, column))[row]
 
 
 class PageFile:
@@ -47,9 +47,10 @@ class PageFile:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        # By the number of columns.
+        # By the number of columns: the page being filled, and its rows, going by the size of the last one.
         self._filling: dict[int, Page] = {}
-        self._loaded: deque[Page] = deque()
+        self._page_rows: dict[int, int] = {}
+        self._loaded: deque[tuple[Page, int]] = deque()
         self._key_sets: dict[tuple[str, ...], dict[str, None]] = {}
         self._texts: dict[str, str] = {}
 
@@ -58,27 +59,31 @@ class PageFile:
         page = self._filling.pop(len(values), None) or Page(self, [[] for _ in values])
         for column, value in zip(page.columns, values, strict=True):
             column.append(value)
-        if (rows := len(page.columns[0])) < _ROWS_PER_PAGE:
+        if (rows := len(page.columns[0])) < self._page_rows.get(len(values), 1):
             self._filling[len(values)] = page
         else:
             self._write(page)
         return page, rows - 1
 
     def _write(self, page: Page) -> None:
-        data = pickle.dumps(list(map(pickle.dumps, page.columns)))
+        pickles = list(map(pickle.dumps, page.columns))
+        data = b"".join(pickles)
+        self._page_rows[len(pickles)] = min(_MAX_PAGE_ROWS, len(page.columns[0]) * _PAGE_BYTES // len(data))
         # On a full disk, the page stays in memory.
         with suppress(OSError):
-            page.offset, page.size = self._file.seek(0, os.SEEK_END), self._file.write(data)
-            if page.size == len(data):
-                page.columns = []
+            start = self._file.seek(0, os.SEEK_END)
+            if self._file.write(data) == len(data):
+                page.offsets = array("q", accumulate(map(len, pickles), initial=start))
+                page.columns = [None] * len(pickles)
 
-    def load(self, page: Page) -> list[Any]:
-        if len(self._loaded) == _PAGES_LOADED:
-            self._loaded.popleft().columns = []
-        self._file.seek(page.offset)
-        page.columns = list(pickle.loads(self._file.read(page.size)))
-        self._loaded.append(page)
-        return page.columns
+    def load(self, page: Page, column: int) -> Any:
+        if len(self._loaded) == _COLUMNS_LOADED:
+            oldest, its_column = self._loaded.popleft()
+            oldest.columns[its_column] = None
+        start = self._file.seek(page.offsets[column])
+        page.columns[column] = pickle.loads(self._file.read(page.offsets[column + 1] - start))
+        self._loaded.append((page, column))
+        return page.columns[column]
 
     def page_out(self, spans: list[Span]) -> list[Span]:
         """Page the attributes of freshly decoded spans, and share the texts that they repeat."""

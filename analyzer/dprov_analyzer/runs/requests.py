@@ -19,14 +19,16 @@ def match_by_id(calls: list[StepBuilder]) -> None:
         for index, request in enumerate(model.content.requests):
             if request.call_id:
                 asked.setdefault(request.call_id, []).append((model, index))
-    for call in calls if asked else ():
-        if call.identity.role != "llm" and (options := asked.get(call.content.call_id)):
-            is_reused = len(options) > 1
-            after = bisect_right(options, call.place, key=lambda option: option[0].place) if is_reused else 0
-            model, index = options[after and after - 1]
-            request = model.content.requests[index]
-            if not is_reused or request.name == call.identity.name:
-                link(call, model, request)
+    for call in calls:
+        if call.identity.role == "llm" or not (options := asked.get(call.content.call_id)):
+            continue
+        model, index = options[0]
+        if is_reused := len(options) > 1:
+            earlier = bisect_right(options, call.place, key=lambda option: option[0].place)
+            model, index = options[max(0, earlier - 1)]
+        request = model.content.requests[index]
+        if not is_reused or request.name == call.identity.name:
+            link(call, model, request)
 
 
 def match_by_name(siblings: list[StepBuilder]) -> None:

@@ -32,7 +32,7 @@ STALE_COLUMNS: Final = "id, span_count, key, edition"
 # Smaller chunks compress badly. They are merged once there are a few, so each span moves only so often.
 _SMALL_CHUNK_SPANS: Final = 32
 _SMALL_CHUNKS_TOLERATED: Final = 2
-# Past this, a trace is paged. It then takes a third of the memory, and half as much CPU again.
+# Past this, a trace is paged. That saves most of its memory and costs CPU, above all with parallel agents.
 _HUGE_TRACE_SPANS: Final = 20_000
 # It takes the place of spans that were damaged in the log, so that their trace shows as damaged.
 _DAMAGED_CHUNK: Final = b"damaged"
