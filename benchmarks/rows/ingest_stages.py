@@ -23,7 +23,7 @@ from dprov_analyzer.runs.build import build_runs, runs_of_trace
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.price_table import load_table
 from dprov_analyzer.store import arrivals, chunks
-from dprov_analyzer.store.derivation import Judged
+from dprov_analyzer.store.derivation import DerivedRun
 from dprov_analyzer.store.sql.rows import rows_of
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
 
@@ -41,7 +41,7 @@ def per_span(setting: Setting) -> Iterator[Figure]:
         "protobuf to spans": partial(_on_each, decode_request, plain.requests),
         "spans to runs": partial(_on_each, runs_of_trace, traces),
         "encode and compress": partial(_on_each, chunks.pack, traces),
-        "index rows": partial(_on_each, rows_of, [Judged(run, b"", []) for run in runs]),
+        "index rows": partial(_on_each, rows_of, [DerivedRun(run, b"", []) for run in runs]),
         "profile for drift": partial(_profiled, runs),
         "default rules": partial(_on_each, RuleSet().evaluate, runs),
         "all, with SQLite": partial(_into_a_store, setting, plain),

@@ -49,12 +49,12 @@ def send(store, *pieces):
 def while_deriving(monkeypatch, action):
     """Do this once, between a job's read and its write."""
 
-    def judged(*arguments):
-        monkeypatch.setattr(jobs, "judged", derivation.judged)
+    def derive_traces(*arguments):
+        monkeypatch.setattr(jobs, "derive_traces", derivation.derive_traces)
         action()
-        return derivation.judged(*arguments)
+        return derivation.derive_traces(*arguments)
 
-    monkeypatch.setattr(jobs, "judged", judged)
+    monkeypatch.setattr(jobs, "derive_traces", derive_traces)
 
 
 def execute(store, sql):

@@ -14,7 +14,7 @@ from dprov_analyzer.runs import paging
 from dprov_analyzer.runs.prices import LIST_PRICES
 from dprov_analyzer.store import chunks
 from dprov_analyzer.store.arrivals import by_trace
-from dprov_analyzer.store.derivation import Criteria, Loaded, judged
+from dprov_analyzer.store.derivation import Criteria, LoadedTrace, derive_traces
 from dprov_analyzer.store.sql import jobs
 from dprov_analyzer.store.sql.rows import rows_of
 from dprov_analyzer.store.sqlite import SQLiteTraceStore
@@ -31,7 +31,7 @@ RULES = RuleSet(
 
 
 def stored_form(spans):
-    (runs,) = judged([Loaded(spans, False)], Criteria(RULES, LIST_PRICES))
+    (runs,) = derive_traces([LoadedTrace(spans, False)], Criteria(RULES, LIST_PRICES))
     return [(run.run.gaps, run.run.warnings, run.findings, rows_of(run)) for run in runs]
 
 

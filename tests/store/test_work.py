@@ -145,6 +145,8 @@ def test_a_long_value_leaves_its_siblings_indexed(store, derived, query, reads_s
 def test_deriving_keeps_no_span_alive(source):
     spans = framework_run(source, "golden").spans
     before = [sys.getrefcount(each) for each in spans]
-    derivation.judged([derivation.Loaded(spans, False)], derivation.Criteria(RuleSet(), LIST_PRICES))
+    derivation.derive_traces(
+        [derivation.LoadedTrace(spans, False)], derivation.Criteria(RuleSet(), LIST_PRICES)
+    )
     gc.collect()
     assert [sys.getrefcount(each) for each in spans] == before

@@ -31,7 +31,7 @@ from dprov_analyzer.runner.commands import RunCommands
 from dprov_analyzer.runner.job import Job
 from dprov_analyzer.runner.options import RunOptions
 from dprov_analyzer.runner.process import Interrupted
-from dprov_analyzer.runner.session import Batch, Judged, Runner, gate_runs
+from dprov_analyzer.runner.session import Batch, JudgedSuite, Runner, gate_runs
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.stats.sequential import DEFAULT_MAX_RERUNS
 from dprov_otel.case_files.model import Case
@@ -185,7 +185,7 @@ def _print_recorded(job: Job, batch: Batch, broken: Mapping[str, str]) -> None:
     click.echo("\n".join(map(printable, lines)))
 
 
-def _print_acceptance(acceptance: Acceptance, judged: Judged, gating: GateOptions) -> None:
+def _print_acceptance(acceptance: Acceptance, judged: JudgedSuite, gating: GateOptions) -> None:
     """Print the verdict by the old baselines, and then which of them were rewritten."""
     plan, refused = acceptance.plan, acceptance.refused
     for warning in plan.warnings:

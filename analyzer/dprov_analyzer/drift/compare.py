@@ -14,7 +14,7 @@ from dprov_analyzer.drift.hypothesis import Confirmed, Family, Hypothesis
 from dprov_analyzer.drift.left_out import incomplete_run_hypotheses, new_context_hypotheses
 from dprov_analyzer.drift.measures import score_hypotheses, spending_hypotheses
 from dprov_analyzer.drift.merging import deduplicated
-from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, Selection
+from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, SideCounts
 from dprov_analyzer.drift.sample import Sample
 from dprov_analyzer.drift.shares import hypotheses_of, step_shares
 from dprov_analyzer.drift.strata import EVERY_RUN, Strata
@@ -59,7 +59,7 @@ def compare_populations(
     findings = sorted((_located(found, level) for found in confirmed), key=_rank)
     visible = _visible_share(sample, level / len(Family) / (weights[Family.STEPS] + 1))
     old, new = (
-        Selection("", population.runs, round(strata.counts(side, EVERY_RUN).sum()), population.incomplete)
+        SideCounts("", population.runs, round(strata.counts(side, EVERY_RUN).sum()), population.incomplete)
         for side, population in enumerate((before, after))
     )
     doubts = () if findings else tuple(_doubts(old, new, sample, visible))
@@ -127,7 +127,7 @@ def _visible_share(sample: Sample, level: float) -> float:
     return visible_share(float(before * worth), float(after * worth), level)
 
 
-def _doubts(before: Selection, after: Selection, sample: Sample, visible: float) -> Iterator[str]:
+def _doubts(before: SideCounts, after: SideCounts, sample: Sample, visible: float) -> Iterator[str]:
     sides = {"before": before, "after": after}
     if empty := [when for when, side in sides.items() if not side.runs]:
         runs = "complete runs" if any(sides[when].incomplete for when in empty) else "runs"

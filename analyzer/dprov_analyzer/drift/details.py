@@ -16,8 +16,15 @@ from dprov_analyzer.drift.hypothesis import Family, Hypothesis
 from dprov_analyzer.drift.measures import Measure, Quantity
 from dprov_analyzer.drift.result import Direction
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.drift.shares import Share, Words, failure_share, fault_words, hypotheses_of, taken_share
-from dprov_analyzer.drift.strata import Scope
+from dprov_analyzer.drift.shares import (
+    Share,
+    ShareWording,
+    failure_share,
+    fault_words,
+    hypotheses_of,
+    taken_share,
+)
+from dprov_analyzer.drift.strata import RunSubset
 from dprov_analyzer.features.model import WHOLE_RUN, Trait
 from dprov_analyzer.features.reading import Reading
 from dprov_analyzer.features.steps import Tally, tally_of
@@ -152,7 +159,7 @@ def _share(subject: str, trait: Trait, shown: Mask, among: Mask) -> Share:
     says = trait.words or trait.kind.trend.format(subject=subject, detail=trait.detail)
     is_fault = trait.is_fault and trait.value is None
 
-    def words(before: float, after: float, _: Scope) -> Words:
+    def words(before: float, after: float, _: RunSubset) -> ShareWording:
         sentence = says if trait.value is None else f"{says} is {trait.value}"
         found = fault_words(trait.kind, subject, sentence, before, after)
         direction = found.direction if is_fault else Direction.CHANGED

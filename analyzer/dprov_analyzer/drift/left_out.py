@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from dprov_analyzer.drift.hypothesis import Family, Hypothesis
 from dprov_analyzer.drift.result import Direction
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.drift.shares import Share, Words, fault_words, hypotheses_of
-from dprov_analyzer.drift.strata import EVERY_RUN, LEFT_OUT, Scope, Strata
+from dprov_analyzer.drift.shares import Share, ShareWording, fault_words, hypotheses_of
+from dprov_analyzer.drift.strata import EVERY_RUN, LEFT_OUT, RunSubset, Strata
 from dprov_analyzer.features.steps import FAILED
 from dprov_analyzer.population.gather import population_of_sample
 from dprov_analyzer.population.model import Population, SampledRun
@@ -38,7 +38,7 @@ def incomplete_run_hypotheses(strata: Strata, level: float, now: float) -> Itera
         strata.of(side, run.context) != LEFT_OUT for side, runs in enumerate((before, after)) for run in runs
     )
 
-    def words(old: float, new: float, _: Scope) -> Words:
+    def words(old: float, new: float, _: RunSubset) -> ShareWording:
         says = fault_words(FAILED, EVERY_RUN.step, "the run dies or loses spans", old, new)
         return says._replace(detail="incomplete", counted_as="incomplete ")
 
@@ -62,9 +62,9 @@ def _settled(population: Population, patience: float, now: float) -> list[Sample
 def new_context_hypotheses(strata: Strata, level: float) -> Iterator[Hypothesis]:
     """Test whether most runs of a new context fail, and a larger share than of all runs before."""
 
-    def words(name: str, old: float, new: float, _: Scope) -> Words | None:
+    def words(name: str, old: float, new: float, _: RunSubset) -> ShareWording | None:
         message = f"most runs of the new context {name} fail, or have a step that does"
-        return Words(FAILED, EVERY_RUN.step, message, Direction.WORSE) if new > max(old, 0.5) else None
+        return ShareWording(FAILED, EVERY_RUN.step, message, Direction.WORSE) if new > max(old, 0.5) else None
 
     def marked(run: SampledRun) -> SampledRun:
         has_failed = run.profile.failed or any(tally.ends_failed for _, tally, _ in run.profile.steps)

@@ -12,7 +12,7 @@ from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.drift.hypothesis import Family, Hypothesis, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding, Spread
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.drift.strata import Scope
+from dprov_analyzer.drift.strata import RunSubset
 from dprov_analyzer.population.profile import About
 from dprov_analyzer.stats import stratified
 from dprov_analyzer.stats.stratified import Numbers, Rows, estimates, z_score
@@ -54,7 +54,7 @@ class Measure:
     lie in the gap between them, and say nothing of either.
     """
 
-    def __init__(self, quantity: Quantity, values: Numbers, scope: Scope, sample: Sample) -> None:
+    def __init__(self, quantity: Quantity, values: Numbers, scope: RunSubset, sample: Sample) -> None:
         self._quantity, self._scope, self._sample = quantity, scope, sample
         known = np.isfinite(values) & scope.holds(sample.stratum_of)
         before, after = (np.bincount(sample.stratum_of, known & (sample.is_after == side)) for side in (0, 1))
@@ -181,7 +181,7 @@ def score_hypotheses(sample: Sample) -> Iterator[Hypothesis]:
                 yield Hypothesis(topic, Family.OUTCOMES, scope.weight, z, sample, observed, finding)
 
 
-def _observed_score(name: str, z: float, scope: Scope, sample: Sample) -> Observed:
+def _observed_score(name: str, z: float, scope: RunSubset, sample: Sample) -> Observed:
     values = np.array([dict(run.profile.scores).get(name, np.nan) for run in sample.runs], float)
     among = ~np.isnan(values) & scope.holds(sample.stratum_of)
     middle = values[among].mean() if among.any() else 0
@@ -189,7 +189,7 @@ def _observed_score(name: str, z: float, scope: Scope, sample: Sample) -> Observ
 
 
 def _score_finding(
-    name: str, rows: Rows, scope: Scope, design: float, min_effect: float
+    name: str, rows: Rows, scope: RunSubset, design: float, min_effect: float
 ) -> DriftFinding | None:
     old, new = estimates(rows, "mean", design)
     before, after = old.value, new.value

@@ -68,7 +68,7 @@ class DriftFinding(Struct, frozen=True, kw_only=True):
     error: str = ""
 
 
-class Selection(Struct, frozen=True):
+class SideCounts(Struct, frozen=True):
     """One side: its complete runs, those of them that were compared, and its incomplete runs."""
 
     query: str = ""
@@ -87,8 +87,8 @@ class Spread(Struct, frozen=True):
 
 class DriftResult(Struct, frozen=True):
     verdict: DriftVerdict
-    before: Selection
-    after: Selection
+    before: SideCounts
+    after: SideCounts
     false_alarm_rate: float
     # Worst first, and improvements last.
     findings: tuple[DriftFinding, ...] = ()

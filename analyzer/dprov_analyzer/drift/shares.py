@@ -11,7 +11,7 @@ from dprov_analyzer.compare.findings import Severity
 from dprov_analyzer.drift.hypothesis import Family, Hypothesis, Observed
 from dprov_analyzer.drift.result import Direction, DriftFinding
 from dprov_analyzer.drift.sample import Sample
-from dprov_analyzer.drift.strata import EVERY_RUN, Scope, Strata
+from dprov_analyzer.drift.strata import EVERY_RUN, RunSubset, Strata
 from dprov_analyzer.features.answers.form import MARKED_FLAWS
 from dprov_analyzer.features.answers.kinds import ANSWER
 from dprov_analyzer.features.model import WHOLE_RUN, Kind
@@ -33,7 +33,7 @@ _NOTABLE_ADJUSTMENT: Final = 0.02
 _PAIRS: Final = About.AHEAD, About.BESIDE
 
 
-class Words(NamedTuple):
+class ShareWording(NamedTuple):
     """How a finding words a change in a share."""
 
     kind: Kind
@@ -57,7 +57,7 @@ class Share(NamedTuple):
     shown: Sequence[Fact] | Mask
     among: Sequence[Fact] | Mask
     # From the shares before and after. None if such a change is not worth telling.
-    words: Callable[[float, float, Scope], Words | None]
+    words: Callable[[float, float, RunSubset], ShareWording | None]
     weight: float = 1.0
 
 
@@ -82,13 +82,13 @@ def hypotheses_of(share: Share, sample: Sample, level: float) -> Iterator[Hypoth
             yield Hypothesis(share.topic, share.family, weight, z, sample, observed, finding, examples)
 
 
-def _observed(share: Share, scope: Scope, z: float, sample: Sample) -> Observed:
+def _observed(share: Share, scope: RunSubset, z: float, sample: Sample) -> Observed:
     values, among = sample.holds(share.shown), sample.holds(share.among)
     return Observed(values * 1.0, among & scope.holds(sample.stratum_of), values == (z > 0))
 
 
 def _finding(
-    share: Share, scope: Scope, z: float, counts: Numbers, design: float, min_effect: float
+    share: Share, scope: RunSubset, z: float, counts: Numbers, design: float, min_effect: float
 ) -> DriftFinding | None:
     estimates = stratified.estimates(Rows.of_shares(*counts).comparable(), "share", design)
     before, after = estimates[0].value, estimates[1].value
@@ -140,10 +140,10 @@ def step_shares(strata: Strata) -> Iterator[Share]:
 
 
 def taken_share(step: str) -> Share:
-    def words(before: float, after: float, _: Scope) -> Words:
+    def words(before: float, after: float, _: RunSubset) -> ShareWording:
         if after > before:
-            return Words(ADDED, step, f"{step} {'appears in more runs' if before else 'is new'}")
-        return Words(REMOVED, step, f"{step} {'is missing from more runs' if after else 'is gone'}")
+            return ShareWording(ADDED, step, f"{step} {'appears in more runs' if before else 'is new'}")
+        return ShareWording(REMOVED, step, f"{step} {'is missing from more runs' if after else 'is gone'}")
 
     return Share((About.TAKEN, step), Family.STEPS, [Fact(About.TAKEN, step)], [EVERY_RUN], words)
 
@@ -155,20 +155,20 @@ def _calls(step: str, facts: Sequence[Fact], strata: Strata) -> Iterator[Share]:
         if not cuts or facts[index].value >= _CALLS_FACTOR * facts[cuts[-1]].value:
             cuts.append(index)
 
-    def words(cut: int, before: float, after: float, scope: Scope) -> Words:
+    def words(cut: int, before: float, after: float, scope: RunSubset) -> ShareWording:
         if _is_loop(facts, cut, int(after > before), scope, strata):
             says = fault_words(LOOP, step, f"{step} loops", before, after)
         elif after > before:
-            says = Words(EXTRA, step, f"{step} has more calls", detail="extra")
+            says = ShareWording(EXTRA, step, f"{step} has more calls", detail="extra")
         else:
-            says = Words(FEWER, step, f"{step} has fewer calls", detail="fewer")
+            says = ShareWording(FEWER, step, f"{step} has fewer calls", detail="fewer")
         return says._replace(counted_as=f"{facts[cut].value:,.0f} or more calls ", among=" that take it")
 
     for cut in cuts:
         yield Share((About.CALLS, step), Family.CALLS, facts[cut:], facts, partial(words, cut), 1 / len(cuts))
 
 
-def _is_loop(facts: Sequence[Fact], cut: int, side: int, scope: Scope, strata: Strata) -> bool:
+def _is_loop(facts: Sequence[Fact], cut: int, side: int, scope: RunSubset, strata: Strata) -> bool:
     """Whether the long runs that `side` has more of are loops, next to a usual run of the other side."""
     rows = strata.rows(facts, np.arange(len(facts)), scope)
     by_side = [np.bincount(rows.values, weights, len(facts)) for weights in stratified.weights(rows)]
@@ -184,7 +184,7 @@ def failure_share(fact: Fact) -> Share:
     kind, verb = (RETRIED, "needs another try") if is_retry else (FAILED, "fails")
     subject, among = ("the run", "") if step == WHOLE_RUN else (step, " that take it")
 
-    def words(before: float, after: float, _: Scope) -> Words:
+    def words(before: float, after: float, _: RunSubset) -> ShareWording:
         says = fault_words(kind, step, f"{subject} {verb}", before, after)
         message = f"{subject} now always {verb}" if after > 1 - 1e-9 else says.message
         return says._replace(message=message, counted_as=f"{kind.counted} ", among=among)
@@ -196,7 +196,7 @@ def failure_share(fact: Fact) -> Share:
 def _flawed(fact: Fact, answers: Sequence[Fact]) -> Share:
     kind = MARKED_FLAWS[fact.detail]
 
-    def words(before: float, after: float, _: Scope) -> Words:
+    def words(before: float, after: float, _: RunSubset) -> ShareWording:
         return fault_words(kind, ANSWER, kind.trend, before, after)._replace(detail=fact.detail)
 
     return Share((kind.name, ANSWER, fact.detail), Family.OUTCOMES, [fact], answers, words)
@@ -204,9 +204,11 @@ def _flawed(fact: Fact, answers: Sequence[Fact]) -> Share:
 
 def _swapped(step: str, other: str, strata: Strata) -> Iterator[Share]:
     ahead, behind = Fact(About.AHEAD, step, other), Fact(About.AHEAD, other, step)
-    says = Words(REORDERED, step, "", detail=other, counted_as=f"before {other} ", among=" that take both")
+    says = ShareWording(
+        REORDERED, step, "", detail=other, counted_as=f"before {other} ", among=" that take both"
+    )
 
-    def words(before: float, after: float, _: Scope) -> Words | None:
+    def words(before: float, after: float, _: RunSubset) -> ShareWording | None:
         # The same pair the other way round reports a fall. Merging words the message.
         return says if after > before else None
 
@@ -219,18 +221,20 @@ def _companion(step: str, other: str, strata: Strata) -> Iterator[Share]:
     both = [Fact(about, *pair) for about in _PAIRS for pair in ((step, other), (other, step))]
     takes_other = Fact(About.TAKEN, other)
 
-    def words(before: float, after: float, _: Scope) -> Words | None:
+    def words(before: float, after: float, _: RunSubset) -> ShareWording | None:
         kind, says = (ADDED, "appears in") if after > before else (REMOVED, "is missing from")
         message, among = f"{step} {says} more of the runs that take {other}", f" that take {other}"
         return (
-            Words(kind, step, message, detail=other, among=among) if max(before, after) >= _MOSTLY else None
+            ShareWording(kind, step, message, detail=other, among=among)
+            if max(before, after) >= _MOSTLY
+            else None
         )
 
     if sum(map(strata.total, both)) >= _OFTEN * strata.total(takes_other):
         yield Share((About.BESIDE, step, other), Family.PAIRS, both, [takes_other], words)
 
 
-def fault_words(kind: Kind, step: str, says: str, before: float, after: float) -> Words:
+def fault_words(kind: Kind, step: str, says: str, before: float, after: float) -> ShareWording:
     if after > before:
-        return Words(kind, step, f"{says} more often", Direction.WORSE)
-    return Words(kind, step, f"{says} less often", Direction.BETTER)
+        return ShareWording(kind, step, f"{says} more often", Direction.WORSE)
+    return ShareWording(kind, step, f"{says} less often", Direction.BETTER)

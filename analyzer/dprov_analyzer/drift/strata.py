@@ -36,7 +36,7 @@ _RUNS_ALONE: Final = 20
 _WEIGHT_ALONE: Final = 0.5
 
 
-class Scope(NamedTuple):
+class RunSubset(NamedTuple):
     """The runs that a test looks at: all of them, or those of one context."""
 
     stratum: int | None = None
@@ -144,7 +144,7 @@ class Strata:
         places = self._places[side][[context for context, _ in runs]] - LEFT_OUT
         return np.bincount(places, [count for _, count in runs], self.pool + 2)[1:] * 1.0
 
-    def rows(self, facts: Sequence[Fact], values: Numbers, scope: Scope) -> Rows:
+    def rows(self, facts: Sequence[Fact], values: Numbers, scope: RunSubset) -> Rows:
         """Make the input of a test in which the runs with each of these facts have one of the values."""
         before, after = (np.array([self.counts(side, fact) for fact in facts]) for side in (0, 1))
         which, stratum = np.nonzero((before + after) * scope.holds(np.arange(self.pool + 1)))
@@ -162,14 +162,17 @@ class Strata:
         )
 
     @cached_property
-    def scopes(self) -> list[Scope]:
+    def scopes(self) -> list[RunSubset]:
         """All the strata together, and then each of the largest alone, where a change could be drowned."""
         runs = np.minimum(self.counts(0, EVERY_RUN), self.counts(1, EVERY_RUN))
         large = [
             index for index in np.argsort(-runs[:-1], kind="stable").tolist() if runs[index] >= _RUNS_ALONE
         ]
         alone = large[:_MOST_ALONE] if np.count_nonzero(runs) > 1 else []
-        return [Scope(), *(Scope(index, self.names[index], _WEIGHT_ALONE / len(alone)) for index in alone)]
+        return [
+            RunSubset(),
+            *(RunSubset(index, self.names[index], _WEIGHT_ALONE / len(alone)) for index in alone),
+        ]
 
     def notes(self, level: float) -> Iterator[str]:
         if self.ignores_contexts:

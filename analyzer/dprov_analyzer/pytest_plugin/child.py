@@ -28,14 +28,14 @@ _SWITCHED_OFF = (
 )
 
 
-class Reply(Struct, frozen=True):
+class ChildResult(Struct, frozen=True):
     """A test's spans, or else why it has none."""
 
     spans: list[Span] | None = None
     failure: str = ""
 
 
-def run_in_child(config: pytest.Config, tests: Collection[str]) -> dict[str, Reply]:
+def run_in_child(config: pytest.Config, tests: Collection[str]) -> dict[str, ChildResult]:
     with TemporaryDirectory(prefix="dprov-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / _WANTED).write_bytes(msgpack.encode(list(tests)))
@@ -49,10 +49,12 @@ def run_in_child(config: pytest.Config, tests: Collection[str]) -> dict[str, Rep
             check=False,
         )
         output = "\n".join(done.stdout.decode(errors="replace").splitlines()[-_OUTPUT_LINES:])
-        lost = Reply(failure=f"pytest ended with exit code {done.returncode} before the test did:\n{output}")
+        lost = ChildResult(
+            failure=f"pytest ended with exit code {done.returncode} before the test did:\n{output}"
+        )
         paths = {test: _reply_path(folder, test) for test in tests}
         return {
-            test: msgpack.decode(path.read_bytes(), type=Reply) if path.exists() else lost
+            test: msgpack.decode(path.read_bytes(), type=ChildResult) if path.exists() else lost
             for test, path in paths.items()
         }
 
@@ -90,7 +92,7 @@ def run_for_parent(project: Project, item: pytest.Item, nextitem: pytest.Item | 
     executions = Executions(item, nextitem)
     execution = executions.run()
     executions.finish()
-    reply = Reply(execution.spans(), execution.failure.longreprtext if execution.failure else "")
+    reply = ChildResult(execution.spans(), execution.failure.longreprtext if execution.failure else "")
     path = _reply_path(folder, project.test_of(item.nodeid))
     # A child that is killed leaves no half of a reply.
     draft = path.with_suffix(f".{os.getpid()}")

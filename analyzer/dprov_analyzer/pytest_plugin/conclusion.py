@@ -15,7 +15,7 @@ from dprov_analyzer.otlp.span import with_names
 from dprov_analyzer.pytest_plugin.child import run_in_child
 from dprov_analyzer.pytest_plugin.keys import PLAYBACK, RECORD, REPORTS, file_option
 from dprov_analyzer.pytest_plugin.project import Project, possible_tests
-from dprov_analyzer.pytest_plugin.tracing import Record, unpacked
+from dprov_analyzer.pytest_plugin.tracing import WorkerRecord, unpacked
 from dprov_analyzer.pytest_plugin.wording import OPTION_NAMES, PytestCommands, result_text
 from dprov_analyzer.report.files import write_reports
 from dprov_analyzer.report.stability import plan_lines
@@ -40,7 +40,7 @@ class Conclusion:
     def __init__(self, project: Project) -> None:
         self._project, self._config = project, project.config
         # Of the tests that passed their own assertions.
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, WorkerRecord] = {}
         self._failed: set[str] = set()
         # The test of each context.
         self._tests: dict[str, str] = {}
@@ -53,7 +53,7 @@ class Conclusion:
     def add(self, report: pytest.TestReport) -> None:
         """Keep a test's record, unless the test failed on its own or was expected to fail."""
         test, packed = self._project.test_of(report.nodeid), getattr(report, RECORD)
-        record = unpacked(packed) if packed else Record()
+        record = unpacked(packed) if packed else WorkerRecord()
         if record.trials and (record.failed_by_gate or (report.passed and not hasattr(report, "wasxfail"))):
             self._records[test] = record
         if report.failed:

@@ -10,7 +10,7 @@ from _pytest.skipping import xfailed_key
 
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL, RECORD
-from dprov_analyzer.pytest_plugin.tracing import Record, unpacked
+from dprov_analyzer.pytest_plugin.tracing import WorkerRecord, unpacked
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Executions:
         self._seconds += execution.call.duration if execution.call else 0
         return execution
 
-    def report(self, shown: Execution, record: Record | None, problem: str = "") -> None:
+    def report(self, shown: Execution, record: WorkerRecord | None, problem: str = "") -> None:
         """Log one execution as the test's result, failed if there is a `problem`, and end the test."""
         item = self._item
         if call := shown.call:

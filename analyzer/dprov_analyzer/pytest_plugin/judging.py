@@ -13,7 +13,7 @@ from dprov_analyzer.pytest_plugin.executions import Execution, Executions
 from dprov_analyzer.pytest_plugin.keys import INNER_PROTOCOL
 from dprov_analyzer.pytest_plugin.project import Project
 from dprov_analyzer.pytest_plugin.proofs import Proof, Proofs
-from dprov_analyzer.pytest_plugin.tracing import Record
+from dprov_analyzer.pytest_plugin.tracing import WorkerRecord
 from dprov_analyzer.pytest_plugin.wording import PytestCommands, result_text
 from dprov_analyzer.report.text import printable, printable_lines
 from dprov_analyzer.rules.rows import row_rules, unmet_check
@@ -35,7 +35,7 @@ class Judge:
     def __init__(self, project: Project, proofs_folder: str | None) -> None:
         self._project, self._proofs = project, Proofs(proofs_folder)
 
-    def check(self, item: pytest.Item, spans: list[Span]) -> Record:
+    def check(self, item: pytest.Item, spans: list[Span]) -> WorkerRecord:
         """Turn one execution's spans into a record, and fail the test if its runs cannot be judged."""
         test = self._project.test_of(item.nodeid)
         try:
@@ -49,7 +49,7 @@ class Judge:
             problem = printable_lines(str(error))
         if problem:
             pytest.fail(problem, pytrace=False)
-        return Record([trial])
+        return WorkerRecord([trial])
 
     def run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
@@ -57,7 +57,7 @@ class Judge:
         executions.report(*self._outcome(self._project.test_of(item.nodeid), executions))
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
-    def _outcome(self, test: str, executions: Executions) -> tuple[Execution, Record | None, str]:
+    def _outcome(self, test: str, executions: Executions) -> tuple[Execution, WorkerRecord | None, str]:
         """Return the execution to report, the record of them all, and why the gate fails the test."""
         trials = []
         for _ in range(self._project.repeats):
@@ -66,7 +66,7 @@ class Judge:
                 return shown, None, ""
             trials.append(self._project.trial(test, spans))
         if self._project.is_updating:
-            return shown, Record(trials), ""
+            return shown, WorkerRecord(trials), ""
 
         def execute(wanted: Sequence[str]) -> Batch:
             nonlocal shown
@@ -88,14 +88,14 @@ class Judge:
         except _TestFailed:
             return shown, None, ""
         except (DprovError, OSError) as error:
-            return shown, Record(), printable_lines(str(error))
+            return shown, WorkerRecord(), printable_lines(str(error))
         regressed = sum(case.verdict is Verdict.REGRESSION for case in result.contexts)
         # A failure that is expected makes no verdict certain, so it spares no other test its re-runs.
         if regressed and not executions.is_expected_to_fail:
             proved = proofs_in(session.suite.rulings().by_case)
             self._proofs.add(Proof(regressed, list(proved.elements())))
         problem = _problem(result)
-        return shown, Record(trials, dict(session.suite.plan.made), bool(problem)), problem
+        return shown, WorkerRecord(trials, dict(session.suite.plan.made), bool(problem)), problem
 
     def _begin(self, test: str, runs: Sequence[Run]) -> Session:
         self._proofs.read_others()

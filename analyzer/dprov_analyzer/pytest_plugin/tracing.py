@@ -103,7 +103,7 @@ class Trial(Struct, frozen=True):
         return runs
 
 
-class Record(Struct, frozen=True):
+class WorkerRecord(Struct, frozen=True):
     """What the process that ran a test tells the one that judges the suite."""
 
     trials: list[Trial] = []
@@ -116,5 +116,5 @@ class Record(Struct, frozen=True):
         return b64encode(msgpack.encode(self)).decode()
 
 
-def unpacked(text: str) -> Record:
-    return msgpack.decode(b64decode(text), type=Record)
+def unpacked(text: str) -> WorkerRecord:
+    return msgpack.decode(b64decode(text), type=WorkerRecord)

@@ -14,7 +14,7 @@ from dprov_analyzer.runs.model import Run, Step
 from dprov_analyzer.runs.playback import CLOCK_SKEW_NS, Mark
 
 if TYPE_CHECKING:
-    from dprov_analyzer.recording.execution import Exchange, Execution
+    from dprov_analyzer.recording.execution import Execution, RawExchange
 
 _SHORTEST_ID: Final = 8
 
@@ -31,14 +31,14 @@ class _Owner:
 
     def __init__(self, run: Run) -> None:
         self.run, self.unclaimed = run, model_calls(run)
-        self.exchanges: list[Exchange] = []
+        self.exchanges: list[RawExchange] = []
 
     @cached_property
     def _ids(self) -> set[str]:
         values = (value for span in self.run.spans for value in span.attributes.values())
         return {value for value in values if isinstance(value, str) and len(value) >= _SHORTEST_ID}
 
-    def evidence(self, exchange: Exchange, sent: str) -> tuple[bool, int, bool]:
+    def evidence(self, exchange: RawExchange, sent: str) -> tuple[bool, int, bool]:
         """Score this run as the caller: it has the reply's id, its input was sent, and it was waiting."""
         reply, asked = exchange.reply and exchange.reply.json, self.run.input
         has_id = isinstance(reply, dict) and str(reply.get("id")) in self._ids
@@ -48,18 +48,18 @@ class _Owner:
     def distance_ns(self, time_ns: int) -> int:
         return max(self.run.start_ns - time_ns, time_ns - self.run.end_ns)
 
-    def claim(self, exchange: Exchange) -> None:
+    def claim(self, exchange: RawExchange) -> None:
         self.exchanges.append(exchange)
         if step := self._waiting(exchange):
             self.unclaimed.remove(step)
 
-    def _waiting(self, exchange: Exchange) -> Step | None:
+    def _waiting(self, exchange: RawExchange) -> Step | None:
         return next(
             (step for step in self.unclaimed if step.start_ns <= exchange.time_ns <= step.end_ns), None
         )
 
 
-def attribute(exchanges: Sequence[Exchange], runs: Sequence[Run]) -> list[list[Exchange]]:
+def attribute(exchanges: Sequence[RawExchange], runs: Sequence[Run]) -> list[list[RawExchange]]:
     """List the calls of each run. A miss that several runs could have made is given to them all."""
     owners = [_Owner(run) for run in runs]
     coming = sorted(owners, key=lambda owner: -owner.run.start_ns)
@@ -104,7 +104,7 @@ def marks_of(execution: Execution, runs: Sequence[Run]) -> Iterator[Mark]:
 
 
 def _bypassed(
-    runs: Sequence[Run], own: Sequence[Sequence[Exchange]], exchanges: Sequence[Exchange]
+    runs: Sequence[Run], own: Sequence[Sequence[RawExchange]], exchanges: Sequence[RawExchange]
 ) -> list[int]:
     """Count, for each run, the model calls that the proxy cannot have seen."""
     times = sorted(exchange.time_ns for exchange in exchanges if exchange.is_of_a_model)

@@ -38,7 +38,7 @@ _LAST_PIECES_SECONDS: Final = 5.0
 
 
 @dataclass(eq=False)
-class Exchange:
+class RawExchange:
     """A request as it was sent, and its reply. Neither is redacted."""
 
     request: Request
@@ -74,7 +74,7 @@ class Execution:
         self.answers: dict[str, Any] = {}
         self._upstream, self._goes_live = upstream, goes_live
         self._policies: list[Privacy] = []
-        self._exchanges: list[Exchange] = []
+        self._exchanges: list[RawExchange] = []
         self._values: dict[str, Any] = {}
         self._last_body: dict[str, Any] = {}
         self._responses, self._uploads = PlayedResponses(), Uploads()
@@ -95,12 +95,12 @@ class Execution:
         if policy not in self._policies:
             self._policies.append(policy)
 
-    def exchanges(self) -> list[Exchange]:
+    def exchanges(self) -> list[RawExchange]:
         with self._changed:
             self._changed.wait_for(lambda: not self._in_flight, _LAST_PIECES_SECONDS)
             return self._exchanges[:]
 
-    def first_miss(self, exchanges: Sequence[Exchange] | None = None, context: str = "") -> Miss | None:
+    def first_miss(self, exchanges: Sequence[RawExchange] | None = None, context: str = "") -> Miss | None:
         """Describe the first refused miss, else the first miss, among these exchanges or among all."""
         exchanges = self.exchanges() if exchanges is None else exchanges
         misses = [exchange for exchange in exchanges if exchange.is_miss]
@@ -122,7 +122,7 @@ class Execution:
             body = parse_body(incoming.body, incoming.header("content-type"))
             with self._changed:
                 request = Request(line, self._shared(body))
-                exchange = Exchange(request, now, is_model_call(request))
+                exchange = RawExchange(request, now, is_model_call(request))
                 # Under pytest, a fixture may take its policy back before the recording is written.
                 self.add_policy(redactor().policy)
                 self.credentials |= _credentials_of(incoming)
@@ -162,7 +162,7 @@ class Execution:
         self._last_body = {field: shared_field(field, value) for field, value in body.items()}
         return self._last_body
 
-    def _why_not_live(self, incoming: Incoming, exchange: Exchange) -> str:
+    def _why_not_live(self, incoming: Incoming, exchange: RawExchange) -> str:
         route = incoming.route
         missed = f"no recording has this request ({route.service} {incoming.method})"
         if exchange.is_miss and not self._goes_live:
@@ -175,7 +175,7 @@ class Execution:
             return f"{missed}, and there is no key or address with which to go live"
         return "" if route.upstream else f"{route.variable} is not set, so this call cannot be made live"
 
-    def _live(self, incoming: Incoming, exchange: Exchange) -> Outgoing:
+    def _live(self, incoming: Incoming, exchange: RawExchange) -> Outgoing:
         try:
             reply = self._send(incoming, exchange.request.body)
         except ServerError as error:
@@ -231,7 +231,7 @@ class Execution:
             self._changed.notify_all()
 
 
-def recordable(exchanges: Sequence[Exchange]) -> tuple[list[Exchange], str]:
+def recordable(exchanges: Sequence[RawExchange]) -> tuple[list[RawExchange], str]:
     """Return the exchanges to record, and the first failure that no retry made good.
 
     An attempt that failed, or that the client gave up on, is left out if the same request then succeeded.

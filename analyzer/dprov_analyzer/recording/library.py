@@ -55,26 +55,26 @@ class RecordedCall:
 
 
 @dataclass(eq=False)
-class Node:
+class TrieNode:
     """The requests that begin with the same parts."""
 
-    by_text: dict[str, "Node"] = field(default_factory=lambda: defaultdict(Node))
+    by_text: dict[str, "TrieNode"] = field(default_factory=lambda: defaultdict(TrieNode))
     # Grouped by the lengths of the literal text at both ends, and then by that text.
-    by_pattern: dict[tuple[int, int], dict[tuple[str, str], dict[Pattern, "Node"]]] = field(
+    by_pattern: dict[tuple[int, int], dict[tuple[str, str], dict[Pattern, "TrieNode"]]] = field(
         default_factory=dict
     )
     # Those that end here, by context.
     calls: dict[str, list[RecordedCall]] = field(default_factory=dict)
 
-    def child(self, pattern: Pattern) -> "Node":
+    def child(self, pattern: Pattern) -> "TrieNode":
         """Return the node that follows with this part, and add it if it is new."""
         if len(pattern.literals) == 1:
             return self.by_text[pattern.literals[0]]
         head, tail = pattern.literals[0][:_END_CHARS], pattern.literals[-1][-_END_CHARS:]
         children = self.by_pattern.setdefault((len(head), len(tail)), {}).setdefault((head, tail), {})
-        return children.get(pattern) or children.setdefault(pattern, Node())
+        return children.get(pattern) or children.setdefault(pattern, TrieNode())
 
-    def patterns_like(self, text: str) -> Iterator[tuple[Pattern, "Node"]]:
+    def patterns_like(self, text: str) -> Iterator[tuple[Pattern, "TrieNode"]]:
         """Yield the children with holes whose part begins and ends as the text does."""
         for (head, tail), by_ends in self.by_pattern.items():
             yield from by_ends.get((text[:head], text[-tail:]), {}).items()
@@ -84,7 +84,7 @@ class Library:
     def __init__(self, recordings: Sequence[Recording], masks: Sequence[str] = ()) -> None:
         self.recordings = {recording.context: recording for recording in recordings}
         self.has_version_1 = any(take.time is None for own in recordings for take in own.takes)
-        self.root = Node()
+        self.root = TrieNode()
         self.calls: dict[str, list[RecordedCall]] = {}
         self._masks = [re.compile(mask) for mask in masks]
         self._tokenize = cache(tokens_in)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Final
 
 from dprov_analyzer.recording.calls import Reply, Request
-from dprov_analyzer.recording.library import Library, Node, RecordedCall, Template
+from dprov_analyzer.recording.library import Library, RecordedCall, Template, TrieNode
 from dprov_analyzer.recording.parts import Part, as_text, parts_of
 from dprov_analyzer.recording.redaction import Vault
 from dprov_analyzer.recording.replies import rewritten
@@ -48,7 +48,7 @@ class Player:
         self._bindings: dict[tuple[str, int], Bindings] = {}
         self._parts: dict[tuple[str, int], SentPart] = {}
         self._vaults: list[Vault] = []
-        self._candidates: dict[tuple[Node, ...], list[RecordedCall]] = {}
+        self._candidates: dict[tuple[TrieNode, ...], list[RecordedCall]] = {}
 
     def use_policy(self, policy: Privacy, known: set[str]) -> None:
         """Redact requests as the recording's were: by this policy, and without these credentials."""
@@ -156,7 +156,7 @@ class Player:
         return bindings if is_match else None
 
 
-def _children(node: Node, part: SentPart) -> Iterator[Node]:
+def _children(node: TrieNode, part: SentPart) -> Iterator[TrieNode]:
     yield from (node.by_text[text] for text in part.texts if text in node.by_text)
     alike = dict(pair for text in part.texts for pair in node.patterns_like(text))
     yield from (child for pattern, child in alike.items() if part.match(pattern) is not None)

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from dprov_analyzer import figures
-from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, Selection
+from dprov_analyzer.drift.result import Direction, DriftFinding, DriftResult, DriftVerdict, SideCounts
 from dprov_analyzer.report.redaction import redacted
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.report.view import first_causes
@@ -73,7 +73,7 @@ def _headline(result: DriftResult) -> str:
     return f"{' and '.join(counted(count, noun) for noun, count in counts.items() if count)}, {rate}"
 
 
-def _side(name: str, side: Selection) -> tuple[str, str, str]:
+def _side(name: str, side: SideCounts) -> tuple[str, str, str]:
     compared = f", {side.compared:,} compared" if 0 < side.compared < side.runs else ""
     return name, side.query, counted(side.runs, "run") + compared
 

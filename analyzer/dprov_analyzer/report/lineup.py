@@ -94,7 +94,7 @@ class Column(Struct, frozen=True):
         return "suspect" if self.verdict is Verdict.PASS and not self.keeps_all else self.verdict.value
 
 
-class Measure(Struct, frozen=True):
+class FigureRow(Struct, frozen=True):
     """One line of the table of figures."""
 
     title: str
@@ -109,7 +109,7 @@ class LineupView(Struct, frozen=True):
     columns: Sequence[Column]
     # Those that differ come first.
     rows: Sequence[CaseRow]
-    measures: Sequence[Measure]
+    measures: Sequence[FigureRow]
 
     @property
     def headline(self) -> str:
@@ -251,14 +251,14 @@ def _column(contender: Contender, name: str, cells: Sequence[CaseCell]) -> Colum
     )
 
 
-def _measures(columns: Sequence[Column]) -> Iterator[Measure]:
+def _measures(columns: Sequence[Column]) -> Iterator[FigureRow]:
     """Make the table of figures. The goldens' values come from the first column with the most cases."""
     fullest = sorted(range(len(columns)), key=lambda index: columns[index].changes["not_run"])
 
-    def measure(title: str, unit: str, metrics: Sequence[Metric]) -> Measure:
+    def measure(title: str, unit: str, metrics: Sequence[Metric]) -> FigureRow:
         golden = next((value for index in fullest if (value := metrics[index].golden) is not None), None)
         cells = [(_amount(unit, metric.candidate), _trend(unit, metric)) for metric in metrics]
-        return Measure(title, _amount(unit, golden), cells)
+        return FigureRow(title, _amount(unit, golden), cells)
 
     for name in dict.fromkeys(name for column in columns for name in column.scores):
         unknown = Metric(name, None, None)

@@ -25,7 +25,7 @@ from dprov_analyzer.rules.rows import unmet_check
 from dprov_analyzer.runner.case_names import case_of
 from dprov_analyzer.runner.evaluators import recording_of
 from dprov_analyzer.runner.model_calls import provider_failure
-from dprov_analyzer.runner.session import Judged, Runner
+from dprov_analyzer.runner.session import JudgedSuite, Runner
 from dprov_analyzer.runs.conversations import conversations
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.playback import mark_of
@@ -52,7 +52,7 @@ def baselines_folder(golden: Side) -> Path | None:
 
 
 def accept(
-    runner: Runner, gate: Gate, judged: Judged, folder: Path, *, only_routes: bool = False
+    runner: Runner, gate: Gate, judged: JudgedSuite, folder: Path, *, only_routes: bool = False
 ) -> Acceptance:
     """Record the changed cases again, and write their baselines.
 
@@ -109,7 +109,7 @@ def accept(
     return Acceptance(written, refused | broken, verdict.exit_code)
 
 
-def accepted_recordings(acceptance: Acceptance, judged: Judged, case_ids: Container[str]) -> set[str]:
+def accepted_recordings(acceptance: Acceptance, judged: JudgedSuite, case_ids: Container[str]) -> set[str]:
     """Name the recordings that go with the new baselines."""
     names = {update.context for update in acceptance.plan.updates}
     # Recordings go by the names of cases, or of runs. An only baseline may have another.

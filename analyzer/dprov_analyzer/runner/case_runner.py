@@ -33,7 +33,7 @@ from dprov_analyzer.runner.job import Job
 from dprov_analyzer.runner.model_calls import Proxied, proxied
 from dprov_analyzer.runner.process import Ending
 from dprov_analyzer.runner.progress import Progress
-from dprov_analyzer.runner.receiver import Delivery, Receiver
+from dprov_analyzer.runner.receiver import ReceivedSpans, Receiver
 from dprov_analyzer.runner.session import Batch
 from dprov_analyzer.runs.build import build_runs
 from dprov_analyzer.runs.conversations import conversations
@@ -146,7 +146,7 @@ class CaseRunner:
             file.write_text("".join(json_line(case.row | {"id": case.id}) for case in share.values()))
             yield {CASES_VARIABLE: str(file)}
 
-    def _store(self, share: _Share, ending: Ending, delivery: Delivery, calls: Proxied) -> Batch:
+    def _store(self, share: _Share, ending: Ending, delivery: ReceivedSpans, calls: Proxied) -> Batch:
         """Tag and store an execution's spans once it has ended, since their label depends on how."""
         job = self._job
         spans = with_names(delivery.spans, {**job.tags, EXECUTION_ID: secrets.token_hex(8)})

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dprov_analyzer.gate.result import Diagnostic
 from dprov_analyzer.report.text import counted
 from dprov_analyzer.runner.process import Ending, describe_failure
-from dprov_analyzer.runner.receiver import Delivery
+from dprov_analyzer.runner.receiver import ReceivedSpans
 
 _IS_TRACED = (
     "Check that the agent is traced: it needs a tracer provider with an OTLP exporter. In Python, call "
@@ -27,7 +27,7 @@ _HAS_STEPS = (
 )
 
 
-def diagnose(ending: Ending, delivery: Delivery, *, has_runs: bool) -> Iterator[Diagnostic]:
+def diagnose(ending: Ending, delivery: ReceivedSpans, *, has_runs: bool) -> Iterator[Diagnostic]:
     status, stats = ending.status, delivery.stats
     if ending.timed_out_after:
         yield Diagnostic(

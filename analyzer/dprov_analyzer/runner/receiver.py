@@ -23,7 +23,7 @@ Keep = Callable[[Sequence[Span]], tuple[Sequence[Span], int]]
 
 
 @dataclass(frozen=True)
-class Delivery:
+class ReceivedSpans:
     """What one execution sent."""
 
     spans: Sequence[Span]
@@ -64,7 +64,7 @@ class Receiver:
 
     def receive(
         self, execute: Callable[[str], Ending], wait_seconds: float | None, keep: Keep | None = None
-    ) -> tuple[Ending, Delivery]:
+    ) -> tuple[Ending, ReceivedSpans]:
         """Call `execute` with the endpoint, and wait for late spans. None waits while more are likely."""
         self._inbox.keep, self._inbox.received = keep, []
         if self._server is None:
@@ -78,7 +78,7 @@ class Receiver:
             self.close()
         after = server.stats
         stats = replace(after, **{name: getattr(after, name) - getattr(before, name) for name in _COUNTS})
-        return ending, Delivery(self._inbox.received, stats, settled, port.saw_tls)
+        return ending, ReceivedSpans(self._inbox.received, stats, settled, port.saw_tls)
 
     def _wait_for_spans(
         self, server: Server, port: SharedPort, ending: Ending, wait_seconds: float | None

@@ -59,7 +59,7 @@ class Session:
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedSuite:
     result: GateResult
     suite: Suite
     # What went wrong with the command itself.
@@ -72,7 +72,7 @@ class Judged:
 
 def gate_runs(
     runner: Runner, gate: Gate, commands: Commands, plan: Plan, repeat: int, traffic: "Traffic | None"
-) -> Judged:
+) -> JudgedSuite:
     """Run every case `repeat` times, then as the plan asks, and give the verdict."""
     first = runner.run(repeat=repeat)
     diagnostics = list(first.diagnostics)
@@ -86,4 +86,4 @@ def gate_runs(
     suite = gate.suite(plan)
     suite.add(first.runs, first.diagnostics)
     Session(suite, traffic).settle(rerun)
-    return Judged(gate.result(suite, commands), suite, diagnostics)
+    return JudgedSuite(gate.result(suite, commands), suite, diagnostics)

@@ -19,7 +19,7 @@ from dprov_analyzer.runs.parts import (
     LABEL_KEYS,
     RECORDED_FINGERPRINT,
     REVISION_KEYS,
-    Part,
+    RunPart,
     split_trace,
 )
 from dprov_analyzer.runs.prices import LIST_PRICES, Prices
@@ -116,7 +116,7 @@ def _outline(steps: Sequence[Step]) -> list[tuple[str, str, bool]]:
     return [(step.name, step.status, step.pending) for step in steps]
 
 
-def _run_of(part: Part, trace_span_ids: set[str], prices: Prices) -> Run | None:
+def _run_of(part: RunPart, trace_span_ids: set[str], prices: Prices) -> Run | None:
     checked = completeness.check(part, trace_span_ids)
     if len(part.tops) > 1:
         part.nodes = with_orphans_placed(part.tops)

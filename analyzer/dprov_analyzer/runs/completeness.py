@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from dprov_analyzer.otlp.span import FLAG_KNOWS_REMOTE, FLAG_PARENT_IS_REMOTE, KIND_SERVER
-from dprov_analyzer.runs.parts import Part
+from dprov_analyzer.runs.parts import RunPart
 from dprov_analyzer.runs.tree import Node
 from dprov_otel.dialects.values import first
 from dprov_otel.vocabulary import Priority
@@ -18,7 +18,7 @@ class Completeness(Struct, gc=False):
     warnings: list[str] = []
 
 
-def check(part: Part, trace_span_ids: set[str]) -> Completeness:
+def check(part: RunPart, trace_span_ids: set[str]) -> Completeness:
     found = Completeness()
     for top in part.tops:
         span = top.span
@@ -56,7 +56,7 @@ def unseen_tools(nodes: list[Node]) -> str:
     return ""
 
 
-def _needs_no_parent(top: Node, part: Part) -> bool:
+def _needs_no_parent(top: Node, part: RunPart) -> bool:
     span = top.span
     if len(part.declared) == 1 and span.span_id in part.declared:
         return True

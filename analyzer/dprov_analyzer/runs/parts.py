@@ -24,7 +24,7 @@ _TAG_KEYS = frozenset((*_NAMING_KEYS, *_SHED_KEYS, RUN_ID))
 Tags = dict[str, str]
 
 
-class Part(Struct, gc=False):
+class RunPart(Struct, gc=False):
     """The spans of one run, in pre-order."""
 
     id: str
@@ -48,11 +48,11 @@ class Part(Struct, gc=False):
         return ""
 
 
-def split_trace(nodes: list[Node]) -> list[Part]:
+def split_trace(nodes: list[Node]) -> list[RunPart]:
     """Split a trace into runs, where spans declare run ids or subtrees differ in context."""
     trace_id = nodes[0].span.trace_id
     tagged = _tagged(nodes)
-    whole = Part(trace_id, [node for node in nodes if not node.depth], nodes)
+    whole = RunPart(trace_id, [node for node in nodes if not node.depth], nodes)
     parts = [whole]
     if any(RUN_ID in node.span.attributes for node in tagged):
         parts = _split(whole, lambda node, _: text(node.span.attributes.get(RUN_ID)))
@@ -71,7 +71,7 @@ def _context_of(node: Node) -> str:
     return next(filter(None, (text(node.span.attributes.get(key)) for key in CONTEXT_KEYS)), "")
 
 
-def _split_by_context(whole: Part) -> list[Part]:
+def _split_by_context(whole: RunPart) -> list[RunPart]:
     """Make a run of each context, since a test runner may put its whole session in one trace."""
     contexts, stack = set(), list(whole.tops)
     while stack:
@@ -83,23 +83,23 @@ def _split_by_context(whole: Part) -> list[Part]:
     if len(contexts) < 2:
         return [whole]
 
-    def run_id(node: Node, around: Part) -> str:
+    def run_id(node: Node, around: RunPart) -> str:
         context = _context_of(node) if around.id == whole.id else ""
         return context and sha1(f"{whole.id}:{context}".encode(), usedforsecurity=False).hexdigest()[:32]
 
     return _split(whole, run_id)
 
 
-def _split(whole: Part, run_id_of: Callable[[Node, Part], str]) -> list[Part]:
+def _split(whole: RunPart, run_id_of: Callable[[Node, RunPart], str]) -> list[RunPart]:
     """Cut out each subtree that names a run other than the one around it. The rest comes first."""
-    rest = Part(whole.id)
+    rest = RunPart(whole.id)
     parts = {rest.id: rest}
-    above: list[tuple[Part, Tags]] = []
+    above: list[tuple[RunPart, Tags]] = []
     for node in whole.nodes:
         del above[node.depth :]
         around, tags = above[-1] if above else (rest, {})
         run_id = run_id_of(node, around)
-        part = parts.get(run_id or around.id) or parts.setdefault(run_id, Part(run_id, inherited=tags))
+        part = parts.get(run_id or around.id) or parts.setdefault(run_id, RunPart(run_id, inherited=tags))
         if part is not around or not above:
             part.tops.append(node)
             if run_id:
@@ -114,7 +114,7 @@ def _split(whole: Part, run_id_of: Callable[[Node, Part], str]) -> list[Part]:
     return list(parts.values())
 
 
-def _adopt_orphans(rest: Part, runs: list[Part], whole: Part) -> None:
+def _adopt_orphans(rest: RunPart, runs: list[RunPart], whole: RunPart) -> None:
     """Give each span whose parent is missing to the declared run that it ran during."""
     runs = sorted(runs, key=lambda run: run.tops[0].span.start_ns)
     starts = [run.tops[0].span.start_ns for run in runs]
@@ -133,7 +133,7 @@ def _names_on(node: Node) -> Tags:
     }
 
 
-def _read_tags(part: Part, tagged: list[Node]) -> None:
+def _read_tags(part: RunPart, tagged: list[Node]) -> None:
     resource = None
     for node in part.nodes:
         if node.span.resource is not resource:

@@ -35,14 +35,14 @@ class Criteria(Struct, frozen=True):
     prices: Prices
 
 
-class Loaded(Struct, frozen=True):
+class LoadedTrace(Struct, frozen=True):
     spans: Sequence[Span]
     overflowed: bool
     # What takes the place of its runs if its spans are damaged.
     stand_ins: Sequence[Run] = ()
 
 
-class Judged(Struct, frozen=True):
+class DerivedRun(Struct, frozen=True):
     run: Run
     # What drift counts of it, packed. None for an incomplete run.
     profile: bytes | None
@@ -53,7 +53,7 @@ class Judged(Struct, frozen=True):
     words: str = ""
 
 
-def judged(traces: Sequence[Loaded], criteria: Criteria) -> list[list[Judged]]:
+def derive_traces(traces: Sequence[LoadedTrace], criteria: Criteria) -> list[list[DerivedRun]]:
     """Derive each trace's runs. It goes stage by stage, which keeps a stage's code in the CPU's cache."""
     rules = criteria.rules
     derived = [
@@ -64,7 +64,7 @@ def judged(traces: Sequence[Loaded], criteria: Criteria) -> list[list[Judged]]:
     needs_history = rules.needs_history
     findings = [None if needs_history else find_anomalies(rules, run, None) for run in runs]
     excerpts = [excerpt_and_words(run, rules.policy) for run in runs]
-    results = map(Judged, runs, profiles, findings, *zip(*excerpts, strict=True))
+    results = map(DerivedRun, runs, profiles, findings, *zip(*excerpts, strict=True))
     return [[next(results) for _ in trace] for trace in derived]
 
 

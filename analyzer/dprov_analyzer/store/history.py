@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dprov_analyzer.compare.findings import Finding
 from dprov_analyzer.runs.model import Run
-from dprov_analyzer.store.derivation import Identity, Judged, TraceKey, anomaly_identity, find_anomalies
+from dprov_analyzer.store.derivation import DerivedRun, Identity, TraceKey, anomaly_identity, find_anomalies
 
 if TYPE_CHECKING:
     from dprov_analyzer.rules import RuleSet
@@ -30,7 +30,7 @@ class Committed(Struct, frozen=True):
     """A trace whose runs are being written."""
 
     key: TraceKey
-    runs: list[Judged]
+    runs: list[DerivedRun]
     # The anomalies that were announced before it was derived again.
     announced: Collection[Identity] = ()
     # For a trace that was just copied in: the only anomalies that were not announced yet.

@@ -17,9 +17,9 @@ from dprov_analyzer.store import arrivals
 from dprov_analyzer.store.derivation import (
     Criteria,
     Identity,
-    Loaded,
+    LoadedTrace,
     anomaly_identity,
-    judged,
+    derive_traces,
     meanings_of_id,
 )
 from dprov_analyzer.store.history import Committed, anomalies_of
@@ -154,7 +154,7 @@ class MemoryTraces:
             due = self._derive(due)
 
     def _derive(self, traces: list[Trace]) -> list[Trace]:
-        runs = judged([Loaded(trace.spans, trace.overflowed) for trace in traces], self.criteria)
+        runs = derive_traces([LoadedTrace(trace.spans, trace.overflowed) for trace in traces], self.criteria)
         committed = []
         for trace, of_trace in zip(traces, runs, strict=True):
             committed.append(Committed(trace.id, of_trace, trace.announced, trace.unannounced))

@@ -15,7 +15,7 @@ _LEAST_HEIGHT = 0.015
 _ROUND_TOPS = (1, 2, 3, 4, 6, 8, 10)
 
 
-class Reading(Struct, frozen=True):
+class Amount(Struct, frozen=True):
     """A measure of some runs."""
 
     # None if no run's is known.
@@ -29,7 +29,7 @@ class Reading(Struct, frozen=True):
 class Measure(Struct, frozen=True):
     name: str
     title: str
-    read: Callable[[Totals], Reading]
+    read: Callable[[Totals], Amount]
     on_scale: Callable[[float], str]
     # The field that is true of the runs that it counts.
     flag: str = ""
@@ -41,47 +41,47 @@ class Bar(Struct, frozen=True):
     # The index of its period. A period with no runs has no bar.
     index: int
     height: float
-    reading: Reading
+    reading: Amount
 
 
 class Chart(Struct, frozen=True):
     measure: Measure
-    whole: Reading
+    whole: Amount
     bars: list[Bar]
     # Heights, with what they stand for.
     scale: list[tuple[float, str]]
 
 
-def _share(count: int, totals: Totals) -> Reading:
-    return Reading(count, f"{count:,}", f"{figures.percent(count / totals.runs)} of runs" if count else "")
+def _share(count: int, totals: Totals) -> Amount:
+    return Amount(count, f"{count:,}", f"{figures.percent(count / totals.runs)} of runs" if count else "")
 
 
-def _tokens(totals: Totals) -> Reading:
+def _tokens(totals: Totals) -> Amount:
     known, unknown = totals.tokens_at_least, totals.runs_without_tokens
     if known is None:
-        return Reading(None, "unknown", unknown=unknown)
+        return Amount(None, "unknown", unknown=unknown)
     mean = known / (totals.runs - unknown)
     total = f"{_short(known)} in all"
     remark = f"at least {total}, {_unknown_for(unknown)}" if unknown else total
-    return Reading(mean, f"{mean:,.0f}", remark, unknown)
+    return Amount(mean, f"{mean:,.0f}", remark, unknown)
 
 
-def cost_reading(totals: Totals) -> Reading:
+def cost_reading(totals: Totals) -> Amount:
     known, unknown = totals.cost_at_least, totals.runs_without_cost
     if known is None:
-        return Reading(None, "unknown", unknown=unknown)
+        return Amount(None, "unknown", unknown=unknown)
     amount = figures.dollars(known)
     remark = _unknown_for(unknown) or f"{figures.dollars(known / totals.runs)} a run"
-    return Reading(known, f"at least {amount}" if unknown else amount, remark, unknown)
+    return Amount(known, f"at least {amount}" if unknown else amount, remark, unknown)
 
 
 def _unknown_for(runs: int) -> str:
     return f"unknown for {counted(runs, 'run')}" if runs else ""
 
 
-def _duration(totals: Totals) -> Reading:
+def _duration(totals: Totals) -> Amount:
     mean = totals.duration_seconds / totals.runs
-    return Reading(mean, figures.duration(mean))
+    return Amount(mean, figures.duration(mean))
 
 
 def _short(value: float) -> str:
@@ -100,7 +100,7 @@ def _short_time(seconds: float) -> str:
 
 
 MEASURES = (
-    Measure("runs", "Runs", lambda totals: Reading(totals.runs, f"{totals.runs:,}"), _short, "", True),
+    Measure("runs", "Runs", lambda totals: Amount(totals.runs, f"{totals.runs:,}"), _short, "", True),
     Measure("failures", "Failures", lambda totals: _share(totals.failed, totals), _short, "failed", True),
     Measure(
         "anomalies", "Anomalies", lambda totals: _share(totals.anomalous, totals), _short, "anomalous", True

@@ -29,7 +29,7 @@ _STACK_TRACE = "exception.stacktrace"
 _TRACE_END_CHARS = 300
 
 
-class Selection(Struct, frozen=True):
+class SelectedStep(Struct, frozen=True):
     """The selected step and its spans. Plumbing has no step, and a requested call has its model's span."""
 
     step: Step | None
@@ -42,7 +42,7 @@ class Selection(Struct, frozen=True):
 
 
 class Inspection(Struct, frozen=True):
-    selection: Selection
+    selection: SelectedStep
     # Of a model call.
     sent: list[Message]
     reply: list[Message]
@@ -59,7 +59,7 @@ class Inspection(Struct, frozen=True):
     stack_trace: str
 
 
-def select(run: Run, seq: int | None, span_id: str | None) -> Selection:
+def select(run: Run, seq: int | None, span_id: str | None) -> SelectedStep:
     """Select the step or span that is named, else the step that the run failed in, else the first step."""
     spans = {span.span_id: span for span in run.spans}
     if span_id is not None:
@@ -67,17 +67,17 @@ def select(run: Run, seq: int | None, span_id: str | None) -> Selection:
             raise RefError(f"This run has no span “{shorten(span_id, 40)}”")
         step = steps_by_span(run).get(span_id)
         if step is None:
-            return Selection(None, [spans[span_id]])
+            return SelectedStep(None, [spans[span_id]])
     elif seq is None:
         step = failing_step(run) or run.steps[0]
     elif seq < len(run.steps):
         step = run.steps[seq]
     else:
         raise RefError(f"This run has no step {seq:,}. Its steps are numbered 0 to {len(run.steps) - 1:,}")
-    return Selection(step, [spans[span_id] for span_id in (step.span_id, *step.other_span_ids)])
+    return SelectedStep(step, [spans[span_id] for span_id in (step.span_id, *step.other_span_ids)])
 
 
-def inspect(run: Run, selection: Selection) -> Inspection:
+def inspect(run: Run, selection: SelectedStep) -> Inspection:
     step = selection.step
     exchange, setup, reports = Exchange(), None, []
     if step is not None and step.role == "llm":
@@ -104,7 +104,7 @@ def inspect(run: Run, selection: Selection) -> Inspection:
     )
 
 
-def _cost(run: Run, selection: Selection) -> str:
+def _cost(run: Run, selection: SelectedStep) -> str:
     step = selection.step
     if step and step.origin == "request":
         return ""
@@ -114,7 +114,7 @@ def _cost(run: Run, selection: Selection) -> str:
     return "unknown" if step and step.role == "llm" else ""
 
 
-def _stack_trace(selection: Selection) -> str:
+def _stack_trace(selection: SelectedStep) -> str:
     step = selection.step
     if step and (not step.failed or step.origin == "request"):
         return ""

@@ -42,7 +42,7 @@ class ListedRelease(Struct, frozen=True):
         return " · ".join(filter(None, (self.release.service, self.release.environment)))
 
 
-class Mark(Struct, frozen=True):
+class ReleaseMark(Struct, frozen=True):
     """Where the releases of one period first ran."""
 
     place: float
@@ -104,7 +104,7 @@ def distinct_labels(names: Sequence[str], width: int) -> dict[str, str]:
     return {name: label if uses[label] == 1 else name for name, label in labels.items()}
 
 
-def marks(oldest_first: Sequence[ListedRelease], axis: Axis) -> list[Mark]:
+def marks(oldest_first: Sequence[ListedRelease], axis: Axis) -> list[ReleaseMark]:
     """Make one mark for each period in which a release began. The newest get their labels first."""
     services = distinct_labels([row.release.service for row in oldest_first], _LABEL_CHARS)
     periods = len(axis.edges) - 1
@@ -113,7 +113,7 @@ def marks(oldest_first: Sequence[ListedRelease], axis: Axis) -> list[Mark]:
         if (place := axis.place(row.release.first_start_ns)) is not None:
             service = services[row.release.service] if len(services) > 1 else ""
             began[int(place * periods)].setdefault(f"{service} {row.label}" if service else row.label, place)
-    placed: list[Mark] = []
+    placed: list[ReleaseMark] = []
     taken_from = 1.0
     for _, places in sorted(began.items(), reverse=True):
         *others, (name, place) = places.items()
@@ -124,5 +124,5 @@ def marks(oldest_first: Sequence[ListedRelease], axis: Axis) -> list[Mark]:
             taken_from = place - width if is_flipped else place
         else:
             label = ""
-        placed.append(Mark(place, label, is_flipped))
+        placed.append(ReleaseMark(place, label, is_flipped))
     return placed

@@ -16,7 +16,7 @@ from dprov_analyzer.runs.model import Run, RunSummary, Step
 from dprov_analyzer.runs.playback import mark_of
 from dprov_analyzer.server.ui import timeline
 from dprov_analyzer.server.ui.edges import step_edges
-from dprov_analyzer.server.ui.inspector import Selection, inspect, select
+from dprov_analyzer.server.ui.inspector import SelectedStep, inspect, select
 from dprov_analyzer.server.ui.request import PageRequest
 from dprov_analyzer.server.ui.timeline import Row
 from dprov_analyzer.store.protocol import RunReader
@@ -65,11 +65,11 @@ def page(request: PageRequest) -> Response:
     )
 
 
-def _is_selected(row: Row, selection: Selection) -> bool:
+def _is_selected(row: Row, selection: SelectedStep) -> bool:
     return row.span is selection.span if row.span else row.step is selection.step
 
 
-def _selection_of(run: Run, row: Row) -> Selection:
+def _selection_of(run: Run, row: Row) -> SelectedStep:
     return select(run, row.step.seq if row.step else None, row.span.span_id if row.span else None)
 
 

@@ -24,7 +24,7 @@ _RUNS_PER_PAGE = 20
 _STEPS_SHOWN = 24
 
 
-class Exchange(Struct, frozen=True):
+class RunExcerpt(Struct, frozen=True):
     """What the page shows of a run. Keeping only this lets it load one run at a time."""
 
     input: Any = None
@@ -55,7 +55,7 @@ def page(request: PageRequest) -> Response:
         users=list(dict.fromkeys(run.user for run in runs if run.user)),
         paging=paging,
         chosen_id=chosen and chosen.id,
-        runs=[(run, exchanges.get(run.id, Exchange()), anomalies[run.id]) for run in runs],
+        runs=[(run, exchanges.get(run.id, RunExcerpt()), anomalies[run.id]) for run in runs],
     )
 
 
@@ -67,7 +67,7 @@ def _runs_before(store: RunReader, query: Node, run: RunSummary) -> int:
     return earlier + next((index for index, other in enumerate(reversed(alike)) if other.id == run.id), 0)
 
 
-def _exchange(run: Run, policy: Policy) -> Exchange:
+def _exchange(run: Run, policy: Policy) -> RunExcerpt:
     """List the first steps, and later ones that fail. The agent and its model calls are in every run."""
     errors = reported_failures(run, policy)
     steps = [
@@ -79,4 +79,4 @@ def _exchange(run: Run, policy: Policy) -> Exchange:
     later_failures = [(step, failed) for step, failed in steps[_STEPS_SHOWN:] if failed]
     shown = (*steps[:_STEPS_SHOWN], *later_failures[:_STEPS_SHOWN])
     flaw = FLAWS.get(run.answer_flaw, "")
-    return Exchange(run.input, run.answer, flaw, run.error.strip(), shown, len(steps) - len(shown))
+    return RunExcerpt(run.input, run.answer, flaw, run.error.strip(), shown, len(steps) - len(shown))

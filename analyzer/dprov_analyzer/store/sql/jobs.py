@@ -17,7 +17,14 @@ from msgspec.structs import astuple, replace
 from dprov_analyzer.otlp.span import Span
 from dprov_analyzer.runs.paging import PageFile
 from dprov_analyzer.store import arrivals, chunks
-from dprov_analyzer.store.derivation import Criteria, Identity, Judged, Loaded, TraceKey, judged
+from dprov_analyzer.store.derivation import (
+    Criteria,
+    DerivedRun,
+    Identity,
+    LoadedTrace,
+    TraceKey,
+    derive_traces,
+)
 from dprov_analyzer.store.history import Committed
 from dprov_analyzer.store.sql import indexing, requests, settings
 from dprov_analyzer.store.sql.database import Connection, Database, Dialect, changing, rows_among
@@ -80,7 +87,7 @@ class _Change(Struct, gc=False):
     dropped_chunks: list[int] = []
     new_chunks: list[bytes] = []
     # None if its spans are only stored.
-    loaded: Loaded | None = None
+    loaded: LoadedTrace | None = None
 
 
 class _ConflictError(Exception):
@@ -99,7 +106,7 @@ def run_job(database: Database, reader: PieceReader, job: Job) -> None:
                 criteria, changes = settings.criteria(db), _load(db, database.dialect, reader, job, files)
             if not changes:
                 return
-            runs = judged([change.loaded for change in changes if change.loaded], criteria)
+            runs = derive_traces([change.loaded for change in changes if change.loaded], criteria)
             job = Job(_commit(database, changes, runs, criteria, job.gives_up))
 
 
@@ -130,7 +137,7 @@ def _load(db: Connection, dialect: Dialect, reader: PieceReader, job: Job, files
         if job.gives_up or (pieces and (is_large or is_damaged or row.underivable or not arrived)):
             change.new_chunks = chunks.pack(arrived) + ([_DAMAGED_CHUNK] if is_damaged else [])
         else:
-            change.loaded = Loaded(arrived, change.overflowed)
+            change.loaded = LoadedTrace(arrived, change.overflowed)
         changes.append(change)
     _add_stored_spans(db, dialect, [change for change in changes if change.loaded], files)
     return changes
@@ -167,7 +174,10 @@ def _merge(db: Connection, change: _Change, chunk_rows: Iterable[Any], files: Ex
         with suppress(*chunks.DAMAGE):
             parts = {chunk: copies.admit(unpack(data)) for _, chunk, data in chunk_rows}
     if parts is None:
-        change.new_chunks, change.loaded = chunks.pack(arrived), Loaded((), False, stand_in_runs(db, row.key))
+        change.new_chunks, change.loaded = (
+            chunks.pack(arrived),
+            LoadedTrace((), False, stand_in_runs(db, row.key)),
+        )
         return
     new = copies.admit(arrived)
     small = [chunk for chunk, part in parts.items() if len(part.spans) < _SMALL_CHUNK_SPANS]
@@ -180,7 +190,7 @@ def _merge(db: Connection, change: _Change, chunk_rows: Iterable[Any], files: Ex
     change.added_spans = copies.count - row.span_count
     change.resent = new.resent + sum(part.resent for part in parts.values())
     change.overflowed |= any(part.refused for part in (*parts.values(), new))
-    change.loaded = Loaded(
+    change.loaded = LoadedTrace(
         [span for part in (*parts.values(), new) for span in part.spans], change.overflowed
     )
 
@@ -188,7 +198,7 @@ def _merge(db: Connection, change: _Change, chunk_rows: Iterable[Any], files: Ex
 def _commit(
     database: Database,
     changes: list[_Change],
-    runs: Sequence[list[Judged]],
+    runs: Sequence[list[DerivedRun]],
     criteria: Criteria,
     gives_up: bool,
 ) -> list[Pending]:

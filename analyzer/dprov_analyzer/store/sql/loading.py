@@ -12,7 +12,7 @@ from dprov_analyzer.runs.model import Run, RunSummary
 from dprov_analyzer.store import chunks
 from dprov_analyzer.store.derivation import TraceKey, derive_runs, stand_in
 from dprov_analyzer.store.sql.database import Connection
-from dprov_analyzer.store.sql.reading import Place, Snapshot, summaries_of, summary_columns
+from dprov_analyzer.store.sql.reading import RunLocation, Snapshot, summaries_of, summary_columns
 from dprov_analyzer.store.sql.text import storable
 
 _SPANS_REMEMBERED: Final = 20_000
@@ -46,8 +46,8 @@ class RunLoader:
         # By the trace's key, edition and span count, oldest first.
         self._recent: dict[tuple[TraceKey, int, int], dict[str, Run]] = {}
 
-    def runs_at(self, snapshot: Snapshot, places: Sequence[Place]) -> list[Run]:
-        traces: dict[TraceKey, list[Place]] = {}
+    def runs_at(self, snapshot: Snapshot, places: Sequence[RunLocation]) -> list[Run]:
+        traces: dict[TraceKey, list[RunLocation]] = {}
         for place in places:
             traces.setdefault(place.trace, []).append(place)
         found = {}

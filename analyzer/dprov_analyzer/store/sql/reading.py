@@ -61,7 +61,7 @@ def summary_columns(cost: str) -> str:
     return f"{plain}, {cost}, r.complete, r.failed, r.anomalous, r.origin, {OWN_ATTRIBUTES}"
 
 
-class Place(NamedTuple):
+class RunLocation(NamedTuple):
     """Where a run's row is."""
 
     shown_id: str
@@ -86,20 +86,20 @@ def shown_ids(db: Connection, rows: Sequence[Sequence[Any]]) -> list[str]:
     ]
 
 
-def places_of(db: Connection, rows: Sequence[Sequence[Any]]) -> list[Place]:
+def places_of(db: Connection, rows: Sequence[Sequence[Any]]) -> list[RunLocation]:
     return [
-        Place(shown, run_id, trace, ordinal, bool(anomalous))
+        RunLocation(shown, run_id, trace, ordinal, bool(anomalous))
         for shown, (run_id, _, trace, ordinal, anomalous) in zip(shown_ids(db, rows), rows, strict=True)
     ]
 
 
-def place_of(db: Connection, run_id: str) -> Place | None:
+def place_of(db: Connection, run_id: str) -> RunLocation | None:
     for plain, trace_id in meanings_of_id(storable(run_id)):
         where, values = ("", [plain]) if trace_id is None else ("AND r.trace_id = ?", [plain, trace_id])
         sql = f"SELECT {PLACE} FROM runs r WHERE r.id = ? {where} {NEWEST_FIRST} LIMIT 1"
         if row := db.execute(sql, values).fetchone():
             shown = restored(plain) if trace_id is None else shown_ids(db, [row])[0]
-            return Place(shown, plain, row[2], row[3], bool(row[4]))
+            return RunLocation(shown, plain, row[2], row[3], bool(row[4]))
     return None
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct, msgpack
 from dprov_analyzer.runs.model import Run
 from dprov_analyzer.runs.prices import total_cost, usage_by_model
 from dprov_analyzer.runs.replay import finish_seqs
-from dprov_analyzer.store.derivation import Judged
+from dprov_analyzer.store.derivation import DerivedRun
 from dprov_analyzer.store.sql import arguments
 from dprov_analyzer.store.sql.database import LARGEST_INTEGER
 from dprov_analyzer.store.sql.text import attribute_lines, storable, to_json
@@ -52,10 +52,10 @@ class RunRows(Struct, frozen=True, gc=False):
     excerpt: tuple[Any, ...] | None
 
 
-def rows_of(judged: Judged) -> RunRows:
+def rows_of(derived: DerivedRun) -> RunRows:
     from dprov_analyzer.population.gather import lot_of
 
-    run = judged.run
+    run = derived.run
     texts = _texts_of(run)
     if "\0" in "".join(texts):
         texts = _without_nul(texts)
@@ -70,7 +70,7 @@ def rows_of(judged: Judged) -> RunRows:
         ),
         shape=_shared((), _steps(run)),
         origin=_origin(run, own),
-        profile=None if judged.profile is None else _shared((judged.profile,), []),
+        profile=None if derived.profile is None else _shared((derived.profile,), []),
         details=(attribute_lines(own), packed) if own or packed else None,
         usage=[
             (
@@ -82,13 +82,18 @@ def rows_of(judged: Judged) -> RunRows:
             )
             for use in uses
         ],
-        excerpt=_excerpt(judged),
+        excerpt=_excerpt(derived),
     )
 
 
-def _excerpt(judged: Judged) -> tuple[Any, ...] | None:
-    excerpt = judged.excerpt
-    values = storable(excerpt.input), storable(excerpt.answer), storable(judged.words), excerpt.returned_error
+def _excerpt(derived: DerivedRun) -> tuple[Any, ...] | None:
+    excerpt = derived.excerpt
+    values = (
+        storable(excerpt.input),
+        storable(excerpt.answer),
+        storable(derived.words),
+        excerpt.returned_error,
+    )
     return values if any(values) else None
 
 
