@@ -60,6 +60,7 @@ def test_a_later_version_still_gates_and_explains(version):
         ({}, []),
         ({"request": "A-1"}, ["lookup gets another request"]),
         ({"items": [{"sku": "A", "count": "many"}]}, ["lookup gets items.count as text"]),
+        ({"sent": {"day": 1}}, ["lookup gets another sent.day", "lookup gets sent as an object"]),
     ],
 )
 def test_version_2_holds_arguments_that_vary_to_their_form(changed, says):

@@ -194,3 +194,62 @@ def test_a_loop_of_an_effect_changes_the_outcome_if_its_calls_work(error, affect
         one for one in judge([run_of(agent("support", once))], [looping]).findings if one.kind == "loop"
     )
     assert loop.affects == affects
+
+
+def messages(goldens, candidate):
+    """What one run is blamed for, against runs and against their file. Each run is a list of calls."""
+    goldens, candidate = [run_of(agent("a", *calls)) for calls in goldens], run_of(agent("a", *candidate))
+    direct, from_file = (
+        []
+        if result.verdict == "pass"
+        else [one.message for one in result.findings if one.status != "allowed"]
+        for result in (judge(goldens, [candidate]), gate(baseline_text(goldens), candidate))
+    )
+    assert direct == from_file
+    return direct
+
+
+@pytest.mark.parametrize(("name", "is_reordered"), [("cancel_trip", True), ("get_trip", False)])
+def test_an_effect_may_not_start_early_though_the_goldens_vary_in_its_count(name, is_reordered):
+    check, first, second = tool("verify", {}), tool(name, {"id": 1}), tool(name, {"id": 2})
+    goldens = [[check, first], [check, first, second]] * 2
+    swap = [f"verify now comes after {name}", f"{name} now comes before verify"]
+    assert messages(goldens, [first, check, second]) == (swap if is_reordered else [])
+    assert messages([*goldens, [first, check, second]], [first, check, second]) == []
+
+
+@pytest.mark.parametrize(("name", "is_failed"), [("cancel_trip", True), ("get_trip", False)])
+def test_an_effect_that_only_some_goldens_make_may_not_fail(name, is_failed):
+    first, second = tool(name, {"id": 1}), tool(name, {"id": 2})
+    goldens, failed = [[first], [first, second]] * 2, tool(name, {"id": 2}, error="down")
+    assert messages(goldens, [first, failed]) == [f"{name} now ends in error: down"] * is_failed
+    assert messages(goldens, [first, failed, second]) == []
+    assert messages(goldens, [first, second, tool(name, {"id": 3}, error="down")]) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "says"),
+    [
+        ("lookup", [{"id": "A-1"}], {"id": ["A-1"]}, "id as a list, where the goldens have text"),
+        ("lookup", [{"ids": [7]}] * 3, {"ids": 7}, "ids as a number, where the goldens have a list"),
+        ("lookup", [{"id": "A-1"}, {"id": ["A-1"]}], {"id": ["A-1"]}, None),
+        (
+            "lookup",
+            [{"rows": [{"n": 1}, {"n": 2}]}],
+            {"rows": [{"n": 1}, {"n": [2]}]},
+            "rows.n as a list, where the goldens have a number",
+        ),
+        ("lookup", [{"ids": [7]}], {"ids": '["7"]'}, None),
+        ("lookup", [{"all": True, "password": 1234}], {"all": "True", "password": 1234}, None),
+        ("send_mail", [{"to": "ana@shop.test"}], {"to": ["ana@shop.test"]}, None),
+        (
+            "search",
+            [{"query": f"{pets} for sale"} for pets in ("cats", "dogs", "fish")],
+            {"query": {"text": "cats for sale"}},
+            "query as an object, where the goldens have text",
+        ),
+    ],
+)
+def test_a_value_may_not_move_into_a_list_or_an_object(name, before, after, says):
+    found = messages([[tool(name, arguments)] for arguments in before], [tool(name, after)])
+    assert found == ([f"{name} gets {says}"] if says else [])

@@ -31,6 +31,7 @@ class Places(NamedTuple):
     # Its last success, if a candidate would have to make several; and how many calls it has in all.
     last_needed: Place | None
     total: int
+    is_effect: bool = False
 
     @property
     def first_success(self) -> Place | None:
@@ -62,6 +63,7 @@ def read_order(reading: Reading) -> dict[str, Order]:
             successes=tuple(successes),
             last_needed=needed[-1] if len(needed) > 1 else None,
             total=len(own),
+            is_effect=any(calls[index].is_effect for index in own),
         )
     return {WHOLE_RUN: order}
 
@@ -185,8 +187,12 @@ def _swapped_steps(
         expected[key] = first.get(key, 0) & implied | sets.of(after)
     unchecked = sets.of(key for key, edit in edits.items() if edit.unchecked)
     critical = sets.of(key for key, places in now.items() if places.is_critical)
+    after_first = sets.ahead_of(now, "first_success", "first_success", -1)
     reported = set()
     for key, later in sets.ahead_of(now, "last_success", "first_success", -1).items():
+        # A read may come early if it is made again later. An effect has then already happened.
+        if now[key].is_effect and not _has_extra_successes(key, now, goldens):
+            later |= after_first[key] & first.get(key, 0)
         crossed = expected.get(key, 0) & later & ~unchecked
         if key not in by_hand:
             crossed &= ~shorter
@@ -199,6 +205,10 @@ def _swapped_steps(
             if matters or not now[other].is_critical:
                 reported.add(other)
             yield key, other, matters
+
+
+def _has_extra_successes(key: str, now: Order, goldens: Sequence[Order]) -> bool:
+    return all(len(order[key].successes) < len(now[key].successes) for order in goldens if key in order)
 
 
 def _swapped_calls(

@@ -236,7 +236,10 @@ def _failure(check: _Check) -> Iterator[Difference]:
     successes = min([check.fewest, *(tally.needed_successes for tally in check.taken)])
     # A call that only repeats another does not make up for one that failed.
     worked = now.needed_successes if len(now.names) == 1 else now.succeeded
-    has_failed = worked < successes or (now.fails_again and not check.learned.may_fail)
+    # A failed effect is no extra call while some golden gets more of them done.
+    is_short = any(tally.needed_successes > worked for tally in check.taken)
+    is_undone = check.is_effect and now.ends_failed and is_short
+    has_failed = worked < successes or ((now.fails_again or is_undone) and not check.learned.may_fail)
     has_failed = has_failed or (now.ends_failed and may_fail is False)
     last = next((call for call in reversed(check.cell.calls) if call.is_failed), None)
     if has_failed:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
 from dprov_analyzer.features.arguments.actions import FILTERS, FLAGS, OPTIONS, SCOPE
-from dprov_analyzer.features.arguments.leaves import HAS_CREDENTIAL, Leaf, Type, number_in, path_text
+from dprov_analyzer.features.arguments.leaves import HAS_CREDENTIAL, Leaf, Type, number_in, path_text, walk
 from dprov_analyzer.features.arguments.recipients import RECIPIENT_WORDS
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
@@ -134,6 +134,8 @@ class FieldCheck:
                 yield from self._new_values("gets the new recipient")
             if not self.is_agreed:
                 yield from self._other_choice()
+            elif not (self._call.tool or self._is_recipient):
+                yield from self._lost_type()
 
     @cached_property
     def _is_recipient(self) -> bool:
@@ -243,21 +245,28 @@ class FieldCheck:
         is_optional = any(values.lacking() for values in self._goldens)
         if is_optional or self._has_choices or (self._is_wording and not self._varies_freely):
             return
-        usual = {shape for leaf in self._known for shape in _shapes(leaf)}
-        good = [call for call, leaves in self._now.given if any(usual & _shapes(leaf) for leaf in leaves)]
+        # Values that the goldens agree on were compared already, but not the lists around them.
+        usual = {shape for leaf in self._known for shape in _shapes(leaf, of_any_type=self.is_agreed)}
+        odd = []
+        for call, leaves in self._now.given:
+            unusual = [leaf for leaf in leaves if usual.isdisjoint(_shapes(leaf))]
+            if unusual and (self.is_agreed or len(unusual) == len(leaves)):
+                odd.append((call, unusual[0]))
         needed = min(sum(not call.is_optional for call in values.calls) for values in self._goldens)
-        if len(good) >= min(max(1, needed), len(self._now.calls)):
+        if len(self._now.given) - len(odd) >= min(max(1, needed), len(self._now.calls)):
             return
-        was, fit = _type_name(self._known[0]), set(map(id, good))
-        odd = next(((call, leaves) for call, leaves in self._now.given if id(call) not in fit), None)
+        was, call = _type_name(self._known[0]), self._now.lacking() or self._call
         if odd:
-            says = f"gets {self.field} as {_type_name(odd[1][0])}, where the goldens have {was}"
-            yield self.report(odd[0], [Change(self.field, f"<{was}>", odd[1][0].shown)], says)
+            call, leaf = odd[0]
+            says = f"gets {self._noun} as {_type_name(leaf)}, where the goldens have {was}"
+            yield self.report(call, [Change(self.field, f"<{was}>", leaf.shown)], says)
+        elif any(field.startswith(f"{self.field}.") for _, field, _ in walk(call.step.arguments)):
+            says = f"gets {self.field} as an object, where the goldens have {was}"
+            yield self.report(call, [Change(self.field, f"<{was}>", "<an object>")], says)
         else:
             # With one golden, prose that is gone would be no finding.
             proof = Proof.REPEATED if self._is_wording and not self._is_strict else None
             changes = [Change(self.field, f"<{was}>", None)]
-            call = self._now.lacking() or self._call
             yield self.report(call, changes, f"no longer gets {self.field}", proof=proof)
 
     def _lost_facts(self) -> Iterator[Difference]:
@@ -368,9 +377,9 @@ def _gets_another(field: str) -> str:
     return f"gets another {field or 'argument'}" if is_noun else f"gets another value for `{field}`"
 
 
-def _shapes(leaf: Leaf) -> set[tuple[str, int]]:
+def _shapes(leaf: Leaf, *, of_any_type: bool = False) -> set[tuple[str, int]]:
     """Name the JSON types that a leaf can be taken for, each with the number of lists right around it."""
-    names = {_TYPE_NAMES.get(leaf.type, "text")}
+    names = {"text", *_TYPE_NAMES.values()} if of_any_type else {_TYPE_NAMES.get(leaf.type, "text")}
     if leaf.type is Type.FRESH or (isinstance(leaf.value, str) and number_in(leaf.value) is not None):
         names |= {"text", _TYPE_NAMES[Type.NUMBER]}
     if leaf.value in ("true", "false"):

@@ -35,11 +35,10 @@ class Arguments:
 
     @cached_property
     def _identity(self) -> list[object]:
-        return [
-            call.leaves
-            and [(leaf.field, leaf.key, leaf.aliases, leaf.template, leaf.facts) for leaf in call.leaves]
-            for call in self.calls
-        ]
+        def identity(leaf: Leaf) -> object:
+            return leaf.field, len(leaf.path), leaf.key, leaf.aliases, leaf.template, leaf.facts
+
+        return [call.leaves and list(map(identity, call.leaves)) for call in self.calls]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Arguments) and self._identity == other._identity
