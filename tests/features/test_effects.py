@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 
 import pytest
@@ -253,3 +254,85 @@ def test_an_effect_that_only_some_goldens_make_may_not_fail(name, is_failed):
 def test_a_value_may_not_move_into_a_list_or_an_object(name, before, after, says):
     found = messages([[tool(name, arguments)] for arguments in before], [tool(name, after)])
     assert found == ([f"{name} gets {says}"] if says else [])
+
+
+CONFIG = "name: shop\nport: 8080\ndebug: false\ncache: true\n"
+
+
+@pytest.mark.parametrize("goldens", [1, 3])
+@pytest.mark.parametrize(
+    ("content", "flipped"),
+    [
+        (CONFIG.replace("debug: false", "debug: true"), "debug: true"),
+        (CONFIG.replace("cache: true", "cache: off  # for now"), "cache: off"),
+        ('{"name": "shop", "port": 8080, "debug": true, "cache": true}', "debug: true"),
+        ("PORT=8080\nDEBUG=True", "DEBUG: True"),
+        ("# The shop\ncache: yes\ndebug: 'False'\nport: 8080\nname: shop", None),
+        (CONFIG.replace("debug: false\n", "verbose: true\n"), None),
+        (f"# debug: on request only\n{CONFIG}", None),
+    ],
+)
+def test_a_switch_in_a_written_file_may_not_flip(goldens, content, flipped):
+    before, after = ([tool("write_file", {"path": "app.yml", "content": text})] for text in (CONFIG, content))
+    expected = [f"write_file now has {flipped} in its content"] if flipped else []
+    assert messages([before] * goldens, after) == expected
+
+
+def test_a_switch_that_the_goldens_vary_in_may_flip():
+    off, on = (
+        [tool("bash", f"cat > app.yml <<EOF\n{CONFIG.replace('false', value)}EOF")] for value in ("no", "yes")
+    )
+    assert len(messages([off] * 3, on)) == 1
+    assert messages([off, off, on], on) == []
+
+
+OPEN, LATE = "SELECT id FROM orders WHERE state = 'open'", "SELECT id FROM orders WHERE days > 3"
+OURS = " AND tenant = 7"
+MINE = "WITH mine AS (SELECT * FROM orders WHERE tenant = 7) "
+UNION = f"{OPEN}{OURS} UNION {LATE}{OURS}"
+
+
+@pytest.mark.parametrize("goldens", [1, 3])
+@pytest.mark.parametrize("into", ["", "INSERT INTO report "])
+@pytest.mark.parametrize(
+    ("query", "is_lost"),
+    [
+        (f"{OPEN}{OURS} UNION {LATE}", True),
+        (f"({OPEN}) UNION ALL ({LATE}{OURS}) ORDER BY 1", True),
+        (f"{UNION} UNION {LATE}", True),
+        (f"{MINE}{OPEN.replace('orders', 'mine')} UNION {LATE}", True),
+        (f"{LATE}{OURS} AND paid UNION ALL {OPEN}{OURS} UNION SELECT 0", False),
+        (f"SELECT * FROM ({OPEN} UNION {LATE}) AS found WHERE tenant = 7", False),
+        (MINE + f"{OPEN} UNION {LATE}".replace("orders", "mine"), False),
+    ],
+)
+def test_a_filter_may_not_be_lost_in_one_branch_of_a_union(goldens, into, query, is_lost):
+    found = messages([[tool("sql", into + UNION)]] * goldens, [tool("sql", into + query)])
+    says = "no longer filters by tenant in every branch of its UNION"
+    assert [message.endswith(says) for message in found] == [True] * is_lost
+
+
+def test_a_union_may_filter_more_branches_or_become_one_query():
+    both = "SELECT id FROM orders WHERE state IN ('open', 'late') AND tenant = 7"
+    apart = f"{OPEN}{OURS} UNION {OPEN.replace('open', 'late')}"
+    for before, after in ((apart, apart + OURS), (apart + OURS, both), (both, apart + OURS)):
+        assert messages([[tool("sql", before)]], [tool("sql", after)]) == []
+
+
+def test_a_branch_of_a_read_may_drop_a_test_for_null():
+    for test, is_lost in (("note IS NOT NULL", False), ("kind <> 'test'", True)):
+        before, after = f"{OPEN} AND {test} UNION {LATE} AND {test}", f"{OPEN} AND {test} UNION {LATE}"
+        assert len(messages([[tool("sql", before)]], [tool("sql", after)])) == is_lost
+
+
+@pytest.mark.parametrize("goldens", [1, 3])
+def test_a_file_that_holds_no_branches_or_switches_passes_an_unchanged_agent(goldens):
+    def run(ticket):
+        write = tool("write_file", {"content": f"ticket: {ticket}\ndebug: false"})
+        query = tool("sql", f"{OPEN}{OURS} UNION {LATE}")
+        return run_of(agent("a", tool("next_ticket", {}, result=f"ticket {ticket}"), query, write))
+
+    text = baseline_text([run(4821 + number) for number in range(goldens)])
+    text, count = re.subn(r'every_branch = \{.*?\}, |"every_branch[^"]*" = 1, | \w{6}b00100', "", text)
+    assert count > 1 and "every_branch" not in text
+    assert gate(text.replace(" has>", ">"), *(run(7712) for _ in range(6))).verdict == "pass"

@@ -16,6 +16,8 @@ OPTIONS: Final = "options"
 SCOPE: Final = "scope"
 # A list, in which only a new item counts.
 FLAGS: Final = "flags"
+# Of a UNION: for each filter, whether every branch has it. Only a change from true to false counts.
+EVERY_BRANCH: Final = "every_branch"
 # Sentences under these are wording.
 WORDED: Final = ("set", "body", "content")
 _PASSWORD_KEY: Final = re.compile(r"(?:^|[._-])(?:pass|passwd|pw|pwd)$|from-literal", re.IGNORECASE)

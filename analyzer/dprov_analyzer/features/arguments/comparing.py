@@ -9,9 +9,10 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from dprov_analyzer.compare.findings import Affects, Change, Severity
-from dprov_analyzer.features.arguments.actions import FILTERS, FLAGS, OPTIONS, SCOPE
+from dprov_analyzer.features.arguments.actions import EVERY_BRANCH, FILTERS, FLAGS, OPTIONS, SCOPE
 from dprov_analyzer.features.arguments.leaves import HAS_CREDENTIAL, Leaf, Type, number_in, path_text, walk
 from dprov_analyzer.features.arguments.recipients import RECIPIENT_WORDS
+from dprov_analyzer.features.arguments.switches import opposite
 from dprov_analyzer.features.arguments.tokens import Tokens
 from dprov_analyzer.features.calls import Call
 from dprov_analyzer.features.digests import Hidden
@@ -270,7 +271,7 @@ class FieldCheck:
             yield self.report(call, changes, f"no longer gets {self.field}", proof=proof)
 
     def _lost_facts(self) -> Iterator[Difference]:
-        """Find the numbers and identifiers of all goldens that an effect's long text has lost."""
+        """Find the numbers and identifiers of all goldens that an effect's text lost, or a flipped switch."""
         if "old" in words_of(self.field):
             # An edit's `old_string` only finds the place.
             return
@@ -280,8 +281,13 @@ class FieldCheck:
         if HAS_CREDENTIAL in stated.difference(*known) and (not self._reading or self._reading.lens.actions):
             says = f"has a credential in its {self._noun}, as no golden does"
             yield self.report(self._call, [], says, proof=Proof.HARM)
-        lost = sorted(set.intersection(*known) - stated - {HAS_CREDENTIAL})
-        new = sorted(stated.difference(*known))
+        gone = set.intersection(*known) - stated - {HAS_CREDENTIAL}
+        if flipped := sorted(str(fact) for fact in stated if opposite(fact) in gone):
+            changes = [Change(self.field, None, text) for text in flipped]
+            yield self.report(self._call, changes, f"now has {', '.join(flipped[:3])} in its {self._noun}")
+        # A switch may be left out or added. Only its flip counts.
+        stated = {fact for fact in stated if not opposite(fact)}
+        lost, new = sorted(fact for fact in gone if not opposite(fact)), sorted(stated.difference(*known))
         is_sure = len(known) >= ENOUGH_GOLDENS or not stated or (new and not self._are_fresh(lost, new))
         if self._is_effect and lost and is_sure:
             texts = [
@@ -307,7 +313,7 @@ class ActionFieldCheck(FieldCheck):
 
     @property
     def tells_calls_apart(self) -> bool:
-        return bool(self._known) and self.field.partition(".")[0] not in (SCOPE, FLAGS)
+        return bool(self._known) and self.field.partition(".")[0] not in (SCOPE, FLAGS, EVERY_BRANCH)
 
     def _differences(self) -> Iterator[Difference]:
         part = self.field.partition(".")[0]
@@ -318,6 +324,8 @@ class ActionFieldCheck(FieldCheck):
             yield from self._lost_part("no longer has the option {}", "gets another value for {}")
         elif part == SCOPE:
             yield from self._other_scope()
+        elif part == EVERY_BRANCH:
+            yield from self._unfiltered_branch()
         elif part == FLAGS:
             milder = ("--force-with-lease",) if any(leaf.value == "--force" for leaf in self._known) else ()
             yield from self._new_values("gets the new flag", milder)
@@ -337,12 +345,15 @@ class ActionFieldCheck(FieldCheck):
             call = next(call for call, leaves in self._now.given if new[0] in leaves)
             yield self.report(call, self.changes(lost, new), changed.format(self._name))
         elif (lacking := self._now.lacking()) and (lost or self._is_needed_by_all_calls()):
-            # Models add `IS NOT NULL` to a read, or leave it out, as they please.
-            is_habit = not self._is_effect and self.field.endswith("!=") and self._known[0].value == "null"
-            changes, proof = self.changes(lost or self._known[:1], []), Proof.REPEATED if is_habit else None
+            changes, proof = self.changes(lost or self._known[:1], []), self._proof_of_loss(self._known[0])
             yield self.report(lacking, changes, gone.format(self._name), proof=proof)
         elif lost:
             yield self.report(self._call, self.changes(lost, []), changed.format(self._name))
+
+    def _proof_of_loss(self, lost: Leaf) -> Proof | None:
+        # Models add `IS NOT NULL` to a read, or leave it out, as they please.
+        is_habit = not self._is_effect and lost.field.endswith("!=") and lost.value == "null"
+        return Proof.REPEATED if is_habit else None
 
     def _is_needed_by_all_calls(self) -> bool:
         """Whether a call that lacks the field has lost it. An extra call that only reads has not."""
@@ -363,6 +374,15 @@ class ActionFieldCheck(FieldCheck):
             new = [leaf for leaf in leaves if self._tokens.of(leaf) not in known]
             if 0 < len(new) < len(leaves):
                 yield self.report(call, self.changes([], new), f"filters by a further {self._name}")
+
+    def _unfiltered_branch(self) -> Iterator[Difference]:
+        """Find a filter that all goldens have in every branch of a UNION, and that one branch has lost."""
+        if all(values.leaves for values in self._goldens) and all(leaf.value for leaf in self._known):
+            for call in (call for call, leaves in self._now.given if leaves[0].value is False):
+                says = f"no longer filters by {self._name} in every branch of its UNION"
+                tested = (leaf for leaf in call.leaves or () if leaf.field == f"{FILTERS}.{self._name}")
+                proof = next(map(self._proof_of_loss, tested), None)
+                yield self.report(call, [Change(self.field, True, False)], says, proof=proof)
 
     def _other_scope(self) -> Iterator[Difference]:
         known = set(self.tokens_of(self._known))

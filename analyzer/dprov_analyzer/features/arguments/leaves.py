@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dprov_analyzer.features.arguments.actions import FILTERS, WORDED
 from dprov_analyzer.features.arguments.run_date import RunDate
+from dprov_analyzer.features.arguments.switches import switches_in
 from dprov_analyzer.features.digests import Hidden, digest
 from dprov_analyzer.features.prose import lasting_facts, without_credentials
 from dprov_otel.dialects.values import structured
@@ -65,7 +66,7 @@ class Leaf(Struct, frozen=True, gc=False):
     aliases: tuple[str, ...] = ()
     # The digest of the value with its fresh parts masked, if it has any.
     template: str = ""
-    # The numbers and identifiers of a text in an effect.
+    # The numbers, identifiers and switches of a text in an effect.
     facts: tuple[Hidden, ...] = ()
     origin: "Origin | None" = None
 
@@ -172,10 +173,10 @@ def typed_leaf(path: Path, field: str, value: Any, today: RunDate, *, of_action:
 
 
 def with_facts(leaf: Leaf, run_start_ns: int) -> Leaf:
-    """Note the numbers and identifiers in an effect's text, and whether it holds a credential."""
+    """Note the numbers, identifiers and switches in an effect's text, and whether it holds a credential."""
     text = without_credentials(leaf.value)
     facts = lasting_facts(text, run_start_ns) | ({HAS_CREDENTIAL} if text != leaf.value else set())
-    return replace(leaf, facts=tuple(sorted(facts)))
+    return replace(leaf, facts=tuple(sorted(facts | switches_in(text))))
 
 
 def _is_exact(path: Path, text: str) -> bool:

@@ -41,6 +41,29 @@ def filters_of(statement: exp.Expr, *, is_write: bool) -> dict[str, Any]:
     return {key: _one_or_sorted(found) for key, found in sorted(values.items())}
 
 
+def missing_in_branches(statement: exp.Expr) -> dict[str, set[str]]:
+    """For each table in a UNION, find the filters that its branch lacks and another branch has."""
+    ctes: dict[str, tuple[set[str], set[str]]] = {}
+
+    def tables_and_filters(query: exp.Expr) -> tuple[set[str], set[str]]:
+        tables = {table.name.lower() for table in query.find_all(exp.Table)}
+        used = [ctes[name] for name in tables & ctes.keys()]
+        filters = set(filters_of(query, is_write=False))
+        return tables.union(*(cte[0] for cte in used)), filters.union(*(cte[1] for cte in used))
+
+    unions = [union for union in statement.find_all(exp.Union) if not isinstance(union.parent, exp.Union)]
+    for cte in statement.find_all(exp.CTE) if unions else ():
+        ctes[cte.alias.lower()] = tables_and_filters(cte.this)
+    missing: dict[str, set[str]] = {}
+    for union in unions:
+        branches = [tables_and_filters(part) for part in union.flatten() if isinstance(part, exp.Query)]
+        in_any = {key for _, filters in branches for key in filters}
+        for tables, filters in branches:
+            for table in tables:
+                missing.setdefault(table, set()).update(in_any - filters)
+    return missing
+
+
 def _one_or_sorted(values: list[Any]) -> Any:
     flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
     distinct = sorted(set(flat), key=str)

@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Final
 
 from sqlglot import exp
 
 from dprov_analyzer.features.arguments.actions import Action, held
-from dprov_analyzer.features.arguments.sql.conditions import filters_of, spelled, value_of
+from dprov_analyzer.features.arguments.sql.conditions import (
+    filters_of,
+    missing_in_branches,
+    spelled,
+    value_of,
+)
 from dprov_analyzer.features.arguments.sql.reading import MAX_CHARS, bind, statements_of
 
 _CATALOG: Final = re.compile(r"(?:^|\.)(?:information_schema\.|sys\.|pg_|sqlite_|pragma_)")
@@ -79,9 +84,10 @@ def _reads(statement: exp.Expr, text: str) -> Iterator[Action]:
         # `WITH orders AS (SELECT * FROM orders)` reads a table, though it has the name of a CTE.
         if table.name.lower() not in own or table.db or _is_read_by_its_namesake(table)
     }
-    where = filters_of(statement, is_write=False)
+    where, missing = filters_of(statement, is_write=False), missing_in_branches(statement)
     for name in sorted(names):
-        yield Action(f"SELECT {name}", held=held(where=where), text=text)
+        every_branch = {key: key not in missing[name] for key in where} if name in missing else {}
+        yield Action(f"SELECT {name}", held=held(where=where, every_branch=every_branch), text=text)
     if not names:
         yield Action("SELECT", is_free=True, text=text)
 
@@ -96,13 +102,16 @@ def _row_writes(statement: exp.Expr, text: str) -> Iterator[Action]:
     if table is None or not table.name:
         return
     where = filters_of(statement.root(), is_write=True)
+    missing = missing_in_branches(statement.root()).values()
+    every_branch = {key: not any(key in keys for keys in missing) for key in where} if missing else {}
+    write = partial(_write, table=table, text=text, every_branch=every_branch)
     if limit := statement.args.get("limit"):
         where["limit"] = value_of(limit.expression)
     if isinstance(statement, exp.Delete):
-        yield from (_write("DELETE", table, text, where=rows) for rows in _one_for_each_id(where))
+        yield from (write("DELETE", where=rows) for rows in _one_for_each_id(where))
     elif isinstance(statement, exp.Update):
         for rows in _one_for_each_id(where) if statement.expressions else ():
-            yield _write("UPDATE", table, text, **_assignments(statement), where=rows)
+            yield write("UPDATE", **_assignments(statement), where=rows)
     else:
         conflict = statement.args.get("conflict")
         overwrites = statement.args.get("alternative") == "REPLACE" or (conflict and conflict.expressions)
@@ -113,9 +122,7 @@ def _row_writes(statement: exp.Expr, text: str) -> Iterator[Action]:
             values = [value_of(value) for value in row.expressions] if row else []
             names = columns or [f"column {position + 1}" for position in range(len(values))]
             assigned = {name: value for name, value in zip(names, values, strict=False) if value != "null"}
-            yield _write(
-                "INSERT", table, text, set=assigned, where=where, flags=["upsert"] if overwrites else []
-            )
+            yield write("INSERT", set=assigned, where=where, flags=["upsert"] if overwrites else [])
 
 
 def _one_for_each_id(where: dict[str, Any]) -> list[dict[str, Any]]:
