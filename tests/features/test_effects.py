@@ -240,6 +240,8 @@ def test_an_effect_that_only_some_goldens_make_may_not_fail(name, is_failed):
             {"rows": [{"n": 1}, {"n": [2]}]},
             "rows.n as a list, where the goldens have a number",
         ),
+        ("lookup", [{"row": {"n": 1}}], {"row": [{"n": 1}]}, "row.n in other lists than the goldens do"),
+        ("lookup", [{"row": {"n": 1}}, {"row": [{"n": 1}]}], {"row": [{"n": 1}]}, None),
         ("lookup", [{"ids": [7]}], {"ids": '["7"]'}, None),
         ("lookup", [{"all": True, "password": 1234}], {"all": "True", "password": 1234}, None),
         ("send_mail", [{"to": "ana@shop.test"}], {"to": ["ana@shop.test"]}, None),
@@ -336,3 +338,20 @@ def test_a_file_that_holds_no_branches_or_switches_passes_an_unchanged_agent(gol
     text, count = re.subn(r'every_branch = \{.*?\}, |"every_branch[^"]*" = 1, | \w{6}b00100', "", text)
     assert count > 1 and "every_branch" not in text
     assert gate(text.replace(" has>", ">"), *(run(7712) for _ in range(6))).verdict == "pass"
+
+
+@pytest.mark.parametrize("goldens", [1, 3])
+@pytest.mark.parametrize(
+    ("ids", "says"),
+    [
+        (["A-1", "C-3", "C-3"], "another id"),
+        (["A-1", ["B-2"], "C-3", "C-3"], "id as a list, where the goldens have text"),
+        (["A-1", "B-2", "C-3"], None),
+        (["A-1", "A-1", "B-2", "C-3"], None),
+    ],
+)
+def test_a_repeat_does_not_make_up_for_a_call_that_is_lost(goldens, ids, says):
+    before, now = (
+        [tool("lookup", {"id": id_}) for id_ in own] for own in (["A-1", "B-2", "C-3", "C-3"], ids)
+    )
+    assert messages([before] * goldens, now) == ([f"lookup gets {says}"] if says else [])

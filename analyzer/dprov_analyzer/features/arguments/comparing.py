@@ -38,6 +38,11 @@ class Values:
         self.calls, self.given = calls, given
         self.leaves = [leaf for _, leaves in given for leaf in leaves]
 
+    @property
+    def needed(self) -> int:
+        """How many of the calls are neither repeats nor failed attempts."""
+        return sum(not call.is_optional for call in self.calls)
+
     def lacking(self) -> Call | None:
         """Find a call that does not have the field."""
         if len(self.given) == len(self.calls):
@@ -207,7 +212,7 @@ class FieldCheck:
     def _is_repeated_instead(self) -> bool:
         """Whether no call is missing, so that a value which is gone was replaced by a repeat of another."""
         is_judged = self.is_agreed and (self._is_effect or not self._call.tool)
-        return is_judged and all(len(self._now.given) >= len(values.calls) for values in self._goldens)
+        return is_judged and all(len(self._now.given) >= values.needed for values in self._goldens)
 
     def _shared(self) -> list[Leaf]:
         """Find the values that every golden has."""
@@ -247,20 +252,27 @@ class FieldCheck:
         if is_optional or self._has_choices or (self._is_wording and not self._varies_freely):
             return
         # Values that the goldens agree on were compared already, but not the lists around them.
-        usual = {shape for leaf in self._known for shape in _shapes(leaf, of_any_type=self.is_agreed)}
+        shapes = _depths if self.is_agreed else _shapes
+        usual = {shape for leaf in self._known for shape in shapes(leaf)}
         odd = []
         for call, leaves in self._now.given:
-            unusual = [leaf for leaf in leaves if usual.isdisjoint(_shapes(leaf))]
+            unusual = [leaf for leaf in leaves if usual.isdisjoint(shapes(leaf))]
             if unusual and (self.is_agreed or len(unusual) == len(leaves)):
                 odd.append((call, unusual[0]))
-        needed = min(sum(not call.is_optional for call in values.calls) for values in self._goldens)
-        if len(self._now.given) - len(odd) >= min(max(1, needed), len(self._now.calls)):
+        needed = max(1, min(values.needed for values in self._goldens))
+        # A repeat does not make up for a call that is wrong.
+        repeats = sum(call.is_repeat for call, _ in self._now.given) if odd else 0
+        if len(self._now.given) - len(odd) - repeats >= min(needed, len(self._now.calls)):
             return
         was, call = _type_name(self._known[0]), self._now.lacking() or self._call
         if odd:
             call, leaf = odd[0]
+            change = Change(self.field, f"<{was}>", leaf.shown)
             says = f"gets {self._noun} as {_type_name(leaf)}, where the goldens have {was}"
-            yield self.report(call, [Change(self.field, f"<{was}>", leaf.shown)], says)
+            if _type_name(leaf) == was:
+                change = Change(self.field, path_text(self._known[0].path), path_text(leaf.path))
+                says = f"gets {self._noun} in other lists than the goldens do"
+            yield self.report(call, [change], says)
         elif any(field.startswith(f"{self.field}.") for _, field, _ in walk(call.step.arguments)):
             says = f"gets {self.field} as an object, where the goldens have {was}"
             yield self.report(call, [Change(self.field, f"<{was}>", "<an object>")], says)
@@ -397,9 +409,13 @@ def _gets_another(field: str) -> str:
     return f"gets another {field or 'argument'}" if is_noun else f"gets another value for `{field}`"
 
 
-def _shapes(leaf: Leaf, *, of_any_type: bool = False) -> set[tuple[str, int]]:
+def _depths(leaf: Leaf) -> set[object]:
+    return {sum(isinstance(key, int) for key in leaf.path)}
+
+
+def _shapes(leaf: Leaf) -> set[object]:
     """Name the JSON types that a leaf can be taken for, each with the number of lists right around it."""
-    names = {"text", *_TYPE_NAMES.values()} if of_any_type else {_TYPE_NAMES.get(leaf.type, "text")}
+    names = {_TYPE_NAMES.get(leaf.type, "text")}
     if leaf.type is Type.FRESH or (isinstance(leaf.value, str) and number_in(leaf.value) is not None):
         names |= {"text", _TYPE_NAMES[Type.NUMBER]}
     if leaf.value in ("true", "false"):
