@@ -29,6 +29,12 @@ LONGEST_FILES = (
 )
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    # Many tests wait for a process or a socket, so it takes one more worker to keep the cores busy.
+    return (yield) + 1
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(LONGEST_FILES))
 
