@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.trace import Link, SpanContext, Status
+from opentelemetry.trace import Link, SpanContext, Status, TraceFlags, TraceState
 
 from dprov_otel.backpressure.tiers import Item
 from dprov_otel.capture import encodable
@@ -66,7 +66,7 @@ class SpillFile:
         self._origins[id(resource), id(scope)] = resource, scope
         fields = {
             "name": _plain(span.name),
-            "context": span.context,
+            "context": _plain(span.context),
             "parent": _plain(span.parent),
             "kind": span.kind,
             "start_time": span.start_time,
@@ -101,7 +101,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, str):
         return encodable(str.__str__(value))
     if isinstance(value, SpanContext):
-        return SpanContext(*SpanContext.__getnewargs__(value))
+        state = TraceState(list(value.trace_state.items())) if value.trace_state else None
+        flags = TraceFlags(value.trace_flags or 0)
+        return SpanContext(value.trace_id, value.span_id, value.is_remote, flags, state)
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -113,8 +113,9 @@ def test_a_span_comes_back_from_disk_whole():
     provider, direct = exporting_provider(
         processor, span_limits=SpanLimits(max_span_attributes=3, max_events=1)
     )
-    state = trace.TraceState([("vendor", "x")])
-    remote = trace.SpanContext(1, 2, True, trace.TraceFlags(1), state)
+    # Pickle refuses an application's local subclasses.
+    state = type("State", (trace.TraceState,), {})([("vendor", "x")])
+    remote = trace.SpanContext(1, 2, True, type("Flags", (trace.TraceFlags,), {})(1), state)
     where = trace.set_span_in_context(trace.NonRecordingSpan(remote))
     attributes = {"a": [1.5], "dprov.run.id": "é", "b": Priority.CRITICAL, "c": True}
     span = provider.get_tracer("test", "1").start_span(
