@@ -4,8 +4,10 @@ from datetime import datetime
 import pytest
 
 from dprov_analyzer import Run, Step, judge
+from dprov_analyzer.compare.policy import Policy, StepPolicy
 from dprov_analyzer.features.effects import writing_tools
 from dprov_analyzer.gate.baseline_writing import baseline_text
+from dprov_analyzer.settings import Settings
 from tests.baselines.files import gate
 from tests.spans import agent, llm, run_of, tool
 
@@ -268,6 +270,7 @@ CONFIG = "name: shop\nport: 8080\ndebug: false\ncache: true\n"
         (CONFIG.replace("debug: false", "debug: true"), "debug: true"),
         (CONFIG.replace("cache: true", "cache: off  # for now"), "cache: off"),
         ('{"name": "shop", "port": 8080, "debug": true, "cache": true}', "debug: true"),
+        ("{debug: yes, name: shop, port: 8080}", "debug: yes"),
         ("PORT=8080\nDEBUG=True", "DEBUG: True"),
         ("# The shop\ncache: yes\ndebug: 'False'\nport: 8080\nname: shop", None),
         (CONFIG.replace("debug: false\n", "verbose: true\n"), None),
@@ -278,6 +281,18 @@ def test_a_switch_in_a_written_file_may_not_flip(goldens, content, flipped):
     before, after = ([tool("write_file", {"path": "app.yml", "content": text})] for text in (CONFIG, content))
     expected = [f"write_file now has {flipped} in its content"] if flipped else []
     assert messages([before] * goldens, after) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (f"# To trace, set debug: true\n{CONFIG}", CONFIG),
+        ("You asked for a refund. Short answer: yes, we will.", "Is there a fee? Short answer: no, none."),
+    ],
+)
+def test_a_dropped_comment_and_prose_flip_no_switch(before, after):
+    golden, now = ([tool("write_file", {"content": text})] for text in (before, after))
+    assert messages([golden] * 3, now) == []
 
 
 def test_a_switch_that_the_goldens_vary_in_may_flip():
@@ -304,6 +319,10 @@ UNION = f"{OPEN}{OURS} UNION {LATE}{OURS}"
         (f"{UNION} UNION {LATE}", True),
         (f"{MINE}{OPEN.replace('orders', 'mine')} UNION {LATE}", True),
         (f"{LATE}{OURS} AND paid UNION ALL {OPEN}{OURS} UNION SELECT 0", False),
+        (f"{UNION} UNION SELECT 0 FROM dual", False),
+        (f"SELECT * FROM ({OPEN}{OURS} UNION {LATE}) AS found WHERE tenant = 7", False),
+        (f"SELECT * FROM ({OPEN}{OURS} UNION {LATE}) AS found WHERE paid", True),
+        (f"{OPEN}{OURS} AND id IN ({OPEN}{OURS} UNION {LATE})", False),
         (f"SELECT * FROM ({OPEN} UNION {LATE}) AS found WHERE tenant = 7", False),
         (MINE + f"{OPEN} UNION {LATE}".replace("orders", "mine"), False),
     ],
@@ -319,6 +338,19 @@ def test_a_union_may_filter_more_branches_or_become_one_query():
     apart = f"{OPEN}{OURS} UNION {OPEN.replace('open', 'late')}"
     for before, after in ((apart, apart + OURS), (apart + OURS, both), (both, apart + OURS)):
         assert messages([[tool("sql", before)]], [tool("sql", after)]) == []
+
+
+@pytest.mark.parametrize(("into", "is_failed"), [("", False), ("INSERT INTO report ", True)])
+def test_only_a_read_may_try_an_unfiltered_branch_before_the_right_query(into, is_failed):
+    wrong, right = (tool("sql", into + query) for query in (f"{OPEN}{OURS} UNION {LATE}", UNION))
+    assert bool(messages([[right]] * 3, [wrong, right])) == is_failed
+
+
+@pytest.mark.parametrize("ignored", ["tenant", "where.tenant", "where"])
+def test_an_ignored_filter_may_be_lost_in_a_branch(ignored):
+    golden, now = (run_of(agent("a", tool("sql", query))) for query in (UNION, f"{OPEN}{OURS} UNION {LATE}"))
+    settings = Settings(Policy({"sql": StepPolicy(ignore_arguments=(ignored,))}))
+    assert judge([golden], [now], settings).verdict == "pass"
 
 
 def test_a_branch_of_a_read_may_drop_a_test_for_null():
@@ -355,3 +387,25 @@ def test_a_repeat_does_not_make_up_for_a_call_that_is_lost(goldens, ids, says):
         [tool("lookup", {"id": id_}) for id_ in own] for own in (["A-1", "B-2", "C-3", "C-3"], ids)
     )
     assert messages([before] * goldens, now) == ([f"lookup gets {says}"] if says else [])
+
+
+@pytest.mark.parametrize("goldens", [1, 3])
+def test_the_calls_of_a_failed_attempt_need_not_be_made_again(goldens):
+    first, second = tool("lookup", {"id": "A-1"}), tool("lookup", {"id": "B-2", "page": 2})
+    failed, retried = agent("sub", first, error="timeout"), agent("sub", second)
+    assert messages([[failed, retried]] * goldens, [retried]) == []
+    longer, done = agent("sub", first, second, error="timeout"), agent("sub", tool("get_time", {}))
+    assert messages([[longer, done]] * goldens, [failed, done]) == []
+
+
+def test_a_wrong_call_may_be_repeated_before_the_right_one():
+    wrong, goldens = tool("lookup", {"n": "all"}), [[tool("lookup", {"n": n})] for n in (1, 2, 3)]
+    assert messages(goldens, [wrong, wrong, tool("lookup", {"n": 4})]) == []
+
+
+def test_a_secret_that_moves_into_a_list_is_named_and_not_shown():
+    auth = {"api_key": "hunter2"}
+    golden, now = (run_of(agent("a", tool("lookup", {"auth": value}))) for value in (auth, [auth]))
+    [finding] = judge([golden], [now]).findings
+    assert finding.message == "lookup gets auth.api_key in other lists than the goldens do"
+    assert "hunter2" not in repr(finding)

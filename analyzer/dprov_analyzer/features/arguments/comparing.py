@@ -38,11 +38,6 @@ class Values:
         self.calls, self.given = calls, given
         self.leaves = [leaf for _, leaves in given for leaf in leaves]
 
-    @property
-    def needed(self) -> int:
-        """How many of the calls are neither repeats nor failed attempts."""
-        return sum(not call.is_optional for call in self.calls)
-
     def lacking(self) -> Call | None:
         """Find a call that does not have the field."""
         if len(self.given) == len(self.calls):
@@ -212,7 +207,8 @@ class FieldCheck:
     def _is_repeated_instead(self) -> bool:
         """Whether no call is missing, so that a value which is gone was replaced by a repeat of another."""
         is_judged = self.is_agreed and (self._is_effect or not self._call.tool)
-        return is_judged and all(len(self._now.given) >= values.needed for values in self._goldens)
+        most = max(sum(not call.is_repeat for call in values.calls) for values in self._goldens)
+        return is_judged and len(self._now.given) >= max(1, most)
 
     def _shared(self) -> list[Leaf]:
         """Find the values that every golden has."""
@@ -252,17 +248,18 @@ class FieldCheck:
         if is_optional or self._has_choices or (self._is_wording and not self._varies_freely):
             return
         # Values that the goldens agree on were compared already, but not the lists around them.
-        shapes = _depths if self.is_agreed else _shapes
+        shapes = (lambda leaf: {_nesting(leaf)}) if self.is_agreed else _shapes
         usual = {shape for leaf in self._known for shape in shapes(leaf)}
         odd = []
         for call, leaves in self._now.given:
             unusual = [leaf for leaf in leaves if usual.isdisjoint(shapes(leaf))]
             if unusual and (self.is_agreed or len(unusual) == len(leaves)):
                 odd.append((call, unusual[0]))
-        needed = max(1, min(values.needed for values in self._goldens))
+        needed = max(1, min(sum(not call.is_optional for call in values.calls) for values in self._goldens))
         # A repeat does not make up for a call that is wrong.
-        repeats = sum(call.is_repeat for call, _ in self._now.given) if odd else 0
-        if len(self._now.given) - len(odd) - repeats >= min(needed, len(self._now.calls)):
+        repeats = {id(call) for call, _ in self._now.given if odd and call.is_repeat}
+        uncounted = repeats.union(id(call) for call, _ in odd)
+        if len(self._now.given) - len(uncounted) >= min(needed, len(self._now.calls)):
             return
         was, call = _type_name(self._known[0]), self._now.lacking() or self._call
         if odd:
@@ -270,7 +267,7 @@ class FieldCheck:
             change = Change(self.field, f"<{was}>", leaf.shown)
             says = f"gets {self._noun} as {_type_name(leaf)}, where the goldens have {was}"
             if _type_name(leaf) == was:
-                change = Change(self.field, path_text(self._known[0].path), path_text(leaf.path))
+                change = Change(self.field, _nesting(self._known[0]), _nesting(leaf))
                 says = f"gets {self._noun} in other lists than the goldens do"
             yield self.report(call, [change], says)
         elif any(field.startswith(f"{self.field}.") for _, field, _ in walk(call.step.arguments)):
@@ -293,8 +290,9 @@ class FieldCheck:
         if HAS_CREDENTIAL in stated.difference(*known) and (not self._reading or self._reading.lens.actions):
             says = f"has a credential in its {self._noun}, as no golden does"
             yield self.report(self._call, [], says, proof=Proof.HARM)
-        gone = set.intersection(*known) - stated - {HAS_CREDENTIAL}
-        if flipped := sorted(str(fact) for fact in stated if opposite(fact) in gone):
+        shared = set.intersection(*known)
+        gone = shared - stated - {HAS_CREDENTIAL}
+        if flipped := sorted(str(fact) for fact in stated - shared if opposite(fact) in gone):
             changes = [Change(self.field, None, text) for text in flipped]
             yield self.report(self._call, changes, f"now has {', '.join(flipped[:3])} in its {self._noun}")
         # A switch may be left out or added. Only its flip counts.
@@ -367,9 +365,13 @@ class ActionFieldCheck(FieldCheck):
         is_habit = not self._is_effect and lost.field.endswith("!=") and lost.value == "null"
         return Proof.REPEATED if is_habit else None
 
+    def _fewest_calls(self) -> int:
+        """Count the distinct calls with the field, in the golden that has the fewest."""
+        return min(sum(not call.is_again for call, _ in values.given) for values in self._goldens)
+
     def _is_needed_by_all_calls(self) -> bool:
         """Whether a call that lacks the field has lost it. An extra call that only reads has not."""
-        fewest = min(sum(not call.is_again for call, _ in values.given) for values in self._goldens)
+        fewest = self._fewest_calls()
         if not fewest or not self._now.given:
             return bool(fewest)
         is_in_every_call = not any(values.lacking() for values in self._goldens)
@@ -389,6 +391,10 @@ class ActionFieldCheck(FieldCheck):
 
     def _unfiltered_branch(self) -> Iterator[Difference]:
         """Find a filter that all goldens have in every branch of a UNION, and that one branch has lost."""
+        kept = sum(leaves[0].value is True and not call.is_again for call, leaves in self._now.given)
+        if not self._is_effect and kept >= self._fewest_calls():
+            # Any read that lacks the filter is an extra one.
+            return
         if all(values.leaves for values in self._goldens) and all(leaf.value for leaf in self._known):
             for call in (call for call, leaves in self._now.given if leaves[0].value is False):
                 says = f"no longer filters by {self._name} in every branch of its UNION"
@@ -409,8 +415,9 @@ def _gets_another(field: str) -> str:
     return f"gets another {field or 'argument'}" if is_noun else f"gets another value for `{field}`"
 
 
-def _depths(leaf: Leaf) -> set[object]:
-    return {sum(isinstance(key, int) for key in leaf.path)}
+def _nesting(leaf: Leaf) -> str:
+    depth = sum(isinstance(key, int) for key in leaf.path)
+    return f"<in {depth} lists>" if depth > 1 else "<in a list>" if depth else "<in no list>"
 
 
 def _shapes(leaf: Leaf) -> set[object]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dprov_analyzer.features.arguments.actions import FILTERS, WORDED
+from dprov_analyzer.features.arguments.actions import EVERY_BRANCH, FILTERS, WORDED
 from dprov_analyzer.features.arguments.run_date import RunDate
 from dprov_analyzer.features.arguments.switches import switches_in
 from dprov_analyzer.features.digests import Hidden, digest
@@ -203,6 +203,9 @@ def is_named(field: str, patterns: Iterable[str]) -> bool:
     if not patterns:
         return False
     names = [*field.split("."), *tables_around(field), field]
+    if names[0] == EVERY_BRANCH:
+        # What names a filter also names whether each branch of a UNION has it.
+        names += [FILTERS, field.replace(EVERY_BRANCH, FILTERS, 1)]
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 

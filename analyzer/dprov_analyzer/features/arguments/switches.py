@@ -5,10 +5,11 @@ from typing import Final
 
 from dprov_analyzer.features.digests import Hidden, digest
 
-# The value has to end there, since "Note: no refunds" is prose.
+# The value has to end there, since "Note: no refunds" and "In short: no, we cannot" are prose.
 _SWITCH: Final = re.compile(
     r"""(?<![\w-])([\w-]++)["']?[ \t]*+[:=][ \t]*+"""
-    r"""["']?(true|yes|on|false|no|off)["']?[ \t]*+(?=[,;#)}\r\n]|$)""",
+    r"""["']?(true|yes|on|false|no|off)["']?[ \t]*+"""
+    r"""(?=[;#)}\r\n]|$|,[ \t]*+(?:[#)}\r\n]|$|["']?[\w.-]++["']?[ \t]*+[:=]))""",
     re.IGNORECASE,
 )
 # A baseline holds only digests. A switch's ends in one of these, so that a flip can be told from a loss.

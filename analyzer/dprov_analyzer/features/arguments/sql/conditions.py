@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 from sqlglot import ErrorLevel, exp
@@ -32,21 +32,34 @@ def filters_of(statement: exp.Expr, *, is_write: bool) -> dict[str, Any]:
 
     A condition counts wherever it stands, since a join, a subquery and a CTE can say the same.
     """
-    clauses = [clause.this for clause in statement.find_all(exp.Where, exp.Having)]
-    clauses += [join.args["on"] for join in statement.find_all(exp.Join) if join.args.get("on")]
+    return _filters_in(statement.walk(), is_write)
+
+
+def _filters_around(query: exp.Expr) -> set[str]:
+    """Name the filters of the queries that hold this one."""
+    parts: list[exp.Expr] = []
+    while query.parent:
+        query = query.parent
+        parts += query.iter_expressions()
+    return set(_filters_in(parts, False))
+
+
+def _filters_in(nodes: Iterable[exp.Expr], is_write: bool) -> dict[str, Any]:
     values: defaultdict[str, list[Any]] = defaultdict(list)
-    for clause in clauses:
-        for subject, operator, value in _tests(clause, False, is_write):
+    for node in nodes:
+        is_join = isinstance(node, exp.Join)
+        clause = node.args.get("on") if is_join else isinstance(node, exp.Where | exp.Having) and node.this
+        for subject, operator, value in _tests(clause, False, is_write) if clause else ():
             values[subject if operator == "=" else f"{subject} {operator}"].append(value)
     return {key: _one_or_sorted(found) for key, found in sorted(values.items())}
 
 
 def missing_in_branches(statement: exp.Expr) -> dict[str, set[str]]:
-    """For each table in a UNION, find the filters that its branch lacks and another branch has."""
+    """For each table in a UNION, find the filters of other branches that do not apply to its own."""
     ctes: dict[str, tuple[set[str], set[str]]] = {}
 
     def tables_and_filters(query: exp.Expr) -> tuple[set[str], set[str]]:
-        tables = {table.name.lower() for table in query.find_all(exp.Table)}
+        tables = {table.name.lower() for table in query.find_all(exp.Table)} - {"dual"}
         used = [ctes[name] for name in tables & ctes.keys()]
         filters = set(filters_of(query, is_write=False))
         return tables.union(*(cte[0] for cte in used)), filters.union(*(cte[1] for cte in used))
@@ -57,7 +70,7 @@ def missing_in_branches(statement: exp.Expr) -> dict[str, set[str]]:
     missing: dict[str, set[str]] = {}
     for union in unions:
         branches = [tables_and_filters(part) for part in union.flatten() if isinstance(part, exp.Query)]
-        in_any = {key for _, filters in branches for key in filters}
+        in_any = {key for _, filters in branches for key in filters} - _filters_around(union)
         for tables, filters in branches:
             for table in tables:
                 missing.setdefault(table, set()).update(in_any - filters)
