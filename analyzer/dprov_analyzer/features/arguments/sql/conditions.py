@@ -35,27 +35,38 @@ def filters_of(statement: exp.Expr, *, is_write: bool) -> dict[str, Any]:
     return _filters_in(statement.walk(), is_write)
 
 
-def _filters_around(query: exp.Expr) -> set[str]:
-    """Name the filters of the queries that hold this one."""
-    parts: list[exp.Expr] = []
-    while query.parent:
-        query = query.parent
-        parts += query.iter_expressions()
-    return set(_filters_in(parts, False))
-
-
 def _filters_in(nodes: Iterable[exp.Expr], is_write: bool) -> dict[str, Any]:
     values: defaultdict[str, list[Any]] = defaultdict(list)
-    for node in nodes:
-        is_join = isinstance(node, exp.Join)
-        clause = node.args.get("on") if is_join else isinstance(node, exp.Where | exp.Having) and node.this
-        for subject, operator, value in _tests(clause, False, is_write) if clause else ():
+    for clause in _clauses(nodes):
+        for subject, operator, value in _tests(clause, False, is_write):
             values[subject if operator == "=" else f"{subject} {operator}"].append(value)
     return {key: _one_or_sorted(found) for key, found in sorted(values.items())}
 
 
+def _clauses(nodes: Iterable[exp.Expr]) -> Iterator[exp.Expr]:
+    for node in nodes:
+        if isinstance(node, exp.Where | exp.Having):
+            yield node.this
+        elif isinstance(node, exp.Join) and node.args.get("on"):
+            yield node.args["on"]
+
+
+def _outermost_unions(statement: exp.Expr) -> Iterator[tuple[exp.Union, set[str]]]:
+    """Find each UNION that is no branch of another, with the filters of the queries that hold it."""
+    pending = [(statement, set[str]())]
+    while pending:
+        node, around = pending.pop()
+        if isinstance(node, exp.Union) and not isinstance(node.parent, exp.Union):
+            yield node, around
+        if own := _filters_in(node.iter_expressions(), False):
+            around = around.union(own)
+        pending += [(part, around) for part in node.iter_expressions()]
+
+
 def missing_in_branches(statement: exp.Expr) -> dict[str, set[str]]:
     """For each table in a UNION, find the filters of other branches that do not apply to its own."""
+    if not statement.find(exp.Union):
+        return {}
     ctes: dict[str, tuple[set[str], set[str]]] = {}
 
     def tables_and_filters(query: exp.Expr) -> tuple[set[str], set[str]]:
@@ -64,13 +75,12 @@ def missing_in_branches(statement: exp.Expr) -> dict[str, set[str]]:
         filters = set(filters_of(query, is_write=False))
         return tables.union(*(cte[0] for cte in used)), filters.union(*(cte[1] for cte in used))
 
-    unions = [union for union in statement.find_all(exp.Union) if not isinstance(union.parent, exp.Union)]
-    for cte in statement.find_all(exp.CTE) if unions else ():
+    for cte in statement.find_all(exp.CTE):
         ctes[cte.alias.lower()] = tables_and_filters(cte.this)
     missing: dict[str, set[str]] = {}
-    for union in unions:
+    for union, around in _outermost_unions(statement):
         branches = [tables_and_filters(part) for part in union.flatten() if isinstance(part, exp.Query)]
-        in_any = {key for _, filters in branches for key in filters} - _filters_around(union)
+        in_any = {key for _, filters in branches for key in filters} - around
         for tables, filters in branches:
             for table in tables:
                 missing.setdefault(table, set()).update(in_any - filters)
