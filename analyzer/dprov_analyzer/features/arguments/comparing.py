@@ -250,16 +250,18 @@ class FieldCheck:
         # Values that the goldens agree on were compared already, but not the lists around them.
         shapes = (lambda leaf: {_nesting(leaf)}) if self.is_agreed else _shapes
         usual = {shape for leaf in self._known for shape in shapes(leaf)}
-        odd = []
+        odd, sound = [], []
         for call, leaves in self._now.given:
             unusual = [leaf for leaf in leaves if usual.isdisjoint(shapes(leaf))]
             if unusual and (self.is_agreed or len(unusual) == len(leaves)):
                 odd.append((call, unusual[0]))
+            else:
+                sound.append(call)
         needed = max(1, min(sum(not call.is_optional for call in values.calls) for values in self._goldens))
-        # A repeat does not make up for a call that is wrong.
-        repeats = {id(call) for call, _ in self._now.given if odd and call.is_repeat}
-        uncounted = repeats.union(id(call) for call, _ in odd)
-        if len(self._now.given) - len(uncounted) >= min(needed, len(self._now.calls)):
+        if odd:
+            # A repeat does not make up for a call that is wrong.
+            sound = [call for call in sound if not call.is_repeat]
+        if len(sound) >= min(needed, len(self._now.calls)):
             return
         was, call = _type_name(self._known[0]), self._now.lacking() or self._call
         if odd:
